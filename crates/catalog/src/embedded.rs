@@ -1,0 +1,313 @@
+//! The catalog in a warehouse folder.
+
+mod database;
+mod volumes;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use inlet_error::{Error, Kind, Notice, Result};
+use rusqlite::{Connection, OptionalExtension, params};
+
+use self::database::{Database, Outcome};
+use crate::{
+    Catalog, DEFAULT_SCHEMA, Namespace, NamespaceEntry, Relation, TableEntry, TableName, ViewEntry, VolumeEntry,
+};
+
+/// A catalog kept in one SQLite file, with its managed tables in folders beside it.
+///
+/// Nothing is created until the first write. Several processes may share one.
+pub struct EmbeddedCatalog {
+    database: Arc<Database>,
+}
+
+impl EmbeddedCatalog {
+    /// The catalog in the folder `warehouse`. `notify` is told when the warehouse is created.
+    pub fn new(warehouse: &Path, notify: impl Fn(Notice) + Send + Sync + 'static) -> Self {
+        let folder = std::path::absolute(warehouse).unwrap_or_else(|_| warehouse.to_owned());
+        Self { database: Arc::new(Database { folder, notify: Box::new(notify) }) }
+    }
+
+    fn absolute(&self, managed_folder: &str) -> String {
+        self.database.folder.join(managed_folder).display().to_string()
+    }
+
+    /// Deletes the folders of managed tables and volumes that have just lost their names.
+    async fn delete_folders(&self, folders: Vec<String>) -> Result<()> {
+        let folders: Vec<PathBuf> = folders.iter().map(|folder| self.database.folder.join(folder)).collect();
+        let deleted = tokio::task::spawn_blocking(move || {
+            folders.iter().try_for_each(|folder| match std::fs::remove_dir_all(folder) {
+                Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
+                    let message = format!("It is dropped, but its folder {} remains: {error}.", folder.display());
+                    Err(Error::new(Kind::Environment, "STORAGE_ERROR", message))
+                }
+                _ => Ok(()),
+            })
+        });
+        deleted.await.map_err(Error::internal)?
+    }
+}
+
+impl std::fmt::Debug for EmbeddedCatalog {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("EmbeddedCatalog").field(&self.database.folder).finish()
+    }
+}
+
+#[async_trait]
+impl Catalog for EmbeddedCatalog {
+    async fn list(&self, within: Option<&Namespace>) -> Result<Vec<String>> {
+        let within = within.cloned();
+        self.database.read(move |db| list(db, within.as_ref())).await
+    }
+
+    async fn namespace(&self, namespace: &Namespace) -> Result<Option<NamespaceEntry>> {
+        let namespace = namespace.clone();
+        self.database.read(move |db| find(db, &namespace)).await
+    }
+
+    async fn create_namespace(&self, namespace: &Namespace, entry: NamespaceEntry) -> Result<bool> {
+        let namespace = namespace.clone();
+        let create = move |db: &Connection| {
+            if find(db, &namespace)?.is_some() {
+                return Ok(false);
+            }
+            let (catalog, schema, comment) = match &namespace {
+                Namespace::Catalog(catalog) => {
+                    db.execute("INSERT INTO catalogs VALUES (?1, ?2)", params![valid(catalog)?, entry.comment])?;
+                    (catalog, DEFAULT_SCHEMA, None)
+                }
+                Namespace::Schema(catalog, schema) => (catalog, valid(schema)?, entry.comment),
+            };
+            require(db, &Namespace::Catalog(catalog.clone()))?;
+            db.execute("INSERT INTO schemas VALUES (?1, ?2, ?3)", params![catalog, schema, comment])?;
+            Ok(true)
+        };
+        self.database.write(create).await
+    }
+
+    async fn drop_namespace(&self, namespace: &Namespace, cascade: bool) -> Result<bool> {
+        let namespace = namespace.clone();
+        let drop = move |db: &Connection| {
+            if find(db, &namespace)?.is_none() {
+                return Ok(None);
+            }
+            let (catalog, schema, class) = match &namespace {
+                Namespace::Catalog(catalog) => (catalog, None, "CATALOG_NOT_EMPTY"),
+                Namespace::Schema(catalog, schema) => (catalog, Some(schema), "SCHEMA_NOT_EMPTY"),
+            };
+            let tables: Vec<(String, bool)> = db
+                .prepare(
+                    "SELECT location, managed FROM tables WHERE catalog = ?1 AND schema = coalesce(?2, schema) UNION ALL
+                     SELECT location, managed FROM volumes WHERE catalog = ?1 AND schema = coalesce(?2, schema)",
+                )?
+                .query_map(params![catalog, schema], |row| Ok((row.get(0)?, row.get(1)?)))?
+                .collect::<rusqlite::Result<_>>()?;
+            let has_own_schemas =
+                schema.is_none() && list(db, Some(&namespace))?.iter().any(|name| name != DEFAULT_SCHEMA);
+            if !cascade && (has_own_schemas || !tables.is_empty()) {
+                return Err(Error::request(
+                    class,
+                    format!("The {namespace} is not empty. CASCADE drops all that it holds."),
+                )
+                .into());
+            }
+            match schema {
+                Some(schema) => {
+                    db.execute("DELETE FROM schemas WHERE catalog = ?1 AND name = ?2", [catalog, schema])?
+                }
+                None => db.execute("DELETE FROM catalogs WHERE name = ?1", [catalog])?,
+            };
+            Ok(Some(tables.into_iter().filter_map(|(folder, managed)| managed.then_some(folder)).collect()))
+        };
+        let Some(folders) = self.database.write(drop).await? else { return Ok(false) };
+        self.delete_folders(folders).await.map(|()| true)
+    }
+
+    async fn relation(&self, name: &TableName) -> Result<Option<Relation>> {
+        let name = name.clone();
+        Ok(self.database.read(move |db| find_relation(db, &name)).await?.map(|relation| match relation {
+            Relation::Table(entry) if entry.managed => {
+                Relation::Table(TableEntry { location: self.absolute(&entry.location), ..entry })
+            }
+            other => other,
+        }))
+    }
+
+    fn managed_location(&self, name: &TableName) -> Result<String> {
+        Ok(self.absolute(&fresh_folder(name)?))
+    }
+
+    async fn register_table(&self, name: &TableName, entry: TableEntry) -> Result<bool> {
+        let (name, warehouse) = (name.clone(), self.database.folder.clone());
+        let register = move |db: &Connection| {
+            require(db, &name.namespace())?;
+            let warehouses = [warehouse.canonicalize().unwrap_or_else(|_| warehouse.clone()), warehouse];
+            let relative =
+                warehouses.iter().find_map(|folder| Path::new(&entry.location).strip_prefix(folder).ok()?.to_str());
+            // Managed folders are stored relative to the warehouse, so that it can be moved.
+            let location = match relative {
+                Some(relative) if entry.managed => relative,
+                None if entry.managed => return Err(Error::internal("a managed table outside the warehouse").into()),
+                Some(relative) => refuse_overlap(db, relative).map(|()| entry.location.as_str())?,
+                None => &entry.location,
+            };
+            let row = params![name.catalog, name.schema, valid(&name.table)?, entry.format, location, entry.managed];
+            Ok(db.execute("INSERT OR IGNORE INTO tables VALUES (?1, ?2, ?3, ?4, ?5, ?6, NULL)", row)? == 1)
+        };
+        self.database.write(register).await
+    }
+
+    async fn register_view(&self, name: &TableName, view: ViewEntry, replace: bool) -> Result<bool> {
+        let (name, view) = (name.clone(), serde_json::to_string(&view).map_err(Error::internal)?);
+        let register = move |db: &Connection| {
+            require(db, &name.namespace())?;
+            let sql = "INSERT INTO tables VALUES (?1, ?2, ?3, 'view', '', false, ?4)
+                       ON CONFLICT DO UPDATE SET view = ?4 WHERE ?5 AND view IS NOT NULL";
+            Ok(db.execute(sql, params![name.catalog, name.schema, valid(&name.table)?, view, replace])? == 1)
+        };
+        self.database.write(register).await
+    }
+
+    async fn drop_relation(&self, name: &TableName) -> Result<bool> {
+        let name = name.clone();
+        let drop = move |db: &Connection| {
+            let entry = find_relation(db, &name)?;
+            db.execute(
+                "DELETE FROM tables WHERE catalog = ?1 AND schema = ?2 AND name = ?3",
+                [name.catalog, name.schema, name.table],
+            )?;
+            Ok(entry)
+        };
+        match self.database.write(drop).await? {
+            Some(Relation::Table(entry)) if entry.managed => {
+                self.delete_folders(vec![entry.location]).await.map(|()| true)
+            }
+            other => Ok(other.is_some()),
+        }
+    }
+
+    async fn list_volumes(&self, catalog: &str, schema: &str) -> Result<Vec<String>> {
+        let (catalog, schema) = (catalog.to_owned(), schema.to_owned());
+        self.database.read(move |db| volumes::names(db, &catalog, &schema)).await
+    }
+
+    async fn volume(&self, name: &TableName) -> Result<Option<VolumeEntry>> {
+        let name = name.clone();
+        let entry = self.database.read(move |db| volumes::find(db, &name)).await?;
+        Ok(entry.map(|entry| {
+            if entry.managed { VolumeEntry { location: self.absolute(&entry.location), ..entry } } else { entry }
+        }))
+    }
+
+    async fn create_volume(&self, name: &TableName, location: Option<String>, comment: Option<String>) -> Result<bool> {
+        let entry = VolumeEntry {
+            managed: location.is_none(),
+            location: location.map_or_else(|| fresh_folder(name), Ok)?,
+            comment,
+        };
+        let (name, folder) = (name.clone(), self.absolute(&entry.location));
+        let create = move |db: &Connection| {
+            let is_new = volumes::insert(db, &name, &entry)?;
+            if is_new && entry.managed {
+                std::fs::create_dir_all(&folder).map_err(|error| {
+                    Error::new(Kind::Environment, "STORAGE_ERROR", format!("Cannot create {folder}: {error}."))
+                })?;
+            }
+            Ok(is_new)
+        };
+        self.database.write(create).await
+    }
+
+    async fn drop_volume(&self, name: &TableName) -> Result<bool> {
+        let name = name.clone();
+        let Some(entry) = self.database.write(move |db| volumes::remove(db, &name)).await? else { return Ok(false) };
+        self.delete_folders(entry.managed.then_some(entry.location).into_iter().collect()).await.map(|()| true)
+    }
+}
+
+/// A new folder for a managed table or volume, relative to the warehouse.
+fn fresh_folder(name: &TableName) -> Result<String> {
+    let plain =
+        |name: &str| -> String { name.chars().take(50).map(|c| if c.is_alphanumeric() { c } else { '_' }).collect() };
+    let unique = uuid::Uuid::new_v4().simple().to_string();
+    Ok(format!("{}/{}/{}-{}", plain(&name.catalog), plain(&name.schema), plain(valid(&name.table)?), &unique[..12]))
+}
+
+fn list(db: &Connection, within: Option<&Namespace>) -> Outcome<Vec<String>> {
+    within.map(|namespace| require(db, namespace)).transpose()?;
+    let (sql, keys) = match within {
+        None => ("SELECT name FROM catalogs ORDER BY name", vec![]),
+        Some(Namespace::Catalog(catalog)) => {
+            ("SELECT name FROM schemas WHERE catalog = ?1 ORDER BY name", vec![catalog])
+        }
+        Some(Namespace::Schema(catalog, schema)) => {
+            ("SELECT name FROM tables WHERE catalog = ?1 AND schema = ?2 ORDER BY name", vec![catalog, schema])
+        }
+    };
+    Ok(db
+        .prepare(sql)?
+        .query_map(rusqlite::params_from_iter(keys), |row| row.get(0))?
+        .collect::<rusqlite::Result<_>>()?)
+}
+
+fn find(db: &Connection, namespace: &Namespace) -> Outcome<Option<NamespaceEntry>> {
+    let entry = |row: &rusqlite::Row<'_>| Ok(NamespaceEntry { comment: row.get(0)? });
+    let found = match namespace {
+        Namespace::Catalog(catalog) => db.query_row("SELECT comment FROM catalogs WHERE name = ?1", [catalog], entry),
+        Namespace::Schema(catalog, schema) => {
+            db.query_row("SELECT comment FROM schemas WHERE catalog = ?1 AND name = ?2", [catalog, schema], entry)
+        }
+    };
+    Ok(found.optional()?)
+}
+
+fn require(db: &Connection, namespace: &Namespace) -> Outcome<()> {
+    Ok(find(db, namespace)?.map(drop).ok_or_else(|| namespace.not_found())?)
+}
+
+fn find_relation(db: &Connection, name: &TableName) -> Outcome<Option<Relation>> {
+    let found = db.query_row(
+        "SELECT format, location, managed, view FROM tables WHERE catalog = ?1 AND schema = ?2 AND name = ?3",
+        [&name.catalog, &name.schema, &name.table],
+        |row| {
+            Ok((
+                TableEntry { format: row.get(0)?, location: row.get(1)?, managed: row.get(2)? },
+                row.get::<_, Option<String>>(3)?,
+            ))
+        },
+    );
+    let damaged = |error| Error::data("CATALOG_DAMAGED", format!("Cannot read the view {name}: {error}."));
+    Ok(match found.optional()? {
+        Some((_, Some(view))) => Some(Relation::View(serde_json::from_str(&view).map_err(damaged)?)),
+        Some((table, None)) => Some(Relation::Table(table)),
+        None => None,
+    })
+}
+
+/// Dropping a managed table deletes its folder, so no other table may live there.
+fn refuse_overlap(db: &Connection, relative: &str) -> Outcome<()> {
+    let sql = "SELECT catalog || '.' || schema || '.' || name FROM
+               (SELECT catalog, schema, name, location, managed FROM tables UNION ALL SELECT catalog, schema, name, location, managed FROM volumes)
+               WHERE managed AND instr(?1 || '/', location || '/') = 1";
+    match db.query_row(sql, [relative], |row| row.get::<_, String>(0)).optional()? {
+        Some(owner) => Err(Error::request(
+            "LOCATION_OVERLAP",
+            format!("The location belongs to {owner}, and would be deleted with it."),
+        )
+        .into()),
+        None => Ok(()),
+    }
+}
+
+/// Unity Catalog's rule for names, so that what works here works there.
+fn valid(name: &str) -> Result<&str> {
+    if name.is_empty() || name.chars().count() > 255 || name.contains(|c: char| c.is_control() || " ./".contains(c)) {
+        let message = format!(
+            "{name:?} cannot be a name: it needs 1 to 255 characters, and no space, dot, slash or control code."
+        );
+        return Err(Error::request("INVALID_SCHEMA_OR_RELATION_NAME", message));
+    }
+    Ok(name)
+}

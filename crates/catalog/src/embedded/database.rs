@@ -1,0 +1,162 @@
+//! The SQLite file: its layout, its version and its transactions.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use inlet_error::{Error, Kind, Notice, Result};
+use rusqlite::{Connection, ErrorCode, TransactionBehavior};
+
+use crate::{DEFAULT_CATALOG, DEFAULT_SCHEMA};
+
+const FILE_NAME: &str = "catalog.sqlite";
+const FORMAT_VERSION: i64 = 1;
+const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
+
+const LAYOUT: &str = "
+    CREATE TABLE catalogs (name TEXT PRIMARY KEY, comment TEXT) STRICT;
+    CREATE TABLE schemas (
+        catalog TEXT NOT NULL REFERENCES catalogs ON DELETE CASCADE, name TEXT NOT NULL, comment TEXT,
+        PRIMARY KEY (catalog, name)) STRICT;
+    CREATE TABLE tables (
+        catalog TEXT NOT NULL, schema TEXT NOT NULL, name TEXT NOT NULL,
+        format TEXT NOT NULL, location TEXT NOT NULL, managed INTEGER NOT NULL, view TEXT,
+        PRIMARY KEY (catalog, schema, name),
+        FOREIGN KEY (catalog, schema) REFERENCES schemas ON DELETE CASCADE) STRICT;
+    CREATE TABLE volumes (
+        catalog TEXT NOT NULL, schema TEXT NOT NULL, name TEXT NOT NULL,
+        location TEXT NOT NULL, managed INTEGER NOT NULL, comment TEXT,
+        PRIMARY KEY (catalog, schema, name),
+        FOREIGN KEY (catalog, schema) REFERENCES schemas ON DELETE CASCADE) STRICT;";
+
+pub(super) type Outcome<T> = Result<T, Failure>;
+
+pub(super) enum Failure {
+    Sqlite(rusqlite::Error),
+    Other(Error),
+}
+
+impl From<rusqlite::Error> for Failure {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Sqlite(error)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+pub(super) struct Database {
+    pub folder: PathBuf,
+    pub notify: Box<dyn Fn(Notice) + Send + Sync>,
+}
+
+impl Database {
+    /// Runs a query. A warehouse that does not exist yet answers as a new one would.
+    pub async fn read<T: Send + 'static>(
+        self: &Arc<Self>,
+        query: impl FnOnce(&Connection) -> Outcome<T> + Send + 'static,
+    ) -> Result<T> {
+        self.blocking(|database| {
+            if database.file().exists() {
+                let mut connection = database.connect()?;
+                let transaction = connection.transaction()?;
+                if database.is_initialised(&transaction)? {
+                    return query(&transaction);
+                }
+            }
+            let empty = Connection::open_in_memory()?;
+            initialise(&empty)?;
+            query(&empty)
+        })
+        .await
+    }
+
+    /// Runs a change in one transaction, creating the warehouse if need be.
+    pub async fn write<T: Send + 'static>(
+        self: &Arc<Self>,
+        change: impl FnOnce(&Connection) -> Outcome<T> + Send + 'static,
+    ) -> Result<T> {
+        self.blocking(|database| {
+            std::fs::create_dir_all(&database.folder).map_err(|error| {
+                let message = format!("Cannot create the warehouse {}: {error}.", database.folder.display());
+                Error::new(Kind::Environment, "STORAGE_ERROR", message)
+            })?;
+            let mut connection = database.connect()?;
+            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let is_new = !database.is_initialised(&transaction)?;
+            if is_new {
+                initialise(&transaction)?;
+            }
+            let value = change(&transaction)?;
+            transaction.commit()?;
+            if is_new {
+                (database.notify)(Notice::new(
+                    "WAREHOUSE_CREATED",
+                    format!("Created a warehouse in {}.", database.folder.display()),
+                ));
+            }
+            Ok(value)
+        })
+        .await
+    }
+
+    fn file(&self) -> PathBuf {
+        self.folder.join(FILE_NAME)
+    }
+
+    fn connect(&self) -> Outcome<Connection> {
+        let connection = Connection::open(self.file())?;
+        connection.busy_timeout(LOCK_TIMEOUT)?;
+        connection.execute_batch("PRAGMA foreign_keys = ON; PRAGMA synchronous = EXTRA;")?;
+        Ok(connection)
+    }
+
+    fn is_initialised(&self, connection: &Connection) -> Outcome<bool> {
+        let version: i64 = connection.query_row("PRAGMA user_version", [], |row| row.get(0))?;
+        if version > FORMAT_VERSION {
+            let message = format!(
+                "{} has format version {version}, and this inlet knows only {FORMAT_VERSION}. Upgrade inlet.",
+                self.file().display()
+            );
+            return Err(Error::new(Kind::Environment, "UNSUPPORTED_FORMAT_VERSION", message).into());
+        }
+        Ok(version > 0)
+    }
+
+    async fn blocking<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Outcome<T> + Send + 'static,
+    ) -> Result<T> {
+        let database = Arc::clone(self);
+        let outcome = tokio::task::spawn_blocking(move || work(&database)).await.map_err(Error::internal)?;
+        outcome.map_err(|failure| match failure {
+            Failure::Other(error) => error,
+            Failure::Sqlite(error) => {
+                let (kind, class, advice) = match error.sqlite_error_code() {
+                    Some(ErrorCode::DatabaseBusy) => (Kind::Transient, "CATALOG_BUSY", ""),
+                    Some(ErrorCode::DiskFull) => (Kind::Environment, "STORAGE_FULL", ""),
+                    Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => (
+                        Kind::Data,
+                        "CATALOG_DAMAGED",
+                        " Restore it from a backup; the tables can still be read by path.",
+                    ),
+                    _ => (Kind::Environment, "STORAGE_ERROR", ""),
+                };
+                let file = self.file().display().to_string();
+                Error::new(kind, class, format!("Cannot use the catalog {file}: {error}.{advice}"))
+                    .with_file(file)
+                    .with_cause(error)
+            }
+        })
+    }
+}
+
+fn initialise(connection: &Connection) -> rusqlite::Result<()> {
+    connection.execute_batch(LAYOUT)?;
+    connection.execute("INSERT INTO catalogs VALUES (?1, NULL)", [DEFAULT_CATALOG])?;
+    connection.execute("INSERT INTO schemas VALUES (?1, ?2, NULL)", [DEFAULT_CATALOG, DEFAULT_SCHEMA])?;
+    connection.pragma_update(None, "user_version", FORMAT_VERSION)
+}

@@ -1,0 +1,139 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use inlet::{Error, Inlet, Result, Session};
+
+use crate::output::Format;
+
+/// Runs Databricks' ingestion SQL. With no -c or -f it reads standard input.
+#[derive(Parser)]
+#[command(name = "inlet", version)]
+pub struct Arguments {
+    /// The folder of the catalog and its managed tables [default: $INLET_WAREHOUSE or ./inlet-warehouse]
+    #[arg(long, value_name = "DIR")]
+    pub warehouse: Option<PathBuf>,
+
+    /// Run this SQL, then exit
+    #[arg(short = 'c', long = "command", value_name = "SQL", allow_hyphen_values = true)]
+    sql: Vec<String>,
+
+    /// Run these files, then exit
+    #[arg(short, long, value_name = "FILE", num_args = 1..)]
+    file: Vec<PathBuf>,
+
+    /// How results are printed
+    #[arg(long, value_enum, default_value_t = Format::Table)]
+    pub format: Format,
+
+    /// Print no timings and no progress
+    #[arg(short, long)]
+    pub quiet: bool,
+
+    /// A setting, as SET gives it
+    #[arg(long, value_name = "KEY=VALUE", global = true)]
+    conf: Vec<String>,
+
+    /// A file of settings, one `key=value` or `key value` a line
+    #[arg(long, value_name = "FILE", global = true)]
+    properties_file: Option<PathBuf>,
+
+    /// The value of :NAME in the SQL
+    #[arg(long, value_name = "NAME=VALUE", global = true)]
+    param: Vec<String>,
+
+    /// Serve a cloud, /Volumes or dbfs: path from a local folder
+    #[arg(long, value_name = "PREFIX=DIR", global = true)]
+    mount: Vec<String>,
+
+    /// The memory for sorts, joins and aggregates, such as 4g
+    #[arg(short, long, value_name = "SIZE", value_parser = size)]
+    pub memory_limit: Option<usize>,
+
+    #[command(subcommand)]
+    pub command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run .slt files, each in a fresh warehouse
+    Test {
+        /// Files, or folders to search
+        #[arg(required = true, value_name = "PATH")]
+        paths: Vec<PathBuf>,
+    },
+}
+
+pub enum Script {
+    Text(String),
+    File(PathBuf),
+    StandardInput,
+}
+
+fn size(text: &str) -> Result<usize, &'static str> {
+    inlet::parse_size(text).ok_or("it must be a number of bytes, perhaps with k, m or g")
+}
+
+/// The text is not echoed, as it may be a secret.
+fn pair<'a>(text: &'a str, flag: &str) -> Result<(&'a str, &'a str)> {
+    text.split_once('=')
+        .ok_or_else(|| Error::request("INVALID_ARGUMENT", format!("{flag} needs two parts with = between them.")))
+}
+
+impl Arguments {
+    /// The arguments, and the scripts in the order given. It exits if they make no sense.
+    pub fn read() -> (Self, Vec<Script>) {
+        let matches = <Self as CommandFactory>::command().get_matches();
+        let arguments = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        let positions = |name| matches.indices_of(name).into_iter().flatten();
+        let texts = positions("sql").zip(arguments.sql.iter().cloned().map(Script::Text));
+        let mut scripts: Vec<_> =
+            texts.chain(positions("file").zip(arguments.file.iter().cloned().map(Script::File))).collect();
+        scripts.sort_by_key(|(position, _)| *position);
+        (arguments, scripts.into_iter().map(|(_, script)| script).collect())
+    }
+
+    pub fn with_mounts(&self, inlet: Inlet) -> Result<Inlet> {
+        self.mount.iter().try_fold(inlet, |inlet, mount| match pair(mount, "--mount")? {
+            (prefix, folder) if std::path::Path::new(folder).is_dir() => inlet.with_mount(prefix, folder),
+            (_, folder) => Err(Error::request("PATH_NOT_FOUND", format!("There is no folder {folder} to mount."))),
+        })
+    }
+
+    /// Gives a session its settings and parameters.
+    pub fn prepare(&self, session: Session) -> Result<Session> {
+        let properties =
+            self.properties_file.clone().map(|file| Script::File(file).read()).transpose()?.unwrap_or_default();
+        for line in properties
+            .trim_start_matches('\u{feff}')
+            .lines()
+            .map(str::trim)
+            .filter(|line| !line.is_empty() && !line.starts_with(['#', '!']))
+        {
+            let (key, value) = line.split_at(line.find(|c: char| c == '=' || c.is_whitespace()).unwrap_or(line.len()));
+            session.set(key, value.trim_start().strip_prefix('=').unwrap_or(value).trim_start())?;
+        }
+        self.conf
+            .iter()
+            .try_for_each(|setting| pair(setting, "--conf").and_then(|(key, value)| session.set(key, value)))?;
+        self.param.iter().try_fold(session, |session, parameter| {
+            pair(parameter, "--param").map(|(name, value)| session.with_parameter(name, value))
+        })
+    }
+}
+
+impl Script {
+    pub fn read(self) -> Result<String> {
+        let (text, name) = match self {
+            Self::Text(text) => return Ok(text),
+            Self::File(path) => (std::fs::read_to_string(&path), path.display().to_string()),
+            Self::StandardInput => (std::io::read_to_string(std::io::stdin()), "standard input".to_owned()),
+        };
+        text.map_err(|error| {
+            let class =
+                if error.kind() == std::io::ErrorKind::NotFound { "PATH_NOT_FOUND" } else { "FAILED_READ_FILE" };
+            Error::request(class, format!("Cannot read {name}: {error}.")).with_file(name)
+        })
+    }
+}

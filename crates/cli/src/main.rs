@@ -1,0 +1,65 @@
+//! The `inlet` shell.
+
+mod arguments;
+mod completion;
+mod interactive;
+mod output;
+mod reporter;
+mod shell;
+mod tests_command;
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use inlet::{Error, Kind, Result};
+
+use crate::arguments::{Arguments, Command, Script};
+use crate::reporter::Reporter;
+use crate::shell::{CANCELLED, Shell};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Planning recurses over deeply nested SQL. Pages that are never reached cost nothing.
+const STACK_SIZE: usize = 64 << 20;
+
+fn main() -> ExitCode {
+    let (arguments, scripts) = Arguments::read();
+    let reporter = Arc::new(Reporter::new(arguments.format.is_json(), arguments.quiet));
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_SIZE).build();
+    let runtime = runtime
+        .map_err(|error| Error::new(Kind::Environment, "INTERNAL_ERROR", format!("Cannot start threads: {error}.")));
+    let outcome = runtime.and_then(|runtime| {
+        let outcome = runtime.block_on(run(arguments, scripts, &reporter));
+        // A read that hangs must not keep the process alive.
+        runtime.shutdown_timeout(std::time::Duration::from_secs(2));
+        outcome
+    });
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        // These are the codes that the signals themselves would give.
+        Err(error) if error.class() == output::CLOSED => ExitCode::from(141),
+        Err(error) => {
+            reporter.error(&error);
+            ExitCode::from(if error.class() == CANCELLED { 130 } else { 1 })
+        }
+    }
+}
+
+async fn run(arguments: Arguments, mut scripts: Vec<Script>, reporter: &Arc<Reporter>) -> Result<()> {
+    if let Some(Command::Test { paths }) = &arguments.command {
+        return tests_command::run(&arguments, paths, reporter).await;
+    }
+    let shell = Shell::new(&arguments, Arc::clone(reporter))?;
+    if scripts.is_empty() && std::io::stdin().is_terminal() {
+        return interactive::run(&shell).await;
+    } else if scripts.is_empty() {
+        scripts.push(Script::StandardInput);
+    }
+    // A mistyped name stops the run before any script has changed anything.
+    for text in scripts.into_iter().map(Script::read).collect::<Result<Vec<_>>>()? {
+        shell.run(text).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,131 @@
+//! Everything that goes to standard error: notices, errors, timings and progress.
+
+use std::io::{IsTerminal, Write};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use inlet::{Error, Notice, Observer};
+use serde_json::json;
+
+/// A statement that is done sooner shows no progress.
+const PROGRESS_DELAY: Duration = Duration::from_millis(300);
+const TEMPLATE: &str = "{bar:30} {msg}, {bytes} of {total_bytes}, {bytes_per_sec}";
+
+#[derive(Debug)]
+pub struct Reporter {
+    as_json: bool,
+    is_quiet: bool,
+    progress: Mutex<Option<Progress>>,
+}
+
+#[derive(Debug)]
+struct Progress {
+    bar: ProgressBar,
+    started: Instant,
+    files: u64,
+    files_done: u64,
+}
+
+/// Text with the characters that could command a terminal, or reorder what it shows, spelt out.
+pub fn printable(text: &str) -> String {
+    let is_unsafe = |ch: char| {
+        (ch.is_control() && !matches!(ch, '\n' | '\t'))
+            || matches!(ch, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(is_unsafe) {
+        return text.to_owned();
+    }
+    text.chars().map(|ch| if is_unsafe(ch) { format!("\\u{:04x}", u32::from(ch)) } else { ch.to_string() }).collect()
+}
+
+impl Reporter {
+    pub fn new(as_json: bool, is_quiet: bool) -> Self {
+        Self { as_json, is_quiet, progress: Mutex::default() }
+    }
+
+    pub fn error(&self, error: &Error) {
+        if !self.as_json {
+            return self.line(&format!(
+                "{error}{}SQLSTATE: {}",
+                if error.message().contains('\n') { '\n' } else { ' ' },
+                error.sqlstate()
+            ));
+        }
+        let (line, column) = error.place().unzip();
+        let fields = json!({
+            "level": "error",
+            "class": error.class(),
+            "message": error.message(),
+            "file": error.file(),
+            "retryable": error.is_retryable(),
+            "sqlstate": error.sqlstate(),
+            "line": line,
+            "column": column,
+        });
+        self.line(&fields.to_string());
+    }
+
+    pub fn done(&self, rows: Option<usize>, elapsed: Duration) {
+        let count = rows.map_or(String::new(), |rows| format!("{rows} row{}, ", if rows == 1 { "" } else { "s" }));
+        match (self.is_quiet, self.as_json) {
+            (true, _) => {}
+            (false, true) => {
+                self.line(&json!({ "level": "timing", "rows": rows, "seconds": elapsed.as_secs_f64() }).to_string())
+            }
+            (false, false) => self.line(&format!("{count}{:.3} s", elapsed.as_secs_f64())),
+        }
+    }
+
+    pub fn line(&self, text: &str) {
+        // There is nowhere left to report a failure to.
+        let _ = self.without_progress(|| writeln!(std::io::stderr(), "{}", printable(text)));
+    }
+
+    pub fn without_progress<T>(&self, print: impl FnOnce() -> T) -> T {
+        let bar = self.progress().as_ref().map(|progress| progress.bar.clone());
+        match bar {
+            Some(bar) => bar.suspend(print),
+            None => print(),
+        }
+    }
+
+    pub fn clear_progress(&self) {
+        self.progress().take().inspect(|progress| progress.bar.finish_and_clear());
+    }
+
+    fn progress(&self) -> MutexGuard<'_, Option<Progress>> {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Observer for Reporter {
+    fn notice(&self, notice: Notice) {
+        match self.as_json {
+            true => self.line(&json!({ "level": "notice", "class": notice.class, "message": notice.message, "file": null, "retryable": false }).to_string()),
+            false => self.line(&format!("Notice: {notice}")),
+        }
+    }
+
+    fn planned(&self, files: u64, bytes: u64) {
+        if self.is_quiet || self.as_json || !std::io::stderr().is_terminal() {
+            return;
+        }
+        let bar = ProgressBar::hidden()
+            .with_style(ProgressStyle::with_template(TEMPLATE).unwrap_or_else(|_| ProgressStyle::default_bar()));
+        let mut progress = self.progress();
+        let progress = progress.get_or_insert(Progress { bar, started: Instant::now(), files: 0, files_done: 0 });
+        progress.files += files;
+        progress.bar.set_length(progress.bar.length().unwrap_or(0) + bytes);
+    }
+
+    fn advanced(&self, files: u64, bytes: u64) {
+        let Some(progress) = &mut *self.progress() else { return };
+        if progress.bar.is_hidden() && progress.started.elapsed() > PROGRESS_DELAY {
+            progress.bar.set_draw_target(indicatif::ProgressDrawTarget::stderr());
+        }
+        progress.files_done += files;
+        progress.bar.set_message(format!("{} of {} files", progress.files_done, progress.files));
+        progress.bar.inc(bytes);
+    }
+}

@@ -1,0 +1,79 @@
+//! Runs scripts and prints their results.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use futures::TryStreamExt;
+use inlet::datafusion::execution::SessionStateBuilder;
+use inlet::datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use inlet::datafusion::prelude::SessionContext;
+use inlet::{Error, Inlet, Kind, Piece, Result, Session, SessionContextExt, SessionStateBuilderExt};
+
+use crate::arguments::Arguments;
+use crate::output::{Format, Output};
+use crate::reporter::Reporter;
+
+pub const CANCELLED: &str = "STATEMENT_CANCELLED";
+
+#[derive(Clone)]
+pub struct Shell {
+    pub session: Session,
+    pub reporter: Arc<Reporter>,
+    format: Format,
+}
+
+impl Shell {
+    pub fn new(arguments: &Arguments, reporter: Arc<Reporter>) -> Result<Self> {
+        let inlet =
+            arguments.warehouse.as_ref().map_or_else(Inlet::default, Inlet::new).with_observer(reporter.clone());
+        let runtime = arguments
+            .memory_limit
+            .into_iter()
+            .fold(RuntimeEnvBuilder::new(), |runtime, limit| runtime.with_memory_limit(limit, 1.0));
+        let state = SessionStateBuilder::new()
+            .with_default_features()
+            .with_runtime_env(runtime.build_arc()?)
+            .with_inlet(arguments.with_mounts(inlet)?);
+        Ok(Self {
+            session: arguments.prepare(SessionContext::new_with_state(state.build()).inlet())?,
+            reporter,
+            format: arguments.format,
+        })
+    }
+
+    /// Runs a script up to its first error, or until Ctrl-C.
+    pub async fn run(&self, script: String) -> Result<()> {
+        let shell = self.clone();
+        let mut running = tokio::spawn(async move {
+            for statement in inlet::split(&script) {
+                shell.statement(statement).await?;
+            }
+            Ok(())
+        });
+        let outcome = tokio::select! {
+            done = &mut running => done.map_err(Error::internal).flatten(),
+            Ok(()) = tokio::signal::ctrl_c() => {
+                running.abort();
+                let outcome = running.await.unwrap_or_else(|_| Err(Error::new(Kind::Transient, CANCELLED, "The statement was cancelled.")));
+                // A write deletes its files in the background, and the process may be about to end.
+                tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+                outcome
+            }
+        };
+        self.reporter.clear_progress();
+        outcome
+    }
+
+    async fn statement(&self, statement: Piece<'_>) -> Result<()> {
+        let started = Instant::now();
+        let result = self.session.run(statement).await?;
+        let mut output = Output::new(self.format, Arc::clone(result.schema().inner()), self.session.printer());
+        let mut batches = result.execute_stream().await?;
+        while let Some(batch) = batches.try_next().await? {
+            self.reporter.without_progress(|| output.write(&batch))?;
+        }
+        self.reporter.clear_progress();
+        self.reporter.done(output.finish()?, started.elapsed());
+        Ok(())
+    }
+}

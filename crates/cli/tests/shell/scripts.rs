@@ -1,0 +1,89 @@
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::fixture::{Fixture, finish};
+
+fn repository() -> &'static Path {
+    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))
+}
+
+#[test]
+fn the_readme_example_loads_once() {
+    let fixture = Fixture::new();
+    let rows = "id,placed,amount,source\n1,2026-03-02 09:15:00,19.99,monday.csv\n2,2026-03-02 17:40:12,250.00,monday.csv\n\
+                3,2026-03-03 08:05:00,7.50,tuesday.csv\n4,2026-03-03 21:30:45,1200.00,tuesday.csv\n";
+    for counts in ["4,4,0,2,0,0", "0,0,0,0,2,0"] {
+        let run =
+            finish(fixture.command(&["--format", "csv", "-f", "examples/orders/load.sql"]).current_dir(repository()));
+        assert!(run.stdout.ends_with(&format!("{counts}\n{rows}")), "{}{}", run.stdout, run.stderr);
+    }
+}
+
+#[test]
+fn the_testing_example_passes_on_its_fixtures_and_fails_on_others() {
+    let fixture = Fixture::new();
+    fixture.file("other/payments/first.json", r#"{"id": 1, "amount": 99}"#);
+    for (folder, code) in [(repository().join("examples/testing/fixtures"), 0), (fixture.path("other"), 1)] {
+        let mount = format!("s3://landing={}", folder.display());
+        let run = finish(fixture.command(&["test", "examples/testing", "--mount", &mount]).current_dir(repository()));
+        assert_eq!(run.code, Some(code), "{}", run.stderr);
+    }
+    assert!(!fixture.path("warehouse").exists());
+}
+
+#[test]
+fn every_format_prints_values_exactly() {
+    let fixture = Fixture::new();
+    let query = r#"SELECT 'a,"b"' AS s, '' AS e, NULL AS n, 1.10 AS d, parse_json('{"k": [1]}') AS v"#;
+    let object = r#"{"s":"a,\"b\"","e":"","n":null,"d":1.10,"v":{"k":[1]}}"#;
+    for (format, expected) in [
+        ("csv", "s,e,n,d,v\n\"a,\"\"b\"\"\",\"\",,1.10,\"{\"\"k\"\":[1]}\"\n".to_owned()),
+        ("ndjson", format!("{object}\n")),
+        ("json", format!("[{object}]\n")),
+    ] {
+        assert_eq!(fixture.run(&["--format", format, "-c", query]).stdout, expected);
+    }
+    let table = fixture.run(&["-c", r"SELECT '\u001b[2J' AS s, parse_json('[1]') AS v"]).stdout;
+    assert!(table.contains(r"| \u001b[2J | [1] |"), "{table}");
+    assert!(!fixture.path("warehouse").exists());
+}
+
+#[test]
+fn a_script_stops_at_its_first_error_and_points_at_it() {
+    let run = Fixture::new().run(&["-q", "--format", "csv", "-c", "SELECT 1 AS a;\nSELECT 2 +* 3;\nSELECT 4"]);
+    assert_eq!((run.code, run.stdout.as_str()), (Some(1), "a\n1\n"));
+    assert!(run.stderr.starts_with("[PARSE_SYNTAX_ERROR]"), "{}", run.stderr);
+    assert!(
+        run.stderr.contains("SELECT 2 +* 3") && run.stderr.contains('^') && run.stderr.contains("42601"),
+        "{}",
+        run.stderr
+    );
+}
+
+#[test]
+fn with_a_json_format_errors_are_json() {
+    let fixture = Fixture::new();
+    fixture.file("a.json", "{");
+    let run = fixture.run(&["-q", "--format", "ndjson", "-c", "SELECT * FROM json.`a.json`"]);
+    let error: Value = serde_json::from_str(&run.stderr).unwrap();
+    assert_eq!((&error["class"], &error["retryable"]), (&json!("MALFORMED_RECORD_IN_PARSING"), &json!(false)));
+    assert!(error["file"].as_str().unwrap().ends_with("/a.json"));
+}
+
+#[test]
+fn a_notebook_runs_with_parameters_and_settings() {
+    let fixture = Fixture::new();
+    fixture.file("in/a.csv", "1|2026-01-01 12:00:00\n");
+    fixture.file("job.properties", "# The office\nspark.sql.session.timeZone Europe/Amsterdam\n");
+    fixture.file(
+        "job.sql",
+        "-- Databricks notebook source\n-- MAGIC %md It's a load\n\n-- COMMAND ----------\n\n\
+         CREATE TABLE IDENTIFIER(:name) (id INT, at TIMESTAMP)\n\n-- COMMAND ----------\n\n\
+         COPY INTO t BY POSITION FROM :path FILEFORMAT = CSV FORMAT_OPTIONS ('sep' = :sep)\n",
+    );
+    let flags = "--properties-file job.properties --param name=t --param path=in --param sep=| -f job.sql";
+    let run = fixture.run(&flags.split(' ').collect::<Vec<_>>());
+    assert_eq!(run.code, Some(0), "{}", run.stderr);
+    assert_eq!(fixture.csv("SELECT * FROM t"), "id,at\n1,2026-01-01 11:00:00\n");
+}

@@ -1,0 +1,108 @@
+//! The `add` and `remove` actions.
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Datelike};
+use datafusion::common::ScalarValue;
+use deltalake::kernel::Add;
+use inlet_error::{Error, Result};
+use inlet_table::DataFile;
+use inlet_values::Printer;
+use serde::Serialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+/// Bounds are raw JSON, since a decimal must not pass through a double.
+#[derive(Serialize, Default)]
+#[serde(rename_all = "camelCase")]
+struct Stats<'a> {
+    num_records: u64,
+    min_values: BTreeMap<&'a str, Box<RawValue>>,
+    max_values: BTreeMap<&'a str, Box<RawValue>>,
+    null_count: BTreeMap<&'a str, u64>,
+}
+
+/// `indexed` has the stored names of the columns that get statistics.
+pub(crate) fn add(file: &DataFile, partition_names: &[String], indexed: &[String], now: i64) -> Result<Add> {
+    let mut stats = Stats { num_records: file.rows, ..Stats::default() };
+    for (name, column) in file.stats.iter().filter(|(name, _)| indexed.contains(name)) {
+        stats.null_count.insert(name, column.nulls);
+        if let Some((low, high)) =
+            column.bounds.as_ref().and_then(|(low, high)| Some((bound(low, false)?, bound(high, true)?)))
+        {
+            stats.min_values.insert(name, low);
+            stats.max_values.insert(name, high);
+        }
+    }
+    let partition_values = partition_names
+        .iter()
+        .zip(&file.partition_values)
+        .map(|(name, value)| Ok((name.clone(), partition_text(value)?)));
+    Ok(Add {
+        path: file.path.clone(),
+        partition_values: partition_values.collect::<Result<_>>()?,
+        size: file.size as i64,
+        modification_time: now,
+        data_change: true,
+        stats: Some(serde_json::to_string(&stats).map_err(Error::internal)?),
+        ..Add::default()
+    })
+}
+
+/// Removes a live file. `deltalake`'s model would re-encode the path, and readers match it with the `add` as spelt.
+pub(crate) fn remove(live: &Value, now: i64) -> Value {
+    let constants = &live["fileConstantValues"];
+    let mut action = json!({
+        "path": live["path"],
+        "deletionTimestamp": now,
+        "dataChange": true,
+        "extendedFileMetadata": true,
+        "partitionValues": constants.get("partitionValues").unwrap_or(&json!({})),
+        "size": live["size"],
+    });
+    for (source, key) in [(live, "deletionVector"), (constants, "baseRowId"), (constants, "defaultRowCommitVersion")] {
+        if let Some(value) = source.get(key) {
+            action[key] = value.clone();
+        }
+    }
+    action
+}
+
+fn bound(value: &ScalarValue, is_upper: bool) -> Option<Box<RawValue>> {
+    let in_four_digit_years =
+        |time: Option<DateTime<chrono::Utc>>| time.filter(|time| (1..=9999).contains(&time.year()));
+    let json = match value {
+        ScalarValue::Boolean(_) | ScalarValue::Binary(_) => return None,
+        ScalarValue::Float32(Some(value)) if value.is_infinite() => return None,
+        ScalarValue::Float64(Some(value)) if value.is_infinite() => return None,
+        ScalarValue::Date32(days) => format!(
+            "\"{}\"",
+            in_four_digit_years(DateTime::from_timestamp(i64::from((*days)?) * 86_400, 0))?.date_naive()
+        ),
+        // The log keeps milliseconds, so the bounds are rounded outwards.
+        ScalarValue::TimestampMicrosecond(micros, zone) => {
+            let millis = (*micros)?.checked_add(if is_upper { 999 } else { 0 })?.div_euclid(1000);
+            let time = in_four_digit_years(DateTime::from_timestamp_millis(millis))?;
+            format!("\"{}{}\"", time.format("%Y-%m-%dT%H:%M:%S%.3f"), if zone.is_some() { "Z" } else { "" })
+        }
+        other => Printer::default().json_text(&other.to_array().ok()?, 0).ok()?,
+    };
+    RawValue::from_string(json).ok()
+}
+
+fn partition_text(value: &ScalarValue) -> Result<Option<String>> {
+    let unfit = |what: &str| Error::data("INVALID_PARTITION_VALUE", format!("A partition value is {what}."));
+    Ok(match value {
+        ScalarValue::TimestampMicrosecond(Some(micros), zone) => {
+            let time = DateTime::from_timestamp_micros(*micros).ok_or_else(|| unfit("out of range"))?;
+            Some(
+                time.format(if zone.is_some() { "%Y-%m-%dT%H:%M:%S%.6fZ" } else { "%Y-%m-%d %H:%M:%S%.6f" })
+                    .to_string(),
+            )
+        }
+        ScalarValue::Binary(Some(bytes)) => {
+            Some(String::from_utf8(bytes.clone()).map_err(|_| unfit("binary and not UTF-8"))?)
+        }
+        other => Printer::default().text(&other.to_array()?, 0)?,
+    })
+}

@@ -1,0 +1,110 @@
+//! A table's live files.
+
+use std::sync::Arc;
+
+use arrow::array::{BooleanArray, RecordBatch};
+use arrow::compute::filter_record_batch;
+use async_trait::async_trait;
+use delta_kernel::engine::arrow_data::ArrowEngineData;
+use delta_kernel::expressions::Predicate;
+use delta_kernel::scan::state::ScanFile;
+use inlet_error::{Error, Result};
+use inlet_files::{DeletedRows, FileFilters, FileIndex, SourceFile};
+use inlet_storage::{Location, Object};
+use inlet_table::Table;
+use inlet_values::Printer;
+use serde_json::Value;
+
+use crate::skipping;
+use crate::table::DeltaTable;
+
+impl DeltaTable {
+    /// The files, less those that statistics or partition values show to have no row for `predicate`.
+    pub async fn live_files(&self, predicate: Option<Predicate>) -> Result<Vec<ScanFile>> {
+        if self.state.fields.is_empty() {
+            return Ok(Vec::new());
+        }
+        let builder =
+            Arc::clone(&self.snapshot).scan_builder().with_predicate(predicate.map(Arc::new)).without_row_transforms();
+        let list = move |engine: &dyn delta_kernel::Engine| {
+            let add = |files: &mut Vec<ScanFile>, file| files.push(file);
+            builder
+                .build()?
+                .scan_metadata(engine)?
+                .try_fold(Vec::new(), |files, found| found?.visit_scan_files(files, add))
+        };
+        self.kernel.run(list).await
+    }
+
+    /// What the log says of each live file, as a `remove` action must repeat it.
+    pub async fn live_entries(&self) -> Result<Vec<Value>> {
+        if self.state.fields.is_empty() {
+            return Ok(Vec::new());
+        }
+        let builder = Arc::clone(&self.snapshot).scan_builder().without_row_transforms();
+        let list = move |engine: &dyn delta_kernel::Engine| {
+            let mut batches = Vec::new();
+            for found in builder.build()?.scan_metadata(engine)? {
+                let (data, mut selected) = found?.scan_files.into_parts();
+                let batch = RecordBatch::from(ArrowEngineData::try_from_engine_data(data)?);
+                selected.resize(batch.num_rows(), true);
+                batches.push(filter_record_batch(&batch, &BooleanArray::from(selected))?);
+            }
+            Ok(batches)
+        };
+        let (printer, mut entries) = (Printer { zone: None, omit_nulls: true }, Vec::new());
+        for batch in self.kernel.run(list).await?.into_iter().map(arrow::array::StructArray::from) {
+            for row in 0..arrow::array::Array::len(&batch) {
+                entries.push(serde_json::from_str(&printer.json_text(&batch, row)?).map_err(Error::internal)?);
+            }
+        }
+        Ok(entries)
+    }
+
+    /// Where a path in the log leads.
+    pub fn locate(&self, path: &str) -> Result<Location> {
+        let invalid = |cause: &dyn std::fmt::Display| {
+            Error::data("DELTA_LOG_UNREADABLE", format!("{} names the file `{path}`, {cause}.", self.folder()))
+        };
+        let location = Location::from_url(&self.snapshot.table_root().join(path).map_err(|error| invalid(&error))?)?;
+        if location.root() != self.folder().root() {
+            return Err(invalid(&"which is in another store"));
+        }
+        Ok(location)
+    }
+}
+
+#[async_trait]
+impl FileIndex for DeltaTable {
+    fn current_version(&self) -> Option<(&Location, u64)> {
+        self.snapshot.is_built_as_latest().then(|| (self.folder(), self.version()))
+    }
+
+    async fn files(&self, filters: &FileFilters) -> Result<Vec<SourceFile>> {
+        let partition_names: Vec<_> =
+            self.state.partition_columns.iter().map(|name| self.state.stored_name(name)).collect();
+        let mut live = self.live_files(skipping::predicate(filters.expressions(), self.definition())).await?;
+        live.sort_by(|a, b| (a.modification_time, &a.path).cmp(&(b.modification_time, &b.path)));
+        let source_file = |mut file: ScanFile| {
+            let modified = chrono::DateTime::from_timestamp_millis(file.modification_time).unwrap_or_default();
+            let object = Object {
+                location: self.locate(&file.path)?,
+                link_target: None,
+                size: file.size as u64,
+                modified,
+                etag: None,
+            };
+            let partition_values = partition_names
+                .iter()
+                .map(|name| file.partition_values.remove(name).filter(|value| !value.is_empty()))
+                .collect();
+            let (kernel, root, vector) = (self.kernel.clone(), self.snapshot.table_root().clone(), file.dv_info);
+            let has_deleted_rows = vector.has_vector();
+            let load: DeletedRows = Arc::new(move || {
+                Ok(kernel.run_here(|engine| vector.get_row_indexes(engine, &root))?.unwrap_or_default())
+            });
+            Ok(SourceFile { object, partition_values, deleted_rows: has_deleted_rows.then_some(load) })
+        };
+        live.into_iter().map(source_file).collect()
+    }
+}

@@ -1,0 +1,63 @@
+//! Runs the Delta kernel, whose calls block.
+
+use std::sync::{Arc, LazyLock};
+
+use delta_kernel::{DeltaResult, Engine};
+use delta_kernel_engine::DefaultEngineBuilder;
+use delta_kernel_engine::executor::tokio::TokioMultiThreadExecutor;
+use inlet_error::{Error, Result};
+use inlet_storage::{Location, Store, storage_error};
+
+/// The kernel's requests need a multi-threaded runtime, which a host's need not be.
+static EXECUTOR: LazyLock<Result<Arc<TokioMultiThreadExecutor>>> =
+    LazyLock::new(|| TokioMultiThreadExecutor::new_owned_runtime(Some(2), None).map(Arc::new).map_err(Error::internal));
+
+/// The kernel's way to one table.
+#[derive(Clone)]
+pub(crate) struct Kernel {
+    engine: Arc<dyn Engine>,
+    pub folder: Location,
+}
+
+impl Kernel {
+    pub fn new(store: &Store, folder: &Location) -> Result<Self> {
+        let engine =
+            DefaultEngineBuilder::new(Arc::clone(store.objects())).with_task_executor(EXECUTOR.clone()?).build();
+        Ok(Self { engine: Arc::new(engine), folder: folder.clone() })
+    }
+
+    /// Makes a call on a thread that may block.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&dyn Engine) -> DeltaResult<T> + Send + 'static,
+    ) -> Result<T> {
+        let kernel = self.clone();
+        tokio::task::spawn_blocking(move || kernel.run_here(call))
+            .await
+            .map_err(|_| self.damaged("its log is damaged"))?
+    }
+
+    /// Makes a call on this thread.
+    pub fn run_here<T>(&self, call: impl FnOnce(&dyn Engine) -> DeltaResult<T>) -> Result<T> {
+        call(self.engine.as_ref()).map_err(|error| self.failure(error))
+    }
+
+    fn failure(&self, error: delta_kernel::Error) -> Error {
+        use delta_kernel::Error::{Backtraced, MaxCatalogVersion, ObjectStore, Unsupported};
+        match error {
+            Backtraced { source, .. } => self.failure(*source),
+            ObjectStore(error) => storage_error("read", &self.folder, &error),
+            Unsupported(cause) | MaxCatalogVersion(cause) => Error::request(
+                "DELTA_UNSUPPORTED_FEATURES_FOR_READ",
+                format!("Cannot read the Delta table {}: {cause}.", self.folder),
+            ),
+            other => self.damaged(other),
+        }
+    }
+
+    fn damaged(&self, cause: impl std::fmt::Display) -> Error {
+        let message =
+            format!("Cannot read the Delta table {}: {}.", self.folder, cause.to_string().trim_end_matches('.'));
+        Error::data("DELTA_LOG_UNREADABLE", message).with_file(self.folder.to_string())
+    }
+}

@@ -1,0 +1,193 @@
+//! Table features: which ones a table needs, and which ones we can write.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use inlet_error::{Error, Result, suggestion};
+use serde::{Deserialize, Serialize};
+
+/// The features that numbered protocols stand for, each with the writer version that brought it.
+const LEGACY: [(&str, i32); 7] = [
+    ("appendOnly", 2),
+    ("invariants", 2),
+    ("checkConstraints", 3),
+    ("changeDataFeed", 4),
+    ("generatedColumns", 4),
+    ("columnMapping", 5),
+    ("identityColumns", 6),
+];
+const FOR_WRITERS: [&str; 5] =
+    ["allowColumnDefaults", "clustering", "domainMetadata", "inCommitTimestamp", "rowTracking"];
+const FOR_READERS: [&str; 11] = [
+    "columnMapping",
+    "deletionVectors",
+    "timestampNtz",
+    "typeWidening",
+    "typeWidening-preview",
+    "v2Checkpoint",
+    "vacuumProtocolCheck",
+    "variantShredding",
+    "variantShredding-preview",
+    "variantType",
+    "variantType-preview",
+];
+/// The properties that turn a feature on by being true.
+const SWITCHES: [(&str, &str); 6] = [
+    ("delta.appendOnly", "appendOnly"),
+    ("delta.enableChangeDataFeed", "changeDataFeed"),
+    ("delta.enableDeletionVectors", "deletionVectors"),
+    ("delta.enableInCommitTimestamps", "inCommitTimestamp"),
+    ("delta.enableRowTracking", "rowTracking"),
+    ("delta.enableTypeWidening", "typeWidening"),
+];
+/// The properties that we honour, or that only direct other engines' upkeep.
+const OTHER_PROPERTIES: [&str; 17] = [
+    "delta.autoOptimize.autoCompact",
+    "delta.autoOptimize.optimizeWrite",
+    "delta.checkpoint.writeStatsAsJson",
+    "delta.checkpoint.writeStatsAsStruct",
+    "delta.checkpointInterval",
+    "delta.columnMapping.mode",
+    "delta.dataSkippingNumIndexedCols",
+    "delta.dataSkippingStatsColumns",
+    "delta.deletedFileRetentionDuration",
+    "delta.enableExpiredLogCleanup",
+    "delta.isolationLevel",
+    "delta.logRetentionDuration",
+    "delta.minReaderVersion",
+    "delta.minWriterVersion",
+    "delta.setTransactionRetentionDuration",
+    "delta.targetFileSize",
+    "delta.tuneFileSizesForRewrites",
+];
+
+/// The `protocol` action.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Protocol {
+    pub min_reader_version: i32,
+    pub min_writer_version: i32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    reader_features: Option<BTreeSet<String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    writer_features: Option<BTreeSet<String>>,
+}
+
+impl Default for Protocol {
+    fn default() -> Self {
+        Self { min_reader_version: 1, min_writer_version: 2, reader_features: None, writer_features: None }
+    }
+}
+
+impl Protocol {
+    /// The features that it lists, or that its number implies.
+    pub fn features(&self) -> BTreeSet<String> {
+        let implied = LEGACY.iter().filter(|(name, since)| {
+            *since <= self.min_writer_version && (*name != "columnMapping" || self.min_reader_version > 1)
+        });
+        self.writer_features.clone().unwrap_or_else(|| implied.map(|(name, _)| (*name).to_owned()).collect())
+    }
+
+    pub fn has(&self, feature: &str) -> bool {
+        self.features().contains(feature)
+    }
+
+    /// The lowest protocol that has these features too.
+    pub fn with(&self, wanted: &BTreeSet<String>) -> Self {
+        let mut features = self.features();
+        if wanted.is_subset(&features) {
+            return self.clone();
+        }
+        features.extend(wanted.iter().cloned());
+        if features.contains("clustering") || features.contains("rowTracking") {
+            features.insert("domainMetadata".to_owned());
+        }
+        let for_readers: BTreeSet<_> =
+            features.iter().filter(|feature| FOR_READERS.contains(&feature.as_str())).cloned().collect();
+        let numbers: Option<Vec<i32>> =
+            features.iter().map(|feature| Some(LEGACY.iter().find(|(name, _)| name == feature)?.1)).collect();
+        match numbers.and_then(|numbers| numbers.into_iter().max()).filter(|_| self.writer_features.is_none()) {
+            Some(writer) => Self {
+                min_reader_version: if for_readers.is_empty() { 1 } else { 2 },
+                min_writer_version: writer,
+                ..Self::default()
+            },
+            None if for_readers.is_empty() && self.min_reader_version == 1 => {
+                Self { min_writer_version: 7, writer_features: Some(features), ..Self::default() }
+            }
+            None => Self {
+                min_reader_version: 3,
+                min_writer_version: 7,
+                reader_features: Some(for_readers),
+                writer_features: Some(features),
+            },
+        }
+    }
+
+    /// Refuses to write past a feature that is not understood.
+    pub fn check_writable(&self, table: &impl std::fmt::Display) -> Result<()> {
+        let is_known = |feature: &str| {
+            LEGACY.iter().any(|(name, _)| *name == feature)
+                || FOR_WRITERS.contains(&feature)
+                || FOR_READERS.contains(&feature)
+        };
+        let mut unknown: Vec<_> = self.features().into_iter().filter(|feature| !is_known(feature)).collect();
+        unknown.extend((self.min_writer_version > 7).then(|| format!("writer version {}", self.min_writer_version)));
+        match unknown.is_empty() {
+            true => Ok(()),
+            false => Err(Error::request(
+                "DELTA_UNSUPPORTED_FEATURES_FOR_WRITE",
+                format!("Cannot write to {table}, which needs {}.", unknown.join(", ")),
+            )),
+        }
+    }
+}
+
+/// The properties as a table stores them, and the features that they ask for.
+pub(crate) fn read_properties(
+    given: &BTreeMap<String, String>,
+) -> Result<(BTreeMap<String, String>, BTreeSet<String>)> {
+    let (mut stored, mut features) = (BTreeMap::new(), BTreeSet::new());
+    let known = || SWITCHES.iter().map(|(name, _)| *name).chain(OTHER_PROPERTIES);
+    for (key, value) in given {
+        let invalid = |wanted: &str| {
+            Error::request("DELTA_INVALID_PROPERTY", format!("The table property `{key}` must be {wanted}."))
+        };
+        let lower = key.to_ascii_lowercase();
+        if let Some(feature) = key.strip_prefix("delta.feature.") {
+            features.insert(
+                Some(feature.to_owned())
+                    .filter(|_| matches!(value.as_str(), "supported" | "enabled"))
+                    .ok_or_else(|| invalid("'supported'"))?,
+            );
+            continue;
+        }
+        let name = match known().find(|name| name.eq_ignore_ascii_case(key)) {
+            Some(name) => name,
+            None if !lower.starts_with("delta.") || lower.starts_with("delta.constraints.") => key,
+            None => {
+                return Err(Error::request(
+                    "DELTA_UNKNOWN_CONFIGURATION",
+                    format!("The table property `{key}` is not supported.{}", suggestion(key, known())),
+                ));
+            }
+        };
+        let mut value = value.clone();
+        if let Some((_, feature)) = SWITCHES.iter().find(|(switch, _)| *switch == name) {
+            value.make_ascii_lowercase();
+            features
+                .extend(value.parse::<bool>().map_err(|_| invalid("true or false"))?.then(|| (*feature).to_owned()));
+        }
+        match name {
+            "delta.columnMapping.mode" if !["none", "name", "id"].contains(&value.as_str()) => {
+                return Err(invalid("'none', 'name' or 'id'"));
+            }
+            "delta.checkpointInterval" if !value.parse::<u32>().is_ok_and(|interval| interval > 0) => {
+                return Err(invalid("a positive number"));
+            }
+            // The features decide the protocol, as they do in Delta's own engine when more are needed.
+            "delta.minReaderVersion" | "delta.minWriterVersion" => {}
+            _ => drop(stored.insert(name.to_owned(), value)),
+        }
+    }
+    Ok((stored, features))
+}

@@ -1,0 +1,192 @@
+//! One error type for all of inlet: Databricks' error class, a [`Kind`] that says what to do next, and the cause.
+
+#[cfg(feature = "datafusion")]
+mod engine;
+mod sqlstate;
+
+use std::fmt;
+use std::sync::Arc;
+
+/// A result whose error is inlet's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What the caller should do about an error.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Kind {
+    /// Change the statement, its options or the settings.
+    Request,
+    /// Repair the file or table that the message names.
+    Data,
+    /// Mend the surroundings: a permission, a credential, a full disk.
+    Environment,
+    /// Run the statement again; it may well succeed unchanged.
+    Transient,
+    /// A fault in inlet or one of its dependencies. Please report it.
+    Internal,
+}
+
+/// An error, displayed as `[CLASS] message`.
+#[derive(Debug, Clone)]
+pub struct Error(Box<Details>);
+
+#[derive(Debug, Clone)]
+struct Details {
+    kind: Kind,
+    class: &'static str,
+    message: String,
+    file: Option<String>,
+    place: Option<(u64, u64)>,
+    cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
+}
+
+impl Error {
+    /// An error of the given kind and class.
+    pub fn new(kind: Kind, class: &'static str, message: impl Into<String>) -> Self {
+        Self(Box::new(Details { kind, class, message: message.into(), file: None, place: None, cause: None }))
+    }
+
+    /// An error that changing the statement mends.
+    pub fn request(class: &'static str, message: impl Into<String>) -> Self {
+        Self::new(Kind::Request, class, message)
+    }
+
+    /// An error that repairing a file or table mends.
+    pub fn data(class: &'static str, message: impl Into<String>) -> Self {
+        Self::new(Kind::Data, class, message)
+    }
+
+    /// Refuses a clause, option or feature by name.
+    pub fn unsupported(what: impl fmt::Display) -> Self {
+        Self::request("UNSUPPORTED_FEATURE", format!("{what} is not supported."))
+    }
+
+    /// A broken assumption.
+    pub fn internal(message: impl fmt::Display) -> Self {
+        Self::new(Kind::Internal, "INTERNAL_ERROR", message.to_string())
+    }
+
+    /// Records the file that the error is about.
+    #[must_use]
+    pub fn with_file(mut self, file: impl Into<String>) -> Self {
+        self.0.file = Some(file.into());
+        self
+    }
+
+    /// Records the line and column of the script that the error is about, unless a nearer place is known.
+    #[must_use]
+    pub fn at(mut self, line: u64, column: u64) -> Self {
+        self.0.place.get_or_insert((line, column));
+        self
+    }
+
+    /// The line and column that the error is about.
+    pub fn place(&self) -> Option<(u64, u64)> {
+        self.0.place
+    }
+
+    /// The standard's five characters for the class.
+    pub fn sqlstate(&self) -> &'static str {
+        sqlstate::of(self.0.class, self.0.kind)
+    }
+
+    /// Records the underlying error.
+    #[must_use]
+    pub fn with_cause(mut self, cause: impl std::error::Error + Send + Sync + 'static) -> Self {
+        self.0.cause = Some(Arc::new(cause));
+        self
+    }
+
+    /// What to do next.
+    pub fn kind(&self) -> Kind {
+        self.0.kind
+    }
+
+    /// The error class, such as `PATH_NOT_FOUND`.
+    pub fn class(&self) -> &'static str {
+        self.0.class
+    }
+
+    /// The message, without the class.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// The file that the error is about, if it is about one.
+    pub fn file(&self) -> Option<&str> {
+        self.0.file.as_deref()
+    }
+
+    /// Whether running the same statement again may help.
+    pub fn is_retryable(&self) -> bool {
+        self.0.kind == Kind::Transient
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "[{}] {}", self.0.class, self.0.message)?;
+        self.0.place.map_or(Ok(()), |(line, column)| write!(f, " (line {line}, column {column})"))
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.cause.as_deref().map(|cause| cause as _)
+    }
+}
+
+/// Something that the user should know about a statement that carries on.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Notice {
+    /// What kind of thing happened, such as `SUBFOLDERS_NOT_READ`.
+    pub class: &'static str,
+    /// A sentence about it.
+    pub message: String,
+}
+
+impl Notice {
+    /// A notice of the given class.
+    pub fn new(class: &'static str, message: impl Into<String>) -> Self {
+        Self { class, message: message.into() }
+    }
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "[{}] {}", self.class, self.message)
+    }
+}
+
+/// The first few of `names`, for a message: `a, b, c and 7 more`.
+pub fn few<S: fmt::Display>(names: impl IntoIterator<Item = S>) -> String {
+    const SHOWN: usize = 5;
+    let mut names = names.into_iter();
+    let shown = names.by_ref().take(SHOWN).map(|name| name.to_string()).collect::<Vec<_>>().join(", ");
+    match names.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+/// A sentence that offers the candidate nearest to `name`, with a leading space, or nothing if none is near.
+pub fn suggestion<S: AsRef<str>>(name: &str, candidates: impl IntoIterator<Item = S>) -> String {
+    let name = name.to_lowercase();
+    candidates
+        .into_iter()
+        .map(|candidate| (strsim::jaro_winkler(&name, &candidate.as_ref().to_lowercase()), candidate))
+        .filter(|(similarity, _)| *similarity > 0.75)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, nearest)| format!(" Did you mean `{}`?", nearest.as_ref()))
+        .unwrap_or_default()
+}
+
+/// The start of a value, short enough to quote in a message.
+pub fn excerpt(value: &str) -> String {
+    const MAX_CHARS: usize = 80;
+    match value.char_indices().nth(MAX_CHARS) {
+        Some((end, _)) => format!("{}...", &value[..end]),
+        None => value.to_owned(),
+    }
+}

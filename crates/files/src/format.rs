@@ -1,0 +1,140 @@
+//! The file formats. Adding one means a module that implements [`Format`], and its entry in [`FORMATS`].
+
+mod avro;
+mod binary;
+mod columnar;
+mod csv;
+mod json;
+mod orc;
+mod parquet;
+mod rows;
+mod search;
+mod text;
+mod xml;
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::datatypes::Field;
+use async_trait::async_trait;
+use futures::TryStreamExt;
+use inlet_error::{Error, Result, suggestion};
+use inlet_storage::{Object, Store};
+use inlet_values::ShapeFields;
+
+use crate::input::{Input, plain_name};
+use crate::plan::ReadPlan;
+use crate::scan::Sink;
+use crate::{Environment, ReadOptions};
+
+static FORMATS: [&dyn Format; 8] =
+    [&parquet::Parquet, &csv::Csv, &json::Json, &xml::Xml, &avro::Avro, &orc::Orc, &text::Text, &binary::BinaryFile];
+
+#[async_trait]
+pub(crate) trait Format: Send + Sync {
+    /// Spark's name for it.
+    fn name(&self) -> &'static str;
+
+    /// The extensions by which `read_files` knows it.
+    fn extensions(&self) -> &'static [&'static str];
+
+    /// Refuses options that it cannot work with.
+    fn check(&self, _options: &ReadOptions) -> Result<()> {
+        Ok(())
+    }
+
+    /// Its columns, if they are the same for every file.
+    fn fixed_columns(&self, _options: &ReadOptions) -> Option<Vec<Field>> {
+        None
+    }
+
+    /// Whether its records are text, which a corrupt-record column can keep.
+    fn is_parsed(&self) -> bool {
+        false
+    }
+
+    /// Whether its fields have no order of their own, so that inferred ones are sorted by name.
+    fn is_unordered(&self) -> bool {
+        false
+    }
+
+    /// The field that holds a record's own text, where one value may also stand for a list of one.
+    fn value_tag<'a>(&self, _options: &'a ReadOptions) -> Option<&'a str> {
+        None
+    }
+
+    /// The columns of one file.
+    async fn inspect(&self, _input: Arc<Input>, _options: Arc<ReadOptions>) -> Result<ShapeFields> {
+        Ok(ShapeFields::default())
+    }
+
+    /// Fetches one file and sends it on in pieces, in order. It sets the input's checksum.
+    async fn read(&self, input: Arc<Input>, plan: Arc<ReadPlan>, sink: &mut Sink) -> Result<()>;
+
+    /// Sets the input's checksum as [`Self::read`] would, without decoding.
+    async fn checksum(&self, input: &Arc<Input>) -> Result<()> {
+        input.blocks(true).try_for_each(|_| std::future::ready(Ok(()))).await
+    }
+}
+
+/// A file format.
+#[derive(Clone, Copy)]
+pub struct FileFormat(pub(crate) &'static dyn Format);
+
+impl FileFormat {
+    /// Parquet.
+    pub fn parquet() -> Self {
+        Self(&parquet::Parquet)
+    }
+
+    /// The format of this name, in any letter case.
+    pub fn named(name: &str) -> Result<Self> {
+        FORMATS.into_iter().find(|format| format.name().eq_ignore_ascii_case(name)).map(Self).ok_or_else(|| {
+            let names = FORMATS.map(Format::name);
+            let message =
+                format!("`{name}` is not a file format; these are {}.{}", names.join(", "), suggestion(name, names));
+            Error::request("DATA_SOURCE_NOT_FOUND", message)
+        })
+    }
+
+    /// The format that a file's extension stands for.
+    pub(crate) fn of_file(name: &str) -> Option<Self> {
+        let extension = plain_name(name).rsplit_once('.')?.1.to_ascii_lowercase();
+        FORMATS.into_iter().find(|format| format.extensions().contains(&extension.as_str())).map(Self)
+    }
+
+    /// Spark's name for it, such as `csv`.
+    pub fn name(self) -> &'static str {
+        self.0.name()
+    }
+
+    /// The checksum that a scan would record for a file.
+    pub(crate) async fn checksum(
+        self,
+        store: &Store,
+        object: &Object,
+        environment: &Environment,
+    ) -> Result<Option<u64>> {
+        let input = Arc::new(Input::new(store, object, environment));
+        self.0.checksum(&input).await?;
+        Ok(input.checksum.get().copied())
+    }
+}
+
+impl PartialEq for FileFormat {
+    fn eq(&self, other: &Self) -> bool {
+        self.name() == other.name()
+    }
+}
+
+impl fmt::Display for FileFormat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl fmt::Debug for FileFormat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}

@@ -1,0 +1,108 @@
+//! CSV. Each file has its own dialect and column order, which its first lines settle.
+
+mod decode;
+mod dialect;
+mod head;
+
+use std::sync::Arc;
+
+use arrow::datatypes::Field;
+use async_trait::async_trait;
+use futures::TryStreamExt;
+use inlet_error::{Error, Result};
+use inlet_values::{Shape, ShapeFields};
+
+use self::decode::Decoder;
+use self::dialect::Scanned;
+use self::head::Head;
+use super::Format;
+use super::rows::{Inspection, piece};
+use crate::ReadOptions;
+use crate::input::{Chunk, Input, TextReader};
+use crate::plan::{Binding, ReadPlan};
+use crate::scan::Sink;
+
+pub(super) struct Csv;
+
+#[async_trait]
+impl Format for Csv {
+    fn name(&self) -> &'static str {
+        "csv"
+    }
+
+    fn extensions(&self) -> &'static [&'static str] {
+        &["csv", "tsv", "tab", "psv"]
+    }
+
+    fn check(&self, options: &ReadOptions) -> Result<()> {
+        match &options.line_separator {
+            Some(separator) if separator.len() > 1 => {
+                Err(Error::unsupported("A `lineSep` of more than one byte in CSV"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn fixed_columns(&self, options: &ReadOptions) -> Option<Vec<Field>> {
+        Some(vec![Field::new(options.variant_column.as_ref()?, inlet_variant::variant_type(), true)])
+    }
+
+    fn is_parsed(&self) -> bool {
+        true
+    }
+
+    async fn inspect(&self, input: Arc<Input>, options: Arc<ReadOptions>) -> Result<ShapeFields> {
+        let infers_types = options.infer_types == Some(true);
+        let (mut inspection, mut members) = (Inspection::new(None), input.members(infers_types));
+        while let Some(member) = members.try_next().await? {
+            let mut reader = TextReader::open(&input, member, &options, "CSV").await?;
+            let start = reader.head().await?;
+            let Some(head) = Head::read(&start, &options, None)?.map(Arc::new) else { continue };
+            reader.skip(head.length);
+            let names = Arc::clone(&head);
+            inspection.add(start, move |_| Ok(names.shapes(vec![Shape::Unknown; names.names.len()]))).await?;
+            while infers_types && let Some(chunk) = reader.next(|text| head.dialect.cut(text)).await? {
+                let (head, options) = (Arc::clone(&head), Arc::clone(&options));
+                inspection.add(chunk, move |chunk| infer(chunk, &head, &options)).await?;
+            }
+        }
+        inspection.finish().await
+    }
+
+    async fn read(&self, input: Arc<Input>, plan: Arc<ReadPlan>, sink: &mut Sink) -> Result<()> {
+        // Inferred names came from headers, so they cannot be used to find one: the two passes must agree.
+        let expected =
+            (plan.binding != Binding::Inferred && plan.options.variant_column.is_none()).then_some(plan.as_ref());
+        let mut members = input.members(true);
+        while let Some(member) = members.try_next().await? {
+            let mut reader = TextReader::open(&input, member, &plan.options, "CSV").await?;
+            let start = reader.head().await?;
+            let Some(head) = Head::read(&start, &plan.options, expected)? else { continue };
+            reader.skip(head.length);
+            let decoder = Arc::new(Decoder::bind(head, &start, &plan)?);
+            while let Some(chunk) = reader.next(|text| decoder.head.dialect.cut(text)).await? {
+                let (decoder, mut at) = (Arc::clone(&decoder), 0);
+                sink.send(piece(chunk, &plan, move |rows| decoder.fill(rows, &mut at))).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Broken records are passed over: the scan reports them, with all that it knows.
+fn infer(chunk: &Chunk, head: &Head, options: &ReadOptions) -> Result<ShapeFields> {
+    let mut shapes = vec![Shape::Unknown; head.names.len()];
+    let (mut at, mut fields) = (0, Vec::new());
+    while let Scanned::Record { next, fault, .. } = head.dialect.record(&chunk.text, at, &mut fields) {
+        at = next;
+        for (field, shape) in
+            fields.iter().zip(&mut shapes).filter(|(_, shape)| fault.is_none() && **shape != Shape::Text)
+        {
+            if let Some(value) = head.dialect.value(&chunk.text, field).filter(|value| !value.trim_ascii().is_empty()) {
+                let found = Shape::of_text(&value, &head.rules);
+                shape.merge(if options.no_dates && found == Shape::Date { Shape::Timestamp } else { found }, None)?;
+            }
+        }
+    }
+    Ok(head.shapes(shapes))
+}

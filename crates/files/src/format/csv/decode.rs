@@ -1,0 +1,252 @@
+//! Binds a file's fields to the scan's columns, and parses them.
+
+use inlet_error::{Error, Result, few};
+use inlet_values::{Shape, push_json_string};
+use inlet_variant::Encoded;
+
+use super::dialect::{Field, Scanned, extent};
+use super::head::Head;
+use crate::format::rows::Rows;
+use crate::input::Chunk;
+use crate::misfit::{Misfit, json_string};
+use crate::plan::{Binding, ReadPlan, not_in_target};
+
+pub(super) struct Decoder {
+    pub head: Head,
+    /// Each column that the file has, with its field.
+    bound: Vec<(usize, usize)>,
+    /// The columns that it lacks.
+    absent: Vec<usize>,
+    /// The fields that no column takes.
+    unbound: Vec<usize>,
+    /// How many fields a record may have, and how many it must.
+    width: usize,
+    required: usize,
+}
+
+impl Decoder {
+    pub fn bind(head: Head, start: &Chunk, plan: &ReadPlan) -> Result<Self> {
+        let (csv, file) = (&plan.options.csv, start.input.name());
+        let by_position = match plan.binding {
+            Binding::Position => true,
+            Binding::Declared => !csv.header || csv.enforce_schema,
+            _ => false,
+        };
+        let mut sources = vec![None; plan.columns.len()];
+        let width = if by_position && plan.options.variant_column.is_none() {
+            plan.expected().count()
+        } else {
+            head.names.len()
+        };
+        if plan.options.variant_column.is_some() {
+            return Ok(Self {
+                head,
+                bound: Vec::new(),
+                absent: Vec::new(),
+                unbound: Vec::new(),
+                width,
+                required: width,
+            });
+        } else if by_position {
+            plan.expected().enumerate().for_each(|(field, (column, _))| sources[column] = Some(field));
+        } else {
+            for (field, name) in head.names.iter().enumerate() {
+                plan.columns_named(name).iter().for_each(|column| sources[*column] = Some(field));
+            }
+        }
+        let mut is_bound = vec![false; width];
+        sources.iter().flatten().for_each(|field| is_bound[*field] = true);
+        let unbound: Vec<usize> = (0..width).filter(|field| !is_bound[*field]).collect();
+        let unknown: Vec<_> = unbound
+            .iter()
+            .filter(|field| !(csv.header && head.unnamed[**field]))
+            .map(|field| &head.names[*field])
+            .collect();
+        let expected = || few(plan.expected().map(|(_, column)| format!("`{}`", column.source.name())));
+        let place = || start.place(head.start).position;
+
+        if plan.binding == Binding::Position
+            && !head.names.is_empty()
+            && head.names.len() != width
+            && !plan.options.is_lenient()
+        {
+            let message = format!(
+                "{file} has {} columns, but {width} are to be loaded: {}. Check `sep` too.",
+                head.names.len(),
+                expected()
+            );
+            return Err(Error::data("COPY_INTO_COLUMN_ARITY_MISMATCH", message).with_file(file));
+        }
+        if unbound.len() == width && plan.binding != Binding::Inferred {
+            let advice = match csv.header {
+                true => {
+                    "If a title comes first, set `skipRows`; if there is no header, set `header` to 'false'; else check `sep`"
+                }
+                false => {
+                    "If its first line names the columns, set `header` to 'true'; if not, use COPY INTO ... BY POSITION"
+                }
+            };
+            let found = few(head.names.iter().map(|name| format!("`{}`", inlet_error::excerpt(name))));
+            let error = start.input.malformed(format!(
+                "{}: its columns are {found}, and none of {}. {advice}",
+                place(),
+                expected()
+            ));
+            return Err(match plan.binding {
+                Binding::Target => {
+                    Error::data("COPY_INTO_SCHEMA_MISMATCH_WITH_TARGET_TABLE", error.message()).with_file(file)
+                }
+                _ => error,
+            });
+        }
+        if !unknown.is_empty() && !plan.has_rescued_column {
+            return Err(match plan.binding {
+                Binding::Target => not_in_target(&file, unknown),
+                _ => start.input.malformed(format!(
+                    "{}: the header has {}, which the schema lacks. Add it, set `rescuedDataColumn`, or bind by position with `enforceSchema`",
+                    place(),
+                    few(unknown.iter().map(|name| format!("`{name}`")))
+                )),
+            });
+        }
+
+        sources.iter().enumerate().for_each(|(column, field)| plan.record_presence(column, field.is_some()));
+        let decoded = || sources.iter().enumerate().filter(|(column, _)| !plan.can_skip(*column));
+        let required = if by_position || !csv.header {
+            width
+        } else {
+            head.unnamed.iter().rposition(|unnamed| !unnamed).map_or(0, |last| last + 1)
+        };
+        Ok(Self {
+            bound: decoded().filter_map(|(column, field)| Some((column, (*field)?))).collect(),
+            absent: decoded().filter_map(|(column, field)| field.is_none().then_some(column)).collect(),
+            head,
+            unbound,
+            width,
+            required,
+        })
+    }
+
+    /// Adds the records from `at` on until the batch is full, and says whether more follow.
+    pub fn fill(&self, rows: &mut Rows<'_>, at: &mut usize) -> Result<bool> {
+        let (text, dialect) = (&rows.chunk.text[..], &self.head.dialect);
+        let is_variant = rows.plan.options.variant_column.is_some();
+        let mut fields = Vec::with_capacity(self.width);
+        while !rows.is_full() {
+            let (record, fault) = match dialect.record(text, *at, &mut fields) {
+                Scanned::End => return Ok(false),
+                Scanned::Record { text: record, next, fault } => {
+                    *at = next;
+                    (record, fault)
+                }
+                Scanned::Unclosed(start) => {
+                    const FAULT: &str = "a quote is never closed. The file may be cut short; if it escapes quotes with a backslash, set `escape` to '\\\\'";
+                    // Setting this aside would take every later row with it, as one record.
+                    if text[start..].trim_ascii_end().contains(&b'\n') {
+                        return Err(rows
+                            .chunk
+                            .input
+                            .malformed(format!("{}: {FAULT}", rows.chunk.place(start).position)));
+                    }
+                    *at = text.len();
+                    (start..start + text[start..].trim_ascii_end().len(), Some(FAULT))
+                }
+            };
+            if let Some(fault) = fault {
+                rows.misfits.push(Misfit::record(fault));
+                fields.clear();
+            } else if fields.iter().all(|field| !field.quoted && text[field.text.clone()].trim_ascii().is_empty()) {
+                rows.set_aside.tally.empty += u64::from(fields.len() > 1);
+                continue;
+            } else if fields.len() != self.width
+                || !self.unbound.is_empty()
+                || rows.plan.options.csv.max_chars.is_some()
+            {
+                self.check_shape(rows, &fields);
+            }
+            if is_variant {
+                self.push_variant(rows, &fields);
+            }
+            for &(index, field) in &self.bound {
+                let column = &mut rows.columns[index];
+                let Some(value) = fields.get(field).and_then(|field| dialect.value(text, field)) else {
+                    column.push_null();
+                    continue;
+                };
+                if let Err(misread) = column.push_text(&value, &self.head.rules) {
+                    column.push_null();
+                    if !value.trim_ascii().is_empty() {
+                        rows.misfits.push(Misfit::value(
+                            rows.plan.columns[index].source.name(),
+                            column.data_type(),
+                            &value,
+                            misread,
+                        ));
+                    }
+                }
+            }
+            self.absent.iter().for_each(|column| rows.columns[*column].push_null());
+            rows.end_row(record)?;
+        }
+        Ok(true)
+    }
+
+    /// Finds what a record has too much or too little of. An empty field that no column takes loses nothing.
+    #[cold]
+    fn check_shape(&self, rows: &mut Rows<'_>, fields: &[Field]) {
+        let text = &rows.chunk.text[..];
+        let counts = || format!("it has {} fields where {} are expected", fields.len(), self.width);
+        if fields.len() < self.required {
+            rows.misfits.push(Misfit::record(counts()));
+        }
+        for position in self.unbound.iter().copied().chain(self.width..extent(text, fields)) {
+            let Some(value) = fields.get(position).and_then(|field| self.head.dialect.value(text, field)) else {
+                continue;
+            };
+            let json = json_string(&String::from_utf8_lossy(&value));
+            rows.misfits.push(match self.head.names.get(position).filter(|_| position < self.width) {
+                Some(name) => Misfit::unknown_field(name, json),
+                None => {
+                    Misfit::record(format!("{}, and the extra one holds {}", counts(), inlet_error::excerpt(&json)))
+                        .rescued_as(&format!("_c{position}"), json)
+                }
+            });
+        }
+        let chars = |field: &Field| String::from_utf8_lossy(&self.head.dialect.text(text, field)).chars().count();
+        if let Some(limit) = rows
+            .plan
+            .options
+            .csv
+            .max_chars
+            .filter(|limit| fields.iter().any(|field| field.text.len() > *limit && chars(field) > *limit))
+        {
+            rows.misfits.push(Misfit::record(format!(
+                "a field is past the limit of {limit} characters that `maxCharsPerColumn` sets"
+            )));
+        }
+    }
+
+    /// The record as one object, in which plain numbers and booleans have their types.
+    fn push_variant(&self, rows: &mut Rows<'_>, fields: &[Field]) {
+        let mut json = String::new();
+        for (name, field) in self.head.names.iter().zip(fields) {
+            json.push(if json.is_empty() { '{' } else { ',' });
+            push_json_string(name, &mut json);
+            json.push(':');
+            match self.head.dialect.value(&rows.chunk.text, field).as_deref().map(String::from_utf8_lossy) {
+                None => json.push_str("null"),
+                Some(value) if value == "true" || value == "false" => json.push_str(&value),
+                Some(value)
+                    if Shape::of_number(value.as_bytes()) != Shape::Text && Encoded::from_json(&value).is_ok() =>
+                {
+                    json.push_str(&value)
+                }
+                Some(value) => push_json_string(&value, &mut json),
+            }
+        }
+        if let (Ok(variant), Some(column)) = (Encoded::from_json(&format!("{json}}}")), rows.columns.first_mut()) {
+            let _ = column.push_variant(variant);
+        }
+        rows.pad_row();
+    }
+}

@@ -1,0 +1,106 @@
+//! Infers the columns of JSON records.
+
+use inlet_error::Result;
+use inlet_values::{Shape, ShapeFields};
+
+use super::lexer::{Lexer, Syntax, Token};
+use super::records::{Record, Records};
+use crate::ReadOptions;
+use crate::input::Chunk;
+use crate::options::Mode;
+
+/// Deeper values are kept as JSON text, since the engine recurses over types.
+const MAX_TYPE_DEPTH: usize = 32;
+
+pub(super) fn chunk(chunk: &Chunk, mut records: Records, options: &ReadOptions) -> Result<ShapeFields> {
+    let (mut fields, mut first_fault) = (ShapeFields::default(), None);
+    // A record that turns out to be broken must leave no trace, so its syntax is checked first.
+    let check = |lexer: &mut Lexer<'_>| match lexer.token()? {
+        Token::Object => skip(lexer, Token::Object),
+        _ => Err("a record must be an object".into()),
+    };
+    while let Some(record) = records.next(chunk, &options.json, check)? {
+        match record {
+            Record::Read(text, ()) => {
+                let mut lexer = Lexer::new(&chunk.text, text.start + 1, &options.json);
+                members(&mut lexer, &mut fields, 0, options).map_err(inlet_error::Error::internal)?;
+            }
+            Record::Broken(..) if options.mode == Some(Mode::Permissive) => {
+                *fields.entry(options.corrupt_column()) = Shape::Text
+            }
+            Record::Broken(text, reason) => first_fault = first_fault.or(Some((text.start, reason))),
+        }
+    }
+    match first_fault.filter(|_| fields.count() == 0 && !options.is_lenient()) {
+        Some((at, reason)) => Err(chunk.input.malformed(format!("{}: {reason}", chunk.place(at).position))),
+        None => Ok(fields),
+    }
+}
+
+fn skip(lexer: &mut Lexer<'_>, token: Token<'_>) -> Syntax<()> {
+    let mut is_first = true;
+    loop {
+        let has_more = match token {
+            Token::Object => lexer.key(is_first, &[])?.is_some(),
+            Token::Array => lexer.has_element(is_first)?,
+            _ => false,
+        };
+        if !has_more {
+            return Ok(());
+        }
+        is_first = false;
+        lexer.token().and_then(|token| skip(lexer, token))?;
+    }
+}
+
+fn members(lexer: &mut Lexer<'_>, fields: &mut ShapeFields, depth: usize, options: &ReadOptions) -> Syntax<()> {
+    let mut is_first = true;
+    while let Some((key, _)) = lexer.key(std::mem::take(&mut is_first), &[])? {
+        let token = lexer.token()?;
+        if !(options.json.drop_null_fields && matches!(token, Token::Null)) {
+            value(lexer, token, fields.entry(&String::from_utf8_lossy(&key)), depth + 1, options)?;
+        }
+    }
+    Ok(())
+}
+
+fn value(
+    lexer: &mut Lexer<'_>,
+    token: Token<'_>,
+    shape: &mut Shape,
+    depth: usize,
+    options: &ReadOptions,
+) -> Syntax<()> {
+    let infers_types = options.infer_types != Some(false);
+    if *shape == Shape::Unknown && infers_types && depth < MAX_TYPE_DEPTH {
+        match token {
+            Token::Object => *shape = Shape::Struct(ShapeFields::default()),
+            Token::Array => *shape = Shape::List(Box::default()),
+            _ => {}
+        }
+    }
+    let is_typed = infers_types && !options.json.primitives_as_strings;
+    let found = match (token, &mut *shape) {
+        (Token::Object, Shape::Struct(fields)) => return members(lexer, fields, depth, options),
+        (Token::Array, Shape::List(elements)) => {
+            let mut is_first = true;
+            while lexer.has_element(std::mem::take(&mut is_first))? {
+                lexer.token().and_then(|token| value(lexer, token, elements, depth + 1, options))?;
+            }
+            return Ok(());
+        }
+        (Token::Null, _) => Shape::Unknown,
+        (Token::Boolean(_), _) if is_typed => Shape::Boolean,
+        (Token::Number(text), _) if is_typed && !text.last().is_some_and(u8::is_ascii_digit) => {
+            Shape::of_text(b"NaN", &options.rules)
+        }
+        (Token::Number(text), _) if is_typed && options.json.prefer_decimals => Shape::of_number(text).exact(),
+        (Token::Number(text), _) if is_typed => Shape::of_number(text),
+        (Token::String(text), _) if options.json.infer_timestamps => match Shape::of_text(&text, &options.rules) {
+            Shape::Date | Shape::Timestamp => Shape::Timestamp,
+            _ => Shape::Text,
+        },
+        (token, _) => skip(lexer, token).map(|()| Shape::Text)?,
+    };
+    shape.merge(found, None).map_err(|error| error.to_string().into())
+}

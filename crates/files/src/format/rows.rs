@@ -1,0 +1,139 @@
+//! What the formats that parse text record by record have in common.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use datafusion::common::runtime::SpawnedTask;
+use futures::stream::{FuturesOrdered, StreamExt};
+use inlet_error::{Error, Result};
+use inlet_values::{Column, ShapeFields};
+
+use crate::input::Chunk;
+use crate::misfit::{Misfit, SetAside};
+use crate::plan::{BATCH_ROWS, Decoded, Piece, ReadPlan};
+
+/// A batch being built. A format gives each column at most one value, lists what did not fit, and ends the row.
+pub(super) struct Rows<'a> {
+    pub plan: &'a ReadPlan,
+    pub chunk: &'a Chunk,
+    pub columns: Vec<Column>,
+    pub count: usize,
+    pub misfits: Vec<Misfit>,
+    pub set_aside: SetAside,
+}
+
+impl Rows<'_> {
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.count >= BATCH_ROWS
+    }
+
+    /// Takes back the values of the row under way.
+    pub fn clear_row(&mut self) {
+        self.misfits.clear();
+        self.columns.iter_mut().for_each(|column| column.truncate(self.count));
+    }
+
+    /// Gives NULL to every column that has no value in the row under way.
+    #[inline]
+    pub fn pad_row(&mut self) {
+        self.columns.iter_mut().filter(|column| column.rows() == self.count).for_each(Column::push_null);
+    }
+
+    /// Ends the row that was read from `record` in the chunk.
+    #[inline]
+    pub fn end_row(&mut self, record: Range<usize>) -> Result<()> {
+        if self.misfits.is_empty() || self.judge(record)? {
+            self.count += 1;
+        } else {
+            self.clear_row();
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn judge(&mut self, record: Range<usize>) -> Result<bool> {
+        let text = String::from_utf8_lossy(&self.chunk.text[record.clone()]);
+        let misfits = std::mem::take(&mut self.misfits);
+        self.set_aside
+            .judge((self.plan, &self.chunk.input), misfits, self.count, &text, || self.chunk.place(record.start))
+    }
+
+    fn finish(mut self) -> Result<Decoded> {
+        self.set_aside.tally.rounded += self.columns.iter().map(Column::rounded).sum::<u64>();
+        let finish = |(index, column): (usize, Column)| {
+            let array = (column.rows() == self.count).then(|| column.finish()).transpose()?;
+            if array.as_ref().is_some_and(|array| array.null_count() < array.len()) {
+                self.plan.record_presence(index, true);
+            }
+            Ok(array)
+        };
+        let columns = self.columns.into_iter().enumerate().map(finish).collect::<Result<_>>()?;
+        Ok(Decoded { rows: self.count, columns, row_index: None, set_aside: self.set_aside })
+    }
+}
+
+/// The piece that decodes `chunk`. Each call of `fill` adds rows until the batch is full, and says whether more follow.
+pub(super) fn piece(
+    chunk: Chunk,
+    plan: &Arc<ReadPlan>,
+    mut fill: impl FnMut(&mut Rows<'_>) -> Result<bool> + Send + 'static,
+) -> Piece {
+    let (plan, mut is_first, mut has_more) = (Arc::clone(plan), true, true);
+    Box::new(std::iter::from_fn(move || {
+        std::mem::take(&mut has_more).then(|| {
+            if std::mem::take(&mut is_first) {
+                chunk.checked()?;
+            }
+            let new_column =
+                |column: &crate::plan::ReadColumn| Column::new(column.source.data_type(), chunk.lines.min(BATCH_ROWS));
+            let columns = plan.columns.iter().map(new_column).collect::<Result<_>>()?;
+            let mut rows = Rows {
+                plan: &plan,
+                chunk: &chunk,
+                columns,
+                count: 0,
+                misfits: Vec::new(),
+                set_aside: SetAside::default(),
+            };
+            has_more = fill(&mut rows)?;
+            rows.finish()
+        })
+    }))
+}
+
+/// Infers from a file's chunks on several threads, and merges the findings in order.
+pub(super) struct Inspection<'a> {
+    fields: ShapeFields,
+    value_tag: Option<&'a str>,
+    running: FuturesOrdered<SpawnedTask<Result<ShapeFields>>>,
+}
+
+impl<'a> Inspection<'a> {
+    pub fn new(value_tag: Option<&'a str>) -> Self {
+        Self { fields: ShapeFields::default(), value_tag, running: FuturesOrdered::new() }
+    }
+
+    pub async fn add(
+        &mut self,
+        chunk: Chunk,
+        inspect: impl FnOnce(&Chunk) -> Result<ShapeFields> + Send + 'static,
+    ) -> Result<()> {
+        const RUNNING: usize = 8;
+        self.running.push_back(SpawnedTask::spawn(async move { chunk.checked().and_then(|_| inspect(&chunk)) }));
+        self.merge_until(RUNNING).await
+    }
+
+    pub async fn finish(mut self) -> Result<ShapeFields> {
+        self.merge_until(0).await.map(|()| self.fields)
+    }
+
+    async fn merge_until(&mut self, still_running: usize) -> Result<()> {
+        while self.running.len() > still_running
+            && let Some(found) = self.running.next().await
+        {
+            self.fields.merge(found.map_err(Error::internal)??, self.value_tag)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,35 @@
+//! Finds the next special byte, sixteen bytes at a time.
+//!
+//! Fields are short, so `memchr`'s call through a pointer would cost more than its wider vectors save.
+
+use wide::u8x16;
+
+/// The position of the first of three bytes at or after `from`, or the end of `text`.
+#[inline(always)]
+pub(super) fn any_of(text: &[u8], from: usize, [a, b, c]: [u8; 3]) -> usize {
+    let lanes =
+        |lanes: u8x16| lanes.simd_eq(u8x16::splat(a)) | lanes.simd_eq(u8x16::splat(b)) | lanes.simd_eq(u8x16::splat(c));
+    first(text, from, lanes, |byte| byte == a || byte == b || byte == c)
+}
+
+/// The position of the first quote, backslash or control character at or after `from`, or the end of `text`.
+#[inline(always)]
+pub(super) fn string_end(text: &[u8], from: usize, quote: u8) -> usize {
+    let lanes = |lanes: u8x16| {
+        let is_control = (lanes & u8x16::splat(0xe0)).simd_eq(u8x16::splat(0));
+        lanes.simd_eq(u8x16::splat(quote)) | lanes.simd_eq(u8x16::splat(b'\\')) | is_control
+    };
+    first(text, from, lanes, |byte| byte == quote || byte == b'\\' || byte < b' ')
+}
+
+#[inline(always)]
+fn first(text: &[u8], mut at: usize, in_lanes: impl Fn(u8x16) -> u8x16, is_it: impl Fn(u8) -> bool) -> usize {
+    while let Some(block) = text.get(at..).and_then(<[u8]>::first_chunk::<16>) {
+        let found = in_lanes(u8x16::from_array(*block)).to_bitmask();
+        if found != 0 {
+            return at + found.trailing_zeros() as usize;
+        }
+        at += 16;
+    }
+    (at..text.len()).find(|at| is_it(text[*at])).unwrap_or(text.len())
+}

@@ -1,0 +1,185 @@
+//! XML: a row for each element named by `rowTag`, at any depth.
+
+mod element;
+mod framer;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::TryStreamExt;
+use inlet_error::{Error, Result};
+use inlet_values::{Column, Misread, Nested, Shape, ShapeFields, same_name};
+
+use self::element::{Element, next_row};
+use self::framer::Framer;
+use super::Format;
+use super::rows::{Inspection, Rows, piece};
+use crate::ReadOptions;
+use crate::input::{Chunk, Input, TextReader};
+use crate::misfit::Misfit;
+use crate::plan::ReadPlan;
+use crate::scan::Sink;
+
+pub(super) struct Xml;
+
+#[async_trait]
+impl Format for Xml {
+    fn name(&self) -> &'static str {
+        "xml"
+    }
+
+    fn extensions(&self) -> &'static [&'static str] {
+        &["xml"]
+    }
+
+    fn check(&self, options: &ReadOptions) -> Result<()> {
+        let missing = || {
+            Error::request(
+                "XML_ROW_TAG_MISSING",
+                "XML needs the option `rowTag`: the name of the element that makes a row.",
+            )
+        };
+        options.xml.row_tag.as_ref().map(drop).ok_or_else(missing)
+    }
+
+    fn is_parsed(&self) -> bool {
+        true
+    }
+
+    fn is_unordered(&self) -> bool {
+        true
+    }
+
+    fn value_tag<'a>(&self, options: &'a ReadOptions) -> Option<&'a str> {
+        Some(value_tag(options))
+    }
+
+    async fn inspect(&self, input: Arc<Input>, options: Arc<ReadOptions>) -> Result<ShapeFields> {
+        let (mut inspection, mut members) = (Inspection::new(self.value_tag(&options)), input.members(true));
+        while let Some(member) = members.try_next().await? {
+            let mut framer = Framer::new(TextReader::open(&input, member, &options, "XML").await?, &options);
+            while let Some(chunk) = framer.next().await? {
+                let options = Arc::clone(&options);
+                inspection.add(chunk, move |chunk| infer(chunk, &options)).await?;
+            }
+        }
+        inspection.finish().await
+    }
+
+    async fn read(&self, input: Arc<Input>, plan: Arc<ReadPlan>, sink: &mut Sink) -> Result<()> {
+        let mut members = input.members(true);
+        while let Some(member) = members.try_next().await? {
+            let mut framer = Framer::new(TextReader::open(&input, member, &plan.options, "XML").await?, &plan.options);
+            while let Some(chunk) = framer.next().await? {
+                let mut at = 0;
+                sink.send(piece(chunk, &plan, move |rows| fill(rows, &mut at))).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn value_tag(options: &ReadOptions) -> &str {
+    options.xml.value_tag.as_deref().unwrap_or("_VALUE")
+}
+
+fn infer(chunk: &Chunk, options: &ReadOptions) -> Result<ShapeFields> {
+    let (mut fields, mut at) = (ShapeFields::default(), 0);
+    while let Some((_, row)) = next_row(chunk, &mut at, options)? {
+        fields.merge(record_shape(&row, options)?, Some(value_tag(options)))?;
+    }
+    Ok(fields)
+}
+
+fn record_shape(record: &Element, options: &ReadOptions) -> Result<ShapeFields> {
+    let mut fields = ShapeFields::default();
+    for (name, group) in record.fields(value_tag(options)) {
+        let mut shape = Shape::Unknown;
+        for element in &group {
+            let found = match element.text(options) {
+                _ if !element.children.is_empty() => Shape::Struct(record_shape(element, options)?),
+                None | Some("") => Shape::Unknown,
+                Some(_) if options.infer_types == Some(false) => Shape::Text,
+                Some(text) => Shape::of_text(text.as_bytes(), &options.rules),
+            };
+            shape.merge(
+                if options.no_dates && found == Shape::Date { Shape::Timestamp } else { found },
+                Some(value_tag(options)),
+            )?;
+        }
+        *fields.entry(name) = if group.len() > 1 { Shape::List(Box::new(shape)) } else { shape };
+    }
+    Ok(fields)
+}
+
+fn fill(rows: &mut Rows<'_>, at: &mut usize) -> Result<bool> {
+    let options = &rows.plan.options;
+    while !rows.is_full() {
+        let Some((text, row)) = next_row(rows.chunk, at, options)? else { return Ok(false) };
+        for (name, group) in row.fields(value_tag(options)) {
+            let (columns, mut misfits) = (rows.plan.columns_named(name), Vec::new());
+            misfits.extend(columns.is_empty().then(|| unknown(name, &group, options)).flatten());
+            columns.iter().for_each(|column| push(&mut rows.columns[*column], name, &group, options, &mut misfits));
+            rows.misfits.extend(
+                misfits.into_iter().map(|misfit| misfit.rescued_as(name, Element::json(&group, value_tag(options)))),
+            );
+        }
+        rows.pad_row();
+        rows.end_row(text)?;
+    }
+    Ok(true)
+}
+
+fn unknown(name: &str, group: &[Element], options: &ReadOptions) -> Option<Misfit> {
+    let has_content = group
+        .iter()
+        .any(|element| !element.children.is_empty() || element.text(options).is_some_and(|text| !text.is_empty()));
+    has_content.then(|| Misfit::unknown_field(name, Element::json(group, value_tag(options))))
+}
+
+/// Adds the elements of one name as exactly one value: NULL if they do not fit.
+fn push(column: &mut Column, name: &str, group: &[Element], options: &ReadOptions, misfits: &mut Vec<Misfit>) {
+    let (row, tag) = (column.rows(), value_tag(options));
+    match (group, column.nested()) {
+        (_, Nested::List(elements)) => {
+            group.chunks(1).for_each(|element| push(elements, name, element, options, misfits))
+        }
+        ([element], Nested::Struct(fields, children))
+            if element.text(options).is_some() || !element.children.is_empty() =>
+        {
+            for (name, group) in element.fields(tag) {
+                match fields.iter().position(|field| same_name(field.name(), name)) {
+                    Some(child) => push(&mut children[child], name, &group, options, misfits),
+                    None => misfits.extend(unknown(name, &group, options)),
+                }
+            }
+            children.iter_mut().filter(|child| child.rows() == row).for_each(Column::push_null);
+        }
+        ([element], Nested::Map(keys, values)) => {
+            for (key, group) in element.fields(tag) {
+                match keys.push_text(key.as_bytes(), &options.rules) {
+                    Ok(()) => push(values, key, &group, options, misfits),
+                    Err(misread) => misfits.push(Misfit::value(name, keys.data_type(), key.as_bytes(), misread)),
+                }
+            }
+        }
+        _ => {
+            let (text, outcome) = match group {
+                [element] if element.children.is_empty() => {
+                    let Some(text) = element.text(options).filter(|text| !text.is_empty() || column.holds_bytes())
+                    else {
+                        return column.push_null();
+                    };
+                    (text.to_owned(), column.push_text(text.as_bytes(), &options.rules))
+                }
+                _ => (Element::json(group, tag), Err(Misread::Invalid)),
+            };
+            if let Err(misread) = outcome {
+                column.push_null();
+                misfits.push(Misfit::value(name, column.data_type(), text.as_bytes(), misread));
+            }
+            return;
+        }
+    }
+    column.close_nested();
+}

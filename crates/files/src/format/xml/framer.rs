@@ -1,0 +1,94 @@
+//! Cuts an XML document after whole rows, and checks that its elements nest and close.
+
+use inlet_error::Result;
+use quick_xml::events::Event;
+
+use super::element::{is_row, reader};
+use crate::ReadOptions;
+use crate::input::{Chunk, TextReader};
+
+pub(super) struct Framer<'a> {
+    reader: TextReader,
+    options: &'a ReadOptions,
+    outline: Outline,
+}
+
+/// What has been seen up to the last cut.
+#[derive(Clone, Default)]
+struct Outline {
+    open: Vec<Vec<u8>>,
+    has_rows: bool,
+    /// The first element within the root, to suggest as `rowTag`.
+    first_child: Option<String>,
+}
+
+impl<'a> Framer<'a> {
+    pub fn new(reader: TextReader, options: &'a ReadOptions) -> Self {
+        Self { reader, options, outline: Outline::default() }
+    }
+
+    pub async fn next(&mut self) -> Result<Option<Chunk>> {
+        let (options, before) = (self.options, self.outline.clone());
+        let cut = |text: &[u8]| before.clone().follow(text, options).ok().flatten();
+        let Some(chunk) = self.reader.next(cut).await? else { return self.check_end().map(|()| None) };
+        match self.outline.follow(&chunk.text, options) {
+            Err((at, reason)) => Err(chunk.input.malformed(format!("{}: {reason}", chunk.place(at).position))),
+            Ok(_) => Ok(Some(chunk)),
+        }
+    }
+
+    fn check_end(&self) -> Result<()> {
+        let input = &self.reader.input;
+        match (self.outline.open.last(), &self.outline.first_child) {
+            (Some(open), _) => Err(input.malformed(format!(
+                "at its end: <{}> is never closed. The file may be cut short",
+                String::from_utf8_lossy(open)
+            ))),
+            (None, Some(child)) if !self.outline.has_rows => {
+                let tag = self.options.xml.row_tag.as_deref().unwrap_or_default();
+                Err(input.malformed(format!("as a whole: it has no <{tag}>, but it has <{child}>. Check `rowTag`")))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Outline {
+    /// Follows `text` as far as it can be read, and says where the last element outside or at a row's level ends.
+    fn follow(&mut self, text: &[u8], options: &ReadOptions) -> Result<Option<usize>, (usize, String)> {
+        let (mut events, mut cut, mut row_depth) = (reader(text), None, None);
+        loop {
+            let at = events.buffer_position() as usize;
+            match events.read_event() {
+                Ok(Event::Start(start)) => {
+                    if row_depth.is_none() && is_row(start.name(), options) {
+                        (row_depth, self.has_rows) = (Some(self.open.len()), true);
+                    }
+                    if self.open.len() == 1 && self.first_child.is_none() {
+                        self.first_child = Some(String::from_utf8_lossy(start.name().as_ref()).into_owned());
+                    }
+                    self.open.push(start.name().as_ref().to_vec());
+                }
+                Ok(Event::End(end)) => {
+                    if self.open.pop().as_deref() != Some(end.name().as_ref()) {
+                        return Err((
+                            at,
+                            format!(
+                                "</{}> closes no element of that name",
+                                String::from_utf8_lossy(end.name().as_ref())
+                            ),
+                        ));
+                    }
+                    row_depth = row_depth.filter(|depth| *depth < self.open.len());
+                    cut = if row_depth.is_none() { Some(events.buffer_position() as usize) } else { cut };
+                }
+                Ok(Event::Text(text)) if self.open.is_empty() && !text.trim_ascii().is_empty() => {
+                    return Err((at, "there is text outside any element. It may not be XML".to_owned()));
+                }
+                // Text that ends within a tag is only an error at the end of the file, where decoding finds it.
+                Ok(Event::Eof) | Err(_) => return Ok(cut),
+                Ok(_) => {}
+            }
+        }
+    }
+}

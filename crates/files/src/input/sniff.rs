@@ -1,0 +1,29 @@
+/// What a file that starts with these bytes seems to be, if it is of a kind that gives itself away.
+pub(crate) fn seems_to_be(start: &[u8]) -> Option<&'static str> {
+    let markup = start.trim_ascii_start();
+    let opens_with =
+        |tag: &str| markup.get(..tag.len()).is_some_and(|first| first.eq_ignore_ascii_case(tag.as_bytes()));
+    Some(match start {
+        [b'P', b'A', b'R', b'1', 0x15, ..] => "a Parquet file",
+        [b'O', b'b', b'j', 1, ..] => "an Avro file",
+        [b'O', b'R', b'C', rest @ ..] if rest.iter().take(8).any(|byte| *byte < b'\t') => "an ORC file",
+        [b'P', b'K', 3, 4, ..] => {
+            "a spreadsheet (.xlsx) or a ZIP archive. Save a sheet as CSV; an archive's name must end in .zip"
+        }
+        [0xd0, 0xcf, 0x11, 0xe0, ..] => "a spreadsheet (.xls). Save it as CSV",
+        [b'%', b'P', b'D', b'F', b'-', ..] => "a PDF document",
+        [0x1f, 0x8b, ..] => "compressed with gzip, so its name must end in .gz",
+        [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => "compressed with bzip2, so its name must end in .bz2",
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => "compressed with zstd, so its name must end in .zst",
+        [0xfd, b'7', b'z', b'X', b'Z', ..] => "compressed with xz, so its name must end in .xz",
+        _ if start.get(257..263).is_some_and(|magic| magic == b"ustar\0" || magic == b"ustar ")
+            && start.contains(&0) =>
+        {
+            "a tar archive. Unpack it first"
+        }
+        _ if opens_with("<!doctype html") || opens_with("<html") => {
+            "an HTML page, perhaps an error page saved in its place"
+        }
+        _ => return None,
+    })
+}

@@ -1,0 +1,210 @@
+//! What becomes of values, fields and records that do not fit. Every format asks here, so all behave alike.
+
+use std::ops::AddAssign;
+
+use arrow::array::{ArrayRef, StringBuilder};
+use arrow::datatypes::DataType;
+use inlet_error::{Error, Result, excerpt};
+use inlet_values::{Misread, push_json_string, type_name};
+
+use crate::input::Input;
+use crate::options::Mode;
+use crate::plan::{Binding, ReadPlan, not_in_target};
+
+/// One thing wrong with a record.
+pub(crate) struct Misfit {
+    /// The rest of a sentence that starts with the record's place.
+    reason: String,
+    /// The key and JSON value that keep it, if it can be rescued.
+    rescue: Option<(String, String)>,
+    /// The name of a field that no column takes.
+    unknown_field: Option<String>,
+}
+
+impl Misfit {
+    /// A value that is not of its column's type.
+    pub fn value(column: &str, data_type: &DataType, text: &[u8], misread: Misread) -> Self {
+        let text = String::from_utf8_lossy(text);
+        let reason = format!("column `{column}` is {}, but `{}` {misread}", type_name(data_type), excerpt(&text));
+        Self::record(reason).rescued_as(column, json_string(&text))
+    }
+
+    /// A field that no column takes, with its value as JSON.
+    pub fn unknown_field(name: &str, json: String) -> Self {
+        let reason = format!("the field `{name}`, which holds {}, is not in the schema", excerpt(&json));
+        Self { reason, rescue: Some((name.to_owned(), json)), unknown_field: Some(name.to_owned()) }
+    }
+
+    /// A fault of the record as a whole.
+    pub fn record(reason: impl Into<String>) -> Self {
+        Self { reason: reason.into(), rescue: None, unknown_field: None }
+    }
+
+    #[must_use]
+    pub fn rescued_as(self, key: &str, json: String) -> Self {
+        Self { rescue: Some((key.to_owned(), json)), ..self }
+    }
+}
+
+pub(crate) fn json_string(text: &str) -> String {
+    let mut json = String::new();
+    push_json_string(text, &mut json);
+    json
+}
+
+/// Where a record is.
+pub(crate) struct Place {
+    /// Such as `line 7`.
+    pub position: String,
+    /// Whether it is among the last lines of a file that could have a footer.
+    pub may_be_footer: bool,
+}
+
+/// How many records and values did not fit, by what became of them.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Tally {
+    pub rescued: u64,
+    pub corrupt: u64,
+    pub nulled: u64,
+    pub dropped: u64,
+    pub quarantined: u64,
+    pub with_unknown_fields: u64,
+    pub empty: u64,
+    pub rounded: u64,
+}
+
+impl Tally {
+    /// Each count that is not zero, with its name among a commit's metrics and its description.
+    pub fn entries(&self) -> impl Iterator<Item = (u64, &'static str, &'static str)> + use<> {
+        [
+            (self.rescued, "numRescuedRows", "Rows with values in the rescued-data column"),
+            (self.corrupt, "numCorruptRecords", "Records kept in the corrupt-record column"),
+            (self.nulled, "numRowsWithNulledValues", "Malformed rows kept with NULL for what did not fit"),
+            (self.dropped, "numDroppedRows", "Malformed rows dropped"),
+            (self.quarantined, "numBadRecords", "Records set aside for badRecordsPath"),
+            (self.with_unknown_fields, "numRowsWithIgnoredFields", "Rows with fields that the schema leaves out"),
+            (self.empty, "numEmptyRowsSkipped", "Rows of nothing but separators, skipped"),
+            (self.rounded, "numRoundedValues", "Values rounded to the decimals of their type"),
+        ]
+        .into_iter()
+        .filter(|(count, ..)| *count > 0)
+    }
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.rescued += other.rescued;
+        self.corrupt += other.corrupt;
+        self.nulled += other.nulled;
+        self.dropped += other.dropped;
+        self.quarantined += other.quarantined;
+        self.with_unknown_fields += other.with_unknown_fields;
+        self.empty += other.empty;
+        self.rounded += other.rounded;
+    }
+}
+
+/// What did not fit in one batch of rows.
+#[derive(Default)]
+pub(crate) struct SetAside {
+    pub tally: Tally,
+    /// JSON lines for `badRecordsPath`.
+    pub bad_records: String,
+    rescued: Vec<(usize, String)>,
+    corrupt: Vec<(usize, String)>,
+}
+
+impl SetAside {
+    /// Decides on the record that would become `row` of the batch, and says whether it is kept.
+    #[cold]
+    pub fn judge(
+        &mut self,
+        (plan, input): (&ReadPlan, &Input),
+        mut misfits: Vec<Misfit>,
+        row: usize,
+        record: &str,
+        place: impl FnOnce() -> Place,
+    ) -> Result<bool> {
+        let options = &plan.options;
+        if plan.has_rescued_column && misfits.iter().all(|misfit| misfit.rescue.is_some()) {
+            let mut pairs: Vec<_> = misfits.into_iter().filter_map(|misfit| misfit.rescue).collect();
+            pairs.dedup();
+            pairs.push(("_file_path".to_owned(), json_string(&input.object.location.uri())));
+            let members: Vec<_> = pairs.iter().map(|(key, json)| format!("{}:{json}", json_string(key))).collect();
+            self.rescued.push((row, format!("{{{}}}", members.join(","))));
+            self.tally.rescued += 1;
+            return Ok(true);
+        }
+        if misfits.iter().all(|misfit| misfit.unknown_field.is_some()) {
+            if plan.binding == Binding::Target && !plan.has_corrupt_column {
+                return Err(not_in_target(
+                    &input.name(),
+                    misfits.iter().filter_map(|misfit| misfit.unknown_field.as_ref()),
+                ));
+            }
+            if plan.binding != Binding::Target && options.is_lenient() {
+                self.tally.with_unknown_fields += 1;
+                return Ok(true);
+            }
+        }
+        let first = misfits.swap_remove(misfits.iter().position(|misfit| misfit.unknown_field.is_none()).unwrap_or(0));
+        match options.mode {
+            _ if options.bad_records_path.is_some() => {
+                let [path, record, reason] =
+                    [&input.object.location.uri(), record, &format!("{}: {}", place().position, first.reason)]
+                        .map(json_string);
+                self.bad_records.push_str(&format!("{{\"path\":{path},\"record\":{record},\"reason\":{reason}}}\n"));
+                self.tally.quarantined += 1;
+                Ok(false)
+            }
+            Some(Mode::DropMalformed) => {
+                self.tally.dropped += 1;
+                Ok(false)
+            }
+            None | Some(Mode::Permissive) if plan.has_corrupt_column => {
+                self.corrupt.push((row, record.to_owned()));
+                self.tally.corrupt += 1;
+                Ok(true)
+            }
+            Some(Mode::Permissive) => {
+                self.tally.nulled += 1;
+                Ok(true)
+            }
+            None | Some(Mode::FailFast) => {
+                let place = place();
+                let footer =
+                    if place.may_be_footer { " If the file ends in a footer, set `skipFooterRows`." } else { "" };
+                let keep =
+                    if first.rescue.is_some() { "`rescuedDataColumn` or `mode`" } else { "`mode` or `badRecordsPath`" };
+                Err(input.malformed(format!(
+                    "{}: {}.{footer} To read past such records, set {keep}",
+                    place.position, first.reason
+                )))
+            }
+        }
+    }
+
+    pub fn rescued_column(&self, rows: usize) -> ArrayRef {
+        sparse(&self.rescued, rows)
+    }
+
+    pub fn corrupt_column(&self, rows: usize) -> ArrayRef {
+        sparse(&self.corrupt, rows)
+    }
+}
+
+fn sparse(values: &[(usize, String)], rows: usize) -> ArrayRef {
+    let (mut column, mut filled) = (StringBuilder::with_capacity(rows, 0), 0);
+    for (row, value) in values {
+        column.append_nulls(row - filled);
+        column.append_value(value);
+        filled = row + 1;
+    }
+    column.append_nulls(rows - filled);
+    std::sync::Arc::new(column.finish())
+}
+
+/// Whether an error is the fault of a file's content, so that `ignoreCorruptFiles` covers it.
+pub(crate) fn is_corruption(error: &Error) -> bool {
+    error.kind() == inlet_error::Kind::Data
+}

@@ -1,0 +1,149 @@
+//! What a format is asked to read, and what it hands back.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, FieldRef};
+use datafusion::physical_optimizer::pruning::PruningPredicate;
+use inlet_error::{Error, Notice, Result, few};
+
+use crate::ReadOptions;
+use crate::misfit::SetAside;
+
+/// Where a scan's columns came from, which decides what a file's other columns mean.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Binding {
+    /// From the files themselves.
+    Inferred,
+    /// From the user.
+    Declared,
+    /// From the table being loaded. A file may have no others.
+    Target,
+    /// Likewise, matched by position.
+    Position,
+    /// From the table that the files are part of. A file may have others, since dropped.
+    Table,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct ReadColumn {
+    /// The name, and in a table's file the id, to look for, with the type to read. Two columns may share a name.
+    pub source: FieldRef,
+    /// Whether anything uses the values. An unused column may be skipped where that cannot hide a misfit.
+    pub wanted: bool,
+    /// A file need not have this column: it is read only to be compared with a `k=v` folder.
+    pub is_shadow: bool,
+}
+
+/// The same for every file of a scan.
+pub(crate) struct ReadPlan {
+    pub options: Arc<ReadOptions>,
+    pub binding: Binding,
+    pub columns: Vec<ReadColumn>,
+    pub has_rescued_column: bool,
+    pub has_corrupt_column: bool,
+    /// Rules out Parquet row groups. Its columns are named as the `source` fields are.
+    pub predicate: Option<Arc<PruningPredicate>>,
+    /// The columns of each lower-case name.
+    by_name: HashMap<String, Vec<usize>>,
+    /// For each column: whether some file had it, and whether some file is known to lack it.
+    presence: Vec<(AtomicBool, AtomicBool)>,
+    notes: Mutex<BTreeSet<(&'static str, String)>>,
+}
+
+impl ReadPlan {
+    pub fn new(options: Arc<ReadOptions>, binding: Binding, columns: Vec<ReadColumn>) -> Self {
+        let mut by_name: HashMap<String, Vec<usize>> = HashMap::new();
+        for (index, column) in columns.iter().enumerate() {
+            by_name.entry(column.source.name().to_lowercase()).or_default().push(index);
+        }
+        let presence = columns.iter().map(|_| Default::default()).collect();
+        let (has_rescued_column, has_corrupt_column) = (false, false);
+        Self {
+            options,
+            binding,
+            columns,
+            has_rescued_column,
+            has_corrupt_column,
+            predicate: None,
+            by_name,
+            presence,
+            notes: Mutex::default(),
+        }
+    }
+
+    /// The columns that a file's column of this name feeds.
+    pub fn columns_named(&self, name: &str) -> &[usize] {
+        self.by_name.get(&name.to_lowercase()).map_or(&[], Vec::as_slice)
+    }
+
+    /// The columns that a file should have, in order.
+    pub fn expected(&self) -> impl Iterator<Item = (usize, &ReadColumn)> {
+        self.columns.iter().enumerate().filter(|(_, column)| !column.is_shadow)
+    }
+
+    /// Whether the text of a column can be passed over, as nothing uses it and any text would fit.
+    pub fn can_skip(&self, column: usize) -> bool {
+        !self.columns[column].wanted && *self.columns[column].source.data_type() == DataType::Utf8
+    }
+
+    pub fn record_presence(&self, column: usize, is_present: bool) {
+        let (present, absent) = &self.presence[column];
+        let flag = if is_present { present } else { absent };
+        if !flag.load(Ordering::Relaxed) {
+            flag.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// Keeps a notice for the end of the scan, unless there are already several of its class.
+    pub fn note(&self, class: &'static str, message: String) {
+        let mut notes = self.notes.lock().unwrap_or_else(PoisonError::into_inner);
+        if notes.iter().filter(|(known, _)| *known == class).count() < 5 {
+            notes.insert((class, message));
+        }
+    }
+
+    pub fn take_notices(&self, read_any_row: bool) -> Vec<Notice> {
+        let lacking = self.expected().filter(|(index, _)| {
+            let (present, absent) = &self.presence[*index];
+            absent.load(Ordering::Relaxed) || !present.load(Ordering::Relaxed)
+        });
+        let lacking = few(lacking.map(|(_, column)| format!("`{}`", column.source.name())));
+        if read_any_row && !lacking.is_empty() && matches!(self.binding, Binding::Declared | Binding::Target) {
+            self.note(
+                "MISSING_COLUMNS",
+                format!("Some or all of the files have no {lacking}, which is NULL for their rows."),
+            );
+        }
+        let notes = std::mem::take(&mut *self.notes.lock().unwrap_or_else(PoisonError::into_inner));
+        notes.into_iter().map(|(class, message)| Notice::new(class, message)).collect()
+    }
+}
+
+/// The error for a source column that the table being loaded lacks.
+pub(crate) fn not_in_target(file: &str, names: impl IntoIterator<Item = impl std::fmt::Display>) -> Error {
+    let names = few(names.into_iter().map(|name| format!("`{name}`")));
+    let message = format!(
+        "{file} has {names}, which the table lacks. To add columns, set COPY_OPTIONS ('mergeSchema' = 'true'); \
+         to leave them out, name the others in a SELECT."
+    );
+    Error::data("COPY_INTO_SCHEMA_MISMATCH_WITH_TARGET_TABLE", message).with_file(file)
+}
+
+/// Some rows of one file.
+pub(crate) struct Decoded {
+    pub rows: usize,
+    /// One for each of the plan's columns. That of an unwanted column may be missing.
+    pub columns: Vec<Option<ArrayRef>>,
+    /// Each row's position in its file, where the format has that.
+    pub row_index: Option<ArrayRef>,
+    pub set_aside: SetAside,
+}
+
+/// Part of a file that is fetched and can be decoded on any thread, with no further I/O.
+pub(crate) type Piece = Box<dyn Iterator<Item = Result<Decoded>> + Send>;
+
+/// The most rows that are decoded at a time.
+pub(crate) const BATCH_ROWS: usize = 8192;

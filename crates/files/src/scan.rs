@@ -1,0 +1,247 @@
+//! The execution plan that reads files.
+
+mod assemble;
+mod feed;
+mod report;
+mod run;
+
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Statistics, internal_err};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::metrics::{BaselineMetrics, Count, ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
+use futures::TryStreamExt;
+use inlet_error::Result;
+
+pub(crate) use self::feed::Sink;
+pub use self::report::{FileOutcome, ScanFindings, ScanReport};
+use self::run::Run;
+use crate::hidden::FieldSet;
+use crate::plan::{ReadColumn, ReadPlan};
+use crate::table::{Origin, TableColumn};
+use crate::{FileFilters, FileTable, SourceFile};
+
+/// Up to this many bytes are read by one partition, in order of their paths.
+const SMALL_SCAN: u64 = 4 << 20;
+
+/// What every execution of a scan does.
+struct Job {
+    table: FileTable,
+    files: Vec<SourceFile>,
+    filters: FileFilters,
+    plan: Arc<ReadPlan>,
+    /// Each output column, with its place among the plan's columns if it is read from the files.
+    outputs: Vec<(TableColumn, Option<usize>)>,
+    /// Each of the plan's columns that must agree with a partition column.
+    shadows: Vec<(usize, TableColumn)>,
+    /// The hidden fields in the output.
+    hidden_fields: FieldSet,
+    schema: SchemaRef,
+    limit: Option<usize>,
+    partitions: usize,
+    counts: Counts,
+}
+
+struct Counts {
+    files_pruned: Count,
+    files_read: Count,
+    data_requests: Count,
+    metadata_requests: Count,
+    tag_requests: Count,
+}
+
+/// Reads files. The partitions share the work between them, so a row may come from any.
+pub(crate) struct FileScanExec {
+    job: Arc<Job>,
+    properties: Arc<PlanProperties>,
+    metrics: ExecutionPlanMetricsSet,
+    /// The execution under way, and the partitions that have yet to join it.
+    starting: Mutex<Option<(Arc<Run>, Vec<usize>)>>,
+}
+
+impl FileScanExec {
+    pub fn new(
+        table: FileTable,
+        listed: Vec<SourceFile>,
+        projection: &[usize],
+        filters: FileFilters,
+        limit: Option<usize>,
+        cores: usize,
+    ) -> Result<Self> {
+        let metrics = ExecutionPlanMetricsSet::new();
+        let count = |name: &'static str| MetricBuilder::new(&metrics).global_counter(name);
+        let counts = Counts {
+            files_pruned: count("files_pruned"),
+            files_read: count("files_read"),
+            data_requests: count("data_requests"),
+            metadata_requests: count("metadata_requests"),
+            tag_requests: count("tag_requests"),
+        };
+        let listed_count = listed.len();
+        let files = filters.keep_listed(listed)?;
+        counts.files_pruned.add(listed_count - files.len());
+
+        let (mut plan, shadows) = read_plan(&table, projection);
+        plan.predicate = filters.on_row_groups.clone();
+        let is_stored = |column: &TableColumn| matches!(column.origin, Origin::Stored(_));
+        let output = |at: &usize| {
+            (
+                table.columns[*at].clone(),
+                is_stored(&table.columns[*at])
+                    .then(|| table.columns[..*at].iter().filter(|column| is_stored(column)).count()),
+            )
+        };
+        let outputs: Vec<_> = projection.iter().map(output).collect();
+        let shown = outputs.iter().filter(|(column, _)| column.origin == Origin::Hidden);
+        let hidden_fields = shown
+            .fold(FieldSet::NONE, |fields, (column, _)| fields | FieldSet::of_column(column.field.name()))
+            .within(table.hidden_fields);
+        let schema =
+            Arc::new(Schema::new(outputs.iter().map(|(column, _)| Arc::clone(&column.field)).collect::<Vec<_>>()));
+        let small_scan = SMALL_SCAN.min(table.environment.block_size as u64);
+        let partitions =
+            if files.iter().map(|file| file.object.size).sum::<u64>() <= small_scan { 1 } else { cores.max(1) };
+        let equivalences = EquivalenceProperties::new(Arc::clone(&schema));
+        let properties = PlanProperties::new(
+            equivalences,
+            Partitioning::UnknownPartitioning(partitions),
+            EmissionType::Incremental,
+            Boundedness::Bounded,
+        );
+        let job = Job {
+            table,
+            files,
+            filters,
+            plan: Arc::new(plan),
+            outputs,
+            shadows,
+            hidden_fields,
+            schema,
+            limit,
+            partitions,
+            counts,
+        };
+        Ok(Self { job: Arc::new(job), properties: Arc::new(properties), metrics, starting: Mutex::default() })
+    }
+
+    /// The execution that `partition` belongs to. Asking for a partition twice starts another.
+    fn join(&self, partition: usize) -> Arc<Run> {
+        let mut starting = self.starting.lock().unwrap_or_else(PoisonError::into_inner);
+        let under_way = starting.take().filter(|(_, waiting)| waiting.contains(&partition));
+        let (run, mut waiting) =
+            under_way.unwrap_or_else(|| (Arc::new(Run::new(&self.job)), (0..self.job.partitions).collect()));
+        waiting.retain(|other| *other != partition);
+        *starting = (!waiting.is_empty()).then(|| (Arc::clone(&run), waiting));
+        run
+    }
+}
+
+/// The stored columns in order, then the shadows of partition columns.
+fn read_plan(table: &FileTable, projection: &[usize]) -> (ReadPlan, Vec<(usize, TableColumn)>) {
+    let has = |origin: Origin| table.columns.iter().any(|column| column.origin == origin);
+    // Where a misfit changes the rows instead of failing, the rows must not depend on which columns are selected.
+    let judges_all = table.options.is_lenient() || table.options.ignore_corrupt_files || has(Origin::Rescued);
+    let judges_all = judges_all && table.format.name() != "binaryFile";
+    let stored = table.columns.iter().enumerate().filter_map(|(at, column)| match &column.origin {
+        Origin::Stored(source) => {
+            let wanted = projection.contains(&at) || (judges_all && *source.data_type() != DataType::Utf8);
+            Some(ReadColumn { source: Arc::clone(source), wanted, is_shadow: false })
+        }
+        _ => None,
+    });
+    let (mut columns, mut shadows) = (stored.collect::<Vec<_>>(), Vec::new());
+    let must_agree = table.options.partition_columns.is_none();
+    for column in table.columns.iter().filter(|column| table.shadows.contains(column.field.name())) {
+        shadows.extend(must_agree.then(|| (columns.len(), column.clone())));
+        let data_type = if must_agree { column.field.data_type().clone() } else { DataType::Utf8 };
+        columns.push(ReadColumn {
+            source: Arc::new(Field::new(column.field.name(), data_type, true)),
+            wanted: must_agree,
+            is_shadow: true,
+        });
+    }
+    let mut plan = ReadPlan::new(Arc::clone(&table.options), table.binding, columns);
+    (plan.has_rescued_column, plan.has_corrupt_column) = (has(Origin::Rescued), has(Origin::Corrupt));
+    (plan, shadows)
+}
+
+impl fmt::Debug for FileScanExec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.fmt_as(DisplayFormatType::Default, f)
+    }
+}
+
+impl DisplayAs for FileScanExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let columns: Vec<_> = self.job.schema.fields().iter().map(|field| field.name().as_str()).collect();
+        write!(
+            f,
+            "FileScanExec: format={}, files={}, projection=[{}]",
+            self.job.table.format,
+            self.job.files.len(),
+            columns.join(", ")
+        )
+    }
+}
+
+impl ExecutionPlan for FileScanExec {
+    fn name(&self) -> &str {
+        "FileScanExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        Vec::new()
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> datafusion::common::Result<TreeNodeRecursion>,
+    ) -> datafusion::common::Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        _: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> datafusion::common::Result<Arc<dyn ExecutionPlan>> {
+        Ok(self)
+    }
+
+    fn execute(&self, partition: usize, _: Arc<TaskContext>) -> datafusion::common::Result<SendableRecordBatchStream> {
+        if partition >= self.job.partitions {
+            return internal_err!("FileScanExec has no partition {partition}");
+        }
+        let baseline = BaselineMetrics::new(&self.metrics, partition);
+        let batches = self.join(partition).batches().inspect_ok(move |batch| baseline.record_output(batch.num_rows()));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.job.schema), batches.map_err(Into::into))))
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+
+    /// The sizes let a join build its table from the smaller side, and keep a small scan in one partition.
+    fn partition_statistics(&self, partition: Option<usize>) -> datafusion::common::Result<Arc<Statistics>> {
+        const BYTES_PER_ROW: usize = 32;
+        let bytes = self.job.files.iter().map(|file| file.object.size as usize).sum::<usize>();
+        let bytes = if partition.is_some() { bytes / self.job.partitions } else { bytes };
+        let unknown = Statistics::new_unknown(&self.job.schema);
+        Ok(Arc::new(
+            unknown
+                .with_total_byte_size(Precision::Inexact(bytes))
+                .with_num_rows(Precision::Inexact(bytes / BYTES_PER_ROW + 1)),
+        ))
+    }
+}

@@ -1,0 +1,105 @@
+//! Puts decoded columns, partition values and hidden columns together.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, Scalar, StructArray, UInt32Array, new_null_array,
+};
+use arrow::compute::kernels::cmp::distinct;
+use arrow::compute::take;
+use inlet_error::{Error, Result, excerpt};
+use inlet_values::{Conversion, FieldMatch, Fit, Printer};
+
+use super::Job;
+use super::feed::OpenFile;
+use crate::hidden::{Facts, FieldSet};
+use crate::plan::Decoded;
+use crate::table::{Origin, TableColumn};
+
+impl Job {
+    pub(super) fn assemble(&self, file: &OpenFile, decoded: &Decoded) -> Result<RecordBatch> {
+        self.check_shadows(file, decoded)?;
+        let constants = file.constants.get_or_init(|| {
+            let is_constant = |column: &TableColumn| matches!(column.origin, Origin::Partition(_) | Origin::Hidden);
+            self.outputs
+                .iter()
+                .map(|(column, _)| is_constant(column).then(|| self.constant(file, column)).transpose())
+                .collect()
+        });
+        let rows = decoded.rows;
+        // A table's files have their own names for nested fields.
+        let rename = Conversion { fit: Fit::Exact, fields: FieldMatch::Position, rules: &self.table.options.rules };
+        let mut columns = Vec::with_capacity(self.outputs.len());
+        for ((column, read), constant) in self.outputs.iter().zip(constants.as_ref().map_err(Clone::clone)?) {
+            let data_type = column.field.data_type();
+            columns.push(match (&column.origin, read.and_then(|at| decoded.columns[at].as_ref()), constant) {
+                (_, Some(values), _) if values.data_type() == data_type => Arc::clone(values),
+                (_, Some(values), _) => rename.apply(values, data_type)?,
+                (Origin::Hidden, _, Some(one)) => self.with_row_index(repeated(one, rows)?, decoded)?,
+                (_, _, Some(one)) => repeated(one, rows)?,
+                (Origin::Rescued, ..) => decoded.set_aside.rescued_column(rows),
+                (Origin::Corrupt, ..) => decoded.set_aside.corrupt_column(rows),
+                _ => new_null_array(data_type, rows),
+            });
+        }
+        Ok(RecordBatch::try_new_with_options(
+            Arc::clone(&self.schema),
+            columns,
+            &RecordBatchOptions::new().with_row_count(Some(rows)),
+        )?)
+    }
+
+    /// Fails if a file's own column contradicts the `k=v` folder of the same name.
+    pub(super) fn check_shadows(&self, file: &OpenFile, decoded: &Decoded) -> Result<()> {
+        for (read, column) in &self.shadows {
+            let Some(own) = decoded.columns[*read].as_ref().filter(|own| own.null_count() < own.len()) else {
+                continue;
+            };
+            let folder = self.constant(file, column)?;
+            let differs = distinct(own, &Scalar::new(&folder))?;
+            if let Some(row) = (0..own.len()).find(|row| own.is_valid(*row) && differs.value(*row)) {
+                let text = |array: &ArrayRef, row| {
+                    Printer::default().text(array, row).map(|text| excerpt(text.as_deref().unwrap_or("NULL")))
+                };
+                let (name, file) = (column.field.name(), file.input.name());
+                let message = format!(
+                    "{file} has `{name}` = {}, but its folder says {}. Name `{name}` in `partitionColumns` to take the folder's value, \
+                     or set `partitionColumns` without it to take the file's.",
+                    text(own, row)?,
+                    text(&folder, 0)?
+                );
+                return Err(Error::data("PARTITION_VALUE_MISMATCH", message).with_file(file));
+            }
+        }
+        Ok(())
+    }
+
+    fn constant(&self, file: &OpenFile, column: &TableColumn) -> Result<ArrayRef> {
+        let headers = file.input.headers.as_ref().and_then(|headers| headers.get()?.as_ref());
+        let facts = Facts { object: &file.input.object, headers, tags: file.tags.as_ref() };
+        let one = column.per_file(
+            &self.files[file.position..=file.position],
+            &[facts],
+            self.hidden_fields,
+            &self.table.options,
+        );
+        one.map_err(|error| {
+            Error::new(error.kind(), error.class(), format!("{}: {}", file.input.name(), error.message()))
+                .with_file(file.input.name())
+        })
+    }
+
+    fn with_row_index(&self, hidden: ArrayRef, decoded: &Decoded) -> Result<ArrayRef> {
+        let (fields, mut children, nulls) = hidden.as_struct().clone().into_parts();
+        if let (Some((at, _)), Some(row_index), true) =
+            (fields.find("row_index"), &decoded.row_index, self.hidden_fields.intersects(FieldSet::ROW_INDEX))
+        {
+            children[at] = Arc::clone(row_index);
+        }
+        Ok(Arc::new(StructArray::try_new(fields, children, nulls)?))
+    }
+}
+
+fn repeated(one: &ArrayRef, rows: usize) -> Result<ArrayRef> {
+    Ok(take(one, &UInt32Array::from_value(0, rows), None)?)
+}

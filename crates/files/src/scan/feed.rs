@@ -1,0 +1,244 @@
+//! The I/O half of a scan: looks up each file's labels, then fetches it and cuts it into pieces.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::ArrayRef;
+use datafusion::common::runtime::{JoinSet, SpawnedTask};
+use futures::FutureExt;
+use futures::stream::{self, StreamExt};
+use inlet_error::{Error, Result};
+use inlet_storage::{Headers, Tags};
+use tokio::sync::{Semaphore, mpsc, oneshot};
+
+use super::report::Progress;
+use super::{Job, ScanReport};
+use crate::hidden::{Facts, FieldSet};
+use crate::input::Input;
+use crate::misfit::is_corruption;
+use crate::plan::Piece;
+
+/// A file that is being read.
+pub(super) struct OpenFile {
+    /// Its position among the job's files.
+    pub position: usize,
+    pub input: Arc<Input>,
+    pub tags: Option<Tags>,
+    pub rows: Arc<AtomicU64>,
+    /// One row of each output column that is the same throughout the file.
+    pub constants: OnceLock<Result<Vec<Option<ArrayRef>>>>,
+}
+
+pub(super) type Work = (Arc<OpenFile>, Piece);
+
+/// Takes the pieces of one file.
+pub(crate) struct Sink {
+    job: Arc<Job>,
+    file: Arc<OpenFile>,
+    /// Absent when the file is only being checked.
+    work: Option<mpsc::Sender<Work>>,
+    /// Closes when the file before this one is done, if order is kept.
+    turn: Option<oneshot::Receiver<()>>,
+    has_sent: bool,
+}
+
+impl Sink {
+    /// Passes a piece on to be decoded, once there is room.
+    pub async fn send(&mut self, piece: Piece) -> Result<()> {
+        let Some(work) = &self.work else {
+            for decoded in piece {
+                self.job.check_shadows(&self.file, &decoded?)?;
+                tokio::task::yield_now().await;
+            }
+            return Ok(());
+        };
+        let input = &self.file.input;
+        if input.headers.as_ref().is_some_and(|headers| headers.get().is_none()) {
+            self.job.counts.metadata_requests.add(1);
+            input.fetch(0..0).await?;
+        }
+        if let Some(turn) = self.turn.take() {
+            let _ = turn.await;
+        }
+        self.has_sent = true;
+        work.send((Arc::clone(&self.file), piece)).await.map_err(|_| Error::internal("the scan has stopped"))
+    }
+}
+
+#[derive(Default)]
+struct Labels {
+    headers: Option<Headers>,
+    tags: Option<Tags>,
+}
+
+/// Sends every piece of every file to `work`.
+pub(super) async fn feed(job: Arc<Job>, work: mpsc::Sender<Work>, report: Arc<ScanReport>) -> Result<()> {
+    let environment = &job.table.environment;
+    environment.observer.planned(job.files.len() as u64, job.files.iter().map(|file| file.object.size).sum());
+    // A file seldom has no rows, so no more files than the limit are opened at once.
+    let at_once = job.limit.unwrap_or(usize::MAX).clamp(1, environment.concurrent_files.max(1));
+    let look_ahead =
+        if job.filters.label_fields() == FieldSet::NONE { at_once } else { environment.concurrent_files.max(1) };
+    let (shared_job, shared_report) = (Arc::clone(&job), Arc::clone(&report));
+    let lookups = stream::iter(0..job.files.len()).map(move |position| {
+        let (job, report) = (Arc::clone(&shared_job), Arc::clone(&shared_report));
+        let needs_requests = job.label_fields() != FieldSet::NONE;
+        // A task of its own keeps the request going while the files before it are read.
+        let lookup = needs_requests.then(|| SpawnedTask::spawn(async move { job.labels(position, &report).await }));
+        async move {
+            match lookup {
+                Some(lookup) => (position, lookup.await.map_err(Error::internal).flatten()),
+                None => (position, Ok(Some(Labels::default()))),
+            }
+        }
+    });
+    let mut lookups = lookups.buffered(look_ahead).boxed();
+
+    // Each open file holds a few blocks, or a row group, so fewer large files than small ones are open at once.
+    const BLOCKS_PER_FILE: u64 = 4;
+    let is_local = job.files.first().is_some_and(|file| file.object.location.is_local());
+    let large_files = job.partitions.max(if is_local { 2 } else { 8 });
+    let memory = Arc::new(Semaphore::new(large_files * BLOCKS_PER_FILE as usize));
+    let (mut reading, mut previous_done) = (JoinSet::<Result<()>>::new(), None);
+    while let Some((position, labels)) = lookups.next().await {
+        let object = &job.files[position].object;
+        let labels = match labels {
+            Ok(Some(labels)) => labels,
+            pruned_or_failed => {
+                match pruned_or_failed {
+                    Err(error) => job.skip(position, error, &report)?,
+                    Ok(_) => job.counts.files_pruned.add(1),
+                }
+                environment.observer.advanced(1, object.size);
+                continue;
+            }
+        };
+        while let Some(done) =
+            if reading.len() >= at_once { reading.join_next().await } else { reading.try_join_next() }
+        {
+            done.map_err(Error::internal)??;
+        }
+        let blocks = (object.size / environment.block_size.max(1) as u64).min(BLOCKS_PER_FILE) as u32;
+        let permit = Arc::clone(&memory).acquire_many_owned(blocks).await.map_err(Error::internal)?;
+        let (done, next_turn) = oneshot::channel::<()>();
+        let turn = previous_done.replace(next_turn).filter(|_| job.partitions == 1);
+        let (job, work, report) = (Arc::clone(&job), work.clone(), Arc::clone(&report));
+        reading.spawn(async move {
+            let _held_until_done = (permit, done);
+            job.read(position, labels, work, turn, &report).await
+        });
+    }
+    while let Some(done) = reading.join_next().await {
+        done.map_err(Error::internal)??;
+    }
+    Ok(())
+}
+
+impl Job {
+    /// The hidden fields that are fetched ahead of a file's data.
+    fn label_fields(&self) -> FieldSet {
+        self.filters.label_fields() | self.hidden_fields.within(FieldSet::TAGS)
+    }
+
+    /// Nothing, if the labels rule the file out. Tags cannot be asked for by version, so they are fetched first: the
+    /// conditional read that follows then shows that the object was still the listed one.
+    async fn labels(&self, position: usize, report: &ScanReport) -> Result<Option<Labels>> {
+        let (file, store, mut labels) = (&self.files[position], &self.table.store, Labels::default());
+        if self.label_fields().intersects(FieldSet::HEADERS) && store.has_headers() {
+            self.counts.metadata_requests.add(1);
+            labels.headers = store.fetch_with_headers(&file.object, 0..0).await?.1;
+        }
+        let facts = Facts { object: &file.object, headers: labels.headers.as_ref(), tags: None };
+        if !self.filters.passes_labels(file, facts, FieldSet::TAGS)? {
+            return Ok(None);
+        }
+        if self.label_fields().intersects(FieldSet::TAGS) {
+            self.counts.tag_requests.add(usize::from(store.asks_for_tags()));
+            match store.tags(&file.object).await.map_err(|error| report.lacks_tags(error)) {
+                Ok(tags) => labels.tags = tags,
+                // A load would record the file as done, with the rows that NULL tags happen to let through.
+                Err(()) if self.table.report.is_some() && self.filters.reads_tags() => return Ok(None),
+                Err(()) => {}
+            }
+        }
+        let passes = self.filters.passes_labels(file, Facts { tags: labels.tags.as_ref(), ..facts }, FieldSet::NONE)?;
+        Ok(passes.then_some(labels))
+    }
+
+    async fn read(
+        self: Arc<Self>,
+        position: usize,
+        labels: Labels,
+        work: mpsc::Sender<Work>,
+        turn: Option<oneshot::Receiver<()>>,
+        report: &ScanReport,
+    ) -> Result<()> {
+        let (file, table) = (&self.files[position], &self.table);
+        let new_input = || Input {
+            requests: self.counts.data_requests.clone(),
+            ..Input::new(&table.store, &file.object, &table.environment)
+        };
+        let new_sink = |input: Input, tags, work, turn| {
+            let file =
+                OpenFile { position, input: Arc::new(input), tags, rows: Arc::default(), constants: OnceLock::new() };
+            Sink { job: Arc::clone(&self), file: Arc::new(file), work, turn, has_sent: false }
+        };
+        report.record(&file.object, Progress::Started);
+        let mut input = new_input();
+        input.unreported.store(file.object.size, Ordering::Relaxed);
+        if self.hidden_fields.intersects(FieldSet::HEADERS) && table.store.has_headers() {
+            input.headers = Some(labels.headers.map(|headers| OnceLock::from(Some(headers))).unwrap_or_default());
+        }
+        if let Some(load) = file.deleted_rows.clone() {
+            input.deleted_rows =
+                Some(SpawnedTask::spawn_blocking(move || load()).await.map_err(Error::internal)??.into());
+        }
+        let mut sink = new_sink(input, labels.tags, Some(work), turn);
+
+        let mut outcome = Ok(());
+        if table.options.ignore_corrupt_files {
+            outcome = self.read_into(&mut new_sink(new_input(), None, None, None)).await;
+        }
+        if outcome.is_ok() {
+            outcome = self.read_into(&mut sink).await;
+        }
+        if let Some(turn) = sink.turn.take() {
+            let _ = turn.await;
+        }
+        let OpenFile { input, rows, .. } = sink.file.as_ref();
+        input.report_progress(1, u64::MAX);
+        match outcome {
+            Ok(()) => {
+                self.counts.files_read.add(1);
+                report.record(
+                    &file.object,
+                    Progress::Read { rows: Arc::clone(rows), checksum: input.checksum.get().copied() },
+                );
+                Ok(())
+            }
+            Err(error) if sink.has_sent => Err(error),
+            Err(error) => self.skip(position, error, report),
+        }
+    }
+
+    async fn read_into(&self, sink: &mut Sink) -> Result<()> {
+        let (format, input) = (self.table.format, Arc::clone(&sink.file.input));
+        let read =
+            AssertUnwindSafe(format.0.read(Arc::clone(&input), Arc::clone(&self.plan), sink)).catch_unwind().await;
+        read.unwrap_or_else(|_| Err(input.unreadable(format.name(), "it is damaged")))
+    }
+
+    /// Passes over a file that failed before any of its rows were sent, if the options allow that.
+    fn skip(&self, position: usize, error: Error, report: &ScanReport) -> Result<()> {
+        let (object, options) = (&self.files[position].object, &self.table.options);
+        if options.ignore_missing_files && error.class() == "PATH_NOT_FOUND" {
+            report.record(object, Progress::Missing);
+        } else if options.ignore_corrupt_files && is_corruption(&error) {
+            report.record(object, Progress::Corrupt(error));
+        } else {
+            return Err(error);
+        }
+        Ok(())
+    }
+}

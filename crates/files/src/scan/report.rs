@@ -1,0 +1,153 @@
+//! What a scan did with each file, and what it set aside.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use chrono::{DateTime, Utc};
+use inlet_error::{Error, Notice, few};
+use inlet_storage::{Location, Object};
+
+use crate::misfit::Tally;
+
+/// What became of a file.
+#[derive(Debug, Clone)]
+pub enum FileOutcome {
+    /// It was read to its end.
+    Read {
+        /// How many rows it gave.
+        rows: u64,
+        /// The checksum of its content, if that was fetched.
+        checksum: Option<u64>,
+    },
+    /// It was skipped under `ignoreCorruptFiles`.
+    Corrupt(Error),
+    /// It was skipped under `ignoreMissingFiles`.
+    Missing,
+    /// The scan stopped while reading it.
+    Unfinished,
+}
+
+/// An outcome whose rows may still be on their way.
+#[derive(Debug)]
+pub(super) enum Progress {
+    Read { rows: Arc<AtomicU64>, checksum: Option<u64> },
+    Corrupt(Error),
+    Missing,
+    Started,
+}
+
+/// Collects what a scan finds while it runs.
+#[derive(Debug)]
+pub struct ScanReport {
+    pub(super) started: DateTime<Utc>,
+    state: Mutex<State>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    files: BTreeMap<Location, Progress>,
+    tally: Tally,
+    tag_failures: Option<(u64, Error)>,
+}
+
+/// All that a finished scan found.
+#[derive(Debug)]
+pub struct ScanFindings {
+    /// Each file that no filter ruled out.
+    pub files: BTreeMap<Location, FileOutcome>,
+    tally: Tally,
+    tag_failures: Option<(u64, Error)>,
+}
+
+impl Default for ScanReport {
+    fn default() -> Self {
+        Self { started: Utc::now(), state: Mutex::default() }
+    }
+}
+
+impl ScanReport {
+    /// Empties the report. Call it once every partition of the scan has ended.
+    pub fn take(&self) -> ScanFindings {
+        let State { files, tally, tag_failures } = std::mem::take(&mut *self.state());
+        let outcome = |progress| match progress {
+            Progress::Read { rows, checksum } => FileOutcome::Read { rows: rows.load(Ordering::Relaxed), checksum },
+            Progress::Corrupt(error) => FileOutcome::Corrupt(error),
+            Progress::Missing => FileOutcome::Missing,
+            Progress::Started => FileOutcome::Unfinished,
+        };
+        ScanFindings {
+            files: files.into_iter().map(|(file, progress)| (file, outcome(progress))).collect(),
+            tally,
+            tag_failures,
+        }
+    }
+
+    pub(super) fn record(&self, object: &Object, progress: Progress) {
+        self.state().files.insert(object.location.clone(), progress);
+    }
+
+    pub(super) fn count(&self, tally: Tally) {
+        self.state().tally += tally;
+    }
+
+    pub(super) fn lacks_tags(&self, error: Error) {
+        self.state().tag_failures.get_or_insert((0, error)).0 += 1;
+    }
+
+    pub(super) fn has_rows(&self) -> bool {
+        self.state()
+            .files
+            .iter()
+            .any(|(_, progress)| matches!(progress, Progress::Read { rows, .. } if rows.load(Ordering::Relaxed) > 0))
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl ScanFindings {
+    /// Why each skipped file could not be read.
+    pub fn corrupt_files(&self) -> impl Iterator<Item = &Error> {
+        self.files.values().filter_map(|outcome| match outcome {
+            FileOutcome::Corrupt(error) => Some(error),
+            _ => None,
+        })
+    }
+
+    /// The counts that are not zero, under their names among a commit's metrics.
+    pub fn metrics(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        let tags = self.tag_failures.as_ref().map(|(files, _)| ("numFilesWithUnreadTags", *files));
+        self.tally.entries().map(|(count, name, _)| (name, count)).chain(tags)
+    }
+
+    /// What the user should hear.
+    pub fn notices(&self) -> Vec<Notice> {
+        let mut notices: Vec<_> = self
+            .tally
+            .entries()
+            .map(|(count, _, about)| Notice::new("ROWS_DID_NOT_FIT", format!("{about}: {count}.")))
+            .collect();
+        notices.extend(self.corrupt_files().map(|error| Notice::new("CORRUPT_FILE_SKIPPED", error.message())));
+        let missing: Vec<_> = self
+            .files
+            .iter()
+            .filter(|(_, outcome)| matches!(outcome, FileOutcome::Missing))
+            .map(|(file, _)| file)
+            .collect();
+        if !missing.is_empty() {
+            notices.push(Notice::new(
+                "MISSING_FILE_SKIPPED",
+                format!("Files that had vanished: {} ({}).", missing.len(), few(missing)),
+            ));
+        }
+        if let Some((files, first)) = &self.tag_failures {
+            notices.push(Notice::new(
+                "TAGS_NOT_READ",
+                format!("Files whose tags are NULL as they could not be read: {files}. {}", first.message()),
+            ));
+        }
+        notices
+    }
+}

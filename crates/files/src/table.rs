@@ -1,0 +1,239 @@
+//! The `TableProvider` over files.
+
+mod filters;
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use inlet_error::Result;
+use inlet_storage::{Location, Object, Store};
+use inlet_values::canonical;
+
+pub use self::filters::FileFilters;
+use crate::hidden::{self, FieldSet};
+use crate::plan::Binding;
+use crate::scan::FileScanExec;
+use crate::{Environment, FileFormat, FileSource, ReadOptions, ScanReport};
+
+/// Loads the positions, in order, of the rows that a table has deleted from a file. It may block.
+pub type DeletedRows = Arc<dyn Fn() -> Result<Vec<u64>> + Send + Sync>;
+
+/// One file of a table.
+#[derive(Clone)]
+pub struct SourceFile {
+    /// The file.
+    pub object: Object,
+    /// Its value, as text, for each partition column.
+    pub partition_values: Vec<Option<String>>,
+    /// Its deleted rows, if it has any.
+    pub deleted_rows: Option<DeletedRows>,
+}
+
+impl fmt::Debug for SourceFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.object.location)
+    }
+}
+
+/// Knows which files a table has.
+#[async_trait]
+pub trait FileIndex: fmt::Debug + Send + Sync {
+    /// The files. Those that hold no row which passes the filters may be left out.
+    async fn files(&self, filters: &FileFilters) -> Result<Vec<SourceFile>>;
+
+    /// The folder and version of the table that the files make up, if they were asked for as its latest state.
+    fn current_version(&self) -> Option<(&Location, u64)> {
+        None
+    }
+}
+
+#[async_trait]
+impl FileIndex for Vec<SourceFile> {
+    async fn files(&self, _: &FileFilters) -> Result<Vec<SourceFile>> {
+        Ok(self.clone())
+    }
+}
+
+/// Where a table format keeps a column's values.
+#[derive(Debug, Clone)]
+pub enum StoredColumn {
+    /// In the files, under this field's names and ids.
+    InFiles(FieldRef),
+    /// At this position among each file's partition values.
+    Partition(usize),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Origin {
+    Stored(FieldRef),
+    Partition(usize),
+    Rescued,
+    Corrupt,
+    Hidden,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct TableColumn {
+    pub field: FieldRef,
+    pub origin: Origin,
+}
+
+/// Files as a DataFusion table. Its hidden columns are absent until [`Self::with_hidden_columns`] shows them.
+#[derive(Debug, Clone)]
+pub struct FileTable {
+    pub(crate) store: Store,
+    pub(crate) format: FileFormat,
+    pub(crate) options: Arc<ReadOptions>,
+    pub(crate) environment: Environment,
+    pub(crate) binding: Binding,
+    pub(crate) index: Arc<dyn FileIndex>,
+    /// The ordinary columns, then the hidden ones if they are shown.
+    pub(crate) columns: Vec<TableColumn>,
+    /// The partition columns that files may have too.
+    pub(crate) shadows: Vec<String>,
+    pub(crate) shows_hidden: bool,
+    /// The fields of the hidden columns that anything reads.
+    pub(crate) hidden_fields: FieldSet,
+    pub(crate) report: Option<Arc<ScanReport>>,
+}
+
+impl FileTable {
+    pub(crate) fn of_source(
+        source: &FileSource,
+        binding: Binding,
+        columns: Vec<TableColumn>,
+        shadows: Vec<String>,
+        index: Arc<dyn FileIndex>,
+    ) -> Self {
+        let table = Self::of_parquet(source.store.clone(), Vec::new(), index, source.environment.clone());
+        Self { format: source.format, options: Arc::clone(&source.options), binding, columns, shadows, ..table }
+    }
+
+    /// The Parquet files of a Delta or Iceberg table. Such a table has `_metadata` only.
+    pub fn of_parquet(
+        store: Store,
+        columns: Vec<(FieldRef, StoredColumn)>,
+        index: Arc<dyn FileIndex>,
+        environment: Environment,
+    ) -> Self {
+        let column = |(field, stored)| match stored {
+            StoredColumn::InFiles(stored) => TableColumn { field, origin: Origin::Stored(stored) },
+            StoredColumn::Partition(position) => TableColumn { field, origin: Origin::Partition(position) },
+        };
+        Self {
+            store,
+            format: FileFormat::parquet(),
+            options: Arc::default(),
+            environment,
+            binding: Binding::Table,
+            index,
+            columns: columns.into_iter().map(column).collect(),
+            shadows: Vec::new(),
+            shows_hidden: false,
+            hidden_fields: FieldSet::ALL,
+            report: None,
+        }
+    }
+
+    /// The hidden columns, under the names that the ordinary ones leave them.
+    pub fn hidden_columns(&self) -> Vec<FieldRef> {
+        let ordinary = self.columns.iter().filter(|column| column.origin != Origin::Hidden);
+        let taken: Vec<&str> = ordinary.map(|column| column.field.name().as_str()).collect();
+        let metadata = (hidden::METADATA, hidden::metadata_fields(self.format == FileFormat::parquet()));
+        let object_metadata =
+            (self.binding != Binding::Table).then(|| (hidden::OBJECT_METADATA, hidden::object_metadata_fields()));
+        let field =
+            |(name, fields)| Arc::new(Field::new(hidden::free_name(name, &taken), DataType::Struct(fields), true));
+        [metadata].into_iter().chain(object_metadata).map(field).collect()
+    }
+
+    /// Shows the hidden columns as ordinary ones, after the rest. `SELECT *` then includes them.
+    #[must_use]
+    pub fn with_hidden_columns(mut self) -> Self {
+        if !std::mem::replace(&mut self.shows_hidden, true) {
+            self.columns
+                .extend(self.hidden_columns().into_iter().map(|field| TableColumn { field, origin: Origin::Hidden }));
+        }
+        self
+    }
+
+    /// Adds `copy`, a column that reads the same text or values as the one at `position`, straight into its own type.
+    #[must_use]
+    pub fn with_typed_copy(mut self, position: usize, copy: &Field) -> Self {
+        let Some(original) = self.columns.get(position) else { return self };
+        let data_type = canonical(copy.data_type());
+        let (origin, data_type) = match &original.origin {
+            Origin::Stored(stored) => {
+                (Origin::Stored(Arc::new(Field::new(stored.name(), data_type.clone(), true))), data_type)
+            }
+            Origin::Partition(at) => (Origin::Partition(*at), data_type),
+            other => (other.clone(), original.field.data_type().clone()),
+        };
+        self.columns.push(TableColumn { field: Arc::new(Field::new(copy.name(), data_type, true)), origin });
+        self
+    }
+
+    /// Skips the files that cannot be read, whatever the options said.
+    #[must_use]
+    pub fn ignoring_corrupt_files(self) -> Self {
+        Self { options: Arc::new(ReadOptions { ignore_corrupt_files: true, ..self.options.as_ref().clone() }), ..self }
+    }
+
+    /// See [`FileIndex::current_version`].
+    pub fn current_version(&self) -> Option<(&Location, u64)> {
+        self.index.current_version()
+    }
+
+    /// Has scans record what they read in `report`, rather than tell the observer.
+    #[must_use]
+    pub fn with_report(self, report: Arc<ScanReport>) -> Self {
+        Self { report: Some(report), ..self }
+    }
+}
+
+#[async_trait]
+impl TableProvider for FileTable {
+    fn schema(&self) -> SchemaRef {
+        Arc::new(Schema::new(self.columns.iter().map(|column| Arc::clone(&column.field)).collect::<Vec<_>>()))
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> datafusion::common::Result<Vec<TableProviderFilterPushDown>> {
+        let support = |filter: &&Expr| match filters::is_per_file(self, filter) {
+            true => TableProviderFilterPushDown::Exact,
+            false => TableProviderFilterPushDown::Inexact,
+        };
+        Ok(filters.iter().map(support).collect())
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> datafusion::common::Result<Arc<dyn ExecutionPlan>> {
+        let filters = FileFilters::new(self, filters, session)?;
+        let listed = self.index.files(&filters).await?;
+        let projection = projection.cloned().unwrap_or_else(|| (0..self.columns.len()).collect());
+        Ok(Arc::new(FileScanExec::new(
+            self.clone(),
+            listed,
+            &projection,
+            filters,
+            limit,
+            session.config().target_partitions(),
+        )?))
+    }
+}

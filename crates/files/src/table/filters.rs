@@ -1,0 +1,190 @@
+//! Sorts a scan's filters by the earliest point at which each can drop something.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{DataType, Field, Schema};
+use datafusion::catalog::Session;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Column, DFSchema};
+use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::utils::conjunction;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
+use inlet_error::Result;
+use inlet_values::same_name;
+
+use super::{FileTable, Origin, TableColumn};
+use crate::hidden::{self, Facts, FieldSet};
+use crate::{FileFormat, ReadOptions, SourceFile, partitions};
+
+/// The filters of one scan.
+pub struct FileFilters {
+    all: Vec<Expr>,
+    options: Arc<ReadOptions>,
+    /// Those that the listing answers.
+    on_listing: Vec<PerFile>,
+    /// Those that need a request.
+    on_labels: Vec<PerFile>,
+    pub(crate) on_row_groups: Option<Arc<PruningPredicate>>,
+}
+
+/// A filter that has one answer for all the rows of a file.
+struct PerFile {
+    columns: Vec<TableColumn>,
+    fields: FieldSet,
+    predicate: Arc<dyn PhysicalExpr>,
+}
+
+fn columns_of<'a>(table: &'a FileTable, filter: &Expr) -> Vec<&'a TableColumn> {
+    let used = filter.column_refs();
+    table.columns.iter().filter(|column| used.iter().any(|used| used.name == *column.field.name())).collect()
+}
+
+fn is_self_contained(filter: &Expr) -> bool {
+    let is_subquery = |expr: &Expr| {
+        Ok(matches!(expr, Expr::Exists(_) | Expr::InSubquery(_) | Expr::ScalarSubquery(_) | Expr::SetComparison(_)))
+    };
+    !(filter.is_volatile() || filter.contains_outer() || filter.exists(is_subquery).unwrap_or(true))
+}
+
+pub(super) fn is_per_file(table: &FileTable, filter: &Expr) -> bool {
+    let varies_by_row =
+        table.format == FileFormat::parquet() && FieldSet::used_by(filter).intersects(FieldSet::ROW_INDEX);
+    let is_constant = |column: &&TableColumn| matches!(column.origin, Origin::Partition(_) | Origin::Hidden);
+    is_self_contained(filter) && !varies_by_row && columns_of(table, filter).iter().all(is_constant)
+}
+
+impl FileFilters {
+    pub(super) fn new(table: &FileTable, filters: &[Expr], session: &dyn Session) -> Result<Self> {
+        let (mut on_listing, mut on_labels) = (Vec::new(), Vec::new());
+        for filter in filters.iter().filter(|filter| is_per_file(table, filter)) {
+            let columns: Vec<_> = columns_of(table, filter).into_iter().cloned().collect();
+            let schema = DFSchema::try_from(schema_of(&columns))?;
+            let predicate = session.create_physical_expr(renamed(filter, |name| name.to_owned())?, &schema)?;
+            let fields = FieldSet::used_by(filter);
+            let stage =
+                if fields.intersects(FieldSet::HEADERS | FieldSet::TAGS) { &mut on_labels } else { &mut on_listing };
+            stage.push(PerFile { columns, fields, predicate });
+        }
+        let on_row_groups =
+            (table.format == FileFormat::parquet()).then(|| row_group_predicate(table, filters, session)).flatten();
+        Ok(Self { all: filters.to_vec(), options: Arc::clone(&table.options), on_listing, on_labels, on_row_groups })
+    }
+
+    /// The filters, all of which a row must pass.
+    pub fn expressions(&self) -> &[Expr] {
+        &self.all
+    }
+
+    /// Whether a file below these `k=v` folders could pass.
+    pub(crate) fn may_match_folders(&self, pairs: &[(String, Option<String>)]) -> bool {
+        self.on_listing.iter().all(|filter| {
+            let value = |column: &TableColumn| {
+                let (_, value) = pairs
+                    .iter()
+                    .rfind(|(name, _)| same_name(name, column.field.name()) && column.origin != Origin::Hidden)?;
+                partitions::typed([value.as_deref()].into_iter(), &column.field, &self.options).ok()
+            };
+            let values = filter.columns.iter().map(value).collect::<Option<Vec<_>>>();
+            values.and_then(|values| filter.evaluate(values, 1).ok()).is_none_or(|passes| passes[0])
+        })
+    }
+
+    /// The files that the listing does not rule out.
+    pub(crate) fn keep_listed(&self, mut files: Vec<SourceFile>) -> Result<Vec<SourceFile>> {
+        for filter in &self.on_listing {
+            let facts: Vec<_> =
+                files.iter().map(|file| Facts { object: &file.object, headers: None, tags: None }).collect();
+            let mut passes = filter.passes(&files, &facts, &self.options)?.into_iter();
+            files.retain(|_| passes.next() == Some(true));
+        }
+        Ok(files)
+    }
+
+    /// The hidden fields that must be fetched before a file's data is.
+    pub(crate) fn label_fields(&self) -> FieldSet {
+        self.on_labels.iter().fold(FieldSet::NONE, |fields, filter| fields | filter.fields)
+    }
+
+    pub(crate) fn reads_tags(&self) -> bool {
+        self.all.iter().any(|filter| FieldSet::used_by(filter).intersects(FieldSet::TAGS))
+    }
+
+    /// Whether a file passes the filters that need none of the `unknown` fields.
+    pub(crate) fn passes_labels(&self, file: &SourceFile, facts: Facts<'_>, unknown: FieldSet) -> Result<bool> {
+        for filter in self.on_labels.iter().filter(|filter| !filter.fields.intersects(unknown)) {
+            if filter.passes(std::slice::from_ref(file), &[facts], &self.options)? != [true] {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
+
+impl PerFile {
+    fn passes(&self, files: &[SourceFile], facts: &[Facts<'_>], options: &ReadOptions) -> Result<Vec<bool>> {
+        let values = self.columns.iter().map(|column| column.per_file(files, facts, self.fields, options));
+        self.evaluate(values.collect::<Result<_>>()?, files.len())
+    }
+
+    fn evaluate(&self, values: Vec<ArrayRef>, rows: usize) -> Result<Vec<bool>> {
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        let batch = RecordBatch::try_new_with_options(Arc::new(schema_of(&self.columns)), values, &options)?;
+        let answers = arrow::compute::cast(&self.predicate.evaluate(&batch)?.into_array(rows)?, &DataType::Boolean)?;
+        Ok(answers.as_boolean().iter().map(|answer| answer == Some(true)).collect())
+    }
+}
+
+impl TableColumn {
+    /// A partition or hidden column, with a row for each file.
+    pub(crate) fn per_file(
+        &self,
+        files: &[SourceFile],
+        facts: &[Facts<'_>],
+        wanted: FieldSet,
+        options: &ReadOptions,
+    ) -> Result<ArrayRef> {
+        match (&self.origin, self.field.data_type()) {
+            (Origin::Partition(at), _) => {
+                partitions::typed(files.iter().map(|file| file.partition_values[*at].as_deref()), &self.field, options)
+            }
+            (_, DataType::Struct(fields)) => hidden::column(fields, wanted, facts),
+            _ => Err(inlet_error::Error::internal("a column that is not constant within a file")),
+        }
+    }
+}
+
+fn schema_of(columns: &[TableColumn]) -> Schema {
+    Schema::new(columns.iter().map(|column| Arc::clone(&column.field)).collect::<Vec<_>>())
+}
+
+/// The filter with its columns unqualified and renamed.
+fn renamed(filter: &Expr, rename: impl Fn(&str) -> String) -> Result<Expr> {
+    let transformed = filter.clone().transform(|expr| match expr {
+        Expr::Column(column) => Ok(Transformed::yes(Expr::Column(Column::new_unqualified(rename(&column.name))))),
+        other => Ok(Transformed::no(other)),
+    });
+    Ok(transformed?.data)
+}
+
+/// Nothing is lost if there is none: these filters are applied to the rows again.
+fn row_group_predicate(table: &FileTable, filters: &[Expr], session: &dyn Session) -> Option<Arc<PruningPredicate>> {
+    let stored = |column: &TableColumn| match &column.origin {
+        Origin::Stored(stored) if !stored.data_type().is_nested() => {
+            Some(Field::new(stored.name(), stored.data_type().clone(), true))
+        }
+        _ => None,
+    };
+    let stored_name = |name: &str| {
+        let column = table.columns.iter().find(|column| column.field.name() == name);
+        column.and_then(stored).map_or_else(String::new, |field| field.name().clone())
+    };
+    let usable = filters.iter().filter(|filter| {
+        is_self_contained(filter) && columns_of(table, filter).into_iter().all(|column| stored(column).is_some())
+    });
+    let filter = conjunction(usable.filter_map(|filter| renamed(filter, stored_name).ok()))?;
+    let schema = Arc::new(Schema::new(table.columns.iter().filter_map(stored).collect::<Vec<_>>()));
+    let predicate = session.create_physical_expr(filter, &DFSchema::try_from(Arc::clone(&schema)).ok()?).ok()?;
+    PruningPredicateBuilder::new().with_file_schema(schema).build(predicate)
+}

@@ -1,0 +1,307 @@
+//! An entry of the registry, and what it is handed to build its expression from.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef};
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment, Sort, WindowFunction, WindowFunctionParams};
+use datafusion::logical_expr::{Expr, ScalarUDF, WindowFrame, WindowFunctionDefinition};
+use inlet_error::{Error, Kind, Result};
+use inlet_values::{timestamp_ntz_type, timestamp_type};
+
+use crate::kernel::Kernel;
+use crate::value::{Row, Value, build, reader};
+use crate::{CastMode, Rules, Typed};
+
+/// How a function may be used.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FunctionKind {
+    /// One value for each row.
+    Scalar,
+    /// Likewise, and some arguments are lambdas.
+    HigherOrder,
+    /// One value for a group, or over a window.
+    Aggregate,
+    /// Only over a window.
+    Window,
+    /// Rows for each row, given as an array of structs.
+    Generator,
+}
+
+/// A function or operator.
+#[derive(Debug, Clone)]
+pub struct Function {
+    pub(crate) name: &'static str,
+    /// How it may be used.
+    pub kind: FunctionKind,
+    pub(crate) arity: RangeInclusive<usize>,
+    pub(crate) build: fn(Call<'_>) -> Result<Typed>,
+}
+
+/// The clauses of an aggregate or window function.
+#[derive(Debug, Clone, Default)]
+pub struct Aggregation {
+    /// `DISTINCT`.
+    pub distinct: bool,
+    /// `FILTER (WHERE ...)`.
+    pub filter: Option<Expr>,
+    /// `WITHIN GROUP (ORDER BY ...)`.
+    pub order: Vec<Sort>,
+    /// `IGNORE NULLS`.
+    pub ignores_nulls: bool,
+    /// `OVER (...)`.
+    pub window: Option<Window>,
+}
+
+/// `OVER (...)`.
+#[derive(Debug, Clone)]
+pub struct Window {
+    /// `PARTITION BY`.
+    pub partition: Vec<Expr>,
+    /// `ORDER BY`.
+    pub order: Vec<Sort>,
+    /// The frame.
+    pub frame: WindowFrame,
+}
+
+/// The lambdas among a call's arguments, which can be bound only once the types of their parameters are known.
+pub struct Lambdas<'a> {
+    /// How many parameters each takes.
+    pub arities: Vec<usize>,
+    /// How many lambdas enclose the call.
+    pub depth: usize,
+    /// Binds the body of the lambda at a position, with these values for its parameters.
+    pub bind: &'a mut BindLambda<'a>,
+}
+
+/// It gives the body, and each named value that the body reads.
+type BindLambda<'a> = dyn FnMut(usize, &[Typed]) -> Result<(Typed, Vec<Typed>)> + 'a;
+
+impl Function {
+    /// The expression for a call.
+    pub fn apply(
+        &self,
+        args: Vec<Typed>,
+        rules: Rules,
+        aggregation: Option<Aggregation>,
+        lambdas: Option<Lambdas<'_>>,
+    ) -> Result<Typed> {
+        let given = args.len() + lambdas.as_ref().map_or(0, |lambdas| lambdas.arities.len());
+        if !self.arity.contains(&given) {
+            let wanted = match (self.arity.start(), self.arity.end()) {
+                (least, &usize::MAX) => format!("at least {least}"),
+                (least, most) if least == most => least.to_string(),
+                (least, most) => format!("{least} to {most}"),
+            };
+            return Err(Error::request(
+                "WRONG_NUM_ARGS",
+                format!("`{}` takes {wanted} arguments here, not {given}.", self.name),
+            ));
+        }
+        (self.build)(Call {
+            name: self.name,
+            args,
+            rules,
+            detail: String::new(),
+            aggregation: aggregation.unwrap_or_default(),
+            lambdas,
+        })
+    }
+}
+
+impl Aggregation {
+    /// The call of a DataFusion aggregate or window function with these clauses.
+    pub fn call(&self, function: WindowFunctionDefinition, args: Vec<Expr>) -> Expr {
+        let (distinct, filter) = (self.distinct, self.filter.clone().map(Box::new));
+        let null_treatment = self.ignores_nulls.then_some(NullTreatment::IgnoreNulls);
+        match (function, self.window.clone()) {
+            (WindowFunctionDefinition::AggregateUDF(function), None) => Expr::AggregateFunction(
+                AggregateFunction::new_udf(function, args, distinct, filter, self.order.clone(), null_treatment),
+            ),
+            (fun, window) => {
+                let Window { partition, order, frame } = window.unwrap_or(Window {
+                    partition: Vec::new(),
+                    order: Vec::new(),
+                    frame: WindowFrame::new(None),
+                });
+                let params = WindowFunctionParams {
+                    args,
+                    partition_by: partition,
+                    order_by: order,
+                    window_frame: frame,
+                    filter,
+                    null_treatment,
+                    distinct,
+                };
+                Expr::from(WindowFunction { fun, params })
+            }
+        }
+    }
+}
+
+/// The type that a function wants of an argument, or gives.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Want {
+    Bool,
+    Int,
+    Long,
+    Double,
+    Text,
+    Bytes,
+    Date,
+    Instant,
+    /// What the session's clocks show at a timestamp.
+    Wall,
+    /// Whatever the argument is.
+    Same,
+    Type(DataType),
+}
+
+impl Want {
+    fn data_type(&self) -> Option<DataType> {
+        Some(match self {
+            Self::Bool => DataType::Boolean,
+            Self::Int => DataType::Int32,
+            Self::Long => DataType::Int64,
+            Self::Double => DataType::Float64,
+            Self::Text => DataType::Utf8,
+            Self::Bytes => DataType::Binary,
+            Self::Date => DataType::Date32,
+            Self::Instant => timestamp_type(),
+            Self::Wall => timestamp_ntz_type(),
+            Self::Same => return None,
+            Self::Type(data_type) => data_type.clone(),
+        })
+    }
+}
+
+pub(crate) struct Call<'a> {
+    pub name: &'static str,
+    pub args: Vec<Typed>,
+    pub rules: Rules,
+    /// What the kernel captures besides the zone.
+    pub detail: String,
+    pub aggregation: Aggregation,
+    pub lambdas: Option<Lambdas<'a>>,
+}
+
+impl Call<'_> {
+    /// Whether a value that fails gives NULL instead.
+    pub fn is_lenient(&self) -> bool {
+        self.name.starts_with("try_")
+    }
+
+    pub fn type_of(&self, argument: usize) -> &DataType {
+        &self.args[argument].data_type
+    }
+
+    /// Supplies the argument at `position` if the call stops just short of it.
+    pub fn or(mut self, position: usize, default: impl Into<Typed>) -> Self {
+        self.args.extend((self.args.len() == position).then(|| default.into()));
+        self
+    }
+
+    /// Records something that the kernel captures.
+    pub fn capture(&mut self, detail: &dyn std::fmt::Display) {
+        self.detail.push_str(&format!("<{detail}>"));
+    }
+
+    /// Removes an argument that must be a constant string. It is recorded as captured.
+    pub fn take_text(&mut self, position: usize, what: &str) -> Result<Option<String>> {
+        let text = self
+            .rules
+            .cast(self.args.remove(position), &DataType::Utf8, CastMode::Implicit)?
+            .constant(&format!("The {what} of `{}`", self.name))?;
+        self.capture(&text);
+        Ok(text.try_as_str().flatten().map(str::to_owned))
+    }
+
+    /// Converts the arguments. The last want stands for all that follow.
+    pub fn wanting(mut self, wants: &[Want]) -> Result<Self> {
+        let (name, rules) = (self.name, self.rules);
+        let convert = |(position, mut value): (usize, Typed)| {
+            let want = wants.get(position).or(wants.last()).unwrap_or(&Want::Same);
+            if *want == Want::Wall && value.data_type == DataType::Utf8 {
+                value = rules.cast(value, &timestamp_type(), CastMode::Implicit)?;
+            }
+            let Some(data_type) = want.data_type() else { return Ok(value) };
+            rules.cast(value, &data_type, CastMode::Implicit).map_err(|error| {
+                Error::request(error.class(), format!("Argument {} of `{name}`: {}", position + 1, error.message()))
+            })
+        };
+        self.args = self.args.into_iter().enumerate().map(convert).collect::<Result<_>>()?;
+        Ok(self)
+    }
+
+    /// Brings all the arguments to one type.
+    pub fn unified(mut self) -> Result<Self> {
+        self.args = self.rules.unify(self.args, &format!("The arguments of `{}`", self.name))?;
+        Ok(self)
+    }
+
+    /// A function of whole arrays.
+    pub fn arrays(
+        self,
+        result: DataType,
+        is_fallible: bool,
+        run: impl Fn(&[ArrayRef], usize) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Result<Typed> {
+        let zone = self.rules.zone.map_or(String::new(), |zone| format!("<{zone}>"));
+        let is_fallible = is_fallible && !self.is_lenient();
+        Ok(Kernel::new(format!("{}{}{zone}", self.name, self.detail), result, is_fallible, run).over(self.args))
+    }
+
+    /// A function of one row, which is NULL if any argument is.
+    pub fn map(
+        self,
+        wants: &[Want],
+        result: Want,
+        run: impl for<'a> Fn(&Row<'_, 'a>) -> Value<'a> + Send + Sync + 'static,
+    ) -> Result<Typed> {
+        self.rows(wants, result, false, Box::new(move |row| Ok(run(row))))
+    }
+
+    /// Likewise, for a function that some values make fail.
+    pub fn try_map(
+        self,
+        wants: &[Want],
+        result: Want,
+        run: impl for<'a> Fn(&Row<'_, 'a>) -> Result<Value<'a>> + Send + Sync + 'static,
+    ) -> Result<Typed> {
+        self.rows(wants, result, true, Box::new(run))
+    }
+
+    fn rows(self, wants: &[Want], result: Want, is_fallible: bool, run: RowFunction) -> Result<Typed> {
+        let call = self.wanting(wants)?;
+        let data_type =
+            result.data_type().or_else(|| Some(call.args.first()?.data_type.clone())).unwrap_or(DataType::Null);
+        let is_lenient = call.is_lenient();
+        call.arrays(data_type.clone(), is_fallible, move |arguments, rows| {
+            let readers = arguments.iter().map(|argument| reader(argument)).collect::<Result<Vec<_>>>()?;
+            let nulls = arguments.iter().fold(None, |nulls, argument| {
+                arrow::buffer::NullBuffer::union(nulls.as_ref(), argument.logical_nulls().as_ref())
+            });
+            build(&data_type, rows, &mut |at| match nulls
+                .as_ref()
+                .is_none_or(|nulls| nulls.is_valid(at))
+                .then(|| run(&Row { readers: &readers, at }))
+            {
+                Some(Err(error)) if is_lenient && error.kind() == Kind::Data => Ok(Value::Null),
+                result => result.unwrap_or(Ok(Value::Null)),
+            })
+        })
+    }
+
+    /// A DataFusion function that has Spark's meaning for these types.
+    pub fn udf(self, wants: &[Want], udf: Arc<ScalarUDF>) -> Result<Typed> {
+        let call = self.wanting(wants)?;
+        call.rules.call_udf(&udf, call.args)
+    }
+}
+
+type RowFunction = Box<dyn for<'a> Fn(&Row<'_, 'a>) -> Result<Value<'a>> + Send + Sync>;
+
+pub(crate) fn invalid_argument(function: &str, problem: impl std::fmt::Display) -> Error {
+    Error::data("INVALID_PARAMETER_VALUE", format!("`{function}`: {problem}."))
+}

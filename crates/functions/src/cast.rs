@@ -1,0 +1,245 @@
+//! Casts: which are allowed when, and how arrays are converted.
+
+mod scalar;
+pub(crate) mod text;
+pub(crate) mod tree;
+
+use std::sync::Arc;
+
+use arrow::array::timezone::Tz;
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StringArray, StructArray, new_null_array};
+use arrow::datatypes::{DataType, Fields, TimeUnit};
+use datafusion::logical_expr::cast;
+use inlet_error::{Error, Result, excerpt};
+use inlet_values::{Conversion, FieldMatch, Fit, Printer, TextRules, canonical, find_field, type_name};
+use inlet_variant::{Variants, is_variant};
+
+pub(crate) use self::scalar::{Failure, convert, rescale};
+use crate::coerce::{DAYS, DURATION, digits, is_moment, map_parts};
+use crate::kernel::Kernel;
+use crate::value::{Value, build, reader};
+use crate::{Rules, Typed};
+
+/// Why a value is being converted, which decides what is allowed and what a failure does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CastMode {
+    /// `CAST`.
+    Explicit,
+    /// `try_cast`: NULL for a value that does not convert.
+    Try,
+    /// An operator or function needs another type.
+    Implicit,
+    /// The value is being stored in a table. Struct fields pair up by position.
+    Store,
+    /// Likewise, but struct fields pair up by name, and those that the value lacks are NULL.
+    StoreByName,
+    /// Only Arrow's layout of the type changes.
+    Layout,
+}
+
+impl Rules {
+    /// Converts a value to a type, or refuses a pair of types that `mode` does not allow.
+    pub fn cast(self, value: Typed, to: &DataType, mode: CastMode) -> Result<Typed> {
+        let from = &value.data_type;
+        if from == to {
+            return Ok(value);
+        } else if *from == DataType::Null && value.expr.as_literal().is_some() {
+            return Typed::null(to);
+        } else if mode != CastMode::Layout {
+            check(from, to, mode)?;
+        }
+        // DataFusion can see through its own casts, which lets a filter reach the files' statistics.
+        let is_wider =
+            digits(from).zip(digits(to)).is_some_and(|(from, to)| from.1 <= to.1 && from.0 - from.1 <= to.0 - to.1);
+        if (is_wider && (from.is_integer() || to.is_decimal())) || (from.is_integer() && *to == DataType::Float64) {
+            return Ok(Typed::new(cast(value.expr, to.clone()), to.clone()));
+        }
+        let (caster, target) = (Caster { mode, zone: self.zone }, to.clone());
+        let zone = self.zone.map_or(String::new(), |zone| format!(", {zone}"));
+        let name = format!("cast<{}, {}{zone}>", type_name(to), format!("{mode:?}").to_lowercase());
+        let is_fallible =
+            !matches!(mode, CastMode::Try | CastMode::Layout) && (*to != DataType::Utf8 || *from == DataType::Binary);
+        Ok(Kernel::new(name, to.clone(), is_fallible, move |arguments, _| caster.apply(&arguments[0], &target))
+            .over(vec![value]))
+    }
+}
+
+fn check(from: &DataType, to: &DataType, mode: CastMode) -> Result<()> {
+    use DataType::{Binary, Boolean, List, Map, Null, Struct, Timestamp, Utf8};
+    let is_asked_for = matches!(mode, CastMode::Explicit | CastMode::Try);
+    let is_instant = |data_type: &DataType| matches!(data_type, Timestamp(_, Some(_)));
+    let is_interval = matches!(from, DataType::Interval(_) | DataType::Duration(_));
+    let is_allowed = match (from, to) {
+        _ if from == to => true,
+        (Null, _) => true,
+        _ if is_variant(from) => is_asked_for && map_parts(to).is_none_or(|(key, _)| *key == Utf8),
+        _ if is_variant(to) => is_asked_for && tree::is_plain(from),
+        (List(from), List(to)) => return check(from.data_type(), to.data_type(), mode),
+        (Map(..), Map(..)) if let Some((from, to)) = map_parts(from).zip(map_parts(to)) => {
+            return check(from.0, to.0, mode).and(check(from.1, to.1, mode));
+        }
+        (Struct(from), Struct(to)) if mode == CastMode::StoreByName => {
+            return from.iter().try_for_each(|field| match find_field(to, field) {
+                Some(at) => check(field.data_type(), to[at].data_type(), mode),
+                None => Err(Error::request(
+                    "INCOMPATIBLE_DATA_FOR_TABLE.EXTRA_STRUCT_FIELDS",
+                    format!("The table's struct has no field `{}`.", field.name()),
+                )),
+            });
+        }
+        (Struct(from), Struct(to)) if from.len() == to.len() => {
+            return from.iter().zip(to).try_for_each(|(from, to)| check(from.data_type(), to.data_type(), mode));
+        }
+        // Spark prints an interval by the units that it was written in, which its type here does not keep.
+        (_, Utf8) => !is_interval && (is_asked_for || !from.is_nested()),
+        (Utf8, _) => to.is_numeric() || is_moment(to) || matches!(to, Boolean | Binary),
+        _ if (from.is_numeric() && to.is_numeric())
+            || (is_moment(from) && is_moment(to))
+            || (*from == DAYS && *to == DURATION) =>
+        {
+            true
+        }
+        _ if from.is_numeric() => is_asked_for && (*to == Boolean || is_instant(to)),
+        _ => is_asked_for && to.is_numeric() && (*from == Boolean || is_instant(from)),
+    };
+    let (from, to) = (type_name(from), type_name(to));
+    match mode {
+        _ if is_allowed => Ok(()),
+        CastMode::Store | CastMode::StoreByName => Err(Error::request(
+            "INCOMPATIBLE_DATA_FOR_TABLE.CANNOT_SAFELY_CAST",
+            format!("A {from} cannot be stored as {to}."),
+        )),
+        CastMode::Implicit => Err(Error::request(
+            "DATATYPE_MISMATCH.UNEXPECTED_INPUT_TYPE",
+            format!("A {to} is needed here, not a {from}."),
+        )),
+        _ => Err(Error::request(
+            "DATATYPE_MISMATCH.CAST_WITHOUT_SUGGESTION",
+            format!("A {from} cannot be cast to {to}."),
+        )),
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Caster {
+    pub mode: CastMode,
+    pub zone: Option<Tz>,
+}
+
+impl Caster {
+    pub fn apply(self, array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+        let (from, rules) = (array.data_type(), TextRules { zone: self.zone, ..TextRules::default() });
+        let exactly = Conversion { fit: Fit::Exact, fields: FieldMatch::Position, rules: &rules };
+        match (from, to) {
+            _ if from == to => Ok(Arc::clone(array)),
+            (DataType::Null, _) => Ok(new_null_array(to, array.len())),
+            _ if self.mode == CastMode::Layout && to.is_nested() => exactly.apply(array, to),
+            _ if self.mode == CastMode::Layout => Ok(arrow::compute::cast(array, to)?),
+            _ if is_variant(from) => {
+                let variants = Variants::new(array)?;
+                tree::Builder { is_strict: self.mode != CastMode::Try, zone: self.zone, formats: rules }
+                    .variants((0..array.len()).map(|row| variants.get(row)).collect::<Result<_>>()?, to)
+            }
+            _ if is_variant(to) => tree::to_variants(array),
+            (DataType::Binary, DataType::Utf8) => self.each(array, to),
+            (_, DataType::Utf8) if from.is_integer() || from.is_decimal() => Ok(arrow::compute::cast(array, to)?),
+            (_, DataType::Utf8) => {
+                let printer = Printer { zone: self.zone, omit_nulls: false };
+                Ok(Arc::new((0..array.len()).map(|row| printer.text(array, row)).collect::<Result<StringArray>>()?))
+            }
+            // Digits below the microsecond go only when a cast asks for that.
+            (DataType::Timestamp(TimeUnit::Nanosecond, zone), _) => {
+                let micros = DataType::Timestamp(TimeUnit::Microsecond, zone.clone());
+                let is_asked_for = matches!(self.mode, CastMode::Explicit | CastMode::Try);
+                self.apply(
+                    &if is_asked_for {
+                        arrow::compute::cast(array, &micros)?
+                    } else {
+                        exactly.apply(array, &micros)?
+                    },
+                    to,
+                )
+            }
+            (DataType::List(_), DataType::List(element)) => {
+                let lists = compacted(array)?;
+                let (_, offsets, values, nulls) = lists.as_list::<i32>().clone().into_parts();
+                Ok(Arc::new(ListArray::try_new(
+                    Arc::clone(element),
+                    offsets,
+                    self.apply(&values, element.data_type())?,
+                    nulls,
+                )?))
+            }
+            (DataType::Map(..), DataType::Map(entries, _)) if let DataType::Struct(parts) = entries.data_type() => {
+                let maps = compacted(array)?;
+                let (_, offsets, pairs, nulls, _) = maps.as_map().clone().into_parts();
+                let key_caster =
+                    Self { mode: if self.mode == CastMode::Try { CastMode::Explicit } else { self.mode }, ..self };
+                let columns = vec![
+                    key_caster.apply(pairs.column(0), parts[0].data_type())?,
+                    self.apply(pairs.column(1), parts[1].data_type())?,
+                ];
+                Ok(Arc::new(MapArray::try_new(
+                    Arc::clone(entries),
+                    offsets,
+                    StructArray::try_new(parts.clone(), columns, None)?,
+                    nulls,
+                    false,
+                )?))
+            }
+            (DataType::Struct(_), DataType::Struct(fields)) => self.record(array.as_struct(), fields),
+            _ if canonical(from) != *from => self.apply(&arrow::compute::cast(array, &canonical(from))?, to),
+            _ => self.each(array, to),
+        }
+    }
+
+    fn record(self, record: &StructArray, to: &Fields) -> Result<ArrayRef> {
+        let child =
+            |(position, field): (usize, &Arc<arrow::datatypes::Field>)| match if self.mode == CastMode::StoreByName {
+                find_field(record.fields(), field)
+            } else {
+                Some(position)
+            } {
+                Some(at) => self.apply(record.column(at), field.data_type()),
+                None => Ok(new_null_array(field.data_type(), record.len())),
+            };
+        let children = to.iter().enumerate().map(child).collect::<Result<_>>()?;
+        Ok(Arc::new(StructArray::try_new_with_length(to.clone(), children, record.nulls().cloned(), record.len())?))
+    }
+
+    fn each(self, array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+        let (from, read) = (array.data_type(), reader(array)?);
+        build(to, array.len(), &mut |row| {
+            let failure = match array.is_valid(row).then(|| convert(read(row), from, to, self.zone)) {
+                Some(Ok(value)) => return Ok(value),
+                Some(Err(failure)) if self.mode != CastMode::Try => failure,
+                _ => return Ok(Value::Null),
+            };
+            let text = Printer { zone: self.zone, omit_nulls: false }.text(array, row)?.unwrap_or_default();
+            let (class, problem) = match failure {
+                Failure::Malformed => ("CAST_INVALID_INPUT", "is not a valid"),
+                Failure::Overflow if matches!(self.mode, CastMode::Store | CastMode::StoreByName) => {
+                    ("CAST_OVERFLOW_IN_TABLE_INSERT", "does not fit")
+                }
+                Failure::Overflow if to.is_decimal() => ("NUMERIC_VALUE_OUT_OF_RANGE", "does not fit"),
+                Failure::Overflow => ("CAST_OVERFLOW", "does not fit"),
+            };
+            Err(Error::data(
+                class,
+                format!(
+                    "The {} '{}' {problem} {}. try_cast gives NULL instead.",
+                    type_name(from),
+                    excerpt(&text),
+                    type_name(to)
+                ),
+            ))
+        })
+    }
+}
+
+/// A list or map array without the values that lie outside its rows, as they must not be judged.
+pub(crate) fn compacted(array: &ArrayRef) -> Result<ArrayRef> {
+    let rows: arrow::array::UInt32Array =
+        (0..array.len()).map(|row| array.is_valid(row).then_some(row as u32)).collect();
+    Ok(arrow::compute::take(array, &rows, None)?)
+}

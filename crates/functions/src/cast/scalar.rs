@@ -1,0 +1,110 @@
+//! Casts one value.
+
+use arrow::array::timezone::Tz;
+use arrow::datatypes::{DataType, i256};
+use inlet_values::{instant_to_wall, wall_to_instant};
+
+use super::text;
+use crate::value::{Value, fits};
+
+const MICROS_PER_DAY: i64 = 86_400_000_000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Failure {
+    Malformed,
+    Overflow,
+}
+
+/// Neither type is nested, and `to` is STRING only for bytes.
+pub(crate) fn convert<'a>(
+    value: Value<'a>,
+    from: &DataType,
+    to: &DataType,
+    zone: Option<Tz>,
+) -> Result<Value<'a>, Failure> {
+    let converted = match (value, from, to) {
+        (value, ..) if from == to => Some(value),
+        (Value::Text(text), ..) => return text::parse(text, to, zone),
+        (Value::Bytes(bytes), _, DataType::Utf8) => {
+            return String::from_utf8(bytes.into_owned()).map(Value::from).map_err(|_| Failure::Malformed);
+        }
+        (Value::Boolean(value), _, _) if to.is_numeric() => {
+            return convert(Value::Whole(value.into()), &DataType::Int64, to, zone);
+        }
+        (
+            Value::Whole(count),
+            DataType::Date32 | DataType::Timestamp(..),
+            DataType::Date32 | DataType::Timestamp(..),
+        ) => moment(count, from, to, zone).map(Value::Whole),
+        (Value::Whole(days), DataType::Interval(_), DataType::Duration(_)) => {
+            days.checked_mul(MICROS_PER_DAY).map(Value::Whole)
+        }
+        (Value::Whole(micros), DataType::Timestamp(_, Some(_)), _) if to.is_integer() => {
+            return convert(Value::Whole(micros.div_euclid(1_000_000)), &DataType::Int64, to, zone);
+        }
+        (Value::Whole(micros), DataType::Timestamp(_, Some(_)), _) => {
+            return convert(Value::Decimal(micros.into()), &DataType::Decimal128(20, 6), to, zone);
+        }
+        (Value::Real(seconds), _, DataType::Timestamp(_, Some(_))) if !seconds.is_finite() => {
+            return Err(Failure::Malformed);
+        }
+        (Value::Real(seconds), _, DataType::Timestamp(_, Some(_))) => truncated(seconds * 1e6).map(Value::Whole),
+        (Value::Whole(whole), ..) if from.is_integer() => exact(whole.into(), 0, to),
+        (Value::Decimal(unscaled), DataType::Decimal128(_, scale), _) => exact(unscaled, *scale, to),
+        (Value::Real(real), _, DataType::Decimal128(precision, scale)) => {
+            let text = if *from == DataType::Float32 { format!("{:e}", real as f32) } else { format!("{real:e}") };
+            text::decimal(&text, *precision, *scale).ok().map(Value::Decimal)
+        }
+        (Value::Real(real), _, DataType::Boolean) => Some((real != 0.0).into()),
+        (Value::Real(real), ..) if to.is_floating() => Some(real.into()),
+        (Value::Real(real), ..) if to.is_integer() => {
+            truncated(real).filter(|whole| fits(*whole, to)).map(Value::Whole)
+        }
+        _ => return Err(Failure::Malformed),
+    };
+    converted.ok_or(Failure::Overflow)
+}
+
+fn truncated(real: f64) -> Option<i64> {
+    (real.trunc() >= i64::MIN as f64 && real.trunc() <= i64::MAX as f64).then_some(real as i64)
+}
+
+fn exact<'a>(unscaled: i128, scale: i8, to: &DataType) -> Option<Value<'a>> {
+    let unit = 10i128.checked_pow(scale.try_into().ok()?)?;
+    Some(match to {
+        DataType::Boolean => (unscaled != 0).into(),
+        DataType::Float32 => f64::from(format!("{unscaled}e-{scale}").parse::<f32>().ok()?).into(),
+        DataType::Float64 if unscaled.unsigned_abs() < 1 << 53 && scale <= 22 => (unscaled as f64 / unit as f64).into(),
+        DataType::Float64 => format!("{unscaled}e-{scale}").parse::<f64>().ok()?.into(),
+        DataType::Decimal128(precision, to_scale) => {
+            rescale(i256::from_i128(unscaled), scale.into(), *precision, (*to_scale).into())?.into()
+        }
+        DataType::Timestamp(_, Some(_)) => i64::try_from(unscaled.checked_mul(1_000_000)? / unit).ok()?.into(),
+        _ => i64::try_from(unscaled / unit).ok().filter(|whole| to.is_integer() && fits(*whole, to))?.into(),
+    })
+}
+
+/// A decimal at another scale, rounded half up, if it fits the precision.
+pub(crate) fn rescale(unscaled: i256, from_scale: i32, precision: u8, to_scale: i32) -> Option<i128> {
+    let factor = i256::from_i128(10).checked_pow(from_scale.abs_diff(to_scale))?;
+    let rescaled = match to_scale.cmp(&from_scale) {
+        std::cmp::Ordering::Equal => unscaled,
+        std::cmp::Ordering::Greater => unscaled.checked_mul(factor)?,
+        std::cmp::Ordering::Less => unscaled.checked_add(unscaled.signum() * (factor / i256::from_i128(2)))? / factor,
+    };
+    rescaled.to_i128().filter(|value| value.unsigned_abs() < 10u128.pow(precision.min(38).into()))
+}
+
+/// Between dates, instants and wall-clock times.
+fn moment(count: i64, from: &DataType, to: &DataType, zone: Option<Tz>) -> Option<i64> {
+    let wall = match (from, zone) {
+        (DataType::Date32, _) => count.checked_mul(MICROS_PER_DAY)?,
+        (DataType::Timestamp(_, Some(_)), Some(zone)) => instant_to_wall(count, zone)?,
+        _ => count,
+    };
+    match (to, zone) {
+        (DataType::Date32, _) => Some(wall.div_euclid(MICROS_PER_DAY)),
+        (DataType::Timestamp(_, Some(_)), Some(zone)) => wall_to_instant(wall, zone),
+        _ => Some(wall),
+    }
+}

@@ -1,0 +1,102 @@
+//! A DataFusion function made of a closure over arrays, with its types already settled.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature, Volatility,
+};
+use inlet_error::Result;
+
+use crate::Typed;
+
+type Run = Arc<dyn Fn(&[ArrayRef], usize) -> Result<ArrayRef> + Send + Sync>;
+
+pub(crate) struct Kernel {
+    /// It says everything that the closure has captured, since two kernels of one name and type count as equal.
+    name: String,
+    result: DataType,
+    /// Whether some values make it fail.
+    pub is_fallible: bool,
+    signature: Signature,
+    run: Run,
+}
+
+impl Kernel {
+    /// `run` is given the arguments and the number of rows.
+    pub fn new(
+        name: String,
+        result: DataType,
+        is_fallible: bool,
+        run: impl Fn(&[ArrayRef], usize) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Self {
+        let signature =
+            Signature::one_of(vec![TypeSignature::Nullary, TypeSignature::VariadicAny], Volatility::Immutable);
+        Self { name, result, is_fallible, signature, run: Arc::new(run) }
+    }
+
+    pub fn over(self, arguments: Vec<Typed>) -> Typed {
+        let data_type = self.result.clone();
+        Typed::new(
+            ScalarUDF::new_from_impl(self).call(arguments.into_iter().map(|argument| argument.expr).collect()),
+            data_type,
+        )
+    }
+
+    pub fn of(expr: &Expr) -> Option<&Self> {
+        match expr {
+            Expr::ScalarFunction(call) => call.func.inner().downcast_ref(),
+            _ => None,
+        }
+    }
+}
+
+impl ScalarUDFImpl for Kernel {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> datafusion::common::Result<DataType> {
+        Ok(self.result.clone())
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> datafusion::common::Result<ColumnarValue> {
+        let is_constant =
+            call.number_rows > 0 && call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_)));
+        let rows = if is_constant { 1 } else { call.number_rows };
+        let arguments = call.args.iter().map(|argument| argument.to_array(rows)).collect::<Result<Vec<_>, _>>()?;
+        let result = (self.run)(&arguments, rows)?;
+        Ok(if is_constant {
+            ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?)
+        } else {
+            ColumnarValue::Array(result)
+        })
+    }
+}
+
+impl std::fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+impl PartialEq for Kernel {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.name, &self.result) == (&other.name, &other.result)
+    }
+}
+
+impl Eq for Kernel {}
+
+impl Hash for Kernel {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}

@@ -1,0 +1,25 @@
+//! Spark's functions and expression rules.
+//!
+//! An expression is built from the leaves up, as a [`Typed`]. Every operator and function is an entry in one registry,
+//! which coerces its arguments by Spark's ANSI rules and returns a DataFusion expression with Spark's meaning. So
+//! DataFusion's own coercion finds nothing to do, and none of its functions is reachable under a name that means
+//! something else in Spark.
+
+mod call;
+mod cast;
+mod coerce;
+mod guard;
+mod kernel;
+mod library;
+mod literal;
+mod typed;
+mod types;
+mod value;
+
+pub use call::{Aggregation, Function, FunctionKind, Lambdas, Window};
+pub use cast::CastMode;
+pub use guard::{GuardFallibleFilters, junction};
+pub use library::{function, function_names};
+pub use literal::{interval_literal, number_literal};
+pub use typed::{Rules, Typed};
+pub use types::{bounded_type, data_type, declared_fields};

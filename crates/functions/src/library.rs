@@ -1,0 +1,72 @@
+//! The registry. Each module lists its functions: their names, how many arguments they take, and how they are built.
+
+/// `"name alias" arity => builder`.
+macro_rules! functions {
+    ($kind:ident: $($names:literal $arity:expr => $build:expr;)*) => {
+        &[$($crate::Function { name: $names, kind: $crate::FunctionKind::$kind, arity: $arity, build: $build }),*]
+    };
+}
+
+mod aggregate;
+mod arithmetic;
+mod array;
+mod clock;
+mod date;
+mod generator;
+mod hash;
+mod json;
+mod lambda;
+mod lists;
+mod logic;
+mod map;
+mod math;
+mod pattern;
+mod string;
+mod variant;
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+pub(crate) use self::lambda::field_of_each;
+use crate::{Function, FunctionKind};
+
+/// As many arguments as there are.
+const MANY: usize = usize::MAX;
+
+static REGISTRY: LazyLock<BTreeMap<&str, Function>> = LazyLock::new(|| {
+    let lists = [
+        aggregate::AGGREGATES,
+        aggregate::WINDOWS,
+        arithmetic::FUNCTIONS,
+        array::FUNCTIONS,
+        clock::FUNCTIONS,
+        date::FUNCTIONS,
+        generator::FUNCTIONS,
+        hash::FUNCTIONS,
+        json::FUNCTIONS,
+        lambda::FUNCTIONS,
+        logic::FUNCTIONS,
+        map::FUNCTIONS,
+        math::FUNCTIONS,
+        pattern::FUNCTIONS,
+        string::FUNCTIONS,
+        variant::FUNCTIONS,
+    ];
+    let aliases = |function: &'static Function| {
+        function.name.split(' ').map(|name| (name, Function { name, ..function.clone() }))
+    };
+    lists.into_iter().flatten().flat_map(aliases).collect()
+});
+
+/// The function or operator of this name, in lower case.
+pub fn function(name: &str) -> Option<&'static Function> {
+    REGISTRY.get(name)
+}
+
+/// The name and kind of every function that SQL can call by name, in order.
+pub fn function_names() -> impl Iterator<Item = (&'static str, FunctionKind)> {
+    REGISTRY
+        .values()
+        .filter(|function| function.name.starts_with(char::is_alphabetic))
+        .map(|function| (function.name, function.kind))
+}

@@ -1,0 +1,273 @@
+//! Aggregate and window functions.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray};
+use arrow::datatypes::{DataType, Decimal256Type, Float64Type, Int64Type, i256};
+use datafusion::functions_aggregate::{
+    array_agg, average, bit_and_or_xor, bool_and_or, correlation, count, covariance, first_last, grouping, min_max,
+    percentile_cont, stddev, sum, variance,
+};
+use datafusion::functions_window::{cume_dist, lead_lag, nth_value, ntile, rank, row_number};
+use datafusion::logical_expr::{WindowFunctionDefinition, cast};
+use inlet_error::{Error, Result};
+use inlet_values::list_of;
+
+use super::MANY;
+use crate::call::Call;
+use crate::call::Want::{Bool, Double, Long, Same, Text, Type};
+use crate::coerce::mismatch;
+use crate::kernel::Kernel;
+use crate::value::Value;
+use crate::{CastMode, Function, Typed};
+
+pub(super) const AGGREGATES: &[Function] = functions! { Aggregate:
+    "count" 1..=MANY => count_rows;
+    "count_if" 1..=1 => |call| {
+        let mut call = call.wanting(&[Bool])?;
+        let condition = call.args.remove(0);
+        count_rows(only_where(call, condition).or(0, 1))
+    };
+    "approx_count_distinct" 1..=1 => |mut call| {
+        call.aggregation.distinct = true;
+        count_rows(call)
+    };
+    "sum try_sum" 1..=1 => total;
+    "avg mean try_avg" 1..=1 => mean;
+    "min" 1..=1 => |call| extreme(call, true);
+    "max" 1..=1 => |call| extreme(call, false);
+    "(only_row)" 1..=1 => |mut call| {
+        let value = native(&call, first_last::first_value_udaf())?;
+        call.args = vec![value.clone(), call.rules.call("count", vec![1_i64.into()])?];
+        call.arrays(value.data_type, true, |arguments, _| match arguments[1].as_primitive::<Int64Type>().iter().flatten().max() {
+            Some(2..) => Err(Error::data("SCALAR_SUBQUERY_TOO_MANY_ROWS", "A subquery that stands for a value gave several rows.")),
+            _ => Ok(Arc::clone(&arguments[0])),
+        })
+    };
+    "first first_value any_value" 1..=2 => |call| end(call, first_last::first_value_udaf().into(), nth_value::first_value_udwf().into());
+    "last last_value" 1..=2 => |call| end(call, first_last::last_value_udaf().into(), nth_value::last_value_udwf().into());
+    "min_by" 2..=2 => |call| by(call, true);
+    "max_by" 2..=2 => |call| by(call, false);
+    "collect_list array_agg" 1..=1 => collect;
+    "collect_set" 1..=1 => |call| call.rules.call("array_distinct", vec![collect(call)?]);
+    "string_agg listagg" 1..=2 => |call| {
+        let mut call = call.or(1, "").wanting(&[Text])?;
+        let (rules, separator) = (call.rules, call.args.remove(1));
+        let strings = collect(call)?;
+        let has_any = rules.call(">", vec![rules.call("size", vec![strings.clone()])?, 0.into()])?;
+        super::logic::case(vec![has_any, rules.call("array_join", vec![strings, separator])?], rules)
+    };
+    "bool_and every" 1..=1 => |call| native(&call.wanting(&[Bool])?, bool_and_or::bool_and_udaf());
+    "bool_or any some" 1..=1 => |call| native(&call.wanting(&[Bool])?, bool_and_or::bool_or_udaf());
+    "bit_and" 1..=1 => |call| native(&call, bit_and_or_xor::bit_and_udaf());
+    "bit_or" 1..=1 => |call| native(&call, bit_and_or_xor::bit_or_udaf());
+    "bit_xor" 1..=1 => |call| native(&call, bit_and_or_xor::bit_xor_udaf());
+    "stddev std stddev_samp" 1..=1 => |call| native(&call.wanting(&[Double])?, stddev::stddev_udaf());
+    "stddev_pop" 1..=1 => |call| native(&call.wanting(&[Double])?, stddev::stddev_pop_udaf());
+    "variance var_samp" 1..=1 => |call| native(&call.wanting(&[Double])?, variance::var_samp_udaf());
+    "var_pop" 1..=1 => |call| native(&call.wanting(&[Double])?, variance::var_pop_udaf());
+    "covar_samp" 2..=2 => |call| native(&call.wanting(&[Double])?, covariance::covar_samp_udaf());
+    "covar_pop" 2..=2 => |call| native(&call.wanting(&[Double])?, covariance::covar_pop_udaf());
+    "corr" 2..=2 => |call| native(&call.wanting(&[Double])?, correlation::corr_udaf());
+    "median" 1..=1 => |call| native(&call.or(1, 0.5).wanting(&[Double])?, datafusion::functions_aggregate::percentile_cont::percentile_cont_udaf());
+    "percentile" 2..=2 => |call| {
+        let mut call = call.wanting(&[Double])?;
+        call.args[1] = call.args[1].constant("The fraction of `percentile`")?.into();
+        native(&call, percentile_cont::percentile_cont_udaf())
+    };
+    "grouping" 1..=1 => |call| call.rules.cast(native(&call, grouping::grouping_udaf())?, &DataType::Int8, CastMode::Explicit);
+    "schema_of_variant_agg" 1..=1 => |mut call| {
+        (call.args, call.aggregation.distinct) = (vec![call.rules.call("(variant_schema)", call.args.clone())?], true);
+        call.rules.call("(merge_variant_schemas)", vec![collect(call)?])
+    };
+};
+
+pub(super) const WINDOWS: &[Function] = functions! { Window:
+    "row_number" 0..=0 => |call| numbering(call, row_number::row_number_udwf());
+    "rank" 0..=0 => |call| numbering(call, rank::rank_udwf());
+    "dense_rank" 0..=0 => |call| numbering(call, rank::dense_rank_udwf());
+    "ntile" 1..=1 => |call| numbering(with_constant(call, 0)?, ntile::ntile_udwf());
+    "percent_rank" 0..=0 => |call| native(&needing_order(call)?, rank::percent_rank_udwf());
+    "cume_dist" 0..=0 => |call| native(&needing_order(call)?, cume_dist::cume_dist_udwf());
+    "lag" 1..=3 => |call| offset(call, lead_lag::lag_udwf());
+    "lead" 1..=3 => |call| offset(call, lead_lag::lead_udwf());
+    "nth_value" 2..=2 => |call| native(&with_constant(needing_order(call)?, 1)?, nth_value::nth_value_udwf());
+};
+
+fn native(call: &Call<'_>, function: impl Into<WindowFunctionDefinition>) -> Result<Typed> {
+    let function = function.into();
+    call.rules.foreign(call.args.clone(), |arguments| call.aggregation.call(function.clone(), arguments))
+}
+
+/// DataFusion's `min` and `max` are wrong for infinity and NaN in groups, and for NULLs within a value.
+fn extreme(mut call: Call<'_>, is_least: bool) -> Result<Typed> {
+    let value = call.rules.comparable(call.args.remove(0), &format!("`{}`", call.name))?;
+    let (rules, data_type) = (call.rules, value.data_type.clone());
+    let function = if is_least { min_max::min_udaf() } else { min_max::max_udaf() };
+    if data_type.is_nested() {
+        call.args = vec![value.clone(), value];
+        return by(call, is_least);
+    } else if !data_type.is_floating() {
+        call.args = vec![value];
+        return native(&call, function);
+    }
+    // It turns a double's bits into an integer of the same order, and back.
+    let flip = |bits: i64| bits ^ ((bits >> 63).cast_unsigned() >> 1).cast_signed();
+    let to_rank = Kernel::new("rank_of_double".to_owned(), DataType::Int64, false, move |arguments, _| {
+        let rank = |value: f64| flip(inlet_values::positive_nan(value).to_bits().cast_signed());
+        Ok(Arc::new(arguments[0].as_primitive::<Float64Type>().unary::<_, Int64Type>(rank)))
+    });
+    let from_rank = Kernel::new("double_of_rank".to_owned(), DataType::Float64, false, move |arguments, _| {
+        let value = |rank| f64::from_bits(flip(rank).cast_unsigned());
+        Ok(Arc::new(arguments[0].as_primitive::<Int64Type>().unary::<_, Float64Type>(value)))
+    });
+    call.args = vec![to_rank.over(vec![rules.cast(value, &DataType::Float64, CastMode::Implicit)?])];
+    rules.cast(from_rank.over(vec![native(&call, function)?]), &data_type, CastMode::Explicit)
+}
+
+fn only_where(mut call: Call<'_>, condition: Typed) -> Call<'_> {
+    call.aggregation.filter =
+        Some(call.aggregation.filter.take().map_or(condition.expr.clone(), |filter| filter.and(condition.expr)));
+    call
+}
+
+/// Several arguments count the rows in which none is NULL.
+fn count_rows(mut call: Call<'_>) -> Result<Typed> {
+    if call.args.len() > 1 {
+        let present = call.args.iter().map(|value| value.expr.clone().is_not_null()).collect();
+        let fields =
+            call.args.drain(..).enumerate().flat_map(|(at, value)| [at.to_string().as_str().into(), value]).collect();
+        call.args = vec![call.rules.call("named_struct", fields)?];
+        call = only_where(call, Typed::condition(crate::junction(present, true, false)));
+    }
+    native(&call, count::count_udaf())
+}
+
+/// The exact sum, in a type too wide to overflow, and the precision and scale of what was summed.
+fn exact_sum(call: &mut Call<'_>) -> Result<Option<(Typed, (i32, i32))>> {
+    let Some((precision, scale)) = crate::coerce::digits(call.type_of(0)) else { return Ok(None) };
+    let wide =
+        if precision <= 20 { DataType::Decimal128(38, scale as i8) } else { DataType::Decimal256(76, scale as i8) };
+    let value = call.args.remove(0);
+    call.args = vec![Typed::new(cast(value.expr, wide.clone()), wide)];
+    Ok(Some((native(call, sum::sum_udaf())?, (precision, scale))))
+}
+
+/// Divides an exact sum by a count, and holds the result to its type.
+fn narrowed(mut call: Call<'_>, sum: Typed, count: Typed, scale: i32, result: DataType) -> Result<Typed> {
+    let wide = DataType::Decimal256(76, scale as i8);
+    call.args = vec![Typed::new(cast(sum.expr, wide.clone()), wide), count];
+    let (is_lenient, (precision, result_scale)) =
+        (call.is_lenient(), crate::coerce::digits(&result).unwrap_or_default());
+    call.arrays(result.clone(), true, move |arguments, rows| {
+        let (sums, counts) = (arguments[0].as_primitive::<Decimal256Type>(), arguments[1].as_primitive::<Int64Type>());
+        crate::value::build(&result, rows, &mut |row| {
+            let narrow = || {
+                let raised =
+                    sums.value(row).checked_mul(i256::from_i128(10).checked_pow((result_scale - scale + 1) as u32)?)?;
+                let value = crate::cast::rescale(
+                    raised.checked_div(i256::from_i128(counts.value(row).into()))?,
+                    result_scale + 1,
+                    precision as u8,
+                    result_scale,
+                )?;
+                if result.is_integer() { i64::try_from(value).ok().map(Value::Whole) } else { Some(value.into()) }
+            };
+            match sums.is_valid(row).then(narrow) {
+                Some(None) if !is_lenient => Err(Error::data(
+                    "ARITHMETIC_OVERFLOW",
+                    format!("A sum does not fit {}. try_sum gives NULL instead.", inlet_values::type_name(&result)),
+                )),
+                value => Ok(value.flatten().unwrap_or(Value::Null)),
+            }
+        })
+    })
+}
+
+fn total(mut call: Call<'_>) -> Result<Typed> {
+    let is_integer = call.type_of(0).is_integer();
+    match exact_sum(&mut call)? {
+        Some((sum, (precision, scale))) => {
+            let result = if is_integer {
+                DataType::Int64
+            } else {
+                DataType::Decimal128((precision + 10).min(38) as u8, scale as i8)
+            };
+            narrowed(call, sum, 1_i64.into(), scale, result)
+        }
+        None => native(&call.wanting(&[Double])?, sum::sum_udaf()),
+    }
+}
+
+fn mean(mut call: Call<'_>) -> Result<Typed> {
+    let count = native(&call, count::count_udaf())?;
+    match call.type_of(0).is_decimal().then(|| exact_sum(&mut call)).transpose()?.flatten() {
+        Some((sum, (precision, scale))) => narrowed(
+            call,
+            sum,
+            count,
+            scale,
+            DataType::Decimal128((precision + 4).min(38) as u8, (scale + 4).min(38) as i8),
+        ),
+        None => native(&call.wanting(&[Double])?, average::avg_udaf()),
+    }
+}
+
+fn end(mut call: Call<'_>, of_group: WindowFunctionDefinition, of_window: WindowFunctionDefinition) -> Result<Typed> {
+    if call.args.len() == 2 {
+        call.aggregation.ignores_nulls |= call.args.remove(1).constant("Whether to ignore NULLs")? == true.into();
+    }
+    native(&call, if call.aggregation.window.is_some() { of_window } else { of_group })
+}
+
+fn by(mut call: Call<'_>, is_least: bool) -> Result<Typed> {
+    if call.aggregation.window.is_some() {
+        return Err(Error::unsupported(format!("`{}` over a window", call.name)));
+    }
+    let order = call.rules.comparable(call.args.remove(1), &format!("`{}`", call.name))?.expr;
+    call.aggregation.order = vec![order.clone().sort(is_least, is_least)];
+    native(&only_where(call, Typed::condition(order.is_not_null())), first_last::first_value_udaf())
+}
+
+/// NULLs are left out, and no values give an empty array.
+fn collect(call: Call<'_>) -> Result<Typed> {
+    let (rules, value) = (call.rules, call.args[0].clone());
+    let collected = native(&only_where(call, Typed::condition(value.expr.is_not_null())), array_agg::array_agg_udaf())?;
+    let empty = rules.cast(rules.call("array", Vec::new())?, &list_of(value.data_type), CastMode::Implicit)?;
+    rules.call("coalesce", vec![collected, empty])
+}
+
+fn needing_order(call: Call<'_>) -> Result<Call<'_>> {
+    match call.aggregation.window.as_ref().is_some_and(|window| !window.order.is_empty()) {
+        true => Ok(call),
+        false => Err(Error::request(
+            "WINDOW_FUNCTION_FRAME_NOT_ORDERED",
+            format!("`{}` needs a window with ORDER BY.", call.name),
+        )),
+    }
+}
+
+fn with_constant(call: Call<'_>, position: usize) -> Result<Call<'_>> {
+    let wants: Vec<_> = (0..=position + 1).map(|at| if at == position { Long } else { Same }).collect();
+    let mut call = call.wanting(&wants)?;
+    call.args[position] =
+        call.args[position].constant(&format!("Argument {} of `{}`", position + 1, call.name))?.into();
+    Ok(call)
+}
+
+fn numbering(call: Call<'_>, function: Arc<datafusion::logical_expr::WindowUDF>) -> Result<Typed> {
+    let call = needing_order(call)?;
+    let number =
+        call.aggregation.call(function.into(), call.args.iter().map(|argument| argument.expr.clone()).collect());
+    Ok(Typed::new(cast(number, DataType::Int32), DataType::Int32))
+}
+
+fn offset(call: Call<'_>, function: Arc<datafusion::logical_expr::WindowUDF>) -> Result<Typed> {
+    let value_type = call.type_of(0).clone();
+    let mut call = with_constant(needing_order(call)?.or(1, 1), 1)?.wanting(&[Same, Same, Type(value_type)])?;
+    if let Some(default) = call.args.get_mut(2) {
+        *default =
+            default.constant("The default of `lag` or `lead`").map_err(|error| mismatch(error.message()))?.into();
+    }
+    native(&call, function)
+}

@@ -1,0 +1,270 @@
+//! Timestamps: parsing, printing, zones, and moving between them.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow::array::timezone::Tz;
+use arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::ScalarValue;
+use inlet_error::{Error, Result, excerpt};
+use inlet_values::{Pattern, instant_to_wall, parse_zone, timestamp_ntz_type, timestamp_type, wall_to_instant};
+
+use super::date::{MICROS_PER_DAY, add_months, make_date, overflow, truncate};
+use crate::call::Want::{Date, Instant, Int, Long, Same, Text, Type, Wall};
+use crate::call::{Call, Want, invalid_argument};
+use crate::coerce::{DAYS, DURATION, MONTHS, is_moment};
+use crate::value::{Row, Value};
+use crate::{CastMode, Function, Typed};
+
+const DEFAULT_FORMAT: &str = "yyyy-MM-dd HH:mm:ss";
+const MICROS_PER_SECOND: i64 = 1_000_000;
+
+pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
+    "now current_timestamp getdate" 0..=0 => |call| Ok(ScalarValue::TimestampMicrosecond(Some(call.rules.now), Some("UTC".into())).into());
+    "localtimestamp" 0..=0 => |call| call.rules.cast(call.rules.call("now", Vec::new())?, &timestamp_ntz_type(), CastMode::Explicit);
+    "current_timezone" 0..=0 => |call| Ok(call.rules.zone.map_or("UTC".to_owned(), |zone| zone.to_string()).as_str().into());
+    "hour" 1..=1 => |call| call.map(&[Wall], Int, |row| (row.whole(0).rem_euclid(MICROS_PER_DAY) / (3600 * MICROS_PER_SECOND)).into());
+    "minute" 1..=1 => |call| call.map(&[Wall], Int, |row| (row.whole(0).rem_euclid(MICROS_PER_DAY) / (60 * MICROS_PER_SECOND) % 60).into());
+    "second" 1..=1 => |call| call.map(&[Wall], Int, |row| (row.whole(0).rem_euclid(MICROS_PER_DAY) / MICROS_PER_SECOND % 60).into());
+    "(seconds)" 1..=1 => |call| call.map(&[Wall], Type(DataType::Decimal128(8, 6)), |row| i128::from(row.whole(0).rem_euclid(60 * MICROS_PER_SECOND)).into());
+    "to_date try_to_date" 1..=2 => |call| parse(call, DataType::Date32);
+    "to_timestamp to_timestamp_ltz try_to_timestamp" 1..=2 => |call| parse(call, timestamp_type());
+    "to_timestamp_ntz" 1..=2 => |call| parse(call, timestamp_ntz_type());
+    "unix_timestamp to_unix_timestamp" 0..=2 => |call| {
+        let (rules, now) = (call.rules, call.rules.call("now", Vec::new())?);
+        let micros = rules.call("unix_micros", vec![parse(call.or(0, now).or(1, DEFAULT_FORMAT), timestamp_type())?])?;
+        rules.call("div", vec![micros, MICROS_PER_SECOND.into()])
+    };
+    "date_format" 2..=2 => |call| format(call, Instant, 1);
+    "from_unixtime" 1..=2 => |call| format(call.or(1, DEFAULT_FORMAT), Long, MICROS_PER_SECOND);
+    "unix_seconds" 1..=1 => |call| call.map(&[Instant], Long, |row| row.whole(0).div_euclid(MICROS_PER_SECOND).into());
+    "unix_millis" 1..=1 => |call| call.map(&[Instant], Long, |row| row.whole(0).div_euclid(1000).into());
+    "unix_micros" 1..=1 => |call| call.map(&[Instant], Long, |row| row.value(0));
+    "timestamp_seconds" 1..=1 => |mut call| match call.type_of(0).is_numeric() {
+        true => call.rules.cast(call.args.remove(0), &timestamp_type(), CastMode::Explicit),
+        false => from_count(call, MICROS_PER_SECOND),
+    };
+    "timestamp_millis" 1..=1 => |call| from_count(call, 1000);
+    "timestamp_micros" 1..=1 => |call| from_count(call, 1);
+    "from_utc_timestamp" 2..=2 => |call| call.try_map(&[Instant, Text], Instant, |row| to_wall(row.whole(0), Some(parse_zone(row.text(1))?)).map(Into::into));
+    "to_utc_timestamp" 2..=2 => |call| call.try_map(&[Instant, Text], Instant, |row| to_instant(row.whole(0), Some(parse_zone(row.text(1))?)).map(Into::into));
+    "convert_timezone" 2..=3 => |mut call| {
+        if call.args.len() == 2 {
+            call.args.insert(0, call.rules.call("current_timezone", Vec::new())?);
+        }
+        call.try_map(&[Text, Text, Type(timestamp_ntz_type())], Wall, |row| to_wall(to_instant(row.whole(2), Some(parse_zone(row.text(0))?))?, Some(parse_zone(row.text(1))?)).map(Into::into))
+    };
+    "date_trunc" 2..=2 => |call| {
+        let zone = call.rules.zone;
+        call.try_map(&[Text, Instant], Instant, move |row| Ok(truncate_time(row.whole(1), row.text(0), zone)?.into()))
+    };
+    "make_timestamp make_timestamp_ltz try_make_timestamp" 6..=7 => |call| make(call, Instant);
+    "make_timestamp_ntz" 6..=6 => |call| make(call, Wall);
+    "make_dt_interval" 0..=4 => |call| call.or(0, 0).or(1, 0).or(2, 0).or(3, 0).try_map(&[Int, Int, Int, Type(DataType::Decimal128(18, 6))], Type(DURATION), |row| {
+        let minutes = i128::from((row.whole(0) * 24 + row.whole(1)) * 60 + row.whole(2));
+        i64::try_from(minutes * 60_000_000 + row.decimal(3)).map(Into::into).map_err(|_| overflow())
+    });
+    "make_ym_interval" 0..=2 => |call| call.or(0, 0).or(1, 0).try_map(&[Int], Type(MONTHS), |row| Ok((row.whole(0) * 12 + row.whole(1)).into()));
+    "timestampadd" 3..=3 => |mut call| {
+        let unit = Unit::named(&mut call)?;
+        let (want, zone) = clock_of(&call, 1);
+        call.try_map(&[Long, want.clone()], want, move |row| unit.add(row.whole(1), row.whole(0), zone).map(Into::into))
+    };
+    "timestampdiff timediff" 3..=3 => |mut call| {
+        let unit = Unit::named(&mut call)?;
+        call.try_map(&[Wall], Long, move |row| unit.between(row.whole(0), row.whole(1)).map(Into::into))
+    };
+};
+
+fn to_wall(instant: i64, zone: Option<Tz>) -> Result<i64> {
+    zone.map_or(Some(instant), |zone| instant_to_wall(instant, zone)).ok_or_else(overflow)
+}
+
+fn to_instant(wall: i64, zone: Option<Tz>) -> Result<i64> {
+    zone.map_or(Some(wall), |zone| wall_to_instant(wall, zone)).ok_or_else(overflow)
+}
+
+/// The timestamp type for an argument, and the zone in which its days begin.
+fn clock_of(call: &Call<'_>, argument: usize) -> (Want, Option<Tz>) {
+    if matches!(call.type_of(argument), DataType::Timestamp(_, None)) {
+        (Wall, None)
+    } else {
+        (Instant, call.rules.zone)
+    }
+}
+
+fn from_count(call: Call<'_>, micros: i64) -> Result<Typed> {
+    call.try_map(&[Long], Instant, move |row| row.whole(0).checked_mul(micros).map(Into::into).ok_or_else(overflow))
+}
+
+/// The last pattern that was compiled.
+#[derive(Default)]
+struct Cache(Mutex<Option<(String, Arc<Pattern>)>>);
+
+impl Cache {
+    fn get(&self, pattern: &str) -> Result<Arc<Pattern>> {
+        Ok(match &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner) {
+            Some((known, compiled)) if known == pattern => Arc::clone(compiled),
+            other => Arc::clone(&other.insert((pattern.to_owned(), Arc::new(Pattern::new(pattern)?))).1),
+        })
+    }
+}
+
+fn parse(mut call: Call<'_>, to: DataType) -> Result<Typed> {
+    if call.args.len() == 1 || is_moment(call.type_of(0)) {
+        let mode = if call.is_lenient() { CastMode::Try } else { CastMode::Explicit };
+        return call.rules.cast(call.args.remove(0), &to, mode);
+    }
+    let (cache, zone) = (Cache::default(), call.rules.zone);
+    call.try_map(&[Text], Type(to.clone()), move |row| {
+        let unreadable = || {
+            Error::data(
+                "CANNOT_PARSE_TIMESTAMP",
+                format!(
+                    "'{}' does not match the pattern '{}'. try_to_timestamp gives NULL instead.",
+                    excerpt(row.text(0)),
+                    row.text(1)
+                ),
+            )
+        };
+        let (wall, instant) = cache.get(row.text(1))?.read(row.text(0), zone).ok_or_else(unreadable)?;
+        Ok(match to {
+            DataType::Date32 => to_wall(instant, zone)?.div_euclid(MICROS_PER_DAY),
+            DataType::Timestamp(_, None) => wall,
+            _ => instant,
+        }
+        .into())
+    })
+}
+
+fn format(call: Call<'_>, want: Want, micros: i64) -> Result<Typed> {
+    let (cache, zone) = (Cache::default(), call.rules.zone);
+    call.try_map(&[want, Text], Text, move |row| {
+        let text = cache.get(row.text(1))?.format(row.whole(0).checked_mul(micros).ok_or_else(overflow)?, zone);
+        text.map(Value::from)
+            .ok_or_else(|| Error::unsupported(format!("Printing this time with the pattern '{}'", row.text(1))))
+    })
+}
+
+fn truncate_time(instant: i64, unit: &str, zone: Option<Tz>) -> Result<Option<i64>> {
+    let wall = to_wall(instant, zone)?;
+    let length = match unit.to_ascii_lowercase().as_str() {
+        "microsecond" => 1,
+        "millisecond" => 1000,
+        "second" => MICROS_PER_SECOND,
+        "minute" => 60 * MICROS_PER_SECOND,
+        "hour" => 3600 * MICROS_PER_SECOND,
+        "day" | "dd" => return to_instant(wall - wall.rem_euclid(MICROS_PER_DAY), zone).map(Some),
+        _ => {
+            return truncate(wall.div_euclid(MICROS_PER_DAY), unit)?
+                .map(|days| to_instant(days * MICROS_PER_DAY, zone))
+                .transpose();
+        }
+    };
+    Ok(Some(instant - wall.rem_euclid(length)))
+}
+
+fn make(call: Call<'_>, result: Want) -> Result<Typed> {
+    let session_zone = call.rules.zone.filter(|_| result == Instant);
+    call.try_map(
+        &[Int, Int, Int, Int, Int, Type(DataType::Decimal128(16, 6)), Text],
+        result,
+        move |row: &Row<'_, '_>| {
+            let (hour, minute, micros) = (row.whole(3), row.whole(4), row.decimal(5) as i64);
+            if !((0..24).contains(&hour) && (0..60).contains(&minute) && (0..=60 * MICROS_PER_SECOND).contains(&micros))
+            {
+                return Err(Error::data(
+                    "DATETIME_FIELD_OUT_OF_BOUNDS",
+                    "The hour, minute or second of a timestamp is out of range.",
+                ));
+            }
+            let zone = if row.readers.len() == 7 { Some(parse_zone(row.text(6))?) } else { session_zone };
+            to_instant(make_date(row)? * MICROS_PER_DAY + (hour * 60 + minute) * 60 * MICROS_PER_SECOND + micros, zone)
+                .map(Into::into)
+        },
+    )
+}
+
+/// Months and days move the calendar and keep the time of day. Shorter units are lengths of time.
+#[derive(Clone, Copy)]
+enum Unit {
+    Months(i64),
+    Days(i64),
+    Micros(i64),
+}
+
+impl Unit {
+    fn named(call: &mut Call<'_>) -> Result<Self> {
+        Ok(match call.take_text(0, "unit")?.unwrap_or_default().to_ascii_lowercase().as_str() {
+            "year" => Self::Months(12),
+            "quarter" => Self::Months(3),
+            "month" => Self::Months(1),
+            "week" => Self::Days(7),
+            "day" | "dayofyear" => Self::Days(1),
+            "hour" => Self::Micros(3600 * MICROS_PER_SECOND),
+            "minute" => Self::Micros(60 * MICROS_PER_SECOND),
+            "second" => Self::Micros(MICROS_PER_SECOND),
+            "millisecond" => Self::Micros(1000),
+            "microsecond" => Self::Micros(1),
+            other => return Err(invalid_argument(call.name, format!("there is no unit {other}"))),
+        })
+    }
+
+    fn add(self, instant: i64, count: i64, zone: Option<Tz>) -> Result<i64> {
+        let (Self::Months(size) | Self::Days(size) | Self::Micros(size)) = self;
+        let (count, wall) = (count.checked_mul(size).ok_or_else(overflow)?, to_wall(instant, zone)?);
+        let (today, time) = (wall.div_euclid(MICROS_PER_DAY), wall.rem_euclid(MICROS_PER_DAY));
+        let day = match self {
+            _ if count == 0 => return Ok(instant),
+            Self::Micros(_) => return instant.checked_add(count).ok_or_else(overflow),
+            Self::Months(_) => add_months(today, count)?,
+            Self::Days(_) => today.saturating_add(count),
+        };
+        to_instant(
+            day.checked_mul(MICROS_PER_DAY).and_then(|midnight| midnight.checked_add(time)).ok_or_else(overflow)?,
+            zone,
+        )
+    }
+
+    /// The whole units from one wall-clock time to another.
+    fn between(self, start: i64, end: i64) -> Result<i64> {
+        let elapsed = end.checked_sub(start).ok_or_else(overflow)?;
+        let months = |micros: i64| {
+            let date = super::date::date(micros.div_euclid(MICROS_PER_DAY))?;
+            let month = i64::from(chrono::Datelike::year(&date)) * 12 + i64::from(chrono::Datelike::month(&date));
+            Ok::<_, Error>(
+                (month * 32 + i64::from(chrono::Datelike::day(&date))) * MICROS_PER_DAY
+                    + micros.rem_euclid(MICROS_PER_DAY),
+            )
+        };
+        Ok(match self {
+            Self::Months(size) => (months(end)? - months(start)?) / (32 * MICROS_PER_DAY) / size,
+            Self::Days(size) => elapsed / (size * MICROS_PER_DAY),
+            Self::Micros(size) => elapsed / size,
+        })
+    }
+}
+
+/// A date or timestamp plus or minus an interval.
+pub(super) fn shift(call: Call<'_>, sign: i64) -> Result<Typed> {
+    let (is_date, interval) = (*call.type_of(0) == DataType::Date32, call.type_of(1).clone());
+    let (want, zone) = clock_of(&call, 0);
+    match interval {
+        MONTHS if is_date => {
+            call.try_map(&[Same], Date, move |row| add_months(row.whole(0), sign * row.whole(1)).map(Into::into))
+        }
+        DAYS if is_date => call.try_map(&[Same], Date, move |row| Ok((row.whole(0) + sign * row.whole(1)).into())),
+        _ => call.try_map(&[want, Same], Same, move |row| {
+            let (start, count) = (row.whole(0), row.whole(1).checked_mul(sign).ok_or_else(overflow)?);
+            let moved = match interval {
+                MONTHS => Unit::Months(1).add(start, count, zone),
+                DataType::Duration(TimeUnit::Microsecond) => Unit::Micros(1).add(
+                    Unit::Days(1).add(start, count / MICROS_PER_DAY, zone)?,
+                    count % MICROS_PER_DAY,
+                    zone,
+                ),
+                _ => Unit::Days(1).add(start, count, zone),
+            };
+            moved.map(Into::into)
+        }),
+    }
+}

@@ -1,0 +1,276 @@
+//! Functions that take lambdas. A body is evaluated for all the elements of all the rows at once.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, Int32Array, ListArray, RecordBatch, RecordBatchOptions, UInt32Array,
+};
+use arrow::compute::{interleave, take};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::Expr;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::prelude::ident;
+use inlet_error::{Error, Result};
+use inlet_values::{list_of, map_of};
+
+use super::lists::{as_lists, element_type, gather, range, to_maps, with_values};
+use crate::call::Call;
+use crate::cast::compacted;
+use crate::typed::compile;
+use crate::{CastMode, Function, Lambdas, Rules, Typed};
+
+pub(super) const FUNCTIONS: &[Function] = functions! { HigherOrder:
+    "transform" 2..=2 => transform;
+    "filter" 2..=2 => |mut call| {
+        let element = element_type(&mut call, 0)?;
+        let body = Body::bind(&mut call, 0, &[element.clone(), DataType::Int32], Some(&DataType::Boolean))?;
+        over_elements(call, body, list_of(element), kept)
+    };
+    "exists" 2..=2 => |call| quantify(call, true);
+    "forall" 2..=2 => |call| quantify(call, false);
+    "aggregate reduce" 3..=4 => aggregate;
+    "transform_values" 2..=2 => |mut call| {
+        let (key, value) = super::map::parts(&call)?;
+        let body = Body::bind(&mut call, 0, &[key.clone(), value], None)?;
+        let result = map_of(key, body.result.clone());
+        over_elements(call, body, result, |entries, values| to_maps(entries, Arc::clone(entries.values().as_struct().column(0)), values))
+    };
+    "transform_keys" 2..=2 => |mut call| {
+        let (key, value) = super::map::parts(&call)?;
+        let body = Body::bind(&mut call, 0, &[key, value.clone()], None)?;
+        let result = map_of(body.result.clone(), value);
+        over_elements(call, body, result, |entries, keys| to_maps(entries, keys, Arc::clone(entries.values().as_struct().column(1))))
+    };
+    "map_filter" 2..=2 => |mut call| {
+        let (key, value) = super::map::parts(&call)?;
+        let body = Body::bind(&mut call, 0, &[key.clone(), value.clone()], Some(&DataType::Boolean))?;
+        over_elements(call, body, map_of(key, value), |entries, passes| {
+            let entries = as_lists(&kept(entries, passes)?);
+            let pairs = entries.values().as_struct();
+            to_maps(&entries, Arc::clone(pairs.column(0)), Arc::clone(pairs.column(1)))
+        })
+    };
+    "zip_with" 3..=3 => zip_with;
+};
+
+/// A compiled lambda. Whatever it reads besides its parameters has become the last arguments of the call.
+struct Body {
+    expr: Arc<dyn PhysicalExpr>,
+    schema: SchemaRef,
+    parameters: usize,
+    /// Where its other inputs start among the call's arguments.
+    first_captured: usize,
+    result: DataType,
+}
+
+impl Body {
+    fn bind(call: &mut Call<'_>, position: usize, offered: &[DataType], wanted: Option<&DataType>) -> Result<Self> {
+        let (name, rules) = (call.name, call.rules);
+        let lambdas = call
+            .lambdas
+            .as_mut()
+            .filter(|lambdas| lambdas.arities.get(position).is_some_and(|arity| (1..=offered.len()).contains(arity)));
+        let lambdas = lambdas.ok_or_else(|| {
+            Error::request(
+                "INVALID_LAMBDA_FUNCTION_CALL",
+                format!("`{name}` needs a lambda of up to {} parameters.", offered.len()),
+            )
+        })?;
+        let names: Vec<_> = (0..lambdas.arities[position]).map(|at| format!("lambda {}.{at}", lambdas.depth)).collect();
+        let parameters: Vec<_> =
+            names.iter().zip(offered).map(|(name, data_type)| Typed::new(ident(name), data_type.clone())).collect();
+        let (body, outer) = (lambdas.bind)(position, &parameters)?;
+        let body = wanted.map_or(Ok(body.clone()), |wanted| rules.cast(body, wanted, CastMode::Implicit))?;
+
+        let mut fields: Vec<_> =
+            names.iter().zip(offered).map(|(name, data_type)| Field::new(name, data_type.clone(), true)).collect();
+        let first_captured = call.args.len();
+        let capture = |expr: Expr| {
+            let Some(value) = outer.iter().find(|value| value.expr == expr && !parameters.contains(value)) else {
+                return Ok(Transformed::no(expr));
+            };
+            fields.push(Field::new(format!("captured {}", fields.len()), value.data_type.clone(), true));
+            call.args.push(value.clone());
+            Ok(Transformed::new(ident(fields[fields.len() - 1].name()), true, TreeNodeRecursion::Jump))
+        };
+        let expr = body.expr.transform_down(capture)?.data;
+        if expr.is_volatile() {
+            return Err(Error::unsupported("A random value within a lambda"));
+        }
+        call.capture(&expr);
+        let schema = Arc::new(Schema::new(fields));
+        Ok(Self {
+            expr: compile(expr, &DFSchema::try_from(Arc::clone(&schema))?)?,
+            schema,
+            parameters: names.len(),
+            first_captured,
+            result: body.data_type,
+        })
+    }
+
+    /// `owners` has the row of the call that each value of the `parameters` belongs to.
+    fn evaluate(&self, parameters: &[ArrayRef], arguments: &[ArrayRef], owners: &UInt32Array) -> Result<ArrayRef> {
+        let captured = arguments[self.first_captured..]
+            .iter()
+            .take(self.schema.fields().len() - self.parameters)
+            .map(|values| take(values, owners, None));
+        let columns =
+            parameters[..self.parameters].iter().cloned().map(Ok).chain(captured).collect::<Result<_, _>>()?;
+        let batch = RecordBatch::try_new_with_options(
+            Arc::clone(&self.schema),
+            columns,
+            &RecordBatchOptions::new().with_row_count(Some(owners.len())),
+        )?;
+        Ok(self.expr.evaluate(&batch)?.into_array(owners.len())?)
+    }
+}
+
+fn owners(lists: &ListArray) -> UInt32Array {
+    (0..lists.len()).flat_map(|row| range(lists, row).map(move |_| row as u32)).collect()
+}
+
+/// Evaluates the body for each element with its index, or each entry's key and value, and lets `finish` shape the result.
+fn over_elements(
+    call: Call<'_>,
+    body: Body,
+    result: DataType,
+    finish: impl Fn(&ListArray, ArrayRef) -> Result<ArrayRef> + Send + Sync + 'static,
+) -> Result<Typed> {
+    call.arrays(result, true, move |arguments, _| {
+        let lists = as_lists(&compacted(&arguments[0])?);
+        let parameters = match arguments[0].as_map_opt() {
+            Some(_) => lists.values().as_struct().columns().to_vec(),
+            None => vec![
+                Arc::clone(lists.values()),
+                Arc::new((0..lists.len()).flat_map(|row| 0..lists.value_length(row)).collect::<Int32Array>()),
+            ],
+        };
+        finish(&lists, body.evaluate(&parameters, arguments, &owners(&lists))?)
+    })
+}
+
+fn kept(lists: &ListArray, passes: ArrayRef) -> Result<ArrayRef> {
+    let passes = passes.as_boolean();
+    gather(lists.values(), lists.len(), |row| {
+        Ok(lists
+            .is_valid(row)
+            .then(|| range(lists, row).filter(|at| passes.is_valid(*at) && passes.value(*at)).collect()))
+    })
+}
+
+fn transform(mut call: Call<'_>) -> Result<Typed> {
+    let element = element_type(&mut call, 0)?;
+    let body = Body::bind(&mut call, 0, &[element, DataType::Int32], None)?;
+    let result = list_of(body.result.clone());
+    over_elements(call, body, result, with_values)
+}
+
+/// Whether any element gives `decisive`, which settles the answer. Failing that, a NULL leaves it unknown.
+fn quantify(mut call: Call<'_>, decisive: bool) -> Result<Typed> {
+    let element = element_type(&mut call, 0)?;
+    let body = Body::bind(&mut call, 0, &[element], Some(&DataType::Boolean))?;
+    over_elements(call, body, DataType::Boolean, move |lists, answers| {
+        let answers = answers.as_boolean();
+        let answer = |row| match range(lists, row).any(|at| answers.is_valid(at) && answers.value(at) == decisive) {
+            true => Some(decisive),
+            false => (lists.is_valid(row) && range(lists, row).all(|at| answers.is_valid(at))).then_some(!decisive),
+        };
+        Ok(Arc::new((0..lists.len()).map(answer).collect::<BooleanArray>()))
+    })
+}
+
+/// Folds the first elements of all rows, then the second, and so on.
+fn aggregate(mut call: Call<'_>) -> Result<Typed> {
+    let element = element_type(&mut call, 0)?;
+    let state = call
+        .args
+        .get(1)
+        .map(|start| start.data_type.clone())
+        .ok_or_else(|| Error::request("WRONG_NUM_ARGS", "`aggregate` needs a starting value."))?;
+    let merge = Body::bind(&mut call, 0, &[state.clone(), element], None)?;
+    if merge.result != state {
+        return Err(crate::coerce::mismatch(format!(
+            "The lambda of `{}` must give the type of the starting value. Cast that value.",
+            call.name
+        )));
+    }
+    let has_finish = call.lambdas.as_ref().is_some_and(|lambdas| lambdas.arities.len() > 1);
+    let finish = has_finish.then(|| Body::bind(&mut call, 1, std::slice::from_ref(&state), None)).transpose()?;
+    call.arrays(finish.as_ref().map_or(state, |finish| finish.result.clone()), true, move |arguments, rows| {
+        let (lists, mut states) = (arguments[0].as_list::<i32>(), Arc::clone(&arguments[1]));
+        let present: UInt32Array = (0..rows as u32).filter(|row| lists.is_valid(*row as usize)).collect();
+        for step in 0.. {
+            let active: UInt32Array =
+                present.values().iter().copied().filter(|row| step < lists.value_length(*row as usize)).collect();
+            if active.is_empty() {
+                break;
+            }
+            let elements: UInt32Array =
+                active.values().iter().map(|row| (lists.offsets()[*row as usize] + step) as u32).collect();
+            let merged = merge.evaluate(
+                &[take(&states, &active, None)?, take(lists.values(), &elements, None)?],
+                arguments,
+                &active,
+            )?;
+            let source = |row: usize| active.values().binary_search(&(row as u32)).map_or((0, row), |at| (1, at));
+            states = interleave(&[&states, &merged], &(0..rows).map(source).collect::<Vec<_>>())?;
+        }
+        let states = take(&states, &present, None)?;
+        let results = finish
+            .as_ref()
+            .map_or(Ok(Arc::clone(&states)), |finish| finish.evaluate(&[states], arguments, &present))?;
+        super::lists::pick(&results, rows, |row| Ok(present.values().binary_search(&(row as u32)).ok()))
+    })
+}
+
+/// The shorter array is padded with NULLs.
+fn zip_with(mut call: Call<'_>) -> Result<Typed> {
+    if call.args.len() != 2 {
+        return Err(Error::request("WRONG_NUM_ARGS", "`zip_with` takes two arrays and a lambda."));
+    }
+    let elements = [element_type(&mut call, 0)?, element_type(&mut call, 1)?];
+    let body = Body::bind(&mut call, 0, &elements, None)?;
+    call.arrays(list_of(body.result.clone()), true, move |arguments, rows| {
+        let sides = [0, 1].map(|side| arguments[side].as_list::<i32>());
+        let length = |row| {
+            sides
+                .iter()
+                .all(|side| side.is_valid(row))
+                .then(|| range(sides[0], row).len().max(range(sides[1], row).len()))
+        };
+        let places: Vec<_> =
+            (0..rows).flat_map(|row| (0..length(row).unwrap_or(0)).map(move |index| (row, index))).collect();
+        let padded = |side: &ListArray| {
+            super::lists::pick(side.values(), places.len(), |at| Ok(range(side, places[at].0).nth(places[at].1)))
+        };
+        let values = body.evaluate(
+            &[padded(sides[0])?, padded(sides[1])?],
+            arguments,
+            &places.iter().map(|(row, _)| *row as u32).collect(),
+        )?;
+        let mut next = 0..;
+        gather(&values, rows, |row| Ok(length(row).map(|length| next.by_ref().take(length).collect())))
+    })
+}
+
+/// The array of what `change` makes of each element. It may read nothing else but constants.
+pub(super) fn each(array: Typed, rules: Rules, change: &mut dyn FnMut(Typed) -> Result<Typed>) -> Result<Typed> {
+    let lambdas = Lambdas {
+        arities: vec![1],
+        depth: usize::MAX,
+        bind: &mut |_, parameters| Ok((change(parameters[0].clone())?, Vec::new())),
+    };
+    Function { name: "transform", kind: crate::FunctionKind::HigherOrder, arity: 2..=2, build: transform }.apply(
+        vec![array],
+        rules,
+        None,
+        Some(lambdas),
+    )
+}
+
+/// `array.field`.
+pub(crate) fn field_of_each(array: Typed, name: &str, rules: Rules) -> Result<Typed> {
+    each(array, rules, &mut |element| element.field(name, rules))
+}

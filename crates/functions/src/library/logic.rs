@@ -1,0 +1,206 @@
+//! Comparisons, conditionals, structs, and functions about types.
+
+use std::sync::Arc;
+
+use arrow::array::{StringArray, StructArray};
+use arrow::datatypes::{DataType, Field, Fields};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::functions::core;
+use datafusion::logical_expr::{Case, Expr, Operator, binary_expr};
+use inlet_error::{Error, Result};
+use inlet_values::type_name;
+
+use super::MANY;
+use crate::call::Call;
+use crate::call::Want::{Bool, Double, Same, Text, Type};
+use crate::coerce::mismatch;
+use crate::guard::{can_fail, lazy_case};
+use crate::{CastMode, Function, Rules, Typed};
+
+pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
+    "=" 2..=2 => |call| compare(call, Operator::Eq);
+    "<>" 2..=2 => |call| compare(call, Operator::NotEq);
+    "<" 2..=2 => |call| compare(call, Operator::Lt);
+    "<=" 2..=2 => |call| compare(call, Operator::LtEq);
+    ">" 2..=2 => |call| compare(call, Operator::Gt);
+    ">=" 2..=2 => |call| compare(call, Operator::GtEq);
+    "<=> equal_null" 2..=2 => |call| compare(call, Operator::IsNotDistinctFrom);
+    "(in)" 2..=MANY => |call| {
+        let mut values = comparable(call)?.into_iter().map(|value| value.expr);
+        Ok(Typed::condition(values.next().unwrap_or_default().in_list(values.collect(), false)))
+    };
+    "(case)" 2..=MANY => |call| case(call.args, call.rules);
+    "if iff" 3..=3 => |call| case(call.args, call.rules);
+    "isnull" 1..=1 => |mut call| Ok(Typed::condition(call.args.remove(0).expr.is_null()));
+    "isnotnull" 1..=1 => |mut call| Ok(Typed::condition(call.args.remove(0).expr.is_not_null()));
+    "isnan" 1..=1 => |call| Ok(Typed::condition(call.map(&[Double], Bool, |row| row.real(0).is_nan().into())?.expr.is_true()));
+    "coalesce" 1..=MANY => coalesce;
+    "nvl ifnull" 2..=2 => coalesce;
+    "zeroifnull" 1..=1 => |call| coalesce(call.or(1, 0));
+    "nvl2" 3..=3 => |mut call| {
+        call.args[0] = Typed::condition(call.args[0].expr.clone().is_not_null());
+        case(call.args, call.rules)
+    };
+    "nullif" 2..=2 => null_if;
+    "nullifzero" 1..=1 => |call| null_if(call.or(1, 0));
+    "nanvl" 2..=2 => |call| {
+        let call = call.wanting(&[Double])?;
+        case(vec![call.rules.call("isnan", vec![call.args[0].clone()])?, call.args[1].clone(), call.args[0].clone()], call.rules)
+    };
+    "greatest" 2..=MANY => |call| call.rules.call_udf(&core::greatest(), comparable(call)?);
+    "least" 2..=MANY => |call| call.rules.call_udf(&core::least(), comparable(call)?);
+    "raise_error" 1..=1 => |call| call.arrays(DataType::Null, true, |arguments, rows| match rows {
+        0 => Ok(arrow::array::new_null_array(&DataType::Null, 0)),
+        _ => Err(Error::data("USER_RAISED_EXCEPTION", inlet_values::Printer::default().text(&arguments[0], 0)?.unwrap_or_default())),
+    });
+    "assert_true" 1..=2 => |call| {
+        let mut call = call.or(1, "An assert_true condition is not true.").wanting(&[Bool, Text])?;
+        call.args[0] = Typed::condition(call.args[0].expr.clone().is_true());
+        call.try_map(&[Same], Bool, |row| match row.value(0) {
+            crate::value::Value::Boolean(true) => Ok(crate::value::Value::Null),
+            _ => Err(Error::data("USER_RAISED_EXCEPTION", row.text(1))),
+        })
+    };
+    "typeof" 1..=1 => |call| {
+        let name = type_name(call.type_of(0));
+        // An aggregate within makes the query one of groups, so it must stay.
+        if !call.args[0].expr.exists(|expr| Ok(matches!(expr, Expr::AggregateFunction(_))))? {
+            return Ok(name.as_str().into());
+        }
+        call.arrays(DataType::Utf8, false, move |_, rows| Ok(Arc::new(StringArray::new_repeated(&name, rows))))
+    };
+    "named_struct" 2..=MANY => named_struct;
+    "boolean" 1..=1 => |call| cast_to(call, DataType::Boolean);
+    "tinyint" 1..=1 => |call| cast_to(call, DataType::Int8);
+    "smallint" 1..=1 => |call| cast_to(call, DataType::Int16);
+    "int" 1..=1 => |call| cast_to(call, DataType::Int32);
+    "bigint" 1..=1 => |call| cast_to(call, DataType::Int64);
+    "float" 1..=1 => |call| cast_to(call, DataType::Float32);
+    "double" 1..=1 => |call| cast_to(call, DataType::Float64);
+    "decimal" 1..=1 => |call| cast_to(call, DataType::Decimal128(10, 0));
+    "string" 1..=1 => |call| cast_to(call, DataType::Utf8);
+    "binary" 1..=1 => |call| cast_to(call, DataType::Binary);
+    "date" 1..=1 => |call| cast_to(call, DataType::Date32);
+    "timestamp" 1..=1 => |call| cast_to(call, inlet_values::timestamp_type());
+};
+
+fn cast_to(mut call: Call<'_>, data_type: DataType) -> Result<Typed> {
+    call.rules.cast(call.args.remove(0), &data_type, CastMode::Explicit)
+}
+
+/// The arguments in one type that has an order. Structs compare by position, whatever their fields are called.
+fn comparable(mut call: Call<'_>) -> Result<Vec<Typed>> {
+    let (rules, what) = (call.rules, format!("`{}`", call.name.trim_matches(['(', ')'])));
+    if let DataType::Struct(first) = call.type_of(0).clone() {
+        for value in call.args.iter_mut().filter(|value| !inlet_variant::is_variant(&value.data_type)) {
+            let DataType::Struct(own) = &value.data_type else { continue };
+            let renamed =
+                own.iter().zip(&first).map(|(own, first)| Field::new(first.name(), own.data_type().clone(), true));
+            *value = rules.cast(value.clone(), &DataType::Struct(renamed.collect()), CastMode::Implicit)?;
+        }
+    }
+    let values = rules.unify(call.args, &format!("The sides of {what}"))?;
+    let typed = |value: Typed| {
+        if value.data_type == DataType::Null {
+            rules.cast(value, &DataType::Int32, CastMode::Implicit)
+        } else {
+            Ok(value)
+        }
+    };
+    values.into_iter().map(|value| rules.comparable(typed(value)?, &what)).collect()
+}
+
+fn compare(call: Call<'_>, operator: Operator) -> Result<Typed> {
+    let mut sides = comparable(call)?;
+    Ok(Typed::condition(binary_expr(sides.remove(0).expr, operator, sides.remove(0).expr)))
+}
+
+/// Conditions and results in turn, then perhaps the result for no condition.
+pub(super) fn case(parts: Vec<Typed>, rules: Rules) -> Result<Typed> {
+    let (count, mut conditions, mut results) = (parts.len(), Vec::new(), Vec::new());
+    for (position, part) in parts.into_iter().enumerate() {
+        match position % 2 == 0 && position + 1 < count {
+            true => conditions.push(rules.condition(part, "The condition of CASE or `if`")?.expr),
+            false => results.push(part),
+        }
+    }
+    let results = rules.unify(results, "The results of CASE or `if`")?;
+    let data_type = results.first().map_or(DataType::Null, |first| first.data_type.clone());
+    let mut results: Vec<_> = results.into_iter().map(|result| result.expr).collect();
+    let must_be_lazy = data_type == DataType::Boolean && conditions.iter().skip(1).chain(&results).any(can_fail);
+    let otherwise = results.split_off(conditions.len()).pop();
+    let branches = conditions.into_iter().zip(results);
+    if must_be_lazy {
+        return Ok(Typed::condition(lazy_case(branches, otherwise)));
+    }
+    let branches = branches.map(|(condition, result)| (Box::new(condition), Box::new(result))).collect();
+    Ok(Typed::new(Expr::Case(Case::new(None, branches, otherwise.map(Box::new))), data_type))
+}
+
+fn coalesce(call: Call<'_>) -> Result<Typed> {
+    let call = call.unified()?;
+    let last = call.args.len() - 1;
+    let parts = call.args.into_iter().enumerate().flat_map(|(position, value)| {
+        (position < last).then(|| Typed::condition(value.expr.clone().is_not_null())).into_iter().chain([value])
+    });
+    let mut parts: Vec<_> = parts.collect();
+    if last == 0 { Ok(parts.remove(0)) } else { case(parts, call.rules) }
+}
+
+fn null_if(call: Call<'_>) -> Result<Typed> {
+    let value = call.args[0].clone();
+    case(vec![call.rules.call("=", call.args)?, Typed::null(&value.data_type)?, value], call.rules)
+}
+
+fn named_struct(mut call: Call<'_>) -> Result<Typed> {
+    if !call.args.len().is_multiple_of(2) {
+        return Err(Error::request("WRONG_NUM_ARGS", "`named_struct` takes names and values in pairs."));
+    }
+    let mut fields = Vec::new();
+    for position in 0..call.args.len() / 2 {
+        let name = call.take_text(position, "field name")?.ok_or_else(|| mismatch("A field's name cannot be NULL."))?;
+        fields.push(Field::new(name, call.type_of(position).clone(), true));
+    }
+    let fields = Fields::from(fields);
+    call.wanting(&[Same])?.arrays(DataType::Struct(fields.clone()), false, move |values, _| {
+        Ok(Arc::new(StructArray::try_new(fields.clone(), values.to_vec(), None)?))
+    })
+}
+
+impl Rules {
+    /// Holds a value to a type such as `varchar(10)` or `array<char(2)>`, as storing it in a table does.
+    pub fn limit_length(self, value: Typed, bounded: &sqlparser::ast::DataType) -> Result<Typed> {
+        use sqlparser::ast::{ArrayElemTypeDef, CharacterLength::IntegerLength, DataType as Sql};
+        let (limit, pads) = match bounded {
+            Sql::Varchar(Some(IntegerLength { length, .. })) => (*length as usize, false),
+            Sql::Char(Some(IntegerLength { length, .. })) => (*length as usize, true),
+            Sql::Array(ArrayElemTypeDef::AngleBracket(element)) => {
+                return super::lambda::each(value, self, &mut |item| self.limit_length(item, element));
+            }
+            Sql::Struct(..) | Sql::Map(..) if crate::bounded_type(bounded)?.is_some() => {
+                return Err(Error::unsupported("Writing CHAR or VARCHAR within a struct or map"));
+            }
+            _ => return Ok(value),
+        };
+        let function =
+            Function { name: "limit_length", kind: crate::FunctionKind::Scalar, arity: 3..=3, build: fit_length };
+        function.apply(vec![value, (limit as i64).into(), pads.into()], self, None, None)
+    }
+}
+
+fn fit_length(call: Call<'_>) -> Result<Typed> {
+    call.try_map(&[Text, Same], Type(DataType::Utf8), |row| {
+        let (text, limit) = (row.text(0), row.whole(1) as usize);
+        match text.char_indices().nth(limit) {
+            Some((end, _)) if text[end..].bytes().all(|byte| byte == b' ') => Ok(text[..end].into()),
+            Some(_) => Err(Error::data(
+                "EXCEED_LIMIT_LENGTH",
+                format!("'{}' is longer than its column's limit of {limit}.", inlet_error::excerpt(text)),
+            )),
+            None if row.value(2) == true.into() => {
+                Ok(format!("{text}{}", " ".repeat(limit - text.chars().count())).into())
+            }
+            None => Ok(text.into()),
+        }
+    })
+}

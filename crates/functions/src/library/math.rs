@@ -1,0 +1,181 @@
+//! Rounding, powers, trigonometry and bits.
+
+use arrow::datatypes::{DataType, i256};
+use datafusion::common::ScalarValue;
+use datafusion::functions::math;
+use inlet_error::{Error, Result};
+use inlet_values::type_name;
+
+use crate::call::Call;
+use crate::call::Want::{Double, Int, Long, Same, Text, Type};
+use crate::coerce::{digits, mismatch};
+use crate::value::{Value, fits};
+use crate::{CastMode, Function, Typed};
+
+pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
+    "round" 1..=2 => |call| round(call, Rounding::HalfUp);
+    "bround" 1..=2 => |call| round(call, Rounding::HalfEven);
+    "ceil ceiling" 1..=2 => |call| round_to_side(call, Rounding::Up);
+    "floor" 1..=2 => |call| round_to_side(call, Rounding::Down);
+    "rint" 1..=1 => |call| real(call, f64::round_ties_even);
+    "sign signum" 1..=1 => |call| real(call, |value| if value == 0.0 { value } else { value.signum() });
+    "sqrt" 1..=1 => |call| real(call, f64::sqrt);
+    "cbrt" 1..=1 => |call| real(call, f64::cbrt);
+    "exp" 1..=1 => |call| real(call, f64::exp);
+    "expm1" 1..=1 => |call| real(call, f64::exp_m1);
+    "sin" 1..=1 => |call| real(call, f64::sin);
+    "cos" 1..=1 => |call| real(call, f64::cos);
+    "tan" 1..=1 => |call| real(call, f64::tan);
+    "asin" 1..=1 => |call| real(call, f64::asin);
+    "acos" 1..=1 => |call| real(call, f64::acos);
+    "atan" 1..=1 => |call| real(call, f64::atan);
+    "sinh" 1..=1 => |call| real(call, f64::sinh);
+    "cosh" 1..=1 => |call| real(call, f64::cosh);
+    "tanh" 1..=1 => |call| real(call, f64::tanh);
+    "degrees" 1..=1 => |call| real(call, f64::to_degrees);
+    "radians" 1..=1 => |call| real(call, f64::to_radians);
+    "atan2" 2..=2 => |call| call.map(&[Double], Double, |row| (row.real(0) + 0.0).atan2(row.real(1) + 0.0).into());
+    "hypot" 2..=2 => |call| call.map(&[Double], Double, |row| row.real(0).hypot(row.real(1)).into());
+    "pow power" 2..=2 => |call| call.map(&[Double], Double, |row| row.real(0).powf(row.real(1)).into());
+    "ln" 1..=1 => |call| logarithm(call, f64::ln);
+    "log10" 1..=1 => |call| logarithm(call, f64::log10);
+    "log2" 1..=1 => |call| logarithm(call, |value| value.ln() / std::f64::consts::LN_2);
+    "log1p" 1..=1 => |call| call.map(&[Double], Double, |row| Some(row.real(0)).filter(|value| *value > -1.0 || value.is_nan()).map(f64::ln_1p).into());
+    "log" 1..=2 => |call| match call.args.len() {
+        1 => logarithm(call, f64::ln),
+        _ => call.map(&[Double], Double, |row| (!(row.real(0) <= 0.0 || row.real(1) <= 0.0)).then(|| row.real(1).ln() / row.real(0).ln()).into()),
+    };
+    "pi" 0..=0 => |_| Ok(std::f64::consts::PI.into());
+    "e" 0..=0 => |_| Ok(std::f64::consts::E.into());
+    "rand random" 0..=0 => |call| call.udf(&[], math::random());
+    "factorial" 1..=1 => |call| call.map(&[Int], Long, |row| (0..=20).contains(&row.whole(0)).then(|| (1..=row.whole(0)).product::<i64>()).into());
+    "bin" 1..=1 => |call| call.map(&[Long], Text, |row| format!("{:b}", row.whole(0)).into());
+    "&" 2..=2 => |call| integral(call.unified()?)?.map(&[Same], Same, |row| (row.whole(0) & row.whole(1)).into());
+    "|" 2..=2 => |call| integral(call.unified()?)?.map(&[Same], Same, |row| (row.whole(0) | row.whole(1)).into());
+    "^" 2..=2 => |call| integral(call.unified()?)?.map(&[Same], Same, |row| (row.whole(0) ^ row.whole(1)).into());
+    "~" 1..=1 => |call| integral(call)?.map(&[Same], Same, |row| (!row.whole(0)).into());
+    "shiftleft" 2..=2 => |call| shift(call, i32::wrapping_shl, i64::wrapping_shl);
+    "shiftright" 2..=2 => |call| shift(call, i32::wrapping_shr, i64::wrapping_shr);
+    "shiftrightunsigned" 2..=2 => |call| shift(call, |value, by| value.cast_unsigned().wrapping_shr(by).cast_signed(), |value, by| value.cast_unsigned().wrapping_shr(by).cast_signed());
+};
+
+fn real(call: Call<'_>, function: fn(f64) -> f64) -> Result<Typed> {
+    call.map(&[Double], Double, move |row| function(row.real(0)).into())
+}
+
+fn logarithm(call: Call<'_>, function: fn(f64) -> f64) -> Result<Typed> {
+    call.map(&[Double], Double, move |row| {
+        Some(row.real(0)).filter(|value| *value > 0.0 || value.is_nan()).map(function).into()
+    })
+}
+
+fn integral(call: Call<'_>) -> Result<Call<'_>> {
+    match call.type_of(0) {
+        DataType::Null => call.wanting(&[Int]),
+        whole if whole.is_integer() => Ok(call),
+        other => Err(mismatch(format!("`{}` needs whole numbers, not {}.", call.name, type_name(other)))),
+    }
+}
+
+fn shift(call: Call<'_>, narrow: fn(i32, u32) -> i32, wide: fn(i64, u32) -> i64) -> Result<Typed> {
+    match call.type_of(0) {
+        DataType::Int64 => call.map(&[Long, Int], Long, move |row| wide(row.whole(0), row.whole(1) as u32).into()),
+        _ => call.map(&[Int], Int, move |row| narrow(row.whole(0) as i32, row.whole(1) as u32).into()),
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Rounding {
+    HalfUp,
+    HalfEven,
+    Up,
+    Down,
+}
+
+impl Rounding {
+    /// `unscaled` with its last `dropped` digits rounded away.
+    fn drop_digits(self, unscaled: i128, dropped: i32) -> i256 {
+        let (value, unit) = (i256::from_i128(unscaled), i256::from_i128(10).wrapping_pow(dropped.clamp(0, 70) as u32));
+        let (kept, rest, two) = (value / unit, value % unit, i256::from_i128(2));
+        let moves_outwards = match self {
+            Self::HalfUp => rest.wrapping_abs() * two >= unit,
+            Self::HalfEven => {
+                rest.wrapping_abs() * two > unit || (rest.wrapping_abs() * two == unit && kept % two != i256::ZERO)
+            }
+            Self::Up => rest.is_positive(),
+            Self::Down => rest.is_negative(),
+        };
+        if moves_outwards { kept + rest.signum() } else { kept }
+    }
+
+    /// A double is rounded by its shortest spelling, so that 2.675 becomes 2.68.
+    fn real(self, value: f64, places: i32) -> Option<f64> {
+        let spelt = format!("{value:e}");
+        let (mantissa, exponent) = spelt.split_once('e')?;
+        let scale =
+            mantissa.split_once('.').map_or(0, |(_, fraction)| fraction.len() as i32) - exponent.parse::<i32>().ok()?;
+        format!("{}e{}", self.drop_digits(mantissa.replace('.', "").parse().ok()?, scale - places), -places.min(scale))
+            .parse()
+            .ok()
+    }
+}
+
+fn round(mut call: Call<'_>, rounding: Rounding) -> Result<Typed> {
+    let places = call.args.get(1).cloned().unwrap_or(0.into());
+    call.args.truncate(1);
+    let ScalarValue::Int32(places) =
+        call.rules.cast(places, &DataType::Int32, CastMode::Implicit)?.constant("The number of places to round to")?
+    else {
+        return Err(Error::internal("a scale that is not an INT"));
+    };
+    let given = Some(call.type_of(0).clone()).filter(DataType::is_numeric).unwrap_or(DataType::Float64);
+    let Some(places) = places.map(|places| places.clamp(-400, 400)) else {
+        call.args = vec![Typed::null(&given)?];
+        return round(call, rounding);
+    };
+    call.capture(&places);
+    let Some((precision, scale)) = digits(&given) else {
+        return call
+            .map(&[Type(given)], Same, move |row| rounding.real(row.real(0), places).unwrap_or(row.real(0)).into());
+    };
+    let (kept, whole) = (scale.min(places.max(0)), precision - scale + 1);
+    let result = if given.is_integer() {
+        given
+    } else {
+        DataType::Decimal128((whole.max(1 - places) + kept).min(38) as u8, kept as i8)
+    };
+    call.try_map(&[Same], Type(result.clone()), move |row| {
+        let unscaled = if result.is_integer() { row.whole(0).into() } else { row.decimal(0) };
+        let rounded = rounding.drop_digits(unscaled, scale - places);
+        let value =
+            if rounded == i256::ZERO { Some(0) } else { crate::cast::rescale(rounded, places.min(scale), 38, kept) };
+        let value = value.and_then(|value| {
+            if result.is_integer() {
+                i64::try_from(value).ok().filter(|whole| fits(*whole, &result)).map(Value::Whole)
+            } else {
+                Some(value.into())
+            }
+        });
+        value.ok_or_else(|| {
+            Error::data("ARITHMETIC_OVERFLOW", format!("A rounded value does not fit {}.", type_name(&result)))
+        })
+    })
+}
+
+fn round_to_side(call: Call<'_>, rounding: Rounding) -> Result<Typed> {
+    match (call.type_of(0).clone(), call.args.len()) {
+        (DataType::Decimal128(_, 0), 1) => Ok(call.args[0].clone()),
+        (DataType::Decimal128(..), _) => round(call, rounding),
+        (whole, 1) if whole.is_integer() => call.map(&[Long], Long, |row| row.value(0)),
+        (_, 1) => call.try_map(&[Double], Long, move |row| {
+            let rounded = if rounding == Rounding::Up { row.real(0).ceil() } else { row.real(0).floor() };
+            crate::cast::convert(rounded.into(), &DataType::Float64, &DataType::Int64, None)
+                .map_err(|_| Error::data("ARITHMETIC_OVERFLOW", format!("{rounded} does not fit bigint.")))
+        }),
+        (other, _) => {
+            let (precision, scale) =
+                digits(&other).unwrap_or(if other == DataType::Float32 { (14, 7) } else { (30, 15) });
+            round(call.wanting(&[Type(DataType::Decimal128(precision as u8, scale as i8)), Same])?, rounding)
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! VARIANT.
+
+use std::sync::Arc;
+
+use arrow::array::{AsArray, BooleanArray, StringArray};
+use arrow::datatypes::DataType;
+use inlet_error::{Error, Result};
+use inlet_values::TextRules;
+use inlet_variant::{Encoded, Path, Step, Variant, VariantColumn, VariantSchema, Variants, is_variant, variant_type};
+
+use crate::call::Call;
+use crate::call::Want::{Text, Type};
+use crate::cast::tree::{Builder, to_variants};
+use crate::coerce::mismatch;
+use crate::{Function, Typed};
+
+pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
+    "parse_json try_parse_json" 1..=1 => |call| {
+        let is_lenient = call.is_lenient();
+        call.wanting(&[Text])?.arrays(variant_type(), true, move |arguments, _| {
+            let parse = |json| if is_lenient { Ok(Encoded::from_json(json).ok()) } else { Encoded::from_json(json).map(Some) };
+            VariantColumn(arguments[0].as_string::<i32>().iter().map(|json| json.map_or(Ok(None), parse)).collect::<Result<_>>()?).finish()
+        })
+    };
+    ":" 2..=2 => |call| if is_variant(call.type_of(0)) { get(call) } else { super::json::colon_path(call) };
+    "variant_get try_variant_get" 2..=3 => get;
+    "is_variant_null" 1..=1 => |call| call.wanting(&[Type(variant_type())])?.arrays(DataType::Boolean, false, |arguments, rows| {
+        let variants = Variants::new(&arguments[0])?;
+        Ok(Arc::new((0..rows).map(|row| Ok(Some(matches!(variants.get(row)?, Some(Variant::Null))))).collect::<Result<BooleanArray>>()?))
+    });
+    "schema_of_variant" 1..=1 => |call| schemas(call, |schema| schema.to_string());
+    "(variant_schema)" 1..=1 => |call| schemas(call, |schema| serde_json::json!(schema).to_string());
+    "(merge_variant_schemas)" 1..=1 => |call| call.arrays(DataType::Utf8, false, |arguments, _| {
+        let merge = |schemas: arrow::array::ArrayRef| {
+            let schemas = schemas.as_string::<i32>().iter().flatten().map(serde_json::from_str::<VariantSchema>).collect::<Result<Vec<_>, _>>();
+            Ok(schemas.map_err(Error::internal)?.into_iter().fold(VariantSchema::Void, VariantSchema::merge).to_string())
+        };
+        Ok(Arc::new(arguments[0].as_list::<i32>().iter().map(|schemas| schemas.map(merge).transpose()).collect::<Result<StringArray>>()?))
+    });
+    "to_variant_object" 1..=1 => |call| match call.type_of(0).is_nested() {
+        true => call.arrays(variant_type(), true, |arguments, _| to_variants(&arguments[0])),
+        false => Err(mismatch("`to_variant_object` needs a struct, map or array. Cast anything else to VARIANT.")),
+    };
+};
+
+fn get(mut call: Call<'_>) -> Result<Typed> {
+    let target = if call.args.len() == 3 { call.take_text(2, "type")? } else { None };
+    let target = target.map_or(Ok(variant_type()), |target| crate::types::schema_type(&target))?;
+    let Some(path) = call.take_text(1, "path")? else { return Typed::null(&target) };
+    let path = Path::parse(&path)?;
+    if path.0.contains(&Step::Every) {
+        return Err(Error::request(
+            "INVALID_VARIANT_GET_PATH",
+            "`[*]` does not apply to a VARIANT. Use variant_explode.",
+        ));
+    }
+    let builder = Builder { is_strict: !call.is_lenient(), zone: call.rules.zone, formats: TextRules::default() };
+    call.wanting(&[Type(variant_type())])?.arrays(target.clone(), !is_variant(&target), move |arguments, rows| {
+        let variants = Variants::new(&arguments[0])?;
+        builder.variants(
+            (0..rows)
+                .map(|row| Ok(variants.get(row)?.and_then(|variant| path.find(variant))))
+                .collect::<Result<_>>()?,
+            &target,
+        )
+    })
+}
+
+fn schemas(call: Call<'_>, spell: fn(VariantSchema) -> String) -> Result<Typed> {
+    call.wanting(&[Type(variant_type())])?.arrays(DataType::Utf8, false, move |arguments, rows| {
+        let variants = Variants::new(&arguments[0])?;
+        Ok(Arc::new(
+            (0..rows)
+                .map(|row| Ok(variants.get(row)?.map(|variant| spell(VariantSchema::of(&variant)))))
+                .collect::<Result<StringArray>>()?,
+        ))
+    })
+}

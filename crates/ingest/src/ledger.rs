@@ -1,0 +1,194 @@
+//! The record of the files that COPY INTO has loaded into a table.
+
+use std::collections::{BTreeSet, HashMap};
+
+use bytes::Bytes;
+use inlet_error::{Error, Result};
+use inlet_storage::{Location, Store};
+use inlet_table::{HistoryEntry, Table, conflict};
+
+use crate::segment::{Entry, Header, Segment, Source, Unreadable};
+
+const POINTER: &str = "inlet.copy";
+/// Left after the first commit, so that a pointer which has expired does not look like a table that was never loaded.
+const MARKER: &str = "copy.started";
+
+/// The pointer that a commit sets to empty the ledger.
+pub fn cleared_pointer() -> (String, i64) {
+    (POINTER.to_owned(), 0)
+}
+
+/// A ledger as of one table version.
+pub(crate) struct Ledger {
+    store: Store,
+    folder: Location,
+    table_id: String,
+    table_version: u64,
+    /// Newest first, each with its id.
+    segments: Vec<(i64, Segment)>,
+    /// The segment and position of each file's latest entry.
+    index: HashMap<String, (usize, usize)>,
+    /// Why loaded files may be missing from it.
+    gap: Option<String>,
+    lacks_marker: bool,
+}
+
+impl Ledger {
+    pub async fn open(table: &dyn Table) -> Result<Self> {
+        let (store, folder) = (table.store().clone(), table.ledger_folder()?);
+        let marker = folder.join(MARKER)?;
+        let (pointer, marker) = futures::try_join!(table.pointer(POINTER), store.head(&marker))?;
+        let chain = match pointer {
+            Some(newest) => read_chain(&store, &folder, newest).await?,
+            None if marker.is_none() => Ok(Vec::new()),
+            None if table.latest().await?.pointer(POINTER).await?.is_some() => {
+                return Err(conflict(table.folder(), "loaded files into"));
+            }
+            None => {
+                Err("the table's pointer to it is gone, as happens when delta.setTransactionRetentionDuration passes"
+                    .to_owned())
+            }
+        };
+        let (segments, gap) = match chain {
+            Ok(segments) => match interference(table, segments.first().map(|(_, newest)| &newest.header)).await? {
+                Some(cause) => (Vec::new(), Some(cause)),
+                None => {
+                    let gap = segments.first().and_then(|(_, newest)| newest.header.gap.clone());
+                    (segments, gap)
+                }
+            },
+            Err(cause) => (Vec::new(), Some(cause)),
+        };
+        let mut index = HashMap::new();
+        for (at, (_, segment)) in segments.iter().enumerate().rev() {
+            index.extend(
+                segment.entries.iter().enumerate().map(|(position, entry)| (entry.uri.clone(), (at, position))),
+            );
+        }
+        Ok(Self {
+            store,
+            folder,
+            table_id: table.id().to_owned(),
+            table_version: table.version(),
+            segments,
+            index,
+            gap,
+            lacks_marker: marker.is_none(),
+        })
+    }
+
+    /// The version that the next commit makes.
+    pub fn next_version(&self) -> u64 {
+        self.table_version + 1
+    }
+
+    pub fn entry(&self, uri: &str) -> Option<&Entry> {
+        self.index.get(uri).map(|(segment, position)| &self.segments[*segment].1.entries[*position])
+    }
+
+    fn sources(&self) -> impl Iterator<Item = &Source> {
+        self.segments.iter().flat_map(|(_, segment)| &segment.header.sources)
+    }
+
+    /// Whether anything was loaded from this very folder, or from within it.
+    pub fn has_loaded_from(&self, uri: &str) -> bool {
+        self.sources().map(|source| &source.uri).chain(self.index.keys()).any(|known| is_within(known, uri))
+    }
+
+    /// Why the ledger cannot say which of a source's files are loaded, if it cannot.
+    pub fn doubt_about(&self, source: &Source) -> Option<&str> {
+        let is_settled =
+            |known: &Source| known == source || (known.only.is_none() && is_within(&source.uri, &known.uri));
+        self.gap.as_deref().filter(|_| !self.sources().any(is_settled))
+    }
+
+    /// Writes the segment that adds these entries, and gives the pointer to it. Ancestors that are not much larger are
+    /// merged into it, so a chain's length grows with the logarithm of its files.
+    pub async fn extend(&self, source: Source, mut entries: Vec<Entry>) -> Result<(String, i64)> {
+        let (mut sources, mut ancestors) = (BTreeSet::from([source]), self.segments.iter().peekable());
+        while let Some((_, older)) = ancestors.next_if(|(_, older)| older.entries.len() <= 2 * entries.len().max(1)) {
+            entries.splice(..0, older.entries.iter().cloned());
+            sources.extend(older.header.sources.iter().cloned());
+        }
+        let parent = ancestors.next().map_or(0, |(id, _)| *id);
+        let header = Header {
+            parent,
+            table_id: self.table_id.clone(),
+            version: self.next_version(),
+            sources: Vec::from_iter(sources),
+            gap: self.gap.clone(),
+        };
+        let bytes = Segment { header, entries }.encode()?;
+        loop {
+            let id = rand::random_range(1..=i64::MAX);
+            if self.store.create(&segment_file(&self.folder, id)?, bytes.clone()).await? {
+                return Ok((POINTER.to_owned(), id));
+            }
+        }
+    }
+
+    /// Deletes a segment that no commit came to point to. One that stays is only garbage.
+    pub async fn abandon(&self, id: i64) {
+        if let Ok(file) = segment_file(&self.folder, id) {
+            let _ = self.store.delete(&file).await;
+        }
+    }
+
+    /// Leaves the marker if it is missing and the table has a pointer, as it does when `just_committed`.
+    pub async fn ensure_marker(&self, just_committed: bool) -> Result<()> {
+        if self.lacks_marker && (just_committed || !self.segments.is_empty()) {
+            self.store.create(&self.folder.join(MARKER)?, Bytes::new()).await?;
+        }
+        Ok(())
+    }
+}
+
+fn segment_file(folder: &Location, id: i64) -> Result<Location> {
+    folder.join(&format!("segment-{id:016x}.parquet"))
+}
+
+fn is_within(uri: &str, folder: &str) -> bool {
+    uri.strip_prefix(folder.trim_end_matches('/')).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+/// The outer error is the store's, and the inner one says what is wrong with the chain.
+async fn read_chain(store: &Store, folder: &Location, mut id: i64) -> Result<Result<Vec<(i64, Segment)>, String>> {
+    let mut segments: Vec<(i64, Segment)> = Vec::new();
+    while id != 0 {
+        let file = segment_file(folder, id)?;
+        let Some(bytes) = store.read(&file).await? else { return Ok(Err(format!("{file} is missing"))) };
+        match tokio::task::spawn_blocking(|| Segment::decode(bytes)).await {
+            Ok(Ok(segment)) if segments.iter().all(|(known, _)| *known != id) => {
+                segments.push((std::mem::replace(&mut id, segment.header.parent), segment))
+            }
+            Ok(Err(Unreadable::TooNew(version))) => {
+                let message =
+                    format!("{file} is in version {version} of the ledger format, which needs a newer inlet.");
+                return Err(Error::request("UNSUPPORTED_FORMAT_VERSION", message).with_file(file.to_string()));
+            }
+            _ => return Ok(Err(format!("{file} is damaged"))),
+        }
+    }
+    Ok(Ok(segments))
+}
+
+/// What another engine has done that the ledger does not reflect.
+async fn interference(table: &dyn Table, newest: Option<&Header>) -> Result<Option<String>> {
+    if newest.is_some_and(|newest| newest.table_id != table.id()) {
+        return Ok(Some("another engine replaced the table".to_owned()));
+    }
+    let is = |entry: &HistoryEntry, words: &[&str]| {
+        words.iter().any(|word| entry.operation.as_deref().unwrap_or_default().contains(word))
+    };
+    let history = table.history(newest.map_or(0, |newest| newest.version + 1)).await?;
+    let suspect = match newest {
+        Some(_) => history.iter().find(|entry| !entry.is_ours() && is(entry, &["RESTORE", "REPLACE TABLE", "CLONE"])),
+        None => history
+            .iter()
+            .take_while(|entry| !is(entry, &["REPLACE TABLE"]))
+            .find(|entry| !entry.is_ours() && is(entry, &["COPY INTO", "STREAMING UPDATE", "CLONE"])),
+    };
+    Ok(suspect.map(|entry| {
+        format!("another engine ran {} in version {}", entry.operation.as_deref().unwrap_or_default(), entry.version)
+    }))
+}

@@ -1,0 +1,14 @@
+//! Loads each file exactly once.
+//!
+//! A table's ledger is a chain of immutable segments that list the files loaded into it. A [`Load`] writes a segment,
+//! then commits its rows together with a pointer to that segment. The pointer alone decides what is loaded, so a crash
+//! leaves only unreachable garbage, and there is no recovery step.
+
+mod ledger;
+mod load;
+mod options;
+mod segment;
+
+pub use ledger::cleared_pointer;
+pub use load::{Load, LoadSummary};
+pub use options::{CopyOptions, OnChange};

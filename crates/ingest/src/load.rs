@@ -1,0 +1,270 @@
+//! One load: which files it takes, and its commit.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use futures::stream::{self, StreamExt, TryStreamExt};
+use inlet_error::{Error, Notice, Result, few};
+use inlet_files::{FileOutcome, FileSource, ScanFindings};
+use inlet_storage::{Location, Object};
+use inlet_table::{Attempt, Commit, Table, Transaction, Written, conflict};
+
+use crate::ledger::Ledger;
+use crate::segment::{Entry, Source};
+use crate::{CopyOptions, OnChange};
+
+const CONCURRENT_CHECKS: usize = 8;
+
+/// What a load did.
+#[derive(Debug, Clone, Default)]
+pub struct LoadSummary {
+    /// The rows that it added.
+    pub rows: u64,
+    /// The files that it skipped under `ignoreCorruptFiles`.
+    pub corrupt_files: u64,
+    /// The new files that it loaded.
+    pub loaded_files: u64,
+    /// The files that were loaded before, or that it adopted.
+    pub already_loaded_files: u64,
+    /// The loaded files that had changed.
+    pub changed_files: u64,
+    /// What the user should hear.
+    pub notices: Vec<Notice>,
+}
+
+/// A planned load.
+pub struct Load {
+    table: Arc<dyn Table>,
+    ledger: Ledger,
+    options: CopyOptions,
+    source: Source,
+    /// The files to read or adopt, each with whether it is a changed one.
+    files: HashMap<Location, (Object, bool)>,
+    /// The entries of files that have only a new ETag. Recording that spares later loads the checksum.
+    touched: Vec<Entry>,
+    summary: LoadSummary,
+}
+
+fn etag(object: &Object) -> Option<String> {
+    object.etag.as_ref().map(|etag| etag.trim_matches('"').to_owned())
+}
+
+impl Load {
+    /// Consults the ledger, and leaves in `files` only those that must be read. It writes nothing.
+    ///
+    /// `narrowing` is the text of any glob or list of names that picked the files within their folder.
+    pub async fn plan(
+        table: Arc<dyn Table>,
+        files: &mut FileSource,
+        narrowing: Option<String>,
+        options: CopyOptions,
+    ) -> Result<Self> {
+        let (base, target) = (files.base(), table.store().identify(table.folder()));
+        if let Some(inside) = [&base]
+            .into_iter()
+            .chain(files.objects().map(Object::identity))
+            .find(|file| file.relative_to(&target).is_some())
+        {
+            return Err(Error::request(
+                "COPY_INTO_SOURCE_INSIDE_TARGET",
+                format!("{inside} is inside the folder of the table being loaded."),
+            ));
+        }
+        let ledger = Ledger::open(table.as_ref()).await?;
+        let source = Source { uri: base.uri(), only: narrowing };
+        let mut load = Self {
+            table,
+            ledger,
+            options,
+            source,
+            files: HashMap::new(),
+            touched: Vec::new(),
+            summary: LoadSummary::default(),
+        };
+        load.check_trust(&load.ledger)?;
+        if files.objects().len() == 0 && !load.ledger.has_loaded_from(&load.source.uri) {
+            return Err(files.not_found());
+        }
+        load.choose(files).await?;
+        files.retain(|object| !load.options.adopt && load.files.contains_key(&object.location));
+        Ok(load)
+    }
+
+    fn check_trust(&self, ledger: &Ledger) -> Result<()> {
+        match ledger.doubt_about(&self.source) {
+            Some(cause) if !(self.options.force || self.options.adopt) => {
+                let message = format!(
+                    "The record of the files loaded into {} cannot be trusted: {cause}. If the table lacks this source's rows, run once with \
+                     COPY_OPTIONS ('force' = 'true') to load the files; if it has them, with ('adopt' = 'true') to record them as loaded.",
+                    self.table.folder()
+                );
+                Err(Error::data("COPY_INTO_RECORD_UNTRUSTED", message))
+            }
+            None if self.options.adopt && ledger.has_loaded_from(&self.source.uri) => Err(self.adopt_refused()),
+            _ => Ok(()),
+        }
+    }
+
+    fn adopt_refused(&self) -> Error {
+        let message = format!(
+            "The table has a sound record of {}, so `adopt` could only hide new files. Remove the option.",
+            self.source.uri
+        );
+        Error::request("COPY_INTO_ADOPT_REFUSED", message)
+    }
+
+    async fn choose(&mut self, source: &FileSource) -> Result<()> {
+        let (mut seen, mut changed, mut unsure) = (HashSet::new(), Vec::new(), Vec::new());
+        // Links may lead to one file by several names.
+        for object in source.objects().filter(|object| seen.insert(object.identity())) {
+            match self.ledger.entry(&object.identity().uri()).filter(|_| !self.options.force) {
+                None => drop(self.files.insert(object.location.clone(), (object.clone(), false))),
+                Some(_) if self.options.adopt && self.ledger.doubt_about(&self.source).is_none() => {
+                    return Err(self.adopt_refused());
+                }
+                Some(entry) if entry.size != object.size => changed.push(object.clone()),
+                Some(entry) if entry.checksum.is_none() || (entry.etag.is_some() && entry.etag == etag(object)) => {
+                    self.summary.already_loaded_files += 1
+                }
+                Some(entry) => unsure.push((object.clone(), entry.clone())),
+            }
+        }
+        let checks = stream::iter(unsure)
+            .map(|(object, entry)| async move { Ok::<_, Error>((source.checksum(&object).await, object, entry)) });
+        let mut checks = checks.buffered(CONCURRENT_CHECKS).boxed();
+        while let Some((checksum, object, entry)) = checks.try_next().await? {
+            match checksum {
+                Ok(checksum) if checksum == entry.checksum => self.touched.push(Entry { etag: etag(&object), ..entry }),
+                Err(error) if error.kind() != inlet_error::Kind::Data => return Err(error),
+                _ => changed.push(object),
+            }
+        }
+        self.summary.already_loaded_files += self.touched.len() as u64;
+        match (self.options.on_change, changed.first()) {
+            (_, None) => {}
+            (OnChange::Fail, Some(first)) => {
+                let message = format!(
+                    "Changed since it was loaded: {}. COPY_OPTIONS ('onChange' = 'skip') leaves such files, and 'append' loads them again.",
+                    few(changed.iter().map(|object| &object.location))
+                );
+                return Err(Error::data("COPY_INTO_SOURCE_FILE_CHANGED", message).with_file(first.location.to_string()));
+            }
+            (OnChange::Append, _) if !self.options.adopt => {
+                self.files.extend(changed.into_iter().map(|object| (object.location.clone(), (object, true))))
+            }
+            _ => self.summary.changed_files = changed.len() as u64,
+        }
+        Ok(())
+    }
+
+    /// Commits the rows of a finished scan, together with the record of its files. If a concurrent load has taken any of
+    /// them, it deletes its own output and fails with a [`conflict`].
+    pub async fn commit(
+        &self,
+        mut transaction: Box<dyn Transaction>,
+        written: Written,
+        findings: ScanFindings,
+        mut commit: Commit,
+    ) -> Result<LoadSummary> {
+        let (summary, entries) = self.outcome(&written, &findings)?;
+        if entries.is_empty() {
+            return Ok(finished(summary, &self.ledger, false).await);
+        }
+        commit.metrics.extend(findings.metrics());
+        commit
+            .metrics
+            .extend([("numSkippedCorruptFiles", summary.corrupt_files), ("numLoadedFiles", summary.loaded_files)]);
+        commit.metrics.extend((summary.changed_files > 0).then_some(("numChangedFiles", summary.changed_files)));
+        commit.metrics.extend(self.options.adopt.then_some(("numAdoptedFiles", entries.len() as u64)));
+        let mut newer: Option<Ledger> = None;
+        let failure = loop {
+            let ledger = newer.as_ref().unwrap_or(&self.ledger);
+            let pointer = match ledger.extend(self.recorded_source(ledger), self.entries_for(ledger, &entries)).await {
+                Ok(pointer) => pointer,
+                Err(error) => break error,
+            };
+            commit.pointers = vec![pointer.clone()];
+            if let Attempt::Committed(notice) = transaction.commit(&written, &commit).await? {
+                let notices = summary.notices.iter().cloned().chain(notice).collect();
+                return Ok(finished(LoadSummary { notices, ..summary }, ledger, true).await);
+            }
+            ledger.abandon(pointer.1).await;
+            match self.catch_up(transaction.as_mut(), &entries, &commit).await {
+                Ok(ledger) => newer = Some(ledger),
+                Err(error) => break error,
+            }
+        };
+        written.discard(transaction.layout()).await;
+        Err(failure)
+    }
+
+    /// The summary, and an entry for each file to record.
+    fn outcome(&self, written: &Written, findings: &ScanFindings) -> Result<(LoadSummary, Vec<Entry>)> {
+        let mut summary = LoadSummary { rows: written.rows(), notices: findings.notices(), ..self.summary.clone() };
+        let mut entries = Vec::new();
+        for (location, (object, is_changed)) in &self.files {
+            let (rows, checksum, count) = match findings.files.get(location) {
+                None if self.options.adopt => (None, None, &mut summary.already_loaded_files),
+                Some(FileOutcome::Read { rows, checksum }) => (
+                    Some(*rows),
+                    *checksum,
+                    if *is_changed { &mut summary.changed_files } else { &mut summary.loaded_files },
+                ),
+                Some(FileOutcome::Corrupt(_)) => {
+                    summary.corrupt_files += 1;
+                    continue;
+                }
+                // A file that a filter ruled out stays for a later load.
+                Some(FileOutcome::Missing) | None => continue,
+                Some(FileOutcome::Unfinished) => {
+                    return Err(Error::internal(format!("the load did not read {location} to its end")));
+                }
+            };
+            *count += 1;
+            entries.push(Entry {
+                uri: object.identity().uri(),
+                size: object.size,
+                etag: etag(object),
+                checksum,
+                rows,
+                version: 0,
+            });
+        }
+        entries.sort_unstable_by(|a, b| a.uri.cmp(&b.uri));
+        Ok((summary, entries))
+    }
+
+    /// Forcing some of a folder's files says nothing about the others. Adopting some says that the others are new.
+    fn recorded_source(&self, ledger: &Ledger) -> Source {
+        let is_partial =
+            ledger.doubt_about(&Source { only: None, ..self.source.clone() }).is_some() && !self.options.adopt;
+        Source { only: self.source.only.clone().filter(|_| is_partial), ..self.source.clone() }
+    }
+
+    fn entries_for(&self, ledger: &Ledger, loaded: &[Entry]) -> Vec<Entry> {
+        let touched =
+            self.touched.iter().filter(|entry| ledger.entry(&entry.uri) == self.ledger.entry(&entry.uri)).cloned();
+        touched.chain(loaded.iter().map(|entry| Entry { version: ledger.next_version(), ..entry.clone() })).collect()
+    }
+
+    /// The latest ledger, if this load can be committed on top of it.
+    async fn catch_up(&self, transaction: &mut dyn Transaction, entries: &[Entry], commit: &Commit) -> Result<Ledger> {
+        let ledger = Ledger::open(transaction.catch_up().await?.as_ref()).await?;
+        let overlaps = !self.options.force
+            && entries.iter().any(|entry| ledger.entry(&entry.uri) != self.ledger.entry(&entry.uri));
+        if overlaps || !commit.is_blind_append() {
+            return Err(conflict(self.table.folder(), "loaded some of the same files into"));
+        }
+        self.check_trust(&ledger).map(|()| ledger)
+    }
+}
+
+async fn finished(mut summary: LoadSummary, ledger: &Ledger, has_committed: bool) -> LoadSummary {
+    if let Err(error) = ledger.ensure_marker(has_committed).await {
+        summary.notices.push(Notice::new(
+            "MARKER_NOT_WRITTEN",
+            format!("The load stands, and the next will try again. {}", error.message()),
+        ));
+    }
+    summary
+}

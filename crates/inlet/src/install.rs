@@ -1,0 +1,84 @@
+//! Installs inlet on a session.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use datafusion::execution::SessionStateBuilder;
+use inlet_catalog::EmbeddedCatalog;
+use inlet_error::Result;
+use inlet_files::{LogObserver, Observer, PruneHiddenFields};
+use inlet_functions::GuardFallibleFilters;
+use inlet_planner::{Services, WrappingPlanner};
+use inlet_storage::{Location, Mount, Stores, TagSource};
+
+/// What to install.
+#[derive(Debug, Clone)]
+pub struct Inlet {
+    warehouse: PathBuf,
+    observer: Arc<dyn Observer>,
+    mounts: Vec<Mount>,
+    tags: Option<Arc<dyn TagSource>>,
+}
+
+impl Inlet {
+    /// With its catalog and managed tables in the folder `warehouse`, which the first write creates.
+    pub fn new(warehouse: impl Into<PathBuf>) -> Self {
+        Self { warehouse: warehouse.into(), observer: Arc::new(LogObserver), mounts: Vec::new(), tags: None }
+    }
+
+    /// Sends notices and progress to `observer`. Otherwise notices go to the `log` crate, as warnings.
+    #[must_use]
+    pub fn with_observer(self, observer: Arc<dyn Observer>) -> Self {
+        Self { observer, ..self }
+    }
+
+    /// Serves the paths at and below `prefix`, such as `s3://landing` or `/Volumes/main`, from a local folder.
+    pub fn with_mount(mut self, prefix: &str, folder: impl AsRef<Path>) -> Result<Self> {
+        self.mounts.push(Mount { prefix: Location::parse(prefix)?, folder: Location::local(folder.as_ref())? });
+        Ok(self)
+    }
+
+    /// Takes `_object_metadata.tags` from `source` for local files and for the stores that the host has registered.
+    #[must_use]
+    pub fn with_tag_source(self, source: Arc<dyn TagSource>) -> Self {
+        Self { tags: Some(source), ..self }
+    }
+}
+
+/// The warehouse is `$INLET_WAREHOUSE`, or else `./inlet-warehouse`.
+impl Default for Inlet {
+    fn default() -> Self {
+        Self::new(
+            std::env::var_os("INLET_WAREHOUSE").filter(|folder| !folder.is_empty()).unwrap_or("inlet-warehouse".into()),
+        )
+    }
+}
+
+/// Adds [`Self::with_inlet`] to DataFusion's builder.
+pub trait SessionStateBuilderExt {
+    /// Installs inlet. It adds to the config and wraps the query planner, so call it after setting either.
+    #[must_use]
+    fn with_inlet(self, inlet: Inlet) -> Self;
+}
+
+impl SessionStateBuilderExt for SessionStateBuilder {
+    fn with_inlet(mut self, inlet: Inlet) -> Self {
+        let Inlet { warehouse, observer, mounts, tags } = inlet;
+        let listener = Arc::clone(&observer);
+        let services = Services {
+            catalog: Arc::new(EmbeddedCatalog::new(&warehouse, move |notice| listener.notice(notice))),
+            formats: vec![
+                #[cfg(feature = "delta")]
+                Arc::new(inlet_delta::Delta),
+            ],
+            stores: Stores::new(tags),
+            mounts,
+            observer,
+        };
+        self.config().get_or_insert_default().set_extension(Arc::new(services));
+        let planner = WrappingPlanner(self.query_planner().take());
+        self.with_query_planner(Arc::new(planner))
+            .with_optimizer_rule(Arc::new(GuardFallibleFilters))
+            .with_optimizer_rule(Arc::new(PruneHiddenFields))
+    }
+}

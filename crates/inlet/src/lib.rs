@@ -1,0 +1,38 @@
+//! Databricks' ingestion SQL on Apache DataFusion.
+//!
+//! Install [`Inlet`] on a session, then use [`SessionContextExt::inlet`] for its SQL and builders. The session's own
+//! tables, functions, stores, planner and `ctx.sql()` keep working.
+//!
+//! ```no_run
+//! use datafusion_inlet::datafusion::execution::SessionStateBuilder;
+//! use datafusion_inlet::datafusion::prelude::SessionContext;
+//! use datafusion_inlet::{Inlet, SessionContextExt, SessionStateBuilderExt};
+//!
+//! # async fn run() -> datafusion_inlet::Result<()> {
+//! let state = SessionStateBuilder::new().with_default_features().with_inlet(Inlet::new("warehouse")).build();
+//! let ctx = SessionContext::new_with_state(state);
+//! ctx.inlet().sql("CREATE TABLE IF NOT EXISTS orders (id BIGINT, note STRING)").await?;
+//! ctx.inlet().sql("COPY INTO orders FROM 'landing' FILEFORMAT = JSON").await?.show().await?;
+//! # Ok(())
+//! # }
+//! ```
+
+mod install;
+mod reader;
+mod session;
+#[cfg(feature = "testing")]
+pub mod testing;
+mod writer;
+
+pub use datafusion;
+pub use inlet_error::{Error, Kind, Notice, Result};
+pub use inlet_files::{FileTable, Observer, option_table};
+pub use inlet_functions::{FunctionKind, function_names};
+pub use inlet_planner::{EffectPlanner, SaveMode};
+pub use inlet_sql::{Piece, is_complete, may_hold_secret, split};
+pub use inlet_storage::{Location, Object, TagSource, Tags};
+pub use inlet_values::{Printer, parse_size};
+pub use install::{Inlet, SessionStateBuilderExt};
+pub use reader::{Dataset, Reader};
+pub use session::{Session, SessionContextExt};
+pub use writer::Writer;

@@ -1,0 +1,190 @@
+//! Attributes, and what a name means among them.
+
+use std::sync::Arc;
+
+use arrow::datatypes::Field;
+use datafusion::common::TableReference;
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
+use inlet_error::{Error, Result, few, suggestion};
+use inlet_functions::Typed;
+use inlet_sql::Name;
+use inlet_values::same_name;
+use sqlparser::ast::{Ident, NamedWindowDefinition};
+
+use super::Binder;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Visibility {
+    Shown,
+    /// One side's copy of a `USING` column, which only `side.name` and `side.*` reach.
+    Qualified,
+    /// Absent from `*`, and used only when nothing else has its name.
+    Hidden,
+}
+
+/// A column as the user knows it.
+#[derive(Debug, Clone)]
+pub(crate) struct Attribute {
+    pub name: String,
+    /// The name of its table, of which a reference may give any ending.
+    pub qualifier: Arc<[String]>,
+    pub value: Typed,
+    pub visibility: Visibility,
+}
+
+impl Attribute {
+    pub fn new(name: impl Into<String>, value: Typed) -> Self {
+        Self { name: name.into(), qualifier: Arc::default(), value, visibility: Visibility::Shown }
+    }
+
+    pub fn is_shown(&self) -> bool {
+        self.visibility == Visibility::Shown
+    }
+
+    pub fn is_in(&self, table: &[Ident]) -> bool {
+        table.len() <= self.qualifier.len()
+            && table.iter().rev().zip(self.qualifier.iter().rev()).all(|(given, own)| same_name(&given.value, own))
+    }
+
+    pub fn field(&self) -> Field {
+        Field::new(&self.name, self.value.data_type.clone(), true)
+    }
+}
+
+/// A plan, and its attributes. The plan may have more columns.
+#[derive(Debug, Clone)]
+pub(crate) struct Relation {
+    pub plan: LogicalPlan,
+    pub attributes: Vec<Attribute>,
+}
+
+impl Relation {
+    pub fn shown(&self) -> impl Iterator<Item = &Attribute> {
+        self.attributes.iter().filter(|attribute| attribute.is_shown())
+    }
+
+    pub fn scope(&self) -> Scope<'_> {
+        Scope { attributes: &self.attributes, ..Scope::default() }
+    }
+
+    /// The plan of the shown attributes, under the user's names.
+    pub fn into_plan(self) -> Result<LogicalPlan> {
+        let shown: Vec<_> = self.shown().collect();
+        let output = |(position, attribute): (usize, &&Attribute)| {
+            // DataFusion lets two columns share a name only if they are of different tables.
+            let is_repeated = shown.iter().filter(|other| other.name == attribute.name).count() > 1;
+            attribute
+                .value
+                .expr
+                .clone()
+                .alias_qualified(is_repeated.then(|| TableReference::bare(format!("#{position}"))), &attribute.name)
+        };
+        let exprs = shown.iter().enumerate().map(output).collect();
+        Ok(LogicalPlan::Projection(Projection::try_new(exprs, Arc::new(self.plan))?))
+    }
+}
+
+/// What an expression can name.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Scope<'a> {
+    /// Aliases of the select list that beat the input's columns, as in `ORDER BY`.
+    pub preferred: &'a [Attribute],
+    pub attributes: &'a [Attribute],
+    /// Aliases of the select list that yield to them.
+    pub aliases: &'a [Attribute],
+    pub windows: &'a [NamedWindowDefinition],
+}
+
+/// The attribute that the first parts of a name mean, and how many parts that took. The longest table name wins.
+pub(super) fn find<'a>(attributes: &'a [Attribute], parts: &[Ident]) -> Result<Option<(&'a Attribute, usize)>> {
+    for is_hidden in [false, true] {
+        for table_parts in (0..parts.len().min(4)).rev() {
+            let mut matches = attributes.iter().filter(|attribute| {
+                let is_reachable = (attribute.visibility == Visibility::Hidden) == is_hidden
+                    && (attribute.visibility != Visibility::Qualified || table_parts > 0);
+                is_reachable
+                    && same_name(&attribute.name, &parts[table_parts].value)
+                    && attribute.is_in(&parts[..table_parts])
+            });
+            let Some(first) = matches.next() else { continue };
+            if let Some(second) = matches.find(|other| other.value != first.value) {
+                let spelt = |attribute: &Attribute| {
+                    Name(attribute.qualifier.last().into_iter().chain([&attribute.name]).cloned().collect())
+                };
+                return Err(Error::request(
+                    "AMBIGUOUS_REFERENCE",
+                    format!("{} could mean {} or {}.", name_of(parts), spelt(first), spelt(second)),
+                ));
+            }
+            return Ok(Some((first, table_parts + 1)));
+        }
+    }
+    Ok(None)
+}
+
+pub(super) fn name_of(parts: &[Ident]) -> Name {
+    Name(parts.iter().map(|part| part.value.clone()).collect())
+}
+
+impl Binder<'_> {
+    /// The value of a possibly qualified name, which may go on into struct fields.
+    pub(super) fn resolve(&mut self, parts: &[Ident], scope: Scope<'_>) -> Result<Typed> {
+        let (value, used) = self.resolve_start(parts, scope)?;
+        self.frame.lambdas.iter_mut().for_each(|(_, read)| read.push(value.clone()));
+        parts[used..].iter().try_fold(value, |value, field| value.field(&field.value, self.rules))
+    }
+
+    fn resolve_start(&mut self, parts: &[Ident], scope: Scope<'_>) -> Result<(Typed, usize)> {
+        let parameters = self.frame.lambdas.iter().rev().map(|(parameters, _)| parameters.as_slice());
+        for attributes in parameters.chain([scope.preferred, scope.attributes, scope.aliases]) {
+            if let Some((attribute, used)) = find(attributes, parts)? {
+                return Ok((attribute.value.clone(), used));
+            }
+        }
+        for attributes in self.frame.outer.iter().rev() {
+            if let Some((attribute, used)) = find(attributes, parts)?
+                && let Expr::Column(column) = &attribute.value.expr
+            {
+                let reference =
+                    Expr::OuterReferenceColumn(Arc::new(attribute.field().with_name(&column.name)), column.clone());
+                return Ok((Typed::new(reference, attribute.value.data_type.clone()), used));
+            }
+        }
+        let prefix = [&["system", "session"][..], &["session"], &[]].into_iter().find(|prefix| {
+            parts.len() > prefix.len()
+                && prefix.iter().zip(parts).all(|(word, part)| part.value.eq_ignore_ascii_case(word))
+        });
+        let position = prefix.map_or(0, <[_]>::len);
+        if let Some((value, _)) = self
+            .session
+            .settings
+            .variables
+            .get(&parts[position].value.to_lowercase())
+            .filter(|_| self.frame.sees_temporary)
+        {
+            self.uses_temporary = true;
+            return Ok((value.clone().into(), position + 1));
+        }
+        let known =
+            || scope.attributes.iter().chain(scope.preferred).chain(scope.aliases).map(|attribute| &attribute.name);
+        let mut help = parts
+            .iter()
+            .rev()
+            .map(|part| suggestion(&part.value, known()))
+            .find(|nearest| !nearest.is_empty())
+            .unwrap_or_default();
+        if help.is_empty() && scope.attributes.iter().any(Attribute::is_shown) {
+            help = format!(
+                " There are {}.",
+                few(scope
+                    .attributes
+                    .iter()
+                    .filter(|attribute| attribute.is_shown())
+                    .map(|attribute| format!("`{}`", attribute.name)))
+            );
+        }
+        let class =
+            if help.is_empty() { "UNRESOLVED_COLUMN.WITHOUT_SUGGESTION" } else { "UNRESOLVED_COLUMN.WITH_SUGGESTION" };
+        Err(Error::request(class, format!("There is no column or variable {}.{help}", name_of(parts))))
+    }
+}

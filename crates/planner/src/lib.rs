@@ -1,0 +1,21 @@
+//! Turns statements into DataFusion plans.
+//!
+//! One binder decides what every name means, and builds the plan as it goes. Planning reads catalogs, listings and
+//! logs, but changes nothing: whatever a statement does is an extension node at the root of its plan, and happens when
+//! that is executed.
+
+mod bind;
+mod dataset;
+mod effect;
+mod open;
+mod rows;
+mod run;
+mod session;
+mod settings;
+mod statements;
+
+pub use dataset::{Dataset, SaveMode, SaveRequest, SaveTarget};
+pub use effect::{EffectPlanner, WrappingPlanner};
+pub use run::{Parameters, plan, run, set, table_names};
+pub use session::Services;
+pub use settings::session_zone;

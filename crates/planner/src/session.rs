@@ -1,0 +1,141 @@
+//! What planning one statement can see.
+
+use std::sync::{Arc, Mutex};
+
+use datafusion::execution::context::{SessionContext, SessionState};
+use inlet_catalog::{Catalog, Namespace, TableName};
+use inlet_error::{Error, Result};
+use inlet_files::{Environment, Observer};
+use inlet_functions::Rules;
+use inlet_sql::{Name, ObjectKind};
+use inlet_storage::{Mount, Stores};
+use inlet_table::TableFormat;
+
+use crate::bind::{Request, Source};
+use crate::settings::Settings;
+
+/// What inlet brings to a session. It lives in the session's config.
+pub struct Services {
+    /// The catalog.
+    pub catalog: Arc<dyn Catalog>,
+    /// The table formats, the default first.
+    pub formats: Vec<Arc<dyn TableFormat>>,
+    /// The open stores.
+    pub stores: Stores,
+    /// Local folders that stand in for other paths.
+    pub mounts: Vec<Mount>,
+    /// Who hears of notices and progress.
+    pub observer: Arc<dyn Observer>,
+}
+
+/// The catalog and schema in which short names are looked up.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Home {
+    pub catalog: String,
+    pub schema: String,
+}
+
+/// A session as it stood when a statement began.
+#[derive(Clone)]
+pub(crate) struct Session {
+    pub context: SessionContext,
+    pub state: Arc<SessionState>,
+    pub services: Arc<Services>,
+    pub settings: Arc<Settings>,
+    pub rules: Rules,
+    /// Where the statement starts in its script.
+    pub origin: (u64, u64),
+    /// What the statement has looked up, so that it sees one version of each table.
+    pub sources: Arc<Mutex<Vec<Lookup>>>,
+}
+
+type Lookup = (Request, Result<Source>);
+
+impl Session {
+    pub fn new(context: &SessionContext) -> Result<Self> {
+        let state = context.state();
+        let not_installed = || {
+            Error::request(
+                "INLET_NOT_INSTALLED",
+                "inlet is not installed on this session. Call `with_inlet` on its SessionStateBuilder.",
+            )
+        };
+        let services = state.config().get_extension::<Services>().ok_or_else(not_installed)?;
+        let settings = state.config().get_extension::<Settings>().unwrap_or_default();
+        let rules = Rules { zone: settings.zone(), now: chrono::Utc::now().timestamp_micros() };
+        Ok(Self {
+            context: context.clone(),
+            state: Arc::new(state),
+            services,
+            settings,
+            rules,
+            origin: (1, 1),
+            sources: Arc::default(),
+        })
+    }
+
+    /// Changes the session's settings, for later statements.
+    pub fn update(&self, change: impl FnOnce(&mut Settings) -> Result<()>) -> Result<()> {
+        let state = self.context.state_ref();
+        let mut state = state.write();
+        let mut settings = state.config().get_extension::<Settings>().as_deref().cloned().unwrap_or_default();
+        change(&mut settings)?;
+        state.config_mut().set_extension(Arc::new(settings));
+        Ok(())
+    }
+
+    pub fn catalog(&self) -> &dyn Catalog {
+        self.services.catalog.as_ref()
+    }
+
+    pub fn environment(&self) -> Environment {
+        self.settings.environment(Arc::clone(&self.services.observer))
+    }
+
+    pub fn table_name(&self, name: &Name) -> Result<TableName> {
+        self.settings.home.table_name(name)
+    }
+
+    pub fn namespace(&self, kind: ObjectKind, name: &Name) -> Result<Namespace> {
+        match (kind, &lowered(name)[..]) {
+            (ObjectKind::Catalog, [catalog]) => Ok(Namespace::Catalog(catalog.clone())),
+            (ObjectKind::Schema, [schema]) => Ok(Namespace::Schema(self.settings.home.catalog.clone(), schema.clone())),
+            (ObjectKind::Schema, [catalog, schema]) => Ok(Namespace::Schema(catalog.clone(), schema.clone())),
+            _ => Err(too_many_parts(name)),
+        }
+    }
+
+    /// Fails unless a namespace exists. For a schema in a catalog that does not, the error is about the catalog.
+    pub async fn require(&self, namespace: &Namespace) -> Result<()> {
+        if self.catalog().namespace(namespace).await?.is_some() {
+            return Ok(());
+        }
+        let (Namespace::Catalog(name) | Namespace::Schema(name, _)) = namespace;
+        let catalog = Namespace::Catalog(name.clone());
+        Err(if self.catalog().namespace(&catalog).await?.is_some() { namespace } else { &catalog }.not_found())
+    }
+}
+
+impl Home {
+    pub fn table_name(&self, name: &Name) -> Result<TableName> {
+        let (catalog, schema, table) = match &lowered(name)[..] {
+            [table] => (self.catalog.clone(), self.schema.clone(), table.clone()),
+            [schema, table] => (self.catalog.clone(), schema.clone(), table.clone()),
+            [catalog, schema, table] => (catalog.clone(), schema.clone(), table.clone()),
+            _ => return Err(too_many_parts(name)),
+        };
+        Ok(TableName { catalog, schema, table })
+    }
+
+    pub fn namespace(&self) -> Namespace {
+        Namespace::Schema(self.catalog.clone(), self.schema.clone())
+    }
+}
+
+fn lowered(name: &Name) -> Vec<String> {
+    name.0.iter().map(|part| part.to_lowercase()).collect()
+}
+
+fn too_many_parts(name: &Name) -> Error {
+    Error::request("IDENTIFIER_TOO_MANY_NAME_PARTS", format!("The name {name} has too many parts."))
+}

@@ -1,0 +1,198 @@
+//! What `SET`, `USE`, `DECLARE` and temporary views have left in a session.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::timezone::Tz;
+use arrow::datatypes::Field;
+use datafusion::common::ScalarValue;
+use datafusion::execution::context::SessionContext;
+use inlet_catalog::{DEFAULT_CATALOG, DEFAULT_SCHEMA, ViewEntry};
+use inlet_error::{Error, Notice, Result, suggestion};
+use inlet_files::{Environment, Observer};
+use inlet_sql::Pairs;
+use inlet_values::{parse_size, parse_zone};
+
+use crate::session::Home;
+
+pub(crate) const AUTO_MERGE: &str = "spark.databricks.delta.schema.autoMerge.enabled";
+pub(crate) const OVERWRITE_MODE: &str = "spark.sql.sources.partitionOverwriteMode";
+pub(crate) const TXN_APP_ID: &str = "spark.databricks.delta.write.txnAppId";
+pub(crate) const TXN_VERSION: &str = "spark.databricks.delta.write.txnVersion";
+pub(crate) const TXN_AUTO_RESET: &str = "spark.databricks.delta.write.txnVersion.autoReset.enabled";
+pub(crate) const PROPERTY_DEFAULTS: &str = "spark.databricks.delta.properties.defaults.";
+const TIME_ZONE: &str = "spark.sql.session.timeZone";
+const CONCURRENT_FILES: &str = "inlet.read.concurrentFiles";
+const BLOCK_SIZE: &str = "inlet.read.blockSize";
+const MAX_RECORD_SIZE: &str = "inlet.read.maxRecordSize";
+/// The settings that are defaults for a reader option.
+const READER_DEFAULTS: [(&str, &str); 2] = [
+    ("spark.sql.files.ignoreCorruptFiles", "ignoreCorruptFiles"),
+    ("spark.sql.files.ignoreMissingFiles", "ignoreMissingFiles"),
+];
+
+/// What a setting's value must be.
+enum Values {
+    Text,
+    Zone,
+    Size,
+    Number,
+    OneOf(&'static [&'static str]),
+}
+
+const FLAG: Values = Values::OneOf(&["false", "true"]);
+
+/// The settings that have an effect, or only one value that we can honour, each with its default.
+const KNOWN: &[(&str, Option<&str>, Values)] = &[
+    ("spark.databricks.delta.commitInfo.userMetadata", None, Values::Text),
+    ("spark.databricks.iceberg.commitInfo.userMetadata", None, Values::Text),
+    (TIME_ZONE, Some("UTC"), Values::Zone),
+    (AUTO_MERGE, Some("false"), FLAG),
+    (OVERWRITE_MODE, Some("static"), Values::OneOf(&["static", "dynamic"])),
+    (TXN_APP_ID, None, Values::Text),
+    (TXN_VERSION, None, Values::Number),
+    (TXN_AUTO_RESET, Some("false"), FLAG),
+    (READER_DEFAULTS[0].0, Some("false"), FLAG),
+    (READER_DEFAULTS[1].0, Some("false"), FLAG),
+    (CONCURRENT_FILES, Some("64"), Values::Size),
+    (BLOCK_SIZE, Some("4m"), Values::Size),
+    (MAX_RECORD_SIZE, Some("128m"), Values::Size),
+    ("ansi_mode", Some("true"), Values::OneOf(&["true"])),
+    ("spark.sql.ansi.enabled", Some("true"), Values::OneOf(&["true"])),
+    ("spark.sql.ansi.doubleQuotedIdentifiers", Some("false"), Values::OneOf(&["false"])),
+    ("spark.sql.caseSensitive", Some("false"), Values::OneOf(&["false"])),
+    ("spark.sql.decimalOperations.allowPrecisionLoss", Some("true"), Values::OneOf(&["true"])),
+    ("spark.sql.legacy.timeParserPolicy", Some("corrected"), Values::OneOf(&["corrected", "exception"])),
+    ("spark.sql.mapKeyDedupPolicy", Some("exception"), Values::OneOf(&["exception"])),
+    ("spark.sql.parser.escapedStringLiterals", Some("false"), Values::OneOf(&["false"])),
+    ("spark.sql.sources.default", Some("delta"), Values::OneOf(&["delta"])),
+    ("spark.sql.storeAssignmentPolicy", Some("ansi"), Values::OneOf(&["ansi"])),
+    ("spark.sql.timestampType", Some("timestamp_ltz"), Values::OneOf(&["timestamp_ltz"])),
+];
+
+/// A temporary view.
+#[derive(Clone)]
+pub(crate) enum TemporaryView {
+    Query(ViewEntry),
+    Files { format: String, path: String, options: Pairs, columns: Vec<Field> },
+}
+
+/// It has no `Debug`, since values may be secrets.
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub home: Home,
+    /// By lower-case key, with the key as spelt.
+    values: BTreeMap<String, (String, String)>,
+    /// By lower-case name.
+    pub views: BTreeMap<String, TemporaryView>,
+    /// By lower-case name: the value, and the default.
+    pub variables: BTreeMap<String, (ScalarValue, ScalarValue)>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let home = Home { catalog: DEFAULT_CATALOG.to_owned(), schema: DEFAULT_SCHEMA.to_owned() };
+        Self { home, values: BTreeMap::new(), views: BTreeMap::new(), variables: BTreeMap::new() }
+    }
+}
+
+fn normalized(key: &str) -> String {
+    if key.eq_ignore_ascii_case("timezone") { TIME_ZONE } else { key }.to_ascii_lowercase()
+}
+
+impl Settings {
+    /// The value that was set.
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.values.get(&normalized(key)).map(|(_, value)| value.as_str())
+    }
+
+    pub fn get_or_default(&self, key: &str) -> Option<&str> {
+        self.get(key).or_else(|| KNOWN.iter().find(|(name, ..)| name.eq_ignore_ascii_case(&normalized(key)))?.1)
+    }
+
+    pub fn is(&self, key: &str, value: &str) -> bool {
+        self.get(key).is_some_and(|set| set.eq_ignore_ascii_case(value))
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.values.values().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
+    /// Checks and stores a value. One of Spark's that means nothing here gets a notice.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<Option<Notice>> {
+        let lower = normalized(key);
+        let invalid =
+            |wanted: &str| Error::request("INVALID_CONF_VALUE", format!("The setting {key} must be {wanted} here."));
+        let has_effect = lower.starts_with(PROPERTY_DEFAULTS) || lower.starts_with("spark.hadoop.fs.");
+        let nearest = || {
+            suggestion(
+                key,
+                KNOWN.iter().map(|(name, ..)| name).filter(|name| name.split('.').next_back().map(str::len) > Some(8)),
+            )
+        };
+        let mut notice = None;
+        match KNOWN.iter().find(|(name, ..)| name.eq_ignore_ascii_case(&lower)).map(|(.., values)| values) {
+            Some(Values::Zone) => drop(parse_zone(value)?),
+            Some(Values::Size) if parse_size(value).is_none() => {
+                return Err(invalid("a positive number, perhaps with k, m or g"));
+            }
+            Some(Values::Number) if value.parse::<i64>().is_err() => return Err(invalid("a whole number")),
+            Some(Values::OneOf(choices)) if !choices.iter().any(|choice| choice.eq_ignore_ascii_case(value)) => {
+                return Err(invalid(&choices.join(" or ")));
+            }
+            None if lower.starts_with("inlet.") => {
+                return Err(Error::request("INVALID_CONF_VALUE", format!("There is no setting {key}.{}", nearest())));
+            }
+            None if lower.starts_with("spark.sql.legacy.") => {
+                return Err(Error::unsupported(format!("The setting {key}")));
+            }
+            None if lower.starts_with("spark.") && !has_effect => {
+                notice = Some(Notice::new("SETTING_HAS_NO_EFFECT", format!("The setting {key} has no effect here.")))
+            }
+            _ => {}
+        }
+        self.values.insert(lower, (key.to_owned(), value.to_owned()));
+        Ok(notice)
+    }
+
+    /// Forgets one value, or all.
+    pub fn reset(&mut self, key: Option<&str>) {
+        self.values.retain(|known, _| key.is_some_and(|key| normalized(key) != *known));
+    }
+
+    pub fn zone(&self) -> Option<Tz> {
+        parse_zone(self.get(TIME_ZONE).filter(|zone| *zone != "UTC")?).ok()
+    }
+
+    pub fn user_metadata(&self, format: &str) -> Option<String> {
+        self.get(&format!("spark.databricks.{format}.commitInfo.userMetadata")).map(str::to_owned)
+    }
+
+    /// `options`, and the settings for those that it lacks.
+    pub fn with_reader_defaults(&self, options: &[(String, String)]) -> Pairs {
+        let missing = READER_DEFAULTS
+            .iter()
+            .filter(|(_, option)| !options.iter().any(|(key, _)| key.eq_ignore_ascii_case(option)));
+        options
+            .iter()
+            .cloned()
+            .chain(missing.filter_map(|(setting, option)| Some(((*option).to_owned(), self.get(setting)?.to_owned()))))
+            .collect()
+    }
+
+    pub fn environment(&self, observer: Arc<dyn Observer>) -> Environment {
+        let (usual, size) = (Environment::new(observer), |key| self.get(key).and_then(parse_size));
+        Environment {
+            concurrent_files: size(CONCURRENT_FILES).unwrap_or(usual.concurrent_files),
+            block_size: size(BLOCK_SIZE).unwrap_or(usual.block_size),
+            // An Arrow string array ends at 2 GiB.
+            max_record_size: size(MAX_RECORD_SIZE).unwrap_or(usual.max_record_size).min(1 << 30),
+            ..usual
+        }
+    }
+}
+
+/// The zone in which a session shows instants. UTC if absent.
+pub fn session_zone(context: &SessionContext) -> Option<Tz> {
+    context.state_ref().read().config().get_extension::<Settings>()?.zone()
+}

@@ -1,0 +1,63 @@
+//! A module for each kind of statement.
+
+mod assign;
+mod copy_into;
+mod create_table;
+mod describe;
+mod drop;
+mod insert;
+mod namespace;
+mod overwrite;
+mod session;
+mod show;
+mod variables;
+mod view;
+mod write;
+
+use datafusion::logical_expr::{ExplainFormat, ExplainOption, LogicalPlan, LogicalPlanBuilder};
+use inlet_error::Result;
+use inlet_sql::Statement;
+
+pub(crate) use self::create_table::{Creation, Place};
+pub(crate) use self::describe::{detail, history};
+pub(crate) use self::insert::Insertion;
+pub(crate) use self::session::set;
+pub(crate) use self::write::WriteOptions;
+use crate::session::Session;
+
+pub(crate) async fn plan(session: &Session, statement: &Statement) -> Result<LogicalPlan> {
+    match statement {
+        Statement::Query(query) => session.bind(|binder| binder.query(query)?.into_plan()).await,
+        Statement::Explain { analyze, verbose, statement } => {
+            let options = ExplainOption::default()
+                .with_analyze(*analyze)
+                .with_verbose(*verbose)
+                .with_format(ExplainFormat::Indent);
+            Ok(LogicalPlanBuilder::new(Box::pin(plan(session, statement)).await?)
+                .explain_option_format(options)?
+                .build()?)
+        }
+        Statement::Set { key, value } => session::plan_set(session, key, value),
+        Statement::ShowSettings(key) => session::show(session, key.as_deref()),
+        Statement::Reset(key) => session::reset(session, key.clone()),
+        Statement::UseCatalog(name) => session::use_catalog(session, name).await,
+        Statement::UseSchema(name) => session::use_schema(session, name).await,
+        Statement::Declare(declare) => variables::declare(session, declare),
+        Statement::SetVariables(assignments) => variables::assign(session, assignments).await,
+        Statement::DropVariable { name, if_exists } => variables::drop(session, name, *if_exists),
+        Statement::CreateNamespace(create) => namespace::create(session, create),
+        Statement::CreateVolume { name, if_not_exists, location, comment } => {
+            namespace::create_volume(session, name, *if_not_exists, location.as_deref(), comment.clone())
+        }
+        Statement::CreateTable(create) => create_table::plan(session, create).await,
+        Statement::CreateView(create) => view::create(session, create).await,
+        Statement::Drop(object) => drop::plan(session, object).await,
+        Statement::Show(show) => show::objects(session, show).await,
+        Statement::ShowTable(name, facts) => show::table(session, name, facts).await,
+        Statement::ShowFunctions(like) => show::functions(like.as_deref()),
+        Statement::Describe(describe) => describe::object(session, describe).await,
+        Statement::DescribeQuery(query) => describe::columns(&session.bind(|binder| binder.query(query)).await?),
+        Statement::Insert(insert) => insert::plan(session, insert).await,
+        Statement::CopyInto(copy) => copy_into::plan(session, copy).await,
+    }
+}

@@ -1,0 +1,106 @@
+//! `SET`, `RESET` and `USE`.
+
+use arrow::datatypes::DataType;
+use datafusion::config::ConfigOptions;
+use datafusion::logical_expr::LogicalPlan;
+use inlet_catalog::{DEFAULT_SCHEMA, Namespace};
+use inlet_error::Result;
+use inlet_sql::{Name, ObjectKind, is_secret_key, may_hold_secret};
+use serde_json::{Value, json};
+
+use crate::effect::Effect;
+use crate::rows;
+use crate::session::{Home, Session};
+
+const COLUMNS: [&str; 2] = ["key", "value"];
+const ENGINE_PREFIX: &str = "datafusion.";
+
+fn row(key: &str, value: &str) -> Value {
+    let is_secret =
+        is_secret_key(key) || (value.contains("://") && may_hold_secret(value)) || value.contains("AccountKey=");
+    json!([key, if is_secret { "*********(redacted)" } else { value }])
+}
+
+pub(crate) fn set(session: &Session, key: &str, value: &str) -> Result<()> {
+    if key.starts_with(ENGINE_PREFIX) {
+        session.context.state_ref().write().config_mut().options_mut().set(key, value)?;
+    }
+    session.update(|settings| {
+        settings
+            .set(key, value)
+            .map(|notice| notice.into_iter().for_each(|notice| session.services.observer.notice(notice)))
+    })
+}
+
+pub(super) fn plan_set(session: &Session, key: &str, value: &str) -> Result<LogicalPlan> {
+    let (session, key, value, schema) =
+        (session.clone(), key.to_owned(), value.to_owned(), rows::uniform(&COLUMNS, &DataType::Utf8));
+    Effect::plan(format!("SET {key}"), schema.clone(), None, async move |_| {
+        set(&session, &key, &value)?;
+        rows::batch(&schema, vec![row(&key, &value)]).map(Some)
+    })
+}
+
+pub(super) fn show(session: &Session, key: Option<&str>) -> Result<LogicalPlan> {
+    let Some(key) = key else {
+        return rows::strings(&COLUMNS, session.settings.entries().map(|(key, value)| row(key, value)).collect());
+    };
+    let of_engine = session
+        .state
+        .config_options()
+        .entries()
+        .into_iter()
+        .find(|entry| entry.key == key)
+        .and_then(|entry| entry.value);
+    rows::strings(
+        &COLUMNS,
+        vec![
+            of_engine
+                .as_deref()
+                .or(session.settings.get_or_default(key))
+                .map_or(json!([key, "<undefined>"]), |value| row(key, value)),
+        ],
+    )
+}
+
+pub(super) fn reset(session: &Session, key: Option<String>) -> Result<LogicalPlan> {
+    let session = session.clone();
+    Effect::command("RESET".to_owned(), async move {
+        let is_reset = |entry: &datafusion::config::ConfigEntry| {
+            session.settings.get(&entry.key).is_some() && key.as_ref().is_none_or(|key| *key == entry.key)
+        };
+        for entry in ConfigOptions::new().entries().into_iter().filter(is_reset) {
+            datafusion::config::ConfigField::reset(
+                session.context.state_ref().write().config_mut().options_mut(),
+                &entry.key,
+            )?;
+        }
+        session.update(|settings| {
+            settings.reset(key.as_deref());
+            Ok(())
+        })
+    })
+}
+
+pub(super) async fn use_catalog(session: &Session, name: &Name) -> Result<LogicalPlan> {
+    enter(session, session.namespace(ObjectKind::Catalog, name)?).await
+}
+
+pub(super) async fn use_schema(session: &Session, name: &Name) -> Result<LogicalPlan> {
+    enter(session, session.namespace(ObjectKind::Schema, name)?).await
+}
+
+async fn enter(session: &Session, namespace: Namespace) -> Result<LogicalPlan> {
+    session.require(&namespace).await?;
+    let (session, description) = (session.clone(), format!("USE {namespace}"));
+    let home = match namespace {
+        Namespace::Catalog(catalog) => Home { catalog, schema: DEFAULT_SCHEMA.to_owned() },
+        Namespace::Schema(catalog, schema) => Home { catalog, schema },
+    };
+    Effect::command(description, async move {
+        session.update(|settings| {
+            settings.home = home;
+            Ok(())
+        })
+    })
+}

@@ -1,0 +1,161 @@
+//! What `INSERT`, `CREATE TABLE` and the writer builder share: their options, and the commit.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::datasource::source_as_provider;
+use datafusion::logical_expr::LogicalPlan;
+use inlet_error::{Error, Result, suggestion};
+use inlet_files::FileTable;
+use inlet_table::{Attempt, Commit, Layout, RowRules, Table, Transaction, Written, conflict, write_rows};
+
+use crate::bind::{Binder, Relation};
+use crate::effect::Input;
+use crate::session::Session;
+use crate::settings::{AUTO_MERGE, OVERWRITE_MODE, TXN_APP_ID, TXN_AUTO_RESET, TXN_VERSION};
+
+/// Binds the rows to write. It may be called more than once.
+pub(crate) type Rows<'a> = &'a (dyn Fn(&mut Binder<'_>) -> Result<Relation> + Sync);
+
+/// The writer options, with the session's settings filled in.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct WriteOptions {
+    pub user_metadata: Option<String>,
+    pub merges_schema: bool,
+    pub overwrites_schema: bool,
+    pub replace_where: Option<String>,
+    pub overwrites_dynamically: bool,
+    /// The application's id and version. A write whose version is not new does nothing.
+    pub idempotence: Option<(String, i64)>,
+}
+
+impl WriteOptions {
+    pub fn new(session: &Session, pairs: &[(String, String)]) -> Result<Self> {
+        const NAMES: [&str; 7] = [
+            "userMetadata",
+            "mergeSchema",
+            "overwriteSchema",
+            "replaceWhere",
+            "partitionOverwriteMode",
+            "txnAppId",
+            "txnVersion",
+        ];
+        if let Some((key, _)) = pairs.iter().find(|(key, _)| !NAMES.iter().any(|name| name.eq_ignore_ascii_case(key))) {
+            return Err(Error::request(
+                "UNKNOWN_OPTION",
+                format!("There is no writer option `{key}`.{}", suggestion(key, NAMES)),
+            ));
+        }
+        let given =
+            |name: &str| pairs.iter().rfind(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str());
+        let invalid = |message: String| Error::request("INVALID_OPTION_VALUE", message);
+        let is_second = |name: &str, setting: &str, [first, second]: [&str; 2]| match given(name)
+            .or(session.settings.get(setting))
+        {
+            Some(value) if value.eq_ignore_ascii_case(second) => Ok(true),
+            Some(value) if !value.eq_ignore_ascii_case(first) => {
+                Err(invalid(format!("The option `{name}` must be {first} or {second}.")))
+            }
+            _ => Ok(false),
+        };
+        let idempotence = match [("txnAppId", TXN_APP_ID), ("txnVersion", TXN_VERSION)]
+            .map(|(name, setting)| given(name).or(session.settings.get(setting)))
+        {
+            [None, None] => None,
+            [Some(app), _] if app.starts_with("inlet.") => {
+                return Err(invalid("A `txnAppId` cannot start with `inlet.`.".to_owned()));
+            }
+            [Some(app), Some(version)] if let Ok(version) = version.parse() => Some((app.to_owned(), version)),
+            _ => {
+                return Err(invalid(
+                    "`txnAppId` and a whole number as `txnVersion` must be given together.".to_owned(),
+                ));
+            }
+        };
+        Ok(Self {
+            user_metadata: given("userMetadata").map(str::to_owned),
+            merges_schema: is_second("mergeSchema", AUTO_MERGE, ["false", "true"])?,
+            overwrites_schema: is_second("overwriteSchema", "", ["false", "true"])?,
+            replace_where: given("replaceWhere").map(str::to_owned),
+            overwrites_dynamically: is_second("partitionOverwriteMode", OVERWRITE_MODE, ["static", "dynamic"])?,
+            idempotence,
+        })
+    }
+
+    /// Whether the table already has this write.
+    pub async fn is_repeat(&self, table: &dyn Table) -> Result<bool> {
+        let Some((app, version)) = &self.idempotence else { return Ok(false) };
+        Ok(table.pointer(app).await?.is_some_and(|committed| committed >= *version))
+    }
+
+    pub fn commit(&self, session: &Session, format: &str, operation: &'static str) -> Commit {
+        let user_metadata = self.user_metadata.clone().or_else(|| session.settings.user_metadata(format));
+        Commit {
+            operation,
+            user_metadata,
+            pointers: self.idempotence.clone().into_iter().collect(),
+            ..Commit::default()
+        }
+    }
+}
+
+/// Whether a plan reads the table that it is written to. Rows computed from another version would undo its commits.
+pub(super) fn reads_table(plan: &LogicalPlan, table: &dyn Table) -> Result<bool> {
+    let mut versions = Vec::new();
+    plan.apply_with_subqueries(|node| {
+        if let LogicalPlan::TableScan(scan) = node
+            && let Ok(provider) = source_as_provider(&scan.source)
+        {
+            let read = provider.downcast_ref::<FileTable>().and_then(FileTable::current_version);
+            versions.extend(read.filter(|(folder, _)| *folder == table.folder()).map(|(_, version)| version));
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    if versions.iter().any(|version| *version != table.version()) {
+        Err(conflict(table.folder(), "changed"))
+    } else {
+        Ok(!versions.is_empty())
+    }
+}
+
+/// Stores the rows of an effect's input, if it has one.
+pub(super) async fn store(layout: &Layout, rules: Option<Arc<RowRules>>, input: Option<Input>) -> Result<Written> {
+    match rules.zip(input) {
+        Some((rules, input)) => write_rows(layout, rules, input.plan, input.context).await,
+        None => Ok(Written::default()),
+    }
+}
+
+/// Commits. A blind append moves on past other writers' commits; anything else is discarded, to be planned again.
+pub(super) async fn commit(
+    session: &Session,
+    mut transaction: Box<dyn Transaction>,
+    written: &Written,
+    commit: &Commit,
+) -> Result<()> {
+    loop {
+        let caught_up = match transaction.commit(written, commit).await? {
+            Attempt::Committed(notice) => {
+                notice.into_iter().for_each(|notice| session.services.observer.notice(notice));
+                return forget_txn_version(session);
+            }
+            Attempt::Overtaken if commit.is_blind_append() && commit.pointers.is_empty() => {
+                transaction.catch_up().await.map(drop)
+            }
+            Attempt::Overtaken => Err(conflict(&transaction.layout().folder, "changed")),
+        };
+        if let Err(error) = caught_up {
+            written.discard(transaction.layout()).await;
+            return Err(error);
+        }
+    }
+}
+
+pub(super) fn forget_txn_version(session: &Session) -> Result<()> {
+    session.update(|settings| {
+        if settings.is(TXN_AUTO_RESET, "true") {
+            settings.reset(Some(TXN_VERSION));
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,20 @@
+//! Databricks' SQL dialect and the statements that inlet runs.
+//!
+//! [`split`] cuts a script into [`Piece`]s and [`Piece::parse`] turns one into a [`Statement`]. Queries and expressions
+//! are `sqlparser`'s syntax trees; the statements around them have their own types, since `sqlparser` does not know
+//! Databricks' forms of them.
+
+mod dialect;
+mod parse;
+mod script;
+mod secrets;
+mod statement;
+mod substitute;
+mod tokens;
+
+pub use parse::{parse_columns, parse_expression, parse_hints, parse_name, parse_query, parse_select_item, parse_type};
+pub use script::{Piece, is_complete, split};
+pub use secrets::{is_secret_key, may_hold_secret};
+pub use statement::*;
+pub use substitute::Bindings;
+pub use tokens::{quote_name, quote_string};

@@ -1,0 +1,132 @@
+//! Chooses the statement, and holds the pieces of grammar that statements share.
+
+mod copy_into;
+mod create;
+pub(crate) mod cursor;
+mod insert;
+mod session;
+mod show;
+mod syntax_error;
+
+use inlet_error::Result;
+use sqlparser::ast::{DataType, Expr, Query, SelectItem};
+
+use self::cursor::{Cursor, Parsed};
+use crate::substitute::NoBindings;
+use crate::{Bindings, Column, DropObject, Name, ObjectKind, Piece, Statement};
+
+pub(crate) fn statement(piece: &Piece<'_>, bindings: &dyn Bindings) -> Result<Statement> {
+    run(piece.text, piece.origin, bindings, any_statement)
+}
+
+/// Parses a schema such as `id INT NOT NULL, tags ARRAY<STRING>`.
+pub fn parse_columns(text: &str) -> Result<Vec<Column>> {
+    stored(text, |cursor| cursor.separated(create::column))
+}
+
+/// Parses one expression.
+pub fn parse_expression(text: &str) -> Result<Expr> {
+    stored(text, |cursor| Ok(cursor.parser.parse_expr()?))
+}
+
+/// Parses one item of a select list, such as `*` or `a + 1 AS b`.
+pub fn parse_select_item(text: &str) -> Result<SelectItem> {
+    stored(text, |cursor| Ok(cursor.parser.parse_select_item()?))
+}
+
+/// Parses a possibly qualified name.
+pub fn parse_name(text: &str) -> Result<Name> {
+    stored(text, Cursor::name)
+}
+
+/// Parses a type.
+pub fn parse_type(text: &str) -> Result<DataType> {
+    stored(text, |cursor| Ok(cursor.parser.parse_data_type()?))
+}
+
+/// Parses a query.
+pub fn parse_query(text: &str) -> Result<Box<Query>> {
+    stored(text, |cursor| Ok(cursor.parser.parse_query()?))
+}
+
+/// Parses `schemaHints`, such as `id BIGINT, user.tags.element STRING`.
+pub fn parse_hints(text: &str) -> Result<Vec<(Name, DataType)>> {
+    stored(text, |cursor| cursor.separated(|cursor| Ok((cursor.name()?, cursor.parser.parse_data_type()?))))
+}
+
+fn stored<T>(text: &str, rule: impl FnOnce(&mut Cursor) -> Parsed<T>) -> Result<T> {
+    run(text, (1, 1), &NoBindings, rule)
+}
+
+/// Applies a rule to the whole of `text`, which starts at the line and column `origin` of its script.
+fn run<T>(
+    text: &str,
+    origin: (u64, u64),
+    bindings: &dyn Bindings,
+    rule: impl FnOnce(&mut Cursor) -> Parsed<T>,
+) -> Result<T> {
+    let parsed = Cursor::new(text, bindings).and_then(|mut cursor| {
+        let value = rule(&mut cursor)?;
+        cursor.end()?;
+        Ok(value)
+    });
+    parsed.map_err(|failure| syntax_error::describe(failure, text, origin))
+}
+
+const NOT_YET_RUN: [&str; 15] = [
+    "ALTER", "ANALYZE", "BEGIN", "CACHE", "COMMENT", "EXECUTE", "DELETE", "GRANT", "MERGE", "OPTIMIZE", "REFRESH",
+    "RESTORE", "TRUNCATE", "UPDATE", "VACUUM",
+];
+
+fn any_statement(cursor: &mut Cursor) -> Parsed<Statement> {
+    if cursor.take("EXPLAIN") {
+        let analyze = cursor.take("ANALYZE");
+        let verbose = cursor.take("VERBOSE") || cursor.take("EXTENDED");
+        return Ok(Statement::Explain { analyze, verbose, statement: Box::new(plain_statement(cursor)?) });
+    }
+    plain_statement(cursor)
+}
+
+fn plain_statement(cursor: &mut Cursor) -> Parsed<Statement> {
+    if let Some(statement) = session::parse(cursor)? {
+        Ok(statement)
+    } else if cursor.take("COPY INTO") {
+        copy_into::parse(cursor)
+    } else if cursor.take("CREATE") {
+        create::parse(cursor)
+    } else if cursor.take("INSERT") {
+        insert::parse(cursor)
+    } else if cursor.take("DROP") {
+        drop(cursor)
+    } else if cursor.take("SHOW") {
+        show::show(cursor)
+    } else if cursor.take("DESCRIBE") || cursor.take("DESC") {
+        show::describe(cursor)
+    } else {
+        cursor.refuse(&NOT_YET_RUN)?;
+        Ok(Statement::Query(cursor.parser.parse_query()?))
+    }
+}
+
+fn object_kind(cursor: &mut Cursor, suffix: &str) -> Option<ObjectKind> {
+    use ObjectKind::{Catalog, Schema, Table, View, Volume};
+    [
+        ("CATALOG", Catalog),
+        ("SCHEMA", Schema),
+        ("DATABASE", Schema),
+        ("TABLE", Table),
+        ("VIEW", View),
+        ("VOLUME", Volume),
+    ]
+    .into_iter()
+    .find_map(|(word, kind)| cursor.take(&format!("{word}{suffix}")).then_some(kind))
+}
+
+fn drop(cursor: &mut Cursor) -> Parsed<Statement> {
+    let Some(kind) = object_kind(cursor, "") else { return cursor.expected("CATALOG, SCHEMA, TABLE, VIEW or VOLUME") };
+    let if_exists = cursor.take("IF EXISTS");
+    let name = cursor.name()?;
+    let is_namespace = matches!(kind, ObjectKind::Catalog | ObjectKind::Schema);
+    let cascade = is_namespace && !cursor.take("RESTRICT") && cursor.take("CASCADE");
+    Ok(Statement::Drop(DropObject { kind, name, if_exists, cascade }))
+}

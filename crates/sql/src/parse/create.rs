@@ -1,0 +1,173 @@
+//! `CREATE CATALOG`, `SCHEMA`, `TABLE`, `VIEW` and `VOLUME`.
+
+use inlet_error::Error;
+use sqlparser::tokenizer::Token;
+
+use super::cursor::{Cursor, Parsed};
+use super::object_kind;
+use crate::{Column, CreateNamespace, CreateTable, CreateView, Filling, IfExists, ObjectKind, Statement, ViewBody};
+
+pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Statement> {
+    let replace = cursor.take("OR REPLACE");
+    cursor.refuse(&["OR REFRESH", "STREAMING", "MATERIALIZED", "GLOBAL", "LIVE", "FUNCTION", "TEMPORARY FUNCTION"])?;
+    let temporary = cursor.take("TEMPORARY") || cursor.take("TEMP");
+    let external = cursor.take("EXTERNAL");
+    let Some(kind) = object_kind(cursor, "") else { return cursor.expected("CATALOG, SCHEMA, TABLE, VIEW or VOLUME") };
+    let if_exists = match (replace, cursor.take("IF NOT EXISTS")) {
+        (false, false) => IfExists::Fail,
+        (false, true) => IfExists::Keep,
+        (true, false) => IfExists::Replace,
+        (true, true) => return Err(Error::unsupported("OR REPLACE together with IF NOT EXISTS").into()),
+    };
+    match kind {
+        ObjectKind::View if !external => view(cursor, if_exists, temporary),
+        _ if temporary => Err(Error::unsupported("TEMPORARY on anything but a view").into()),
+        ObjectKind::Table => table(cursor, if_exists, external),
+        ObjectKind::Volume if !replace => {
+            let name = cursor.name()?;
+            let location = external.then(|| cursor.expect("LOCATION").and_then(|()| cursor.string())).transpose()?;
+            let comment = cursor.take("COMMENT").then(|| cursor.string()).transpose()?;
+            Ok(Statement::CreateVolume { name, if_not_exists: if_exists == IfExists::Keep, location, comment })
+        }
+        _ if replace || external => Err(Error::unsupported("OR REPLACE or EXTERNAL on this kind of object").into()),
+        _ => {
+            let name = cursor.name()?;
+            let comment = cursor.take("COMMENT").then(|| cursor.string()).transpose()?;
+            cursor.refuse(&["MANAGED LOCATION", "LOCATION", "WITH DBPROPERTIES", "OPTIONS"])?;
+            let if_not_exists = if_exists == IfExists::Keep;
+            Ok(Statement::CreateNamespace(CreateNamespace { kind, name, if_not_exists, comment }))
+        }
+    }
+}
+
+pub(super) fn column(cursor: &mut Cursor) -> Parsed<Column> {
+    let name = cursor.identifier()?;
+    let _ = cursor.parser.consume_token(&Token::Colon);
+    let mut column =
+        Column { name, data_type: cursor.parser.parse_data_type()?, nullable: true, filling: None, comment: None };
+    loop {
+        cursor.refuse(&["PRIMARY KEY", "REFERENCES", "CONSTRAINT", "MASK", "COLLATE"])?;
+        if cursor.take("NOT NULL") {
+            column.nullable = false;
+        } else if !(cursor.once("COMMENT", &mut column.comment, Cursor::string)?
+            || cursor.once("DEFAULT", &mut column.filling, |cursor| cursor.expression_text().map(Filling::Default))?
+            || cursor.once("GENERATED", &mut column.filling, generated)?)
+        {
+            return Ok(column);
+        }
+    }
+}
+
+fn generated(cursor: &mut Cursor) -> Parsed<Filling> {
+    let allows_explicit = cursor.take("BY DEFAULT");
+    if !allows_explicit {
+        cursor.expect("ALWAYS")?;
+    }
+    cursor.expect("AS")?;
+    if !allows_explicit && cursor.sees(&Token::LParen) {
+        return cursor.bracketed_expression_text().map(Filling::Generated);
+    }
+    cursor.expect("IDENTITY")?;
+    let (mut start, mut step) = (None, None);
+    if cursor.parser.consume_token(&Token::LParen) {
+        let number = |cursor: &mut Cursor| {
+            cursor.expression_text()?.parse::<i64>().or_else(|_| cursor.expected("a whole number"))
+        };
+        while cursor.once("START WITH", &mut start, number)? || cursor.once("INCREMENT BY", &mut step, number)? {}
+        cursor.parser.expect_token(&Token::RParen)?;
+    }
+    Ok(Filling::Identity { start: start.unwrap_or(1), step: step.unwrap_or(1), allows_explicit })
+}
+
+/// Whether a bare name comes next, rather than a name and a type.
+fn sees_bare_name(cursor: &Cursor, ahead: usize) -> bool {
+    matches!(cursor.parser.peek_nth_token_ref(ahead + 1).token, Token::Comma | Token::RParen)
+}
+
+fn check(cursor: &mut Cursor) -> Parsed<(String, String)> {
+    let name = cursor.identifier()?;
+    cursor.refuse(&["PRIMARY KEY", "FOREIGN KEY", "EXPECT"])?;
+    cursor.expect("CHECK")?;
+    Ok((name, cursor.bracketed_expression_text()?))
+}
+
+fn table(cursor: &mut Cursor, if_exists: IfExists, external: bool) -> Parsed<Statement> {
+    let name = cursor.name()?;
+    let (mut columns, mut checks) = (Vec::new(), Vec::new());
+    if cursor.sees(&Token::LParen) {
+        cursor.bracketed(|cursor| {
+            cursor.refuse(&["PRIMARY KEY", "FOREIGN KEY"])?;
+            if cursor.take("CONSTRAINT") {
+                checks.push(check(cursor)?);
+            } else {
+                columns.push(column(cursor)?);
+            }
+            Ok(())
+        })?;
+    }
+    let mut partition_column = |cursor: &mut Cursor| {
+        if sees_bare_name(cursor, 0) {
+            return cursor.identifier();
+        }
+        let declared = column(cursor)?;
+        columns.push(declared.clone());
+        Ok(declared.name)
+    };
+    let (mut format, mut partitioned_by, mut location, mut comment, mut properties) = (None, None, None, None, None);
+    let mut clustered_by = None;
+    let cluster_columns = |cursor: &mut Cursor| {
+        if cursor.take("NONE") {
+            Ok(Vec::new())
+        } else {
+            cursor.refuse(&["AUTO"]).and_then(|()| cursor.bracketed(Cursor::identifier))
+        }
+    };
+    while cursor.once("USING", &mut format, Cursor::identifier)?
+        || cursor.once("CLUSTER BY", &mut clustered_by, cluster_columns)?
+        || cursor.once("PARTITIONED BY", &mut partitioned_by, |cursor| cursor.bracketed(&mut partition_column))?
+        || cursor.once("LOCATION", &mut location, Cursor::string)?
+        || cursor.once("COMMENT", &mut comment, Cursor::string)?
+        || cursor.once("TBLPROPERTIES", &mut properties, Cursor::pairs)?
+    {}
+    cursor.refuse(&["CLUSTERED BY", "OPTIONS", "LIKE", "CLONE", "DEEP CLONE", "SHALLOW CLONE", "WITH"])?;
+    if external && location.is_none() {
+        return cursor.expected("LOCATION for an EXTERNAL table");
+    }
+    let query = cursor.take("AS").then(|| cursor.parser.parse_query()).transpose()?;
+    Ok(Statement::CreateTable(Box::new(CreateTable {
+        name,
+        if_exists,
+        columns,
+        checks,
+        clustered_by: clustered_by.unwrap_or_default(),
+        format,
+        partitioned_by: partitioned_by.unwrap_or_default(),
+        location,
+        comment,
+        properties: properties.unwrap_or_default(),
+        query,
+    })))
+}
+
+fn view(cursor: &mut Cursor, if_exists: IfExists, temporary: bool) -> Parsed<Statement> {
+    let name = if temporary { crate::Name(vec![cursor.identifier()?]) } else { cursor.name()? };
+    let (mut names, mut columns) = (Vec::new(), Vec::new());
+    if cursor.sees(&Token::LParen) && sees_bare_name(cursor, 1) {
+        names = cursor.bracketed(Cursor::identifier)?;
+    } else if cursor.sees(&Token::LParen) {
+        columns = cursor.bracketed(column)?;
+    }
+    let comment = cursor.take("COMMENT").then(|| cursor.string()).transpose()?;
+    cursor.refuse(&["TBLPROPERTIES", "WITH"])?;
+    let body = if temporary && names.is_empty() && cursor.take("USING") {
+        let format = cursor.identifier()?;
+        cursor.expect("OPTIONS")?;
+        ViewBody::Files { columns, format, options: cursor.pairs()? }
+    } else if columns.is_empty() {
+        cursor.expect("AS")?;
+        ViewBody::Query { columns: names, sql: cursor.with_text(|cursor| Ok(cursor.parser.parse_query()?))?.1 }
+    } else {
+        return cursor.expected("USING");
+    };
+    Ok(Statement::CreateView(Box::new(CreateView { name, temporary, comment, if_exists, body })))
+}

@@ -1,0 +1,187 @@
+//! Small steps over the tokens, for words that `sqlparser` has no keyword for.
+
+use inlet_error::Error;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::Token;
+
+use crate::dialect::InletDialect;
+use crate::substitute::substitute;
+use crate::tokens::{describe_as_table_function, spell, tokenize};
+use crate::{Bindings, Name, Pairs};
+
+pub(crate) type Parsed<T> = Result<T, Failure>;
+
+pub(crate) enum Failure {
+    /// Still needs its place in the script worked out.
+    Syntax(ParserError),
+    Refused(Error),
+}
+
+impl From<ParserError> for Failure {
+    fn from(error: ParserError) -> Self {
+        Self::Syntax(error)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Refused(error)
+    }
+}
+
+pub(super) struct Cursor {
+    pub parser: Parser<'static>,
+}
+
+impl Cursor {
+    pub fn new(text: &str, bindings: &dyn Bindings) -> Parsed<Self> {
+        let tokens = describe_as_table_function(substitute(tokenize(text)?, bindings)?);
+        Ok(Self { parser: Parser::new(&InletDialect).with_tokens_with_locations(tokens) })
+    }
+
+    /// Applies a rule, and gives SQL for what it consumed too, with its parameters filled in.
+    pub fn with_text<T>(&mut self, rule: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<(T, String)> {
+        let start = self.parser.index();
+        let value = rule(self)?;
+        Ok((value, spell((start..self.parser.index()).map(|at| self.parser.token_at(at)))))
+    }
+
+    /// The SQL of the next expression.
+    pub fn expression_text(&mut self) -> Parsed<String> {
+        Ok(self.with_text(|cursor| Ok(cursor.parser.parse_expr()?))?.1)
+    }
+
+    /// The SQL of the expression in the next brackets.
+    pub fn bracketed_expression_text(&mut self) -> Parsed<String> {
+        self.parser.expect_token(&Token::LParen)?;
+        let text = self.expression_text()?;
+        self.parser.expect_token(&Token::RParen)?;
+        Ok(text)
+    }
+
+    pub fn sees(&self, token: &Token) -> bool {
+        self.parser.peek_token_ref().token == *token
+    }
+
+    /// Whether the space-separated `words` all come next, unquoted and in any letter case.
+    pub fn sees_words(&self, words: &str) -> bool {
+        words.split(' ').enumerate().all(|(n, wanted)| {
+            matches!(&self.parser.peek_nth_token_ref(n).token,
+                Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted))
+        })
+    }
+
+    /// Consumes the words if they come next.
+    pub fn take(&mut self, words: &str) -> bool {
+        let matched = self.sees_words(words);
+        if matched {
+            words.split(' ').for_each(|_| self.parser.advance_token());
+        }
+        matched
+    }
+
+    pub fn expect(&mut self, words: &str) -> Parsed<()> {
+        if self.take(words) { Ok(()) } else { self.expected(words) }
+    }
+
+    pub fn expected<T>(&self, what: &str) -> Parsed<T> {
+        Ok(self.parser.expected(what, self.parser.peek_token())?)
+    }
+
+    /// Fails by name if one of these clauses comes next.
+    pub fn refuse(&mut self, clauses: &[&str]) -> Parsed<()> {
+        match clauses.iter().find(|clause| self.take(clause)) {
+            Some(clause) => Err(Error::unsupported(clause).into()),
+            None => Ok(()),
+        }
+    }
+
+    pub fn end(&mut self) -> Parsed<()> {
+        if self.sees(&Token::EOF) { Ok(()) } else { self.expected("the end of the statement") }
+    }
+
+    pub fn identifier(&mut self) -> Parsed<String> {
+        match self.parser.peek_token().token {
+            Token::Word(word) => Ok(self.consumed(word.value)),
+            _ => self.expected("a name"),
+        }
+    }
+
+    pub fn string(&mut self) -> Parsed<String> {
+        match self.parser.peek_token().token {
+            Token::SingleQuotedString(text) => Ok(self.consumed(text)),
+            _ => self.expected("a quoted string"),
+        }
+    }
+
+    pub fn name(&mut self) -> Parsed<Name> {
+        let mut parts = vec![self.identifier()?];
+        while self.parser.consume_token(&Token::Period) {
+            parts.push(self.identifier()?);
+        }
+        Ok(Name(parts))
+    }
+
+    pub fn name_or_string(&mut self) -> Parsed<Name> {
+        self.string().map(|text| Name(vec![text])).or_else(|_| self.name())
+    }
+
+    /// The key of a setting or option: a string, or a name with dots.
+    pub fn key(&mut self) -> Parsed<String> {
+        Ok(self.name_or_string()?.0.join("."))
+    }
+
+    /// `(key [=] value, ...)`. Keys and values may be quoted in any way, or not at all.
+    pub fn pairs(&mut self) -> Parsed<Pairs> {
+        if self.parser.consume_tokens(&[Token::LParen, Token::RParen]) {
+            return Ok(Vec::new());
+        }
+        self.bracketed(|cursor| {
+            let key = cursor.key()?;
+            let _ = cursor.parser.consume_token(&Token::Eq);
+            let sign = if cursor.parser.consume_token(&Token::Minus) { "-" } else { "" };
+            match cursor.parser.peek_token().token {
+                Token::Number(digits, _) => Ok((key, cursor.consumed(format!("{sign}{digits}")))),
+                Token::SingleQuotedString(text) if sign.is_empty() => Ok((key, cursor.consumed(text))),
+                Token::Word(word) if sign.is_empty() => Ok((key, cursor.consumed(word.value))),
+                _ => cursor.expected("a value"),
+            }
+        })
+    }
+
+    pub fn separated<T>(&mut self, mut item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+        let mut items = vec![item(self)?];
+        while self.parser.consume_token(&Token::Comma) {
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    pub fn bracketed<T>(&mut self, item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+        self.parser.expect_token(&Token::LParen)?;
+        let items = self.separated(item)?;
+        self.parser.expect_token(&Token::RParen)?;
+        Ok(items)
+    }
+
+    /// Parses a clause that may appear at most once, if it comes next.
+    pub fn once<T>(
+        &mut self,
+        words: &str,
+        slot: &mut Option<T>,
+        clause: impl FnOnce(&mut Self) -> Parsed<T>,
+    ) -> Parsed<bool> {
+        if !self.take(words) {
+            return Ok(false);
+        }
+        match slot.replace(clause(self)?) {
+            Some(_) => Err(Error::request("DUPLICATE_CLAUSES", format!("{words} may be given only once.")).into()),
+            None => Ok(true),
+        }
+    }
+
+    fn consumed<T>(&mut self, value: T) -> T {
+        self.parser.advance_token();
+        value
+    }
+}

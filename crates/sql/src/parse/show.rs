@@ -1,0 +1,44 @@
+//! `SHOW` and `DESCRIBE`.
+
+use sqlparser::tokenizer::Token;
+
+use super::cursor::{Cursor, Parsed};
+use super::object_kind;
+use crate::{Describe, ObjectKind, Show, Statement, TableFacts};
+
+pub(super) fn show(cursor: &mut Cursor) -> Parsed<Statement> {
+    let takes_parent = |cursor: &mut Cursor| cursor.take("IN") || cursor.take("FROM");
+    let pattern =
+        |cursor: &mut Cursor| (cursor.take("LIKE") || !cursor.sees(&Token::EOF)).then(|| cursor.string()).transpose();
+    if cursor.take("CREATE TABLE") {
+        return Ok(Statement::ShowTable(cursor.name()?, TableFacts::Create));
+    } else if cursor.take("TBLPROPERTIES") {
+        let table = cursor.name()?;
+        let key = cursor.sees(&Token::LParen).then(|| cursor.bracketed(Cursor::key)).transpose()?;
+        return Ok(Statement::ShowTable(table, TableFacts::Properties(key.and_then(|mut keys| keys.pop()))));
+    } else if cursor.take("COLUMNS IN") || cursor.take("COLUMNS FROM") {
+        let mut table = cursor.name()?;
+        if takes_parent(cursor) {
+            table.0.splice(..0, cursor.name()?.0);
+        }
+        return Ok(Statement::ShowTable(table, TableFacts::Columns));
+    } else if cursor.take("FUNCTIONS") || cursor.take("ALL FUNCTIONS") {
+        return Ok(Statement::ShowFunctions(pattern(cursor)?));
+    }
+    let Some(kind) = object_kind(cursor, "S") else {
+        return cursor
+            .expected("CATALOGS, SCHEMAS, TABLES, VIEWS, VOLUMES, COLUMNS, FUNCTIONS, TBLPROPERTIES or CREATE TABLE");
+    };
+    let within = (kind != ObjectKind::Catalog && takes_parent(cursor)).then(|| cursor.name()).transpose()?;
+    Ok(Statement::Show(Show { kind, within, like: pattern(cursor)? }))
+}
+
+pub(super) fn describe(cursor: &mut Cursor) -> Parsed<Statement> {
+    let starts_query = ["SELECT", "WITH", "VALUES"].iter().any(|word| cursor.sees_words(word));
+    if starts_query || (cursor.parser.peek_nth_token_ref(1).token != Token::EOF && cursor.take("QUERY")) {
+        return Ok(Statement::DescribeQuery(cursor.parser.parse_query()?));
+    }
+    let kind = object_kind(cursor, "").unwrap_or(ObjectKind::Table);
+    let extended = cursor.take("EXTENDED") || cursor.take("FORMATTED");
+    Ok(Statement::Describe(Describe { kind, name: cursor.name()?, extended }))
+}

@@ -1,0 +1,98 @@
+//! Puts values in the place of `:name`, and names in the place of `IDENTIFIER(...)`. Each value becomes one token, so
+//! nothing in it is ever read as SQL.
+
+use inlet_error::{Error, Result};
+use sqlparser::ast::Expr;
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use crate::dialect::InletDialect;
+use crate::parse::cursor::Parsed;
+use crate::parse_name;
+use crate::tokens::touches;
+
+/// What parsing needs to know of a session.
+pub trait Bindings {
+    /// The value of the parameter `:name`, if it has one.
+    fn parameter(&self, name: &str) -> Option<String>;
+
+    /// The value of the constant string in an `IDENTIFIER` clause.
+    fn evaluate(&self, constant: &Expr) -> Result<String>;
+}
+
+/// For text that was stored, in which everything has been substituted already.
+pub(crate) struct NoBindings;
+
+impl Bindings for NoBindings {
+    fn parameter(&self, _: &str) -> Option<String> {
+        None
+    }
+
+    fn evaluate(&self, _: &Expr) -> Result<String> {
+        Err(Error::unsupported("IDENTIFIER in this place"))
+    }
+}
+
+pub(crate) fn substitute(tokens: Vec<TokenWithSpan>, bindings: &dyn Bindings) -> Parsed<Vec<TokenWithSpan>> {
+    let mut out: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
+    let (mut open_brackets, mut tokens) = (Vec::new(), tokens.into_iter().peekable());
+    while let Some(token) = tokens.next() {
+        match &token.token {
+            Token::Colon if let Some(name) = parameter_name(out.last(), &token, tokens.peek()) => {
+                let unbound =
+                    || Error::request("UNBOUND_SQL_PARAMETER", format!("The parameter :{name} has no value."));
+                let value = Token::SingleQuotedString(bindings.parameter(&name).ok_or_else(unbound)?);
+                out.push(TokenWithSpan::new(
+                    value,
+                    tokens.next().map_or(token.span, |name| token.span.union(&name.span)),
+                ));
+            }
+            Token::LParen => {
+                open_brackets.push(out.len());
+                out.push(token);
+            }
+            Token::RParen => match open_brackets.pop().filter(|open| *open > 0 && is_identifier_clause(&out[open - 1]))
+            {
+                Some(open) => {
+                    let argument = out.split_off(open + 1);
+                    let mut parser = Parser::new(&InletDialect).with_tokens_with_locations(argument);
+                    let constant = parser.parse_expr()?;
+                    parser.expect_token(&Token::EOF)?;
+                    let span = out[open - 1].span.union(&token.span);
+                    out.truncate(open - 1);
+                    let parts = parse_name(&bindings.evaluate(&constant)?)?
+                        .0
+                        .into_iter()
+                        .map(|part| Token::make_word(&part, Some('`')));
+                    out.extend(
+                        parts.flat_map(|part| [Token::Period, part]).skip(1).map(|part| TokenWithSpan::new(part, span)),
+                    );
+                }
+                None => out.push(token),
+            },
+            _ => out.push(token),
+        }
+    }
+    Ok(out)
+}
+
+fn is_identifier_clause(token: &TokenWithSpan) -> bool {
+    matches!(&token.token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("identifier"))
+}
+
+/// A colon that touches a value before it starts a path, as in `raw:name`.
+fn parameter_name(
+    before: Option<&TokenWithSpan>,
+    colon: &TokenWithSpan,
+    after: Option<&TokenWithSpan>,
+) -> Option<String> {
+    let ends_value = |token: &Token| {
+        matches!(token, Token::Word(_) | Token::RParen | Token::RBracket | Token::SingleQuotedString(_))
+    };
+    match &after.filter(|after| touches(colon, after))?.token {
+        Token::Word(name) if !before.is_some_and(|before| touches(before, colon) && ends_value(&before.token)) => {
+            Some(name.value.clone())
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,187 @@
+//! Tokenizes with Spark's rules for quoted text.
+
+use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS};
+use sqlparser::parser::ParserError;
+use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+
+use crate::dialect::InletDialect;
+use crate::{DESCRIBE_DETAIL, DESCRIBE_HISTORY};
+
+pub(crate) fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>, ParserError> {
+    let mut tokens: Vec<TokenWithSpan> = Vec::new();
+    for mut next in Tokenizer::new(&InletDialect, text).with_unescape(false).tokenize_with_location()? {
+        if let Some(last) = tokens.last_mut().filter(|last| touches(last, &next))
+            && let Some(token) = joined(&last.token, &next.token)
+        {
+            *last = TokenWithSpan::new(token, last.span.union(&next.span));
+            continue;
+        }
+        match &mut next.token {
+            Token::Whitespace(_) => continue,
+            Token::SingleQuotedString(raw) => *raw = unescape(raw, '\''),
+            Token::DoubleQuotedString(raw) => next.token = Token::SingleQuotedString(unescape(raw, '"')),
+            Token::Word(word) if word.quote_style.is_some() => word.value = word.value.replace("``", "`"),
+            _ => {}
+        }
+        tokens.push(next);
+    }
+    Ok(tokens)
+}
+
+/// Whether nothing stands between two tokens.
+pub(crate) fn touches(first: &TokenWithSpan, second: &TokenWithSpan) -> bool {
+    first.span.end == second.span.start
+}
+
+/// What Spark reads as one token: a raw string, a number with its type's suffix, or a name that starts with digits.
+fn joined(first: &Token, second: &Token) -> Option<Token> {
+    match (first, second) {
+        (Token::Word(prefix), Token::SingleQuotedString(raw) | Token::DoubleQuotedString(raw))
+            if prefix.to_string().eq_ignore_ascii_case("r") =>
+        {
+            Some(Token::SingleQuotedString(raw.clone()))
+        }
+        (Token::Number(digits, is_long), Token::Word(word)) if word.quote_style.is_none() => {
+            let text = format!("{digits}{}{}", if *is_long { "L" } else { "" }, word.value);
+            let is_suffix = !is_long
+                && ["y", "s", "l", "f", "d", "bd"].iter().any(|suffix| word.value.eq_ignore_ascii_case(suffix));
+            if is_suffix {
+                Some(Token::Number(text, false))
+            } else {
+                (!digits.contains('.')).then(|| Token::make_word(&text, Some('`')))
+            }
+        }
+        _ => None,
+    }
+}
+
+/// SQL that tokenizes to these tokens, on one line.
+pub(crate) fn spell<'a>(tokens: impl Iterator<Item = &'a TokenWithSpan>) -> String {
+    let (mut sql, mut previous) = (String::new(), None);
+    for token in tokens {
+        if previous.replace(token).is_some_and(|previous| !touches(previous, token) && previous.span != token.span) {
+            sql.push(' ');
+        }
+        sql.push_str(&match &token.token {
+            Token::SingleQuotedString(text) => quote_string(text),
+            Token::Word(word) if word.quote_style.is_some() => format!("`{}`", word.value.replace('`', "``")),
+            other => other.to_string(),
+        });
+    }
+    sql
+}
+
+/// A string literal that stands for `text`.
+pub fn quote_string(text: &str) -> String {
+    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'").replace('\n', "\\n").replace('\r', "\\r"))
+}
+
+/// One part of a name, in backticks if it needs them.
+pub fn quote_name(name: &str) -> String {
+    let is_plain =
+        name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let is_reserved = RESERVED_FOR_COLUMN_ALIAS
+        .iter()
+        .any(|keyword| matches!(Token::make_word(name, None), Token::Word(word) if word.keyword == *keyword));
+    if is_plain && !is_reserved { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
+}
+
+fn unescape(raw: &str, quote: char) -> String {
+    let mut text = String::with_capacity(raw.len());
+    let mut chars = raw.chars();
+    while let Some(ch) = chars.next() {
+        if ch == quote {
+            text.extend(chars.next());
+        } else if ch != '\\' {
+            text.push(ch);
+        } else if let Some((escaped, length)) = numeric_escape(chars.as_str()) {
+            text.push(escaped);
+            chars = chars.as_str()[length..].chars();
+        } else {
+            match chars.next() {
+                Some('0') => text.push('\0'),
+                Some('b') => text.push('\u{8}'),
+                Some('n') => text.push('\n'),
+                Some('r') => text.push('\r'),
+                Some('t') => text.push('\t'),
+                Some('Z') => text.push('\u{1a}'),
+                Some(wildcard @ ('%' | '_')) => text.extend(['\\', wildcard]),
+                other => text.extend(other),
+            }
+        }
+    }
+    text
+}
+
+/// Reads `u00e9`, a surrogate pair of those, `U0001F600` or the octal `101`, and says how many bytes it took.
+fn numeric_escape(text: &str) -> Option<(char, usize)> {
+    let number = |range, radix| {
+        text.get(range)
+            .filter(|digits: &&str| digits.chars().all(|digit| digit.is_digit(radix)))
+            .and_then(|digits| u32::from_str_radix(digits, radix).ok())
+    };
+    match text.chars().next()? {
+        'u' => match char::from_u32(number(1..5, 16)?) {
+            Some(ch) => Some((ch, 5)),
+            None if text.get(5..7) == Some("\\u") => {
+                let pair = [number(1..5, 16)? as u16, number(7..11, 16)? as u16];
+                Some((char::decode_utf16(pair).next()?.ok()?, 11))
+            }
+            None => None,
+        },
+        'U' => Some((char::from_u32(number(1..9, 16)?)?, 9)),
+        '0' | '1' => Some((char::from_u32(number(0..3, 8)?)?, 3)),
+        _ => None,
+    }
+}
+
+/// Turns `DESCRIBE HISTORY name` into `SELECT * FROM describe_history(name)`, and likewise `DETAIL`, wherever a query
+/// may start. The parser has no hook for a statement in the place of a subquery.
+pub(crate) fn describe_as_table_function(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let mut out: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
+    let mut at = 0;
+    while let Some(first) = tokens.get(at) {
+        let starts_query = out.last().is_none_or(|before| before.token == Token::LParen);
+        let Some(function) = described(&tokens[at..]).filter(|_| starts_query) else {
+            out.push(first.clone());
+            at += 1;
+            continue;
+        };
+        let mut end = at + 3;
+        while tokens.get(end).is_some_and(|token| token.token == Token::Period) && end + 1 < tokens.len() {
+            end += 2;
+        }
+        let call = [
+            Token::make_keyword("SELECT"),
+            Token::Mul,
+            Token::make_keyword("FROM"),
+            Token::make_word(function, None),
+            Token::LParen,
+        ];
+        out.extend(call.map(|token| TokenWithSpan::new(token, first.span)));
+        out.extend(tokens[at + 2..end].iter().map(|part| match &part.token {
+            Token::Word(word) => TokenWithSpan::new(Token::make_word(&word.value, Some('`')), part.span),
+            _ => part.clone(),
+        }));
+        out.push(TokenWithSpan::new(Token::RParen, first.span));
+        at = end;
+    }
+    out
+}
+
+fn described(tokens: &[TokenWithSpan]) -> Option<&'static str> {
+    let [verb, what, name, ..] = tokens else { return None };
+    let (Token::Word(verb), Token::Word(what), Token::Word(_) | Token::SingleQuotedString(_)) =
+        (&verb.token, &what.token, &name.token)
+    else {
+        return None;
+    };
+    if !matches!(verb.keyword, Keyword::DESCRIBE | Keyword::DESC) || what.quote_style.is_some() {
+        return None;
+    }
+    match what.value.to_ascii_lowercase().as_str() {
+        "history" => Some(DESCRIBE_HISTORY),
+        "detail" => Some(DESCRIBE_DETAIL),
+        _ => None,
+    }
+}

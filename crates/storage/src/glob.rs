@@ -1,0 +1,144 @@
+use globset::{GlobBuilder, GlobMatcher};
+use inlet_error::{Error, Result};
+
+const MAX_ALTERNATIVES: usize = 10_000;
+
+/// A Databricks glob: `?`, `*`, `[a-z]`, `[^a]`, nested `{a,b}` and `\` to escape, plus `**` for any depth.
+///
+/// It is matched a path segment at a time, so that a listing enters only the folders that can lead to a match.
+#[derive(Debug, Clone)]
+pub struct Glob {
+    /// The segments of each alternative in turn, each run closed by [`Step::End`].
+    steps: Vec<Step>,
+    starts: Vec<usize>,
+}
+
+#[derive(Debug, Clone)]
+enum Step {
+    Literal(String),
+    Pattern(GlobMatcher),
+    AnyDepth,
+    End,
+}
+
+/// How far a path has come through a glob's alternatives.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Progress(Vec<usize>);
+
+impl Glob {
+    /// Compiles a glob.
+    pub fn new(pattern: &str) -> Result<Self> {
+        let invalid = |cause: &dyn std::fmt::Display| {
+            Error::request("INVALID_GLOB", format!("Cannot use the glob `{pattern}`: {cause}."))
+        };
+        let (mut steps, mut starts) = (Vec::new(), Vec::new());
+        for alternative in expand_braces(pattern).map_err(|cause| invalid(&cause))? {
+            starts.push(steps.len());
+            for segment in alternative.split('/').filter(|segment| !matches!(*segment, "" | ".")) {
+                steps.push(match segment {
+                    "**" => Step::AnyDepth,
+                    _ if !is_glob(segment) => Step::Literal(segment.to_owned()),
+                    _ => {
+                        let glob = GlobBuilder::new(segment).backslash_escape(true).build();
+                        Step::Pattern(glob.map_err(|error| invalid(error.kind()))?.compile_matcher())
+                    }
+                });
+            }
+            steps.push(Step::End);
+        }
+        Ok(Self { steps, starts })
+    }
+
+    /// Whether a relative path matches.
+    pub fn matches(&self, path: &str) -> bool {
+        self.is_matched(&path.split('/').fold(self.start(), |progress, segment| self.advance(&progress, segment)))
+    }
+
+    pub(crate) fn start(&self) -> Progress {
+        self.skip_any_depth(self.starts.clone())
+    }
+
+    pub(crate) fn advance(&self, progress: &Progress, segment: &str) -> Progress {
+        let next = progress.0.iter().filter_map(|&at| match &self.steps[at] {
+            Step::Literal(name) => (name == segment).then_some(at + 1),
+            Step::Pattern(matcher) => matcher.is_match(segment).then_some(at + 1),
+            Step::AnyDepth => Some(at),
+            Step::End => None,
+        });
+        self.skip_any_depth(next.collect())
+    }
+
+    pub(crate) fn is_matched(&self, progress: &Progress) -> bool {
+        progress.0.iter().any(|&at| matches!(self.steps[at], Step::End))
+    }
+
+    pub(crate) fn can_continue(&self, progress: &Progress) -> bool {
+        progress.0.iter().any(|&at| !matches!(self.steps[at], Step::End))
+    }
+
+    /// `**` may also match no segment at all.
+    fn skip_any_depth(&self, mut positions: Vec<usize>) -> Progress {
+        let mut next = 0;
+        while let Some(&at) = positions.get(next) {
+            if matches!(self.steps[at], Step::AnyDepth) {
+                positions.push(at + 1);
+            }
+            next += 1;
+        }
+        positions.sort_unstable();
+        positions.dedup();
+        Progress(positions)
+    }
+}
+
+fn is_glob(text: &str) -> bool {
+    text.contains(['*', '?', '[', '{', '\\'])
+}
+
+/// Splits a path into its fixed folder and the glob below it, if it has one.
+pub(crate) fn split_fixed_prefix(path: &str) -> (&str, Option<&str>) {
+    let Some(special) = path.find(|c: char| is_glob(c.encode_utf8(&mut [0; 4]))) else { return (path, None) };
+    match path[..special].rfind('/') {
+        Some(slash) => (&path[..=slash], Some(&path[slash + 1..])),
+        None => (".", Some(path)),
+    }
+}
+
+fn expand_braces(pattern: &str) -> Result<Vec<String>, String> {
+    let (mut done, mut pending) = (Vec::new(), vec![pattern.to_owned()]);
+    while let Some(pattern) = pending.pop() {
+        match first_braces(&pattern)? {
+            None => done.push(pattern),
+            Some(cuts) => {
+                let (before, after) = (&pattern[..cuts[0]], &pattern[cuts[cuts.len() - 1] + 1..]);
+                pending.extend(cuts.windows(2).map(|cut| format!("{before}{}{after}", &pattern[cut[0] + 1..cut[1]])));
+            }
+        }
+        if done.len() + pending.len() > MAX_ALTERNATIVES {
+            return Err(format!("it expands past the limit of {MAX_ALTERNATIVES} alternatives"));
+        }
+    }
+    Ok(done)
+}
+
+/// The positions of the first `{`, of its own commas, and of its `}`.
+fn first_braces(pattern: &str) -> Result<Option<Vec<usize>>, String> {
+    let (mut cuts, mut depth, mut in_class) = (Vec::new(), 0, false);
+    let mut chars = pattern.char_indices();
+    while let Some((at, ch)) = chars.next() {
+        match ch {
+            '\\' => drop(chars.next()),
+            '[' | ']' => in_class = ch == '[',
+            _ if in_class => {}
+            '{' => {
+                depth += 1;
+                cuts.extend((depth == 1).then_some(at));
+            }
+            ',' if depth == 1 => cuts.push(at),
+            '}' if depth == 1 => return Ok(Some([cuts, vec![at]].concat())),
+            '}' if depth > 1 => depth -= 1,
+            _ => {}
+        }
+    }
+    if depth == 0 { Ok(None) } else { Err("a `{` is not closed".to_owned()) }
+}

@@ -1,0 +1,173 @@
+use std::fmt;
+use std::path::{Component, PathBuf};
+use std::sync::Arc;
+
+use inlet_error::{Error, Result};
+use object_store::path::Path;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use url::Url;
+
+const LOCAL_ROOT: &str = "file://";
+const DBFS_ROOT: &str = "dbfs:";
+
+/// What a URI's path may not hold, as `java.net.URI` has it.
+const URI_ESCAPED: &AsciiSet = &CONTROLS
+    .add(b' ')
+    .add(b'"')
+    .add(b'#')
+    .add(b'%')
+    .add(b'<')
+    .add(b'>')
+    .add(b'?')
+    .add(b'[')
+    .add(b'\\')
+    .add(b']')
+    .add(b'^')
+    .add(b'`')
+    .add(b'{')
+    .add(b'|')
+    .add(b'}');
+
+/// A file or folder. Two spellings of the same place are equal, and display alike.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Location {
+    root: Arc<str>,
+    key: Path,
+}
+
+impl Location {
+    /// Reads a URI or a local path. Every character stands for itself, `%`, `#` and `?` too.
+    ///
+    /// A local path is made absolute, and the symbolic links in it are followed.
+    pub fn parse(text: &str) -> Result<Self> {
+        let scheme = text.split_once(':').filter(|(scheme, rest)| {
+            rest.starts_with('/') && scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric())
+        });
+        // macOS has a real /Volumes, whose folders keep their meaning.
+        let volume = text.strip_prefix("/Volumes/").and_then(|rest| rest.split('/').next());
+        let is_volume = volume.is_some_and(|catalog| !std::path::Path::new("/Volumes").join(catalog).is_dir());
+        let Some((scheme, rest)) = scheme.or(is_volume.then_some(("dbfs", text))) else {
+            return Self::local(text.as_ref());
+        };
+        if scheme.eq_ignore_ascii_case("dbfs") {
+            return Self { root: DBFS_ROOT.into(), key: Path::default() }.join(rest);
+        }
+        let (authority, key) = match rest.strip_prefix("//") {
+            Some(rest) => rest.split_at(rest.find('/').unwrap_or(rest.len())),
+            None => ("", rest),
+        };
+        if authority.split_once('@').is_some_and(|(user, _)| user.contains(':')) {
+            return Err(invalid("A path must not hold a password. Use WITH (CREDENTIAL (...)) instead."));
+        }
+        let scheme = match scheme.to_ascii_lowercase().as_str() {
+            "https" if let Some(service @ ("blob" | "dfs")) = authority.split('.').nth(1) => {
+                let (container, key) =
+                    key.trim_start_matches('/').split_once('/').unwrap_or((key.trim_start_matches('/'), ""));
+                let scheme = if service == "blob" { "az" } else { "abfss" };
+                return Self::parse(&format!("{scheme}://{container}@{authority}/{key}"));
+            }
+            "file" if matches!(authority, "" | "localhost") => return Self::local(key.as_ref()),
+            "file" => return Err(invalid(format!("`{text}` names a host. A local URI starts with file:///."))),
+            "s3a" | "s3n" => "s3".to_owned(),
+            other => other.to_owned(),
+        };
+        if !authority.chars().all(|c| c.is_ascii_alphanumeric() || "-._@:$".contains(c)) {
+            return Err(invalid(format!("The bucket or host in a {scheme} path holds a character that none can.")));
+        }
+        Self { root: format!("{scheme}://{authority}").into(), key: Path::default() }.join(key)
+    }
+
+    /// Reads a percent-encoded URI, as table metadata holds them.
+    pub fn from_url(url: &Url) -> Result<Self> {
+        let path = percent_encoding::percent_decode_str(url.path()).decode_utf8();
+        let path = path.map_err(|_| invalid(format!("`{url}` is not UTF-8 once decoded.")))?;
+        match url.scheme() {
+            "file" => Self { root: LOCAL_ROOT.into(), key: Path::default() }.join(&path),
+            scheme => Self::parse(&format!("{scheme}://{}{path}", url.authority())),
+        }
+    }
+
+    /// The place that a local path resolves to. It need not exist.
+    pub fn local(path: &std::path::Path) -> Result<Self> {
+        let absolute =
+            std::path::absolute(path).map_err(|error| invalid(format!("Cannot use `{}`: {error}.", path.display())))?;
+        let mut resolved = PathBuf::new();
+        for component in absolute.components() {
+            if component == Component::ParentDir {
+                resolved.pop();
+            } else {
+                resolved.push(component);
+                resolved = resolved.canonicalize().unwrap_or(resolved);
+            }
+        }
+        let text = resolved.to_str().ok_or_else(|| invalid(format!("`{}` is not UTF-8.", resolved.display())))?;
+        Self { root: LOCAL_ROOT.into(), key: Path::default() }.join(text)
+    }
+
+    /// The location at `relative` below this one. It cannot lead upwards.
+    pub fn join(&self, relative: &str) -> Result<Self> {
+        let parts = self.key.as_ref().split('/').chain(relative.split('/')).filter(|part| !matches!(*part, "" | "."));
+        let key = Path::parse(parts.collect::<Vec<_>>().join("/"))
+            .map_err(|_| invalid(format!("The path {relative:?} under {self} holds `..` or a control character.")))?;
+        Ok(self.with_key(key))
+    }
+
+    /// Another key in the same bucket.
+    pub fn with_key(&self, key: Path) -> Self {
+        Self { root: Arc::clone(&self.root), key }
+    }
+
+    /// The scheme and bucket, such as `s3://landing`.
+    pub fn root(&self) -> &str {
+        &self.root
+    }
+
+    /// The path within the bucket.
+    pub fn key(&self) -> &Path {
+        &self.key
+    }
+
+    /// The last part of the path.
+    pub fn name(&self) -> &str {
+        self.key.filename().unwrap_or_default()
+    }
+
+    /// Whether this is on the local file system.
+    pub fn is_local(&self) -> bool {
+        &*self.root == LOCAL_ROOT
+    }
+
+    /// The catalog, schema and volume of a path below `/Volumes`.
+    pub fn volume(&self) -> Option<[&str; 3]> {
+        let mut parts = self.key.as_ref().strip_prefix("Volumes/").filter(|_| &*self.root == DBFS_ROOT)?.split('/');
+        Some([parts.next()?, parts.next()?, parts.next()?])
+    }
+
+    /// The path from `folder` down to here, if this is `folder` or lies within it.
+    pub fn relative_to(&self, folder: &Location) -> Option<&str> {
+        let rest = self.key.as_ref().strip_prefix(folder.key.as_ref()).filter(|_| self.root == folder.root)?;
+        if rest.is_empty() || folder.key.as_ref().is_empty() { Some(rest) } else { rest.strip_prefix('/') }
+    }
+
+    /// The percent-encoded URI.
+    pub fn uri(&self) -> String {
+        format!("{}/{}", self.root, utf8_percent_encode(self.key.as_ref(), URI_ESCAPED))
+    }
+
+    /// The URL of this location as a folder, with a closing slash.
+    pub fn folder_url(&self) -> Result<Url> {
+        Url::parse(&format!("{}/", self.uri().strip_suffix('/').map_or_else(|| self.uri(), str::to_owned)))
+            .map_err(|error| invalid(format!("{self} is not a valid URL: {error}.")))
+    }
+}
+
+/// The form that [`Location::parse`] reads back: not percent-encoded, and a plain path if local.
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", if self.is_local() { "" } else { &self.root }, self.key)
+    }
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::request("INVALID_PATH", message)
+}

@@ -1,0 +1,136 @@
+//! Writes a plan's rows as Parquet files, each partition of the plan on a task of its own.
+
+mod file;
+mod partitioned;
+mod rules;
+mod schema;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use datafusion::common::ScalarValue;
+use datafusion::common::runtime::JoinSet;
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
+use futures::{StreamExt, TryStreamExt, stream};
+use inlet_error::{Error, Result};
+use inlet_files::StoredColumn;
+use inlet_storage::{Location, Store};
+
+use self::partitioned::Writer;
+pub use self::rules::RowRules;
+
+/// How a table stores rows.
+#[derive(Debug, Clone)]
+pub struct Layout {
+    /// The table's store.
+    pub store: Store,
+    /// The table's folder.
+    pub folder: Location,
+    /// Where each of the table's columns goes.
+    pub columns: Vec<StoredColumn>,
+    /// The name, in folders and metadata, of each partition column.
+    pub partition_names: Vec<String>,
+    /// A file is closed once it is this large.
+    pub target_file_size: usize,
+}
+
+/// A finished Parquet file.
+#[derive(Debug, Clone)]
+pub struct DataFile {
+    /// Its path below the table's folder.
+    pub path: String,
+    /// Its size in bytes.
+    pub size: u64,
+    /// How many rows it has.
+    pub rows: u64,
+    /// Its value for each partition column.
+    pub partition_values: Vec<ScalarValue>,
+    /// What is known of each column that is not nested, by stored name.
+    pub stats: Vec<(String, ColumnStats)>,
+}
+
+/// What is known of one column in one file.
+#[derive(Debug, Clone)]
+pub struct ColumnStats {
+    /// How many values are NULL.
+    pub nulls: u64,
+    /// A lower and an upper bound of the rest. Absent if there are none, or one is NaN.
+    pub bounds: Option<(ScalarValue, ScalarValue)>,
+}
+
+/// Files that no commit names yet.
+#[derive(Debug, Default)]
+pub struct Written {
+    /// The files.
+    pub files: Vec<DataFile>,
+    /// The last value given to each identity column, by name.
+    pub last_identities: BTreeMap<String, i64>,
+}
+
+impl Written {
+    /// How many rows they hold.
+    pub fn rows(&self) -> u64 {
+        self.files.iter().map(|file| file.rows).sum()
+    }
+
+    /// Deletes the files. One that stays behind is only garbage, so failures are not reported.
+    pub async fn discard(&self, layout: &Layout) {
+        const AT_ONCE: usize = 16;
+        let locations: Vec<_> = self.files.iter().filter_map(|file| layout.folder.join(&file.path).ok()).collect();
+        stream::iter(locations)
+            .for_each_concurrent(AT_ONCE, |file| async move { drop(layout.store.delete(&file).await) })
+            .await;
+    }
+}
+
+/// The files that the writers have finished.
+type Finished = Arc<Mutex<Vec<DataFile>>>;
+
+/// Deletes the finished files of a write that is dropped halfway.
+struct Cancellation(Arc<Layout>, Finished);
+
+impl Drop for Cancellation {
+    fn drop(&mut self) {
+        let files = std::mem::take(&mut *self.1.lock().unwrap_or_else(PoisonError::into_inner));
+        if let (Ok(runtime), false) = (tokio::runtime::Handle::try_current(), files.is_empty()) {
+            let layout = Arc::clone(&self.0);
+            runtime.spawn(async move { Written { files, ..Written::default() }.discard(&layout).await });
+        }
+    }
+}
+
+/// Runs `input`, whose columns are those that `rules` describe, and stores its rows. On failure no file is left.
+pub async fn write_rows(
+    layout: &Layout,
+    rules: Arc<RowRules>,
+    input: Arc<dyn ExecutionPlan>,
+    context: Arc<TaskContext>,
+) -> Result<Written> {
+    let (shared, finished) = (Arc::new(layout.clone()), Finished::default());
+    let (_unless_taken, mut tasks) = (Cancellation(Arc::clone(&shared), Arc::clone(&finished)), JoinSet::new());
+    for mut batches in execute_stream_partitioned(input, context)? {
+        let (mut writer, rules) = (Writer::new(&shared, &finished), Arc::clone(&rules));
+        tasks.spawn(async move {
+            while let Some(batch) = batches.try_next().await? {
+                writer.write(&rules.apply(&batch)?).await?;
+                // Encoding never waits, and the tasks that fetch the next bytes need their turn.
+                tokio::task::yield_now().await;
+            }
+            writer.finish().await
+        });
+    }
+    let mut outcome = Ok(());
+    while let Some(done) = tasks.join_next().await {
+        outcome = outcome.and(done.map_err(Error::internal).flatten());
+        if outcome.is_err() {
+            tasks.abort_all();
+        }
+    }
+    let files = std::mem::take(&mut *finished.lock().unwrap_or_else(PoisonError::into_inner));
+    let written = Written { files, last_identities: rules.last_identities() };
+    if outcome.is_err() {
+        written.discard(layout).await;
+    }
+    outcome.map(|()| written)
+}

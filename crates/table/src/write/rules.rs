@@ -1,0 +1,90 @@
+//! What happens to rows between a query and a table: identity values, then constraints.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow::array::{Array, AsArray, Int64Array, RecordBatch};
+use inlet_error::{Error, Result, excerpt};
+use inlet_values::Printer;
+
+use crate::{Column, Identity};
+
+/// The rules for rows that have the table's columns, then a boolean for each check, then perhaps their source file.
+#[derive(Debug)]
+pub struct RowRules {
+    columns: Vec<Column>,
+    /// The name and SQL of each check, and the columns that it reads.
+    checks: Vec<(String, String, Vec<usize>)>,
+    /// The identity columns to fill in, by position.
+    counters: Mutex<BTreeMap<usize, Identity>>,
+}
+
+impl RowRules {
+    /// `checks` has each condition's name, its SQL and the positions of the columns that it reads. `to_count` has the
+    /// positions of the identity columns that the query gave no values for.
+    pub fn new(columns: Vec<Column>, checks: Vec<(String, String, Vec<usize>)>, to_count: &[usize]) -> Self {
+        let counters = to_count.iter().filter_map(|at| Some((*at, columns.get(*at)?.identity?))).collect();
+        Self { columns, checks, counters: Mutex::new(counters) }
+    }
+
+    /// The table's columns alone, if every row may be stored.
+    pub fn apply(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let width = self.columns.len();
+        let (schema, mut arrays, rows) = batch.project(&(0..width).collect::<Vec<_>>())?.into_parts();
+        for (at, identity) in self.counters.lock().unwrap_or_else(PoisonError::into_inner).iter_mut() {
+            let next =
+                |_| {
+                    let value = identity.last.map_or(Some(identity.start), |last| last.checked_add(identity.step));
+                    Ok(*identity.last.insert(value.ok_or_else(|| {
+                        Error::data("ARITHMETIC_OVERFLOW", "An identity column has run out of values.")
+                    })?))
+                };
+            arrays[*at] = Arc::new(Int64Array::from((0..rows).map(next).collect::<Result<Vec<_>>>()?));
+        }
+        for (column, array) in
+            self.columns.iter().zip(&arrays).filter(|(column, array)| !column.nullable && array.null_count() > 0)
+        {
+            if let Some(row) = (0..rows).find(|row| array.is_null(*row)) {
+                return Err(self.violation(
+                    batch,
+                    row,
+                    "DELTA_NOT_NULL_CONSTRAINT_VIOLATED",
+                    format!("has NULL in the NOT NULL column `{}`", column.name),
+                ));
+            }
+        }
+        for ((name, sql, read), passes) in self.checks.iter().zip(&batch.columns()[width..]) {
+            let passes = passes.as_boolean_opt().ok_or_else(|| Error::internal("a check that is not boolean"))?;
+            if let Some(row) =
+                (passes.true_count() < rows).then(|| passes.iter().position(|passes| passes != Some(true))).flatten()
+            {
+                let value = |at: &usize| {
+                    let text = Printer::default().text(&arrays[*at], row)?;
+                    Ok(format!("`{}` = {}", self.columns[*at].name, excerpt(text.as_deref().unwrap_or("NULL"))))
+                };
+                let values = read.iter().map(value).collect::<Result<Vec<_>>>()?.join(", ");
+                return Err(self.violation(
+                    batch,
+                    row,
+                    "DELTA_VIOLATE_CONSTRAINT_WITH_VALUES",
+                    format!("with {values} breaks the constraint {name} ({sql})"),
+                ));
+            }
+        }
+        let fields = schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
+        Ok(RecordBatch::try_new(Arc::new(arrow::datatypes::Schema::new(fields.collect::<Vec<_>>())), arrays)?)
+    }
+
+    pub(super) fn last_identities(&self) -> BTreeMap<String, i64> {
+        let counters = self.counters.lock().unwrap_or_else(PoisonError::into_inner);
+        counters.iter().filter_map(|(at, identity)| Some((self.columns[*at].name.clone(), identity.last?))).collect()
+    }
+
+    fn violation(&self, batch: &RecordBatch, row: usize, class: &'static str, what: String) -> Error {
+        let source = batch.columns().get(self.columns.len() + self.checks.len());
+        match source.and_then(|source| Printer::default().text(source, row).ok().flatten()) {
+            Some(file) => Error::data(class, format!("A row of {file} {what}.")).with_file(file),
+            None => Error::data(class, format!("A row {what}.")),
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! Spark's types and values on Arrow: what they are called, how text becomes them, how they print, and how one becomes
+//! another without silent loss.
+
+mod column;
+mod convert;
+mod number;
+mod pattern;
+mod render;
+mod rules;
+mod shape;
+mod time;
+mod types;
+
+pub use column::{Column, Nested};
+pub use convert::{Conversion, FIELD_ID, FieldMatch, Fit, find_field};
+pub use number::{NumberStyle, parse_decimal, parse_size, positive_nan};
+pub use pattern::Pattern;
+pub use render::{Printer, push_json_string};
+pub use rules::{Misread, TextRules, parse_zone};
+pub use shape::{Fields as ShapeFields, Shape};
+pub use time::{instant_to_wall, wall_to_instant};
+pub use types::{
+    canonical, list_of, map_of, map_parts, same_name, sql_type_name, timestamp_ntz_type, timestamp_type, type_name,
+    widen,
+};

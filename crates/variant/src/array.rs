@@ -1,0 +1,113 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, StructArray};
+use arrow::buffer::NullBuffer;
+use arrow::datatypes::{DataType, Field, Fields};
+use inlet_error::{Error, Result};
+use parquet_variant::{Variant, VariantBuilder};
+
+/// Marks the inner `metadata` field, as Spark does. A mark on the outer field would be lost by most expressions, whereas
+/// this one is part of the data type.
+const MARK: &str = "variant";
+
+fn fields() -> Fields {
+    let mark = HashMap::from([(MARK.to_owned(), "true".to_owned())]);
+    Fields::from(vec![
+        Field::new("metadata", DataType::Binary, false).with_metadata(mark),
+        Field::new("value", DataType::Binary, false),
+    ])
+}
+
+/// The Arrow type of VARIANT.
+pub fn variant_type() -> DataType {
+    DataType::Struct(fields())
+}
+
+/// Whether a type is VARIANT.
+pub fn is_variant(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Struct(fields) if fields.first().is_some_and(|first| first.metadata().contains_key(MARK)))
+}
+
+/// One variant value in its binary form.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Encoded {
+    pub(crate) metadata: Vec<u8>,
+    pub(crate) value: Vec<u8>,
+}
+
+impl Encoded {
+    /// Encodes a value, or a part of another variant.
+    pub fn new(value: Variant<'_, '_>) -> Result<Self> {
+        let mut builder = VariantBuilder::new();
+        builder.try_append_value(value)?;
+        Ok(Self::finish(builder))
+    }
+
+    /// Encodes whatever `append` adds to the builder.
+    pub fn build(append: impl FnOnce(&mut VariantBuilder) -> Result<()>) -> Result<Self> {
+        let mut builder = VariantBuilder::new();
+        append(&mut builder).map(|()| Self::finish(builder))
+    }
+
+    /// An object of strings. Of two equal keys the later one stays.
+    pub fn from_strings<'a>(entries: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+        let mut builder = VariantBuilder::new();
+        let mut object = builder.new_object();
+        entries.into_iter().for_each(|(key, value)| object.insert(key, value));
+        object.finish();
+        Self::finish(builder)
+    }
+
+    pub(crate) fn finish(builder: VariantBuilder) -> Self {
+        let (metadata, value) = builder.finish();
+        Self { metadata, value }
+    }
+}
+
+/// Collects variants into an array.
+#[derive(Debug, Default)]
+pub struct VariantColumn(pub Vec<Option<Encoded>>);
+
+impl VariantColumn {
+    /// The array of all that was collected.
+    pub fn finish(self) -> Result<ArrayRef> {
+        let part = |pick: fn(&Encoded) -> &[u8]| -> ArrayRef {
+            Arc::new(BinaryArray::from_iter_values(self.0.iter().map(|value| value.as_ref().map_or(&[][..], pick))))
+        };
+        let nulls: NullBuffer = self.0.iter().map(Option::is_some).collect();
+        let parts = vec![part(|encoded| &encoded.metadata), part(|encoded| &encoded.value)];
+        Ok(Arc::new(StructArray::try_new(fields(), parts, Some(nulls))?))
+    }
+}
+
+/// Reads the values of a VARIANT array.
+#[derive(Debug, Clone, Copy)]
+pub struct Variants<'a> {
+    array: &'a StructArray,
+    metadata: &'a BinaryArray,
+    value: &'a BinaryArray,
+}
+
+impl<'a> Variants<'a> {
+    /// Views an array of [`variant_type`].
+    pub fn new(array: &'a dyn Array) -> Result<Self> {
+        let view = || {
+            let array = array.as_struct_opt()?;
+            let part = |name| array.column_by_name(name)?.as_binary_opt();
+            Some(Self { array, metadata: part("metadata")?, value: part("value")? })
+        };
+        view().ok_or_else(|| Error::request("DATATYPE_MISMATCH", "A VARIANT is needed here."))
+    }
+
+    /// The value in a row. Its bytes are checked, since they may come from a file.
+    pub fn get(&self, row: usize) -> Result<Option<Variant<'a, 'a>>> {
+        if self.array.is_null(row) {
+            return Ok(None);
+        }
+        let variant = Variant::try_new(self.metadata.value(row), self.value.value(row));
+        variant
+            .map(Some)
+            .map_err(|error| Error::data("MALFORMED_VARIANT", format!("A stored VARIANT is damaged: {error}.")))
+    }
+}

@@ -1,0 +1,12 @@
+//! The VARIANT type: its Arrow layout, and the way in from JSON. The encoding itself is `parquet-variant`'s.
+
+mod array;
+mod json;
+mod path;
+mod schema;
+
+pub use array::{Encoded, VariantColumn, Variants, is_variant, variant_type};
+pub use json::members;
+pub use parquet_variant::{self as parquet, Variant};
+pub use path::{Path, Step};
+pub use schema::VariantSchema;
