@@ -1,0 +1,15 @@
+# Source this from the repository's root. It installs the servers and Python packages that the scripts use, once, and
+# puts them on the PATH. It needs python3, npm and micromamba.
+tools="${XDG_CACHE_HOME:-$HOME/.cache}/inlet/tools"
+
+if ! cmp -s scripts/requirements.txt "$tools/requirements.txt"; then
+    python3 -m venv "$tools/python"
+    "$tools/python/bin/pip" install --quiet --requirement scripts/requirements.txt
+    cp scripts/requirements.txt "$tools/requirements.txt"
+fi
+[ -x "$tools/minio/bin/mc" ] ||
+    micromamba create --quiet --yes --prefix "$tools/minio" --channel conda-forge minio-server minio-client
+[ -x "$tools/azurite/node_modules/.bin/azurite-blob" ] ||
+    npm install --silent --no-audit --no-fund --prefix "$tools/azurite" azurite@3.37.0
+
+export PATH="$tools/python/bin:$tools/minio/bin:$tools/azurite/node_modules/.bin:$PATH"
