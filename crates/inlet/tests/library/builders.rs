@@ -49,7 +49,10 @@ async fn a_writer_matches_by_name_and_widens_only_when_asked() {
     let file = fixture.file("a.json", r#"{"day": "mon", "extra": true, "id": 1}"#);
     let rows = fixture.ctx.inlet().read().format("json").load(&file).await.unwrap();
     let writer = rows.write().mode(SaveMode::Append);
-    assert_eq!(writer.clone().save_as_table("t").await.unwrap_err().class(), "DELTA_METADATA_MISMATCH");
+    assert_eq!(
+        writer.clone().save_as_table("t").await.unwrap_err().class(),
+        "INCOMPATIBLE_DATA_FOR_TABLE.EXTRA_COLUMNS"
+    );
     writer.option("mergeSchema", true).save_as_table("t").await.unwrap();
     let table = fixture.ctx.inlet().read().table("t").await.unwrap();
     assert_eq!(lines(table.to_dataframe().unwrap()).await, ["1 mon true"]);

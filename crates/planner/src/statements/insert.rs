@@ -205,7 +205,7 @@ impl Insertion<'_> {
             };
             let extra = |name: &str| {
                 Error::request(
-                    "DELTA_METADATA_MISMATCH",
+                    "INCOMPATIBLE_DATA_FOR_TABLE.EXTRA_COLUMNS",
                     format!("{} has no column `{name}`. The option `mergeSchema` adds it.", self.target),
                 )
             };
