@@ -2,6 +2,7 @@ import uuid
 from contextlib import contextmanager
 
 import pytest
+from catalogs import IcebergRest, Unity
 from gcs import Gcs
 from servers import Azurite, Minio
 from shell import Shell
@@ -31,6 +32,18 @@ def minio_with_tls(tmp_path_factory):
 @pytest.fixture(scope="session")
 def azurite(tmp_path_factory):
     with running(Azurite(tmp_path_factory.mktemp("azurite"))) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def unity(tmp_path_factory):
+    with running(Unity(tmp_path_factory.mktemp("unity"))) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def iceberg_rest(tmp_path_factory):
+    with running(IcebergRest(tmp_path_factory.mktemp("seaweedfs"))) as server:
         yield server
 
 

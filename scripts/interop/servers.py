@@ -13,12 +13,15 @@ import boto3
 from azure.storage.blob import BlobServiceClient
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
 class Server:
     def __init__(self, folder: Path, command: str, environment: dict[str, str]) -> None:
         """`command` has `{port}` where the port goes."""
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port: int = probe.getsockname()[1]
-        self.folder, self.environment = folder, os.environ | environment
+        self.port, self.folder, self.environment = free_port(), folder, os.environ | environment
         self.command = command.format(port=self.port).split()
         self.start()
 

@@ -13,15 +13,19 @@ class Shell:
     home: Path
     settings: dict[str, str] = field(default_factory=dict)
     environment: dict[str, str] = field(default_factory=dict)
+    arguments: list[str] = field(default_factory=list)
     # The notices, and any error, of the last run.
     messages: list[dict[str, Any]] = field(default_factory=list)
 
     def start(self, sql: str, *before: str) -> subprocess.Popen[str]:
         """`before` is a command that runs the binary, such as `strace`."""
+        return self.launch("-c", sql, before=before)
+
+    def launch(self, *arguments: str, before: tuple[str, ...] = ()) -> subprocess.Popen[str]:
         settings = [f"--conf={key}={value}" for key, value in self.settings.items()]
         environment = {"HOME": str(self.home), "PATH": os.defpath, "AWS_EC2_METADATA_DISABLED": "true"}
         return subprocess.Popen(
-            [*before, os.environ["INLET"], "-q", "--format=ndjson", *settings, "-c", sql],
+            [*before, os.environ["INLET"], "-q", "--format=ndjson", *settings, *self.arguments, *arguments],
             cwd=self.home,
             env=environment | self.environment,
             stdout=subprocess.PIPE,

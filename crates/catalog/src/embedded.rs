@@ -1,8 +1,10 @@
 //! The catalog in a warehouse folder.
 
 mod database;
+mod labels;
 mod volumes;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,9 +12,12 @@ use async_trait::async_trait;
 use inlet_error::{Error, Kind, Notice, Result};
 use rusqlite::{Connection, OptionalExtension, params};
 
+use serde_json::Value;
+
 use self::database::{Database, Outcome};
 use crate::{
-    Catalog, DEFAULT_SCHEMA, Namespace, NamespaceEntry, Relation, TableEntry, TableName, ViewEntry, VolumeEntry,
+    Catalog, DEFAULT_SCHEMA, Namespace, NamespaceEntry, Relation, Securable, TableEntry, TableName, ViewEntry,
+    VolumeEntry,
 };
 
 /// A catalog kept in one SQLite file, with its managed tables in folders beside it.
@@ -119,6 +124,7 @@ impl Catalog for EmbeddedCatalog {
                 }
                 None => db.execute("DELETE FROM catalogs WHERE name = ?1", [catalog])?,
             };
+            labels::drop_stray_tags(db)?;
             Ok(Some(tables.into_iter().filter_map(|(folder, managed)| managed.then_some(folder)).collect()))
         };
         let Some(folders) = self.database.write(drop).await? else { return Ok(false) };
@@ -135,12 +141,23 @@ impl Catalog for EmbeddedCatalog {
         }))
     }
 
-    fn managed_location(&self, name: &TableName) -> Result<String> {
-        Ok(self.absolute(&fresh_folder(name)?))
+    fn external_table(&self, format: &str, location: &str) -> Option<TableEntry> {
+        Some(TableEntry::new(format, location, false))
     }
 
-    async fn register_table(&self, name: &TableName, entry: TableEntry) -> Result<bool> {
-        let (name, warehouse) = (name.clone(), self.database.folder.clone());
+    async fn stage_table(
+        &self,
+        name: &TableName,
+        format: &str,
+        location: Option<&str>,
+        _: &Value,
+    ) -> Result<TableEntry> {
+        let own = self.absolute(&fresh_folder(name)?);
+        Ok(TableEntry::new(format, location.unwrap_or(&own), location.is_none()))
+    }
+
+    async fn register_table(&self, name: &TableName, entry: &TableEntry, _: &Value) -> Result<bool> {
+        let (name, entry, warehouse) = (name.clone(), entry.clone(), self.database.folder.clone());
         let register = move |db: &Connection| {
             require(db, &name.namespace())?;
             let warehouses = [warehouse.canonicalize().unwrap_or_else(|_| warehouse.clone()), warehouse];
@@ -178,7 +195,7 @@ impl Catalog for EmbeddedCatalog {
                 "DELETE FROM tables WHERE catalog = ?1 AND schema = ?2 AND name = ?3",
                 [name.catalog, name.schema, name.table],
             )?;
-            Ok(entry)
+            labels::drop_stray_tags(db).map(|()| entry)
         };
         match self.database.write(drop).await? {
             Some(Relation::Table(entry)) if entry.managed => {
@@ -186,6 +203,36 @@ impl Catalog for EmbeddedCatalog {
             }
             other => Ok(other.is_some()),
         }
+    }
+
+    async fn rename(&self, from: &TableName, to: &TableName) -> Result<bool> {
+        let (from, to) = (from.clone(), to.clone());
+        let rename = move |db: &Connection| {
+            require(db, &to.namespace())?;
+            let names = [&from.catalog, &from.schema, &from.table, &to.schema, valid(&to.table)?];
+            let change = "SET schema = ?4, name = ?5 WHERE catalog = ?1 AND schema = ?2 AND name = ?3";
+            let is_renamed = db.execute(&format!("UPDATE OR IGNORE tables {change}"), names)? == 1;
+            if is_renamed {
+                db.execute(&format!("UPDATE tags {change} AND NOT is_volume"), names)?;
+            }
+            Ok(is_renamed)
+        };
+        self.database.write(rename).await
+    }
+
+    async fn set_comment(&self, object: &Securable, comment: Option<&str>) -> Result<()> {
+        let (object, comment) = (object.clone(), comment.map(str::to_owned));
+        self.database.write(move |db| labels::set_comment(db, &object, comment.as_deref())).await
+    }
+
+    async fn tags(&self, object: &Securable) -> Result<BTreeMap<String, String>> {
+        let object = object.clone();
+        self.database.read(move |db| labels::tags(db, &object)).await
+    }
+
+    async fn set_tags(&self, object: &Securable, tags: &[(String, Option<String>)]) -> Result<()> {
+        let (object, tags) = (object.clone(), tags.to_vec());
+        self.database.write(move |db| labels::set_tags(db, &object, &tags)).await
     }
 
     async fn list_volumes(&self, catalog: &str, schema: &str) -> Result<Vec<String>> {
@@ -206,6 +253,7 @@ impl Catalog for EmbeddedCatalog {
             managed: location.is_none(),
             location: location.map_or_else(|| fresh_folder(name), Ok)?,
             comment,
+            vendor: None,
         };
         let (name, folder) = (name.clone(), self.absolute(&entry.location));
         let create = move |db: &Connection| {
@@ -273,7 +321,7 @@ fn find_relation(db: &Connection, name: &TableName) -> Outcome<Option<Relation>>
         [&name.catalog, &name.schema, &name.table],
         |row| {
             Ok((
-                TableEntry { format: row.get(0)?, location: row.get(1)?, managed: row.get(2)? },
+                TableEntry::new(&row.get::<_, String>(0)?, &row.get::<_, String>(1)?, row.get(2)?),
                 row.get::<_, Option<String>>(3)?,
             ))
         },

@@ -1,135 +1,44 @@
-//! What inlet asks of a catalog, and the embedded one that needs no server.
+//! What inlet asks of a catalog, the embedded one that needs no server, and Iceberg's REST catalog.
 
+mod commit;
 mod embedded;
+mod entries;
+mod iceberg_rest;
+mod names;
+mod settings;
 
-use std::fmt;
+use std::collections::BTreeMap;
+use std::fmt::Debug;
 
 use async_trait::async_trait;
 use inlet_error::{Error, Result};
+use serde_json::Value;
 
+pub use commit::{Committer, Verdict};
 pub use embedded::EmbeddedCatalog;
+pub use entries::{DeclaredColumn, NamespaceEntry, Relation, TableEntry, ViewEntry, VolumeEntry};
+pub use iceberg_rest::{IcebergRestCatalog, vended_by_properties};
+pub use names::{Namespace, Securable, TableName};
+pub use settings::{CatalogSettings, Connector};
 
 /// The catalog that a new session starts in.
 pub const DEFAULT_CATALOG: &str = "main";
 /// The schema that every new catalog has.
 pub const DEFAULT_SCHEMA: &str = "default";
 
-/// A catalog, or a schema within one. Names are in lower case.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Namespace {
-    /// A catalog.
-    Catalog(String),
-    /// A catalog and a schema in it.
-    Schema(String, String),
-}
-
-impl Namespace {
-    /// The error for using this namespace when there is none.
-    pub fn not_found(&self) -> Error {
-        let class = match self {
-            Self::Catalog(_) => "NO_SUCH_CATALOG_EXCEPTION",
-            Self::Schema(..) => "SCHEMA_NOT_FOUND",
-        };
-        Error::request(class, format!("The {self} does not exist."))
-    }
-}
-
-impl fmt::Display for Namespace {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Catalog(catalog) => write!(f, "catalog `{catalog}`"),
-            Self::Schema(catalog, schema) => write!(f, "schema `{catalog}`.`{schema}`"),
-        }
-    }
-}
-
-/// What a catalog knows of a namespace.
-#[derive(Debug, Clone, Default)]
-pub struct NamespaceEntry {
-    /// Its comment.
-    pub comment: Option<String>,
-}
-
-/// A table's full name, in lower case.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct TableName {
-    /// Its catalog.
-    pub catalog: String,
-    /// Its schema.
-    pub schema: String,
-    /// Its own name.
-    pub table: String,
-}
-
-impl TableName {
-    /// The schema that holds the table.
-    pub fn namespace(&self) -> Namespace {
-        Namespace::Schema(self.catalog.clone(), self.schema.clone())
-    }
-}
-
-impl fmt::Display for TableName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}.{}", self.catalog, self.schema, self.table)
-    }
-}
-
-/// What a catalog knows of a table. Its columns and properties are in the table itself.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct TableEntry {
-    /// The table format, such as `delta`.
-    pub format: String,
-    /// The table's folder.
-    pub location: String,
-    /// Whether the catalog chose the folder, and deletes it with the table.
-    pub managed: bool,
-}
-
-/// A stored view.
-#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct ViewEntry {
-    /// Its query.
-    pub sql: String,
-    /// The catalog in which the query's names are looked up.
-    pub catalog: String,
-    /// Likewise the schema.
-    pub schema: String,
-    /// Each column's name in the view, and in the query when the view was made.
-    pub columns: Vec<(String, String)>,
-    /// Its comment.
-    pub comment: Option<String>,
-}
-
-/// What a name in a schema stands for.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Relation {
-    /// A table.
-    Table(TableEntry),
-    /// A view.
-    View(ViewEntry),
-}
-
-/// A folder of files that paths below `/Volumes` lead to.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct VolumeEntry {
-    /// The folder.
-    pub location: String,
-    /// Whether the catalog chose the folder, and deletes it with the volume.
-    pub managed: bool,
-    /// Its comment.
-    pub comment: Option<String>,
-}
-
-/// A three-level tree of names. Each change is atomic, also between processes.
+/// A three-level tree of names. Each change is atomic, also between processes. What a catalog lacks, it refuses.
+///
+/// A new table is [staged](Self::stage_table), written, then [registered](Self::register_table). Its `outline` is its
+/// columns, partitioning and properties, in the JSON of its format.
 #[async_trait]
-pub trait Catalog: fmt::Debug + Send + Sync {
+pub trait Catalog: Debug + Send + Sync {
     /// The names, in order, of the catalogs, of a catalog's schemas, or of a schema's tables and views.
     async fn list(&self, within: Option<&Namespace>) -> Result<Vec<String>>;
 
     /// A namespace, if it exists.
     async fn namespace(&self, namespace: &Namespace) -> Result<Option<NamespaceEntry>>;
 
-    /// Creates a namespace, and says false if it already exists. A new catalog has the schema `default`.
+    /// Creates a namespace, and says false if it already exists.
     async fn create_namespace(&self, namespace: &Namespace, entry: NamespaceEntry) -> Result<bool>;
 
     /// Drops a namespace, and says false if there is none. Without `cascade` it must be empty.
@@ -138,27 +47,76 @@ pub trait Catalog: fmt::Debug + Send + Sync {
     /// A table or view, if it exists.
     async fn relation(&self, name: &TableName) -> Result<Option<Relation>>;
 
-    /// A fresh folder for a managed table. Choosing one changes nothing.
-    fn managed_location(&self, name: &TableName) -> Result<String>;
+    /// The format of its tables, if it has only one.
+    fn only_format(&self) -> Option<&'static str> {
+        None
+    }
 
-    /// Gives a name to a table that is already written, and says false if the name is taken.
-    async fn register_table(&self, name: &TableName, entry: TableEntry) -> Result<bool>;
+    /// The entry that a table at `location` would have, if the catalog can give a name to one that is there.
+    fn external_table(&self, format: &str, location: &str) -> Option<TableEntry>;
 
-    /// Stores a view, and says false if the name is taken by a table, or by a view that is not to be replaced.
-    async fn register_view(&self, name: &TableName, view: ViewEntry, replace: bool) -> Result<bool>;
+    /// Settles where a new table goes, or refuses it. The name is not yet taken.
+    async fn stage_table(
+        &self,
+        name: &TableName,
+        format: &str,
+        location: Option<&str>,
+        outline: &Value,
+    ) -> Result<TableEntry>;
+
+    /// Gives a name to a written table that has no [`Committer`], and says false if the name is taken.
+    async fn register_table(&self, name: &TableName, entry: &TableEntry, outline: &Value) -> Result<bool>;
 
     /// Drops a table or view, and says false if there is none. A managed table's files go with it.
     async fn drop_relation(&self, name: &TableName) -> Result<bool>;
 
+    /// Renames a table or view within its catalog, and says false if the new name is taken.
+    async fn rename(&self, from: &TableName, to: &TableName) -> Result<bool>;
+
+    /// Sets or removes the comment of a catalog, schema or volume.
+    async fn set_comment(&self, object: &Securable, comment: Option<&str>) -> Result<()>;
+
+    /// Stores a view, and says false if the name is taken by a table, or by a view that is not to be replaced.
+    async fn register_view(&self, name: &TableName, _view: ViewEntry, _replace: bool) -> Result<bool> {
+        Err(lacks("A stored view", &name.catalog))
+    }
+
     /// The names, in order, of a schema's volumes.
-    async fn list_volumes(&self, catalog: &str, schema: &str) -> Result<Vec<String>>;
+    async fn list_volumes(&self, _catalog: &str, _schema: &str) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
 
     /// A volume, if it exists.
-    async fn volume(&self, name: &TableName) -> Result<Option<VolumeEntry>>;
+    async fn volume(&self, _name: &TableName) -> Result<Option<VolumeEntry>> {
+        Ok(None)
+    }
 
     /// Creates a volume at `location`, or else in a folder of the catalog's. It says false if the name is taken.
-    async fn create_volume(&self, name: &TableName, location: Option<String>, comment: Option<String>) -> Result<bool>;
+    async fn create_volume(
+        &self,
+        name: &TableName,
+        _location: Option<String>,
+        _comment: Option<String>,
+    ) -> Result<bool> {
+        Err(lacks("A volume", &name.catalog))
+    }
 
     /// Drops a volume, and says false if there is none. A managed volume's files go with it.
-    async fn drop_volume(&self, name: &TableName) -> Result<bool>;
+    async fn drop_volume(&self, _name: &TableName) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// An object's tags.
+    async fn tags(&self, _object: &Securable) -> Result<BTreeMap<String, String>> {
+        Ok(BTreeMap::new())
+    }
+
+    /// Sets each tag that has a value, and removes the others.
+    async fn set_tags(&self, object: &Securable, _tags: &[(String, Option<String>)]) -> Result<()> {
+        Err(lacks("A tag", object.catalog()))
+    }
+}
+
+fn lacks(what: &str, catalog: &str) -> Error {
+    Error::unsupported(format!("{what} in the catalog `{catalog}`"))
 }

@@ -12,7 +12,7 @@ use crate::output::Format;
 #[command(name = "inlet", version)]
 pub struct Arguments {
     /// The folder of the catalog and its managed tables [default: $INLET_WAREHOUSE or ./inlet-warehouse]
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", global = true)]
     pub warehouse: Option<PathBuf>,
 
     /// Run this SQL, then exit
@@ -24,18 +24,18 @@ pub struct Arguments {
     file: Vec<PathBuf>,
 
     /// How results are printed
-    #[arg(long, value_enum, default_value_t = Format::Table)]
+    #[arg(long, value_enum, default_value_t = Format::Table, global = true)]
     pub format: Format,
 
     /// Print no timings and no progress
-    #[arg(short, long)]
+    #[arg(short, long, global = true)]
     pub quiet: bool,
 
     /// A setting, as SET gives it
     #[arg(long, value_name = "KEY=VALUE", global = true)]
     conf: Vec<String>,
 
-    /// A file of settings, one `key=value` or `key value` a line
+    /// A file of settings, one `key=value`, `key value` or `"key": "value",` a line
     #[arg(long, value_name = "FILE", global = true)]
     properties_file: Option<PathBuf>,
 
@@ -48,7 +48,7 @@ pub struct Arguments {
     mount: Vec<String>,
 
     /// The memory for sorts, joins and aggregates, such as 4g
-    #[arg(short, long, value_name = "SIZE", value_parser = size)]
+    #[arg(short, long, value_name = "SIZE", value_parser = size, global = true)]
     pub memory_limit: Option<usize>,
 
     #[command(subcommand)]
@@ -63,6 +63,12 @@ pub enum Command {
         #[arg(required = true, value_name = "PATH")]
         paths: Vec<PathBuf>,
     },
+    /// Run a declarative pipeline
+    #[command(subcommand)]
+    Pipeline(crate::pipeline_command::Action),
+    /// Have a model describe a table
+    #[command(subcommand)]
+    Comments(crate::comments_command::Action),
 }
 
 pub enum Script {
@@ -79,6 +85,25 @@ fn size(text: &str) -> Result<usize, &'static str> {
 fn pair<'a>(text: &'a str, flag: &str) -> Result<(&'a str, &'a str)> {
     text.split_once('=')
         .ok_or_else(|| Error::request("INVALID_ARGUMENT", format!("{flag} needs two parts with = between them.")))
+}
+
+/// A line of a properties file. It may be a line of a JSON object, which is how Databricks prints settings.
+fn property(line: &str) -> Result<Option<(String, String)>> {
+    if ["{", "}"].contains(&line) {
+        return Ok(None);
+    } else if line.starts_with('"') {
+        let member =
+            serde_json::from_str::<std::collections::BTreeMap<_, _>>(&format!("{{{}}}", line.trim_end_matches(',')));
+        let invalid = |_| {
+            Error::request(
+                "INVALID_ARGUMENT",
+                "A line of the properties file starts with a quote, but is not \"key\": \"value\".",
+            )
+        };
+        return Ok(member.map_err(invalid)?.pop_first());
+    }
+    let (key, value) = line.split_at(line.find(|c: char| c == '=' || c.is_whitespace()).unwrap_or(line.len()));
+    Ok(Some((key.to_owned(), value.trim_start().strip_prefix('=').unwrap_or(value).trim_start().to_owned())))
 }
 
 impl Arguments {
@@ -111,8 +136,7 @@ impl Arguments {
             .map(str::trim)
             .filter(|line| !line.is_empty() && !line.starts_with(['#', '!']))
         {
-            let (key, value) = line.split_at(line.find(|c: char| c == '=' || c.is_whitespace()).unwrap_or(line.len()));
-            session.set(key, value.trim_start().strip_prefix('=').unwrap_or(value).trim_start())?;
+            property(line)?.into_iter().try_for_each(|(key, value)| session.set(&key, &value))?;
         }
         self.conf
             .iter()

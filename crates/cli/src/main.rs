@@ -1,9 +1,11 @@
 //! The `inlet` shell.
 
 mod arguments;
+mod comments_command;
 mod completion;
 mod interactive;
 mod output;
+mod pipeline_command;
 mod reporter;
 mod shell;
 mod tests_command;
@@ -48,10 +50,21 @@ fn main() -> ExitCode {
 }
 
 async fn run(arguments: Arguments, mut scripts: Vec<Script>, reporter: &Arc<Reporter>) -> Result<()> {
-    if let Some(Command::Test { paths }) = &arguments.command {
+    if arguments.command.is_some() && !scripts.is_empty() {
+        return Err(Error::request("INVALID_ARGUMENT", "-c and -f cannot go with a subcommand."));
+    } else if let Some(Command::Test { paths }) = &arguments.command {
         return tests_command::run(&arguments, paths, reporter).await;
     }
     let shell = Shell::new(&arguments, Arc::clone(reporter))?;
+    match arguments.command {
+        Some(Command::Pipeline(action)) => {
+            return tokio::spawn(pipeline_command::run(shell, action)).await.map_err(Error::internal)?;
+        }
+        Some(Command::Comments(action)) => {
+            return tokio::spawn(comments_command::run(shell, action)).await.map_err(Error::internal)?;
+        }
+        _ => {}
+    }
     if scripts.is_empty() && std::io::stdin().is_terminal() {
         return interactive::run(&shell).await;
     } else if scripts.is_empty() {

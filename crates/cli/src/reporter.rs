@@ -1,10 +1,11 @@
 //! Everything that goes to standard error: notices, errors, timings and progress.
 
 use std::io::{IsTerminal, Write};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
+use inlet::pipeline::{Event, State};
 use inlet::{Error, Notice, Observer};
 use serde_json::json;
 
@@ -17,6 +18,8 @@ pub struct Reporter {
     as_json: bool,
     is_quiet: bool,
     progress: Mutex<Option<Progress>>,
+    /// Lines that change in place. They are shown instead of progress.
+    board: OnceLock<ProgressBar>,
 }
 
 #[derive(Debug)]
@@ -27,12 +30,13 @@ struct Progress {
     files_done: u64,
 }
 
-/// Text with the characters that could command a terminal, or reorder what it shows, spelt out.
+/// Whether a character could command a terminal, or reorder what it shows.
+pub fn is_unsafe(ch: char) -> bool {
+    (ch.is_control() && !matches!(ch, '\n' | '\t')) || matches!(ch, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Text with such characters spelt out.
 pub fn printable(text: &str) -> String {
-    let is_unsafe = |ch: char| {
-        (ch.is_control() && !matches!(ch, '\n' | '\t'))
-            || matches!(ch, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
     if !text.contains(is_unsafe) {
         return text.to_owned();
     }
@@ -41,7 +45,35 @@ pub fn printable(text: &str) -> String {
 
 impl Reporter {
     pub fn new(as_json: bool, is_quiet: bool) -> Self {
-        Self { as_json, is_quiet, progress: Mutex::default() }
+        Self { as_json, is_quiet, progress: Mutex::default(), board: OnceLock::new() }
+    }
+
+    /// Whether it shows anything that changes in place.
+    pub fn is_live(&self) -> bool {
+        !self.is_quiet && !self.as_json && std::io::stderr().is_terminal()
+    }
+
+    pub fn board(&self, lines: &str) {
+        let style = || ProgressStyle::with_template("{msg}").unwrap_or_else(|_| ProgressStyle::default_spinner());
+        self.board.get_or_init(|| ProgressBar::new_spinner().with_style(style())).set_message(printable(lines));
+    }
+
+    /// Leaves the board as it is, for later lines to follow.
+    pub fn keep_board(&self) {
+        if let Some(board) = self.board.get() {
+            board.finish_and_clear();
+            self.line(&board.message());
+        }
+    }
+
+    pub fn event(&self, event: &Event) {
+        let failed: serde_json::Value =
+            event.outcome.expectations.iter().map(|(name, _, failed)| (name, *failed)).collect();
+        match self.as_json {
+            _ if self.is_quiet && !matches!(event.state, State::Failed(_)) => {}
+            true => self.line(&json!({ "level": "event", "dataset": event.dataset, "message": event.to_string(), "rows": event.outcome.rows, "failed": failed }).to_string()),
+            false => self.line(&format!("{}: {event}", event.dataset)),
+        }
     }
 
     pub fn error(&self, error: &Error) {
@@ -83,7 +115,7 @@ impl Reporter {
     }
 
     pub fn without_progress<T>(&self, print: impl FnOnce() -> T) -> T {
-        let bar = self.progress().as_ref().map(|progress| progress.bar.clone());
+        let bar = self.board.get().cloned().or_else(|| self.progress().as_ref().map(|progress| progress.bar.clone()));
         match bar {
             Some(bar) => bar.suspend(print),
             None => print(),
@@ -108,7 +140,7 @@ impl Observer for Reporter {
     }
 
     fn planned(&self, files: u64, bytes: u64) {
-        if self.is_quiet || self.as_json || !std::io::stderr().is_terminal() {
+        if !self.is_live() || self.board.get().is_some() {
             return;
         }
         let bar = ProgressBar::hidden()

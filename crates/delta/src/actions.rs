@@ -6,7 +6,7 @@ use chrono::{DateTime, Datelike};
 use datafusion::common::ScalarValue;
 use deltalake::kernel::Add;
 use inlet_error::{Error, Result};
-use inlet_table::DataFile;
+use inlet_table::{DataFile, PartitionField};
 use inlet_values::Printer;
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -23,7 +23,7 @@ struct Stats<'a> {
 }
 
 /// `indexed` has the stored names of the columns that get statistics.
-pub(crate) fn add(file: &DataFile, partition_names: &[String], indexed: &[String], now: i64) -> Result<Add> {
+pub(crate) fn add(file: &DataFile, partitions: &[PartitionField], indexed: &[String], now: i64) -> Result<Add> {
     let mut stats = Stats { num_records: file.rows, ..Stats::default() };
     for (name, column) in file.stats.iter().filter(|(name, _)| indexed.contains(name)) {
         stats.null_count.insert(name, column.nulls);
@@ -34,32 +34,36 @@ pub(crate) fn add(file: &DataFile, partition_names: &[String], indexed: &[String
             stats.max_values.insert(name, high);
         }
     }
-    let partition_values = partition_names
+    let partition_values = partitions
         .iter()
         .zip(&file.partition_values)
-        .map(|(name, value)| Ok((name.clone(), partition_text(value)?)));
+        .map(|(field, value)| Ok((field.name.clone(), partition_text(value)?)));
     Ok(Add {
         path: file.path.clone(),
         partition_values: partition_values.collect::<Result<_>>()?,
         size: file.size as i64,
         modification_time: now,
-        data_change: true,
+
         stats: Some(serde_json::to_string(&stats).map_err(Error::internal)?),
         ..Add::default()
     })
 }
 
 /// Removes a live file. `deltalake`'s model would re-encode the path, and readers match it with the `add` as spelt.
-pub(crate) fn remove(live: &Value, now: i64) -> Value {
+pub(crate) fn remove(live: &Value, now: i64, changes_rows: bool) -> Value {
+    about(live, json!({ "deletionTimestamp": now, "dataChange": changes_rows, "extendedFileMetadata": true }))
+}
+
+/// Adds a file that was live in an earlier version.
+pub(crate) fn add_again(live: &Value) -> Value {
+    about(live, json!({ "modificationTime": live["modificationTime"], "dataChange": true, "stats": live["stats"] }))
+}
+
+/// Completes an action with what identifies a file.
+fn about(live: &Value, mut action: Value) -> Value {
     let constants = &live["fileConstantValues"];
-    let mut action = json!({
-        "path": live["path"],
-        "deletionTimestamp": now,
-        "dataChange": true,
-        "extendedFileMetadata": true,
-        "partitionValues": constants.get("partitionValues").unwrap_or(&json!({})),
-        "size": live["size"],
-    });
+    (action["path"], action["size"]) = (live["path"].clone(), live["size"].clone());
+    action["partitionValues"] = constants.get("partitionValues").cloned().unwrap_or(json!({}));
     for (source, key) in [(live, "deletionVector"), (constants, "baseRowId"), (constants, "defaultRowCommitVersion")] {
         if let Some(value) = source.get(key) {
             action[key] = value.clone();

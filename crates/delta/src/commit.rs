@@ -1,67 +1,25 @@
-//! Writes a commit.
+//! The actions of a commit.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::HashSet;
 
-use async_trait::async_trait;
 use deltalake::kernel::{Action, Transaction as AppTransaction};
-use inlet_error::{Error, Kind, Notice, Result};
-use inlet_storage::{Location, Store};
-use inlet_table::{Attempt, Commit, Definition, HistoryEntry, Layout, Removal, Table, Transaction, Written, conflict};
+use inlet_error::Result;
+use inlet_table::{Commit, HistoryEntry, Removal, Written};
 use serde_json::{Value, json};
 
+use crate::actions;
 use crate::schema::LAST_IDENTITY;
-use crate::state::State;
-use crate::table::DeltaTable;
-use crate::{actions, commit_file, history};
+use crate::transaction::DeltaTransaction;
 
 pub(crate) const CLUSTERING_DOMAIN: &str = "delta.clustering";
 const ROW_TRACKING_DOMAIN: &str = "delta.rowTracking";
-const DEFAULT_CHECKPOINT_INTERVAL: u64 = 100;
-const DEFAULT_FILE_SIZE: usize = 256 << 20;
 const DEFAULT_INDEXED_COLUMNS: i64 = 32;
 
-pub(crate) struct DeltaTransaction {
-    /// The version that the commit follows. A new table has none.
-    base: Option<DeltaTable>,
-    state: State,
-    /// The stored paths of the clustering columns, if the commit defines the table.
-    clustering: Option<Vec<Vec<String>>>,
-    layout: Layout,
-}
-
 impl DeltaTransaction {
-    pub fn new(
-        store: &Store,
-        folder: &Location,
-        base: Option<DeltaTable>,
-        state: State,
-        definition: Option<&Definition>,
-    ) -> Result<Self> {
-        state.protocol.check_writable(folder)?;
-        let layout = Layout {
-            store: store.clone(),
-            folder: folder.clone(),
-            columns: state.stored_columns(true)?,
-            partition_names: state.partition_columns.iter().map(|name| state.stored_name(name)).collect(),
-            target_file_size: state
-                .configuration
-                .get("delta.targetFileSize")
-                .and_then(|size| inlet_values::parse_size(size))
-                .unwrap_or(DEFAULT_FILE_SIZE),
-        };
-        let clustering = definition
-            .map(|definition| definition.clustered_by.iter().map(|name| vec![state.stored_name(name)]).collect());
-        Ok(Self { base, state, clustering, layout })
-    }
-
-    fn version(&self) -> u64 {
-        self.base.as_ref().map_or(0, |base| base.version() + 1)
-    }
-
-    async fn actions(&self, written: &Written, commit: &Commit, commit_id: &str) -> Result<Vec<Value>> {
+    /// The first is the `commitInfo`.
+    pub async fn actions(&self, written: &Written, commit: &Commit, commit_id: &str) -> Result<Vec<Value>> {
         let now = chrono::Utc::now().timestamp_millis();
-        let removes = self.removes(&commit.removal, now).await?;
+        let (removes, restored) = self.removed_and_restored(&commit.removal, now).await?;
         let mut actions =
             vec![json!({ "commitInfo": self.commit_info(written, commit, commit_id, removes.len(), now).await? })];
 
@@ -87,7 +45,7 @@ impl DeltaTransaction {
         for (name, number) in &commit.pointers {
             actions.push(json!(Action::Txn(AppTransaction::new_with_last_update(name, *number, Some(now)))));
         }
-        actions.extend(removes);
+        actions.extend(removes.into_iter().chain(restored));
         actions.extend(self.adds(written, now).await?);
         Ok(actions)
     }
@@ -100,26 +58,24 @@ impl DeltaTransaction {
         removed_files: usize,
         now: i64,
     ) -> Result<Value> {
-        let mut metrics = commit.metrics.clone();
-        metrics.insert("numFiles", written.files.len() as u64);
-        metrics.insert("numOutputRows", written.rows());
-        metrics.insert("numOutputBytes", written.files.iter().map(|file| file.size).sum());
-        metrics.extend((commit.removal != Removal::Nothing).then_some(("numRemovedFiles", removed_files as u64)));
         let mut info = json!({
             "timestamp": now,
             "operation": commit.operation,
             "operationParameters": commit.parameters,
             "isolationLevel": "Serializable",
             "isBlindAppend": commit.is_blind_append(),
-            "operationMetrics": metrics.into_iter().map(|(name, count)| (name, count.to_string())).collect::<BTreeMap<_, _>>(),
+            "operationMetrics": commit.all_metrics(written, removed_files),
             "engineInfo": HistoryEntry::ENGINE,
             "txnId": commit_id,
         });
+        if self.state.protocol.has("rowTracking") {
+            info["tags"] = json!({ "delta.rowTracking.preserved": (removed_files == 0).to_string() });
+        }
         if let Some(mark) = &commit.user_metadata {
             info["userMetadata"] = json!(mark);
         }
         if let Some(base) = &self.base {
-            info["readVersion"] = json!(base.version());
+            info["readVersion"] = json!(base.snapshot.version());
         }
         if self.state.is_on("delta.enableInCommitTimestamps") && self.state.protocol.has("inCommitTimestamp") {
             let previous = match &self.base {
@@ -131,17 +87,29 @@ impl DeltaTransaction {
         Ok(info)
     }
 
-    async fn removes(&self, removal: &Removal, now: i64) -> Result<Vec<Value>> {
-        let (Some(base), false) = (&self.base, *removal == Removal::Nothing) else { return Ok(Vec::new()) };
+    /// The actions that remove files, and those that bring earlier ones back.
+    async fn removed_and_restored(&self, removal: &Removal, now: i64) -> Result<(Vec<Value>, Vec<Value>)> {
+        let Some(base) = self.base.as_ref().filter(|_| *removal != Removal::Nothing || self.restores.is_some()) else {
+            return Ok(Default::default());
+        };
+        let (mut live, mut earlier) = (base.live_entries().await?, Vec::new());
+        if let Some(restores) = &self.restores {
+            earlier = restores.live_entries().await?;
+            let key = |entry: &Value| format!("{}{}", entry["path"], entry["deletionVector"]);
+            let [now_live, then_live] =
+                [&live, &earlier].map(|entries| entries.iter().map(key).collect::<HashSet<_>>());
+            live.retain(|entry| !then_live.contains(&key(entry)));
+            earlier.retain(|entry| !now_live.contains(&key(entry)));
+        }
         let mut removes = Vec::new();
-        for live in base.live_entries().await? {
+        for entry in live {
             let is_removed = match removal {
-                Removal::Files(uris) => uris.contains(&base.locate(live["path"].as_str().unwrap_or_default())?.uri()),
+                Removal::Files(uris) => uris.contains(&base.locate(entry["path"].as_str().unwrap_or_default())?.uri()),
                 _ => true,
             };
-            removes.extend(is_removed.then(|| json!({ "remove": actions::remove(&live, now) })));
+            removes.extend(is_removed.then(|| json!({ "remove": actions::remove(&entry, now, self.changes_rows) })));
         }
-        Ok(removes)
+        Ok((removes, earlier.iter().map(|entry| json!({ "add": actions::add_again(entry) })).collect()))
     }
 
     async fn adds(&self, written: &Written, now: i64) -> Result<Vec<Value>> {
@@ -158,7 +126,8 @@ impl DeltaTransaction {
         let indexed: Vec<_> = self.indexed_columns().into_iter().chain(clustering.into_iter().flatten()).collect();
         let mut adds = Vec::new();
         for file in &written.files {
-            let mut add = actions::add(file, &self.layout.partition_names, &indexed, now)?;
+            let mut add = actions::add(file, &self.layout.partitions, &indexed, now)?;
+            add.data_change = self.changes_rows;
             if tracks_rows {
                 (add.base_row_id, add.default_row_commit_version) =
                     (Some(last_row_id + 1), Some(self.version() as i64));
@@ -184,71 +153,6 @@ impl DeltaTransaction {
             .take(usize::try_from(count).unwrap_or(usize::MAX))
             .map(|field| self.state.stored_name(&field.name))
             .collect()
-    }
-
-    async fn checkpoint_if_due(&self) -> Result<()> {
-        let interval =
-            self.state.configuration.get("delta.checkpointInterval").and_then(|interval| interval.parse().ok());
-        if self.version() == 0 || !self.version().is_multiple_of(interval.unwrap_or(DEFAULT_CHECKPOINT_INTERVAL)) {
-            return Ok(());
-        }
-        match DeltaTable::open(&self.layout.store, &self.layout.folder, Some(self.version())).await? {
-            Some(DeltaTable { kernel, snapshot, .. }) => {
-                kernel.run(move |engine| snapshot.checkpoint(engine, None).map(drop)).await
-            }
-            None => Ok(()),
-        }
-    }
-}
-
-#[async_trait]
-impl Transaction for DeltaTransaction {
-    fn layout(&self) -> &Layout {
-        &self.layout
-    }
-
-    async fn commit(&self, written: &Written, commit: &Commit) -> Result<Attempt> {
-        let (store, file) = (&self.layout.store, commit_file(&self.layout.folder, self.version())?);
-        let commit_id = uuid::Uuid::new_v4().to_string();
-        let lines: String =
-            self.actions(written, commit, &commit_id).await?.iter().map(|action| format!("{action}\n")).collect();
-        match store.create(&file, lines.into()).await {
-            Ok(true) => {}
-            // A local write can fail after the file has its name, and it is then not known to be on the disk.
-            Err(error) if store.is_on_disk(&file) => return Err(error),
-            // A request that landed and lost its reply looks like a failure, or once retried like a lost race.
-            refused => {
-                match (store.read(&file).await.map_err(|error| refused.clone().err().unwrap_or(error))?, refused) {
-                    (Some(found), _) if history::commit_info(&found)["txnId"] == commit_id => {}
-                    (Some(_), _) => return Ok(Attempt::Overtaken),
-                    (None, Err(error)) => return Err(error),
-                    (None, Ok(_)) => {
-                        return Err(Error::new(
-                            Kind::Transient,
-                            "STORAGE_ERROR",
-                            format!("The store refused to write {file}, yet does not have it."),
-                        ));
-                    }
-                }
-            }
-        }
-        let failure = self.checkpoint_if_due().await.err();
-        Ok(Attempt::Committed(failure.map(|error| {
-            Notice::new(
-                "CHECKPOINT_FAILED",
-                format!("The commit stands, but its checkpoint was not written. {}", error.message()),
-            )
-        })))
-    }
-
-    async fn catch_up(&mut self) -> Result<Arc<dyn Table>> {
-        let Some(base) = &mut self.base else { return Err(conflict(&self.layout.folder, "created")) };
-        let latest = base.reopen().await?;
-        if latest.state != base.state {
-            return Err(conflict(&self.layout.folder, "changed the definition of"));
-        }
-        *base = latest.clone();
-        Ok(Arc::new(latest))
     }
 }
 

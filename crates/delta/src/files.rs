@@ -77,7 +77,7 @@ impl DeltaTable {
 #[async_trait]
 impl FileIndex for DeltaTable {
     fn current_version(&self) -> Option<(&Location, u64)> {
-        self.snapshot.is_built_as_latest().then(|| (self.folder(), self.version()))
+        self.is_latest.then(|| (self.folder(), self.version()))
     }
 
     async fn files(&self, filters: &FileFilters) -> Result<Vec<SourceFile>> {
@@ -101,9 +101,12 @@ impl FileIndex for DeltaTable {
             let (kernel, root, vector) = (self.kernel.clone(), self.snapshot.table_root().clone(), file.dv_info);
             let has_deleted_rows = vector.has_vector();
             let load: DeletedRows = Arc::new(move || {
-                Ok(kernel.run_here(|engine| vector.get_row_indexes(engine, &root))?.unwrap_or_default())
+                let (kernel, root, vector) = (kernel.clone(), root.clone(), vector.clone());
+                Box::pin(async move {
+                    Ok(kernel.run(move |engine| vector.get_row_indexes(engine, &root)).await?.unwrap_or_default())
+                })
             });
-            Ok(SourceFile { object, partition_values, deleted_rows: has_deleted_rows.then_some(load) })
+            Ok(SourceFile { partition_values, deleted_rows: has_deleted_rows.then_some(load), ..object.into() })
         };
         live.into_iter().map(source_file).collect()
     }

@@ -1,40 +1,34 @@
 //! Reads the `commitInfo` of past commits.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 
-use futures::stream::{self, StreamExt, TryStreamExt};
+use futures::TryStreamExt;
 use inlet_error::Result;
-use inlet_storage::{Location, Store};
-use inlet_table::HistoryEntry;
+use inlet_storage::Store;
+use inlet_table::{HistoryEntry, Table};
 use serde_json::Value;
 
-use crate::commit_file;
+use crate::log::CommitText;
+use crate::table::DeltaTable;
 
-const AT_ONCE: usize = 16;
+pub(crate) async fn read(table: &DeltaTable, since: u64) -> Result<Vec<HistoryEntry>> {
+    table.commits(since..=table.version()).and_then(|commit| entry(&table.site.store, commit)).try_collect().await
+}
 
-/// Newest first. It ends where the log has been cleaned up.
-pub(crate) async fn read(store: &Store, folder: &Location, versions: RangeInclusive<u64>) -> Result<Vec<HistoryEntry>> {
-    let entries = stream::iter(versions.rev()).map(|version| entry(store, folder, version)).buffered(AT_ONCE);
-    let found = entries.try_take_while(|entry| std::future::ready(Ok(entry.is_some())));
-    Ok(found.boxed().try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
+/// A commit's actions of one kind. The others, which may be many, are not parsed.
+fn actions<'a>(commit: &'a [u8], kind: &'a str) -> impl Iterator<Item = Value> + 'a {
+    let lines = commit
+        .split(|byte| *byte == b'\n')
+        .filter(|line| line.windows(kind.len()).take(16).any(|key| key == kind.as_bytes()));
+    lines.filter_map(move |line| Some(serde_json::from_slice::<Value>(line).ok()?.get_mut(kind)?.take()))
 }
 
 /// The `commitInfo` among a commit's actions, or null.
 pub(crate) fn commit_info(commit: &[u8]) -> Value {
-    let candidates = commit
-        .split(|byte| *byte == b'\n')
-        .filter(|line| line.windows(12).take(16).any(|key| key == b"\"commitInfo\""));
-    candidates
-        .filter_map(|line| serde_json::from_slice::<Value>(line).ok())
-        .map(|mut action| action["commitInfo"].take())
-        .next()
-        .unwrap_or_default()
+    actions(commit, "commitInfo").next().unwrap_or_default()
 }
 
-async fn entry(store: &Store, folder: &Location, version: u64) -> Result<Option<HistoryEntry>> {
-    let file = commit_file(folder, version)?;
-    let Some(commit) = store.read(&file).await? else { return Ok(None) };
+async fn entry(store: &Store, (version, file, commit): CommitText) -> Result<HistoryEntry> {
     let info = commit_info(&commit);
     let millis = match info["inCommitTimestamp"].as_i64().or(info["timestamp"].as_i64()) {
         Some(millis) => millis,
@@ -43,7 +37,7 @@ async fn entry(store: &Store, folder: &Location, version: u64) -> Result<Option<
     let map = |key: &str| -> Option<BTreeMap<_, _>> {
         Some(info[key].as_object()?.iter().filter_map(|(key, value)| Some((key.clone(), text(value)?))).collect())
     };
-    Ok(Some(HistoryEntry {
+    Ok(HistoryEntry {
         version,
         timestamp: millis.saturating_mul(1000),
         user_id: text(&info["userId"]),
@@ -59,7 +53,10 @@ async fn entry(store: &Store, folder: &Location, version: u64) -> Result<Option<
         operation_metrics: map("operationMetrics").unwrap_or_default(),
         user_metadata: text(&info["userMetadata"]),
         engine_info: text(&info["engineInfo"]).or(text(&info["clientVersion"])),
-    }))
+        pointers: actions(&commit, "txn")
+            .filter_map(|txn| Some((text(&txn["appId"])?, txn["version"].as_i64()?)))
+            .collect(),
+    })
 }
 
 fn text(value: &Value) -> Option<String> {

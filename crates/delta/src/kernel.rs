@@ -16,7 +16,7 @@ static EXECUTOR: LazyLock<Result<Arc<TokioMultiThreadExecutor>>> =
 #[derive(Clone)]
 pub(crate) struct Kernel {
     engine: Arc<dyn Engine>,
-    pub folder: Location,
+    folder: Location,
 }
 
 impl Kernel {

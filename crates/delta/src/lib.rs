@@ -1,29 +1,35 @@
 //! Delta tables.
 //!
-//! Snapshots, file lists, deletion vectors and checkpoints come from the Delta kernel. Commits are written here, with
-//! one put-if-absent each, so that the caller decides what a lost race means.
+//! Snapshots, file lists, deletion vectors and checkpoints come from the Delta kernel. Commits are written here, each
+//! with one put-if-absent or one ratification by a catalog, so that the caller decides what a lost race means.
 
 mod actions;
+mod alter;
 mod commit;
 mod files;
 mod history;
 mod kernel;
+mod layout;
+mod log;
+mod managed;
 mod protocol;
 mod schema;
 mod skipping;
 mod state;
 mod table;
+mod transaction;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use inlet_error::Result;
-use inlet_storage::{Location, Store};
-use inlet_table::{Definition, Table, TableFormat, Transaction};
+use inlet_storage::Location;
+use inlet_table::{Definition, Site, Table, TableFormat, Transaction};
+use serde_json::{Value, json};
 
-use self::commit::DeltaTransaction;
 use self::state::State;
 use self::table::DeltaTable;
+use self::transaction::DeltaTransaction;
 
 const FORMAT: &str = "delta";
 const LOG_FOLDER: &str = "_delta_log";
@@ -38,15 +44,27 @@ impl TableFormat for Delta {
         FORMAT
     }
 
-    async fn open(&self, store: &Store, folder: &Location, version: Option<u64>) -> Result<Option<Arc<dyn Table>>> {
-        Ok(DeltaTable::open(store, folder, version).await?.map(|table| Arc::new(table) as _))
+    async fn open(&self, site: &Site) -> Result<Option<Arc<dyn Table>>> {
+        Ok(DeltaTable::open(site, None).await?.map(|table| Arc::new(table) as _))
     }
 
-    fn create(&self, store: &Store, folder: &Location, definition: &Definition) -> Result<Box<dyn Transaction>> {
-        Ok(Box::new(DeltaTransaction::new(store, folder, None, State::define(definition, None)?, Some(definition))?))
+    fn outline(&self, definition: &Definition) -> Result<Value> {
+        let state = State::define(definition, None)?;
+        state.protocol.check_writable(&"the table", true)?;
+        let mut outline = state.metadata()?;
+        outline["schema"] = json!(schema::structure(state.fields)?);
+        Ok(outline)
+    }
+
+    fn create(&self, site: &Site, definition: &Definition) -> Result<Box<dyn Transaction>> {
+        Ok(Box::new(DeltaTransaction::create(site, definition)?))
     }
 }
 
 fn commit_file(folder: &Location, version: u64) -> Result<Location> {
     folder.join(&format!("{LOG_FOLDER}/{version:020}.json"))
+}
+
+fn ledger_folder(folder: &Location) -> Result<Location> {
+    folder.join(LOG_FOLDER)?.join("_inlet")
 }

@@ -15,9 +15,10 @@ const LEGACY: [(&str, i32); 7] = [
     ("columnMapping", 5),
     ("identityColumns", 6),
 ];
-const FOR_WRITERS: [&str; 5] =
-    ["allowColumnDefaults", "clustering", "domainMetadata", "inCommitTimestamp", "rowTracking"];
-const FOR_READERS: [&str; 11] = [
+const FOR_WRITERS: [&str; 6] =
+    ["allowColumnDefaults", "clustering", "domainMetadata", "icebergCompatV2", "inCommitTimestamp", "rowTracking"];
+const FOR_READERS: [&str; 12] = [
+    "catalogManaged",
     "columnMapping",
     "deletionVectors",
     "timestampNtz",
@@ -40,12 +41,13 @@ const SWITCHES: [(&str, &str); 6] = [
     ("delta.enableTypeWidening", "typeWidening"),
 ];
 /// The properties that we honour, or that only direct other engines' upkeep.
-const OTHER_PROPERTIES: [&str; 17] = [
+const OTHER_PROPERTIES: [&str; 18] = [
     "delta.autoOptimize.autoCompact",
     "delta.autoOptimize.optimizeWrite",
     "delta.checkpoint.writeStatsAsJson",
     "delta.checkpoint.writeStatsAsStruct",
     "delta.checkpointInterval",
+    "delta.checkpointPolicy",
     "delta.columnMapping.mode",
     "delta.dataSkippingNumIndexedCols",
     "delta.dataSkippingStatsColumns",
@@ -124,7 +126,10 @@ impl Protocol {
     }
 
     /// Refuses to write past a feature that is not understood.
-    pub fn check_writable(&self, table: &impl std::fmt::Display) -> Result<()> {
+    pub fn check_writable(&self, table: &impl std::fmt::Display, has_catalog: bool) -> Result<()> {
+        if self.has("catalogManaged") && !has_catalog {
+            return Err(Error::unsupported("A catalog-managed table anywhere but in Unity Catalog's managed storage"));
+        }
         let is_known = |feature: &str| {
             LEGACY.iter().any(|(name, _)| *name == feature)
                 || FOR_WRITERS.contains(&feature)
@@ -177,6 +182,7 @@ pub(crate) fn read_properties(
             features
                 .extend(value.parse::<bool>().map_err(|_| invalid("true or false"))?.then(|| (*feature).to_owned()));
         }
+        features.extend((name == "delta.checkpointPolicy" && value == "v2").then(|| "v2Checkpoint".to_owned()));
         match name {
             "delta.columnMapping.mode" if !["none", "name", "id"].contains(&value.as_str()) => {
                 return Err(invalid("'none', 'name' or 'id'"));

@@ -13,11 +13,11 @@ use inlet_variant::{is_variant, variant_type};
 pub(crate) const COLUMN_ID: &str = "delta.columnMapping.id";
 pub(crate) const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
 pub(crate) const LAST_IDENTITY: &str = "delta.identity.highWaterMark";
-const COMMENT: &str = "comment";
-const BOUNDED_TYPE: &str = "__CHAR_VARCHAR_TYPE_STRING";
-const DEFAULT: &str = "CURRENT_DEFAULT";
+pub(crate) const COMMENT: &str = "comment";
+pub(crate) const BOUNDED_TYPE: &str = "__CHAR_VARCHAR_TYPE_STRING";
+pub(crate) const DEFAULT: &str = "CURRENT_DEFAULT";
 const GENERATED: &str = "delta.generationExpression";
-const IDENTITY_START: &str = "delta.identity.start";
+pub(crate) const IDENTITY_START: &str = "delta.identity.start";
 const IDENTITY_STEP: &str = "delta.identity.step";
 const IDENTITY_EXPLICIT: &str = "delta.identity.allowExplicitInsert";
 

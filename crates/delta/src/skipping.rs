@@ -31,7 +31,9 @@ fn translate(filter: &Expr, table: &Definition) -> Option<Predicate> {
 fn column<'a>(expr: &Expr, table: &'a Definition) -> Option<&'a Column> {
     let column =
         table.columns.iter().find(|column| Some(&column.name) == expr.try_as_col().map(|named| &named.name))?;
-    (!column.data_type.is_nested() && !table.partitioned_by.contains(&column.name)).then_some(column)
+    (!column.data_type.is_nested()
+        && table.partitioned_by.iter().all(|partitioning| partitioning.column != column.name))
+    .then_some(column)
 }
 
 fn reference(column: &Column) -> Expression {

@@ -8,16 +8,18 @@ use delta_kernel::Snapshot;
 use delta_kernel::schema::{DataType, StructField};
 use inlet_error::{Error, Result};
 use inlet_files::StoredColumn;
-use inlet_table::Definition;
+use inlet_table::{Definition, Partitioning};
 use inlet_values::same_name;
 use serde_json::{Value, json};
 
 use crate::protocol::{Protocol, read_properties};
 use crate::schema::{self, COLUMN_ID, Names, PHYSICAL_NAME};
 
-const MAPPING_MODE: &str = "delta.columnMapping.mode";
-const MAX_COLUMN_ID: &str = "delta.columnMapping.maxColumnId";
-const CONSTRAINT: &str = "delta.constraints.";
+pub(crate) const MAPPING_MODE: &str = "delta.columnMapping.mode";
+pub(crate) const MAX_COLUMN_ID: &str = "delta.columnMapping.maxColumnId";
+pub(crate) const CONSTRAINT: &str = "delta.constraints.";
+/// What the names that we give to invariants, as checks, start with.
+pub(crate) const INVARIANT_NAME: &str = "on `";
 /// What a column's name may hold only with column mapping.
 const NEEDS_MAPPING: [char; 10] = [' ', ',', ';', '{', '}', '(', ')', '\n', '\t', '='];
 
@@ -25,8 +27,8 @@ const NEEDS_MAPPING: [char; 10] = [' ', ',', ';', '{', '}', '(', ')', '\n', '\t'
 pub(crate) struct State {
     pub protocol: Protocol,
     pub id: String,
-    name: Option<String>,
-    description: Option<String>,
+    pub name: Option<String>,
+    pub description: Option<String>,
     pub fields: Vec<StructField>,
     pub partition_columns: Vec<String>,
     pub created_time: Option<i64>,
@@ -55,9 +57,6 @@ impl State {
         configuration.extend(
             definition.checks.iter().map(|(name, sql)| (format!("{CONSTRAINT}{}", name.to_lowercase()), sql.clone())),
         );
-        // Ids must not be used twice, and commit times must not stop, within one log.
-        let is_lasting =
-            |key: &&String| key.starts_with("delta.columnMapping.") || key.to_lowercase().contains("incommittimestamp");
         for (key, value) in old.iter().flat_map(|old| &old.configuration).filter(|(key, _)| is_lasting(key)) {
             configuration.entry(key.clone()).or_insert(value.clone());
         }
@@ -73,21 +72,20 @@ impl State {
                 );
             }
         }
-        let uses = [
-            ("checkConstraints", configuration.keys().any(|key| key.starts_with(CONSTRAINT))),
-            ("clustering", !definition.clustered_by.is_empty()),
-            ("generatedColumns", definition.columns.iter().any(|column| column.generated.is_some())),
-            ("identityColumns", definition.columns.iter().any(|column| column.identity.is_some())),
-            ("allowColumnDefaults", definition.columns.iter().any(|column| column.default.is_some())),
-        ];
-        features.extend(uses.into_iter().filter(|(_, is_used)| *is_used).map(|(feature, _)| feature.to_owned()));
+        features.extend(features_of(definition, &configuration));
+        if let Some(computed) = definition.partitioned_by.iter().find(|partitioning| partitioning.transform.is_some()) {
+            return Err(Error::unsupported(format!(
+                "Partitioning a Delta table by {}",
+                computed.sql(&computed.column)
+            )));
+        }
         let state = Self {
             protocol: old.map(|old| old.protocol.clone()).unwrap_or_default(),
             id: old.map_or_else(|| uuid::Uuid::new_v4().to_string(), |old| old.id.clone()),
             name: None,
             description: definition.comment.clone(),
             fields: definition.columns.iter().map(schema::from_column).collect::<Result<_>>()?,
-            partition_columns: definition.partitioned_by.clone(),
+            partition_columns: definition.partition_names(),
             created_time: Some(chrono::Utc::now().timestamp_millis()),
             configuration,
         };
@@ -104,7 +102,7 @@ impl State {
     }
 
     /// Gives new fields their ids, and raises the protocol to what the fields and `features` need.
-    fn settled(mut self, mut features: BTreeSet<String>, has_first_columns: bool) -> Result<Self> {
+    pub fn settled(mut self, mut features: BTreeSet<String>, has_first_columns: bool) -> Result<Self> {
         let mut odd_name = None;
         let mut note_name = |field: &mut StructField| {
             odd_name = odd_name.take().or(field.name.contains(NEEDS_MAPPING).then(|| field.name.clone()))
@@ -166,13 +164,11 @@ impl State {
     }
 
     /// Where each column's values are.
-    pub fn stored_columns(&self, is_for_writing: bool) -> Result<Vec<StoredColumn>> {
-        let names =
-            if is_for_writing && self.names() != Names::Logical { Names::PhysicalWithIds } else { self.names() };
+    pub fn stored_columns(&self) -> Result<Vec<StoredColumn>> {
         let column =
             |field: &StructField| match self.partition_columns.iter().position(|name| same_name(name, &field.name)) {
                 Some(position) => Ok(StoredColumn::Partition(position)),
-                None => Ok(StoredColumn::InFiles(Arc::new(schema::arrow_field(field, names, is_for_writing)?))),
+                None => Ok(StoredColumn::InFiles(Arc::new(schema::arrow_field(field, self.names(), false)?))),
             };
         self.fields.iter().map(column).collect()
     }
@@ -189,13 +185,13 @@ impl State {
                 let sql = serde_json::from_str::<Value>(&invariant)
                     .ok()
                     .and_then(|json| Some(json["expression"]["expression"].as_str()?.to_owned()));
-                checks.push((format!("on `{}`", field.name), sql.unwrap_or(invariant)));
+                checks.push((format!("{INVARIANT_NAME}{}`", field.name), sql.unwrap_or(invariant)));
             }
         };
         self.fields.clone().iter_mut().try_for_each(|field| schema::walk(field, &mut add_invariant, &mut |_| {}))?;
         Ok(Definition {
             columns: self.fields.iter().map(schema::to_column).collect::<Result<_>>()?,
-            partitioned_by: self.partition_columns.clone(),
+            partitioned_by: self.partition_columns.iter().map(Partitioning::by).collect(),
             clustered_by: Vec::new(),
             checks,
             comment: self.description.clone(),
@@ -216,4 +212,21 @@ impl State {
             "configuration": self.configuration,
         }))
     }
+}
+
+/// Ids must not be used twice, and commit times must not stop, within one log.
+pub(crate) fn is_lasting(property: &str) -> bool {
+    property.starts_with("delta.columnMapping.") || property.to_lowercase().contains("incommittimestamp")
+}
+
+/// The features that a table's columns and checks need.
+pub(crate) fn features_of(definition: &Definition, configuration: &BTreeMap<String, String>) -> Vec<String> {
+    let uses = [
+        ("checkConstraints", configuration.keys().any(|key| key.starts_with(CONSTRAINT))),
+        ("clustering", !definition.clustered_by.is_empty()),
+        ("generatedColumns", definition.columns.iter().any(|column| column.generated.is_some())),
+        ("identityColumns", definition.columns.iter().any(|column| column.identity.is_some())),
+        ("allowColumnDefaults", definition.columns.iter().any(|column| column.default.is_some())),
+    ];
+    uses.into_iter().filter(|(_, is_used)| *is_used).map(|(feature, _)| feature.to_owned()).collect()
 }

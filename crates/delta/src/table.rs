@@ -1,26 +1,32 @@
 //! One version of a Delta table.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use delta_kernel::{Snapshot, SnapshotRef};
+use delta_kernel::{LogPath, Snapshot, SnapshotRef};
 use inlet_error::{Error, Result};
 use inlet_files::{Environment, FileTable};
-use inlet_storage::{Location, Store};
-use inlet_table::{Change, Definition, Detail, HistoryEntry, Table, Transaction};
+use inlet_storage::Location;
+use inlet_table::{Change, Definition, Detail, Growth, HistoryEntry, Retention, Site, Table, Transaction};
 use serde_json::Value;
 
-use crate::commit::{CLUSTERING_DOMAIN, DeltaTransaction};
+use crate::commit::CLUSTERING_DOMAIN;
 use crate::kernel::Kernel;
+use crate::managed::{Managed, Ratified, Staged};
 use crate::state::State;
+use crate::transaction::DeltaTransaction;
 use crate::{FORMAT, LOG_FOLDER, history};
 
 #[derive(Clone)]
 pub(crate) struct DeltaTable {
-    pub store: Store,
+    pub site: Site,
     pub kernel: Kernel,
     pub snapshot: SnapshotRef,
     pub state: Arc<State>,
+    /// The commits that a catalog has ratified, and that may not be published yet.
+    pub staged: Arc<[Staged]>,
+    pub is_latest: bool,
     definition: Arc<Definition>,
 }
 
@@ -31,51 +37,66 @@ impl std::fmt::Debug for DeltaTable {
 }
 
 impl DeltaTable {
-    pub async fn open(store: &Store, folder: &Location, version: Option<u64>) -> Result<Option<Self>> {
-        let (kernel, builder) = (Kernel::new(store, folder)?, Snapshot::builder_for(folder.folder_url()?));
-        let builder = version.into_iter().fold(builder, |builder, version| builder.at_version(version));
-        let error = match kernel.run(|engine| builder.build(engine)).await {
-            Ok(snapshot) => return Self::new(store, kernel, snapshot).map(Some),
+    pub async fn open(site: &Site, version: Option<u64>) -> Result<Option<Self>> {
+        let ratified = match site.committer.as_deref() {
+            Some(committer) => match (Managed { site, committer }).ratified().await? {
+                None => return Ok(None),
+                ratified => ratified,
+            },
+            None => None,
+        };
+        let error = match Self::read(site, version, ratified.clone()).await {
+            Ok(table) => return Ok(Some(table)),
             Err(error) => error,
         };
-        let log = store.files_in(&folder.join(LOG_FOLDER)?).await?;
-        let versions = || log.iter().filter_map(|file| file.location.name().split('.').next()?.parse::<u64>().ok());
-        match (versions().min().zip(versions().max()), version) {
+        let log = site.store.files_in(&site.folder.join(LOG_FOLDER)?).await?;
+        let published = log.iter().filter_map(|file| file.location.name().split('.').next()?.parse::<u64>().ok());
+        let versions = published.chain(ratified.as_ref().map(|ratified| ratified.latest_table_version));
+        match (versions.clone().min().zip(versions.max()), version) {
             (None, _) => Ok(None),
             (Some((first, last)), Some(wanted)) if !(first..=last).contains(&wanted) => Err(Error::request(
                 "DELTA_VERSION_NOT_FOUND",
-                format!("{folder} has no version {wanted}. Its log holds versions {first} to {last}."),
+                format!("{} has no version {wanted}. Its log holds versions {first} to {last}.", site.folder),
             )),
             // Another process may have created the table between the two listings.
-            _ if version.is_none() => match kernel
-                .run({
-                    let builder = Snapshot::builder_for(folder.folder_url()?);
-                    |engine| builder.build(engine)
-                })
-                .await
-            {
-                Ok(snapshot) => Self::new(store, kernel, snapshot).map(Some),
-                Err(_) => Err(error),
-            },
+            (_, None) => Self::read(site, None, ratified).await.map(Some),
             _ => Err(error),
         }
     }
 
-    fn new(store: &Store, kernel: Kernel, snapshot: SnapshotRef) -> Result<Self> {
+    async fn read(site: &Site, version: Option<u64>, ratified: Option<Ratified>) -> Result<Self> {
+        let (kernel, root) = (Kernel::new(&site.store, &site.folder)?, site.folder.folder_url()?);
+        let staged: Arc<[Staged]> =
+            ratified.as_ref().map(|ratified| ratified.commits.as_slice().into()).unwrap_or_default();
+        let build = move |engine: &dyn delta_kernel::Engine| {
+            let mut builder = version
+                .into_iter()
+                .fold(Snapshot::builder_for(root.clone()), |builder, version| builder.at_version(version));
+            if let Some(Ratified { latest_table_version, commits, .. }) = ratified {
+                let path = |commit: &Staged| {
+                    LogPath::staged_commit(
+                        root.clone(),
+                        &commit.file_name,
+                        commit.file_modification_timestamp,
+                        commit.file_size,
+                    )
+                };
+                builder = builder
+                    .with_log_tail(commits.iter().map(path).collect::<Result<_, _>>()?)
+                    .with_max_catalog_version(latest_table_version);
+            }
+            builder.build(engine)
+        };
+        let snapshot = kernel.run(build).await?;
         let state = State::of(&snapshot)?;
-        Ok(Self {
-            store: store.clone(),
-            kernel,
-            snapshot,
-            definition: Arc::new(state.definition()?),
-            state: Arc::new(state),
-        })
+        let (definition, is_latest) = (Arc::new(state.definition()?), version.is_none());
+        Ok(Self { site: site.clone(), kernel, snapshot, definition, state: Arc::new(state), staged, is_latest })
     }
 
-    pub async fn reopen(&self) -> Result<Self> {
+    pub async fn reopen(&self, version: Option<u64>) -> Result<Self> {
         let gone =
             || Error::request("DELTA_TABLE_NOT_FOUND", format!("The Delta table {} has been deleted.", self.folder()));
-        Self::open(&self.store, self.folder(), None).await?.ok_or_else(gone)
+        Self::open(&self.site, version).await?.ok_or_else(gone)
     }
 
     /// The configuration of a metadata domain, if the table has it.
@@ -114,16 +135,12 @@ impl Table for DeltaTable {
         FORMAT
     }
 
-    fn store(&self) -> &Store {
-        &self.store
-    }
-
-    fn folder(&self) -> &Location {
-        &self.kernel.folder
+    fn site(&self) -> &Site {
+        &self.site
     }
 
     fn ledger_folder(&self) -> Result<Location> {
-        self.folder().join(LOG_FOLDER)?.join("_inlet")
+        crate::ledger_folder(self.folder())
     }
 
     fn id(&self) -> &str {
@@ -139,16 +156,10 @@ impl Table for DeltaTable {
     }
 
     fn provider(&self, environment: Environment) -> Result<FileTable> {
-        if self.state.fields.is_empty() {
-            let message = format!(
-                "The table {} has no columns yet. COPY INTO with COPY_OPTIONS ('mergeSchema' = 'true') gives it some.",
-                self.folder()
-            );
-            return Err(Error::request("DELTA_READ_TABLE_WITHOUT_COLUMNS", message));
-        }
+        self.definition.check_has_columns(self.folder())?;
         let fields = self.definition.columns.iter().map(|column| Arc::new(column.field()));
-        let columns = fields.zip(self.state.stored_columns(false)?).collect();
-        Ok(FileTable::of_parquet(self.store.clone(), columns, Arc::new(self.clone()), environment))
+        let columns = fields.zip(self.state.stored_columns()?).collect();
+        Ok(FileTable::of_parquet(self.site.store.clone(), columns, Arc::new(self.clone()), environment))
     }
 
     async fn pointer(&self, name: &str) -> Result<Option<i64>> {
@@ -157,7 +168,7 @@ impl Table for DeltaTable {
     }
 
     async fn history(&self, since: u64) -> Result<Vec<HistoryEntry>> {
-        history::read(&self.store, self.folder(), since..=self.version()).await
+        history::read(self, since).await
     }
 
     async fn detail(&self) -> Result<Detail> {
@@ -173,31 +184,29 @@ impl Table for DeltaTable {
             clustering_columns: self.clustering().await?.into_iter().map(logical_name).collect(),
             num_files: files.len() as u64,
             size_in_bytes: files.iter().map(|file| file.size as u64).sum(),
-            min_reader_version: self.state.protocol.min_reader_version,
-            min_writer_version: self.state.protocol.min_writer_version,
+            min_reader_version: Some(self.state.protocol.min_reader_version),
+            min_writer_version: Some(self.state.protocol.min_writer_version),
             table_features: self.state.protocol.features().into_iter().collect(),
         })
     }
 
-    async fn latest(&self) -> Result<Arc<dyn Table>> {
-        Ok(Arc::new(self.reopen().await?))
+    async fn growth_after(&self, version: u64) -> Result<Option<Vec<Growth>>> {
+        self.growth(version).await
     }
 
-    fn begin(&self, change: &Change) -> Result<Box<dyn Transaction>> {
-        self.state.protocol.check_writable(self.folder())?;
-        if matches!(change, Change::Write { removes: true, .. } | Change::Replace(_))
-            && self.state.is_on("delta.appendOnly")
-        {
-            let message = format!(
-                "The table {} is append-only (delta.appendOnly), so its rows cannot be replaced.",
-                self.folder()
-            );
-            return Err(Error::request("DELTA_CANNOT_MODIFY_APPEND_ONLY", message));
-        }
-        let (state, definition) = match change {
-            Change::Write { widen, .. } => (self.state.widened(widen)?, None),
-            Change::Replace(definition) => (State::define(definition, Some(&self.state))?, Some(definition)),
-        };
-        Ok(Box::new(DeltaTransaction::new(&self.store, self.folder(), Some(self.clone()), state, definition)?))
+    async fn needed_files(&self) -> Result<HashSet<Location>> {
+        self.live_locations().await
+    }
+
+    async fn retention(&self, before: i64) -> Result<Retention> {
+        self.kept_and_dropped(before.div_euclid(1000)).await
+    }
+
+    async fn at(&self, version: Option<u64>) -> Result<Arc<dyn Table>> {
+        Ok(Arc::new(self.reopen(version).await?))
+    }
+
+    async fn begin(&self, change: &Change) -> Result<Box<dyn Transaction>> {
+        Ok(Box::new(DeltaTransaction::begin(self, change).await?))
     }
 }

@@ -82,8 +82,12 @@ pub(crate) fn column(fields: &Fields, wanted: FieldSet, files: &[Facts<'_>]) -> 
             }
             Some("mime_type") => strings(|file| file.headers?.mime_type.clone()),
             Some("etag") => strings(|file| Some(file.object.etag.as_ref()?.trim_matches('"').to_owned())),
-            Some("user_metadata") => variants(|file| Some(&file.headers?.user))?,
-            Some("system_metadata") => variants(|file| Some(&file.headers?.system))?,
+            Some("user_metadata") => {
+                variants(|file| file.headers.filter(|headers| !headers.are_withheld).map(|headers| &headers.user))?
+            }
+            Some("system_metadata") => {
+                variants(|file| file.headers.filter(|headers| !headers.are_withheld).map(|headers| &headers.system))?
+            }
             Some("tags") => variants(|file| file.tags)?,
             _ => new_null_array(field.data_type(), files.len()),
         })

@@ -136,13 +136,13 @@ impl SetAside {
             return Ok(true);
         }
         if misfits.iter().all(|misfit| misfit.unknown_field.is_some()) {
-            if plan.binding == Binding::Target && !plan.has_corrupt_column {
+            if plan.binding == Binding::Target && !plan.has_corrupt_column && !options.ignores_unknown_fields {
                 return Err(not_in_target(
                     &input.name(),
                     misfits.iter().filter_map(|misfit| misfit.unknown_field.as_ref()),
                 ));
             }
-            if plan.binding != Binding::Target && options.is_lenient() {
+            if options.ignores_unknown_fields || (plan.binding != Binding::Target && options.is_lenient()) {
                 self.tally.with_unknown_fields += 1;
                 return Ok(true);
             }

@@ -48,6 +48,7 @@ pub struct ReadOptions {
     pub(crate) ignore_corrupt_files: bool,
     pub(crate) ignore_missing_files: bool,
 
+    pub(crate) ignores_unknown_fields: bool,
     pub(crate) mode: Option<Mode>,
     pub(crate) corrupt_column: Option<String>,
     pub(crate) rescued_column: Option<String>,
@@ -183,6 +184,11 @@ impl ReadOptions {
     #[must_use]
     pub fn with_bad_records_store(self, store: Option<Store>) -> Self {
         Self { bad_records_store: store, ..self }
+    }
+
+    /// The name of the rescued-data column, if there is one.
+    pub fn rescued_column(&self) -> Option<&str> {
+        self.rescued_column.as_deref()
     }
 
     /// Whether CSV files have a header.

@@ -70,6 +70,7 @@ pub(crate) fn assign(files: &[Found], names: &[String], options: &ReadOptions) -
             object: file.object.clone(),
             partition_values: names.iter().map(|name| value_of(name).flatten()).collect(),
             deleted_rows: None,
+            fallbacks: Vec::new(),
         })
     };
     files.iter().map(assign).collect()

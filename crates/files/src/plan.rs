@@ -33,7 +33,7 @@ pub(crate) struct ReadColumn {
     pub source: FieldRef,
     /// Whether anything uses the values. An unused column may be skipped where that cannot hide a misfit.
     pub wanted: bool,
-    /// A file need not have this column: it is read only to be compared with a `k=v` folder.
+    /// A file need not have this column: it is ignored, or read only to be compared with a `k=v` folder.
     pub is_shadow: bool,
 }
 

@@ -168,6 +168,9 @@ fn read_plan(table: &FileTable, projection: &[usize]) -> (ReadPlan, Vec<(usize, 
             is_shadow: true,
         });
     }
+    let ignored =
+        |name| ReadColumn { source: Arc::new(Field::new(name, DataType::Utf8, true)), wanted: false, is_shadow: true };
+    columns.extend(table.ignored.iter().map(ignored));
     let mut plan = ReadPlan::new(Arc::clone(&table.options), table.binding, columns);
     (plan.has_rescued_column, plan.has_corrupt_column) = (has(Origin::Rescued), has(Origin::Corrupt));
     (plan, shadows)

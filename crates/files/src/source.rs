@@ -124,6 +124,16 @@ impl FileSource {
         self.files.retain(|file| keep(&file.object));
     }
 
+    /// Takes a path that leads nowhere for one whose files are yet to arrive.
+    pub fn await_files(&mut self) {
+        self.exists = true;
+    }
+
+    /// The store that holds the files.
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
     /// The checksum that a scan would record for a file.
     pub async fn checksum(&self, object: &Object) -> Result<Option<u64>> {
         self.format.checksum(&self.store, object, &self.environment).await

@@ -5,11 +5,14 @@ mod filters;
 use std::fmt;
 use std::sync::Arc;
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
+use futures::future::BoxFuture;
 use inlet_error::Result;
 use inlet_storage::{Location, Object, Store};
 use inlet_values::canonical;
@@ -20,8 +23,8 @@ use crate::plan::Binding;
 use crate::scan::FileScanExec;
 use crate::{Environment, FileFormat, FileSource, ReadOptions, ScanReport};
 
-/// Loads the positions, in order, of the rows that a table has deleted from a file. It may block.
-pub type DeletedRows = Arc<dyn Fn() -> Result<Vec<u64>> + Send + Sync>;
+/// Loads the positions, in order, of the rows that a table has deleted from a file.
+pub type DeletedRows = Arc<dyn Fn() -> BoxFuture<'static, Result<Vec<u64>>> + Send + Sync>;
 
 /// One file of a table.
 #[derive(Clone)]
@@ -32,6 +35,14 @@ pub struct SourceFile {
     pub partition_values: Vec<Option<String>>,
     /// Its deleted rows, if it has any.
     pub deleted_rows: Option<DeletedRows>,
+    /// By column name, one row of the value that a column has if the file lacks it. Others are NULL.
+    pub fallbacks: Vec<(String, ArrayRef)>,
+}
+
+impl From<Object> for SourceFile {
+    fn from(object: Object) -> Self {
+        Self { object, partition_values: Vec::new(), deleted_rows: None, fallbacks: Vec::new() }
+    }
 }
 
 impl fmt::Debug for SourceFile {
@@ -96,6 +107,8 @@ pub struct FileTable {
     pub(crate) columns: Vec<TableColumn>,
     /// The partition columns that files may have too.
     pub(crate) shadows: Vec<String>,
+    /// The columns that files may have, and that nothing reads.
+    pub(crate) ignored: Vec<String>,
     pub(crate) shows_hidden: bool,
     /// The fields of the hidden columns that anything reads.
     pub(crate) hidden_fields: FieldSet,
@@ -134,6 +147,7 @@ impl FileTable {
             index,
             columns: columns.into_iter().map(column).collect(),
             shadows: Vec::new(),
+            ignored: Vec::new(),
             shows_hidden: false,
             hidden_fields: FieldSet::ALL,
             report: None,
@@ -182,6 +196,39 @@ impl FileTable {
     #[must_use]
     pub fn ignoring_corrupt_files(self) -> Self {
         Self { options: Arc::new(ReadOptions { ignore_corrupt_files: true, ..self.options.as_ref().clone() }), ..self }
+    }
+
+    /// Lets files have these other columns, and any other field within a column, and drops their values.
+    #[must_use]
+    pub fn ignoring_columns(self, ignored: Vec<String>) -> Self {
+        Self {
+            ignored,
+            options: Arc::new(ReadOptions { ignores_unknown_fields: true, ..self.options.as_ref().clone() }),
+            ..self
+        }
+    }
+
+    /// All its files.
+    pub async fn files(&self) -> Result<Vec<SourceFile>> {
+        self.index.files(&FileFilters::default()).await
+    }
+
+    /// The same columns, over other files.
+    #[must_use]
+    pub fn with_files(self, files: Vec<SourceFile>) -> Self {
+        Self { index: Arc::new(files), ..self }
+    }
+
+    /// All its rows, in order, outside any query.
+    pub async fn read(&self) -> Result<SendableRecordBatchStream> {
+        let columns: Vec<_> = (0..self.columns.len()).collect();
+        Ok(FileScanExec::new(self.clone(), self.files().await?, &columns, FileFilters::default(), None, 1)?
+            .execute(0, Arc::default())?)
+    }
+
+    /// Whether its scans record what they read in this very report.
+    pub fn reports_to(&self, report: &Arc<ScanReport>) -> bool {
+        self.report.as_ref().is_some_and(|own| Arc::ptr_eq(own, report))
     }
 
     /// See [`FileIndex::current_version`].

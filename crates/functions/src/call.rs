@@ -125,6 +125,11 @@ impl Aggregation {
                     order: Vec::new(),
                     frame: WindowFrame::new(None),
                 });
+                // These have no use for a frame, and the default one cannot go with an order by a struct.
+                let is_frameless =
+                    ["row_number", "rank", "dense_rank", "percent_rank", "cume_dist", "ntile", "lag", "lead"]
+                        .contains(&fun.name());
+                let frame = if is_frameless && !order.is_empty() { WindowFrame::new(Some(true)) } else { frame };
                 let params = WindowFunctionParams {
                     args,
                     partition_by: partition,

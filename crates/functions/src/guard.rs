@@ -37,7 +37,7 @@ pub fn junction(conditions: Vec<Expr>, is_and: bool, is_guarded: bool) -> Expr {
 }
 
 /// `CASE true WHEN condition THEN result ...`. The plain form would be simplified back into `AND` and `OR`.
-pub(crate) fn lazy_case(branches: impl Iterator<Item = (Expr, Expr)>, otherwise: Option<Expr>) -> Expr {
+pub fn lazy_case(branches: impl Iterator<Item = (Expr, Expr)>, otherwise: Option<Expr>) -> Expr {
     let branches = branches.map(|(condition, result)| (Box::new(condition), Box::new(result))).collect();
     Expr::Case(Case::new(Some(Box::new(lit(true))), branches, otherwise.map(Box::new)))
 }

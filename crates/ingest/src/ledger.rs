@@ -1,29 +1,22 @@
-//! The record of the files that COPY INTO has loaded into a table.
+//! The record of the files that COPY INTO, or one stream, has loaded into a table.
 
 use std::collections::{BTreeSet, HashMap};
 
-use bytes::Bytes;
-use inlet_error::{Error, Result};
+use inlet_error::{Error, Notice, Result};
 use inlet_storage::{Location, Store};
 use inlet_table::{HistoryEntry, Table, conflict};
+use serde_json::Value;
 
+use crate::Chain;
 use crate::segment::{Entry, Header, Segment, Source, Unreadable};
 
-const POINTER: &str = "inlet.copy";
-/// Left after the first commit, so that a pointer which has expired does not look like a table that was never loaded.
-const MARKER: &str = "copy.started";
-
-/// The pointer that a commit sets to empty the ledger.
-pub fn cleared_pointer() -> (String, i64) {
-    (POINTER.to_owned(), 0)
-}
-
 /// A ledger as of one table version.
-pub(crate) struct Ledger {
+pub struct Ledger {
+    chain: Chain,
     store: Store,
     folder: Location,
     table_id: String,
-    table_version: u64,
+    next_version: u64,
     /// Newest first, each with its id.
     segments: Vec<(i64, Segment)>,
     /// The segment and position of each file's latest entry.
@@ -34,14 +27,31 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    pub async fn open(table: &dyn Table) -> Result<Self> {
-        let (store, folder) = (table.store().clone(), table.ledger_folder()?);
-        let marker = folder.join(MARKER)?;
-        let (pointer, marker) = futures::try_join!(table.pointer(POINTER), store.head(&marker))?;
-        let chain = match pointer {
-            Some(newest) => read_chain(&store, &folder, newest).await?,
+    /// One that starts over.
+    pub fn empty(table: &dyn Table, chain: Chain) -> Result<Self> {
+        let (store, folder, table_id) = (table.site().store.clone(), table.ledger_folder()?, table.id().to_owned());
+        let (segments, index, gap) = Default::default();
+        Ok(Self {
+            chain,
+            store,
+            folder,
+            table_id,
+            next_version: table.next_version(),
+            segments,
+            index,
+            gap,
+            lacks_marker: true,
+        })
+    }
+
+    /// Reads it. One that cannot be trusted opens empty, and [says why](Self::gap).
+    pub async fn open(table: &dyn Table, chain: Chain) -> Result<Self> {
+        let (name, marker, empty) = (chain.pointer_name(), chain.marker(table)?, Self::empty(table, chain)?);
+        let (pointer, marker) = futures::try_join!(table.pointer(&name), empty.store.head(&marker))?;
+        let segments = match pointer {
+            Some(newest) => read_chain(&empty.store, &empty.folder, newest).await?,
             None if marker.is_none() => Ok(Vec::new()),
-            None if table.latest().await?.pointer(POINTER).await?.is_some() => {
+            None if table.at(None).await?.pointer(&name).await?.is_some() => {
                 return Err(conflict(table.folder(), "loaded files into"));
             }
             None => {
@@ -49,14 +59,16 @@ impl Ledger {
                     .to_owned())
             }
         };
-        let (segments, gap) = match chain {
-            Ok(segments) => match interference(table, segments.first().map(|(_, newest)| &newest.header)).await? {
-                Some(cause) => (Vec::new(), Some(cause)),
-                None => {
-                    let gap = segments.first().and_then(|(_, newest)| newest.header.gap.clone());
-                    (segments, gap)
+        let (segments, gap) = match segments {
+            Ok(segments) => {
+                match interference(table, &empty.chain, segments.first().map(|(_, newest)| &newest.header)).await? {
+                    Some(cause) => (Vec::new(), Some(cause)),
+                    None => {
+                        let gap = segments.first().and_then(|(_, newest)| newest.header.gap.clone());
+                        (segments, gap)
+                    }
                 }
-            },
+            }
             Err(cause) => (Vec::new(), Some(cause)),
         };
         let mut index = HashMap::new();
@@ -65,25 +77,39 @@ impl Ledger {
                 segment.entries.iter().enumerate().map(|(position, entry)| (entry.uri.clone(), (at, position))),
             );
         }
-        Ok(Self {
-            store,
-            folder,
-            table_id: table.id().to_owned(),
-            table_version: table.version(),
-            segments,
-            index,
-            gap,
-            lacks_marker: marker.is_none(),
-        })
+        Ok(Self { segments, index, gap, lacks_marker: marker.is_none(), ..empty })
+    }
+
+    /// Why loaded files may be missing from it, if they may.
+    pub fn gap(&self) -> Option<&str> {
+        self.gap.as_deref()
+    }
+
+    /// What a stream last noted besides its files.
+    pub fn state(&self) -> Option<&Value> {
+        self.segments.first()?.1.header.state.as_ref()
+    }
+
+    /// Each load of each file, in order of their URIs and versions.
+    pub fn loads(&self) -> Vec<&Entry> {
+        let mut loads: Vec<_> = self.segments.iter().flat_map(|(_, segment)| segment.entries.iter().rev()).collect();
+        loads.sort_by_key(|entry| (&entry.uri, entry.version));
+        loads.dedup_by_key(|entry| (&entry.uri, entry.version));
+        loads
+    }
+
+    /// The latest load of a file.
+    pub fn entry(&self, uri: &str) -> Option<&Entry> {
+        self.index.get(uri).map(|(segment, position)| &self.segments[*segment].1.entries[*position])
+    }
+
+    pub(crate) fn chain(&self) -> &Chain {
+        &self.chain
     }
 
     /// The version that the next commit makes.
-    pub fn next_version(&self) -> u64 {
-        self.table_version + 1
-    }
-
-    pub fn entry(&self, uri: &str) -> Option<&Entry> {
-        self.index.get(uri).map(|(segment, position)| &self.segments[*segment].1.entries[*position])
+    pub(crate) fn next_version(&self) -> u64 {
+        self.next_version
     }
 
     fn sources(&self) -> impl Iterator<Item = &Source> {
@@ -91,12 +117,12 @@ impl Ledger {
     }
 
     /// Whether anything was loaded from this very folder, or from within it.
-    pub fn has_loaded_from(&self, uri: &str) -> bool {
+    pub(crate) fn has_loaded_from(&self, uri: &str) -> bool {
         self.sources().map(|source| &source.uri).chain(self.index.keys()).any(|known| is_within(known, uri))
     }
 
     /// Why the ledger cannot say which of a source's files are loaded, if it cannot.
-    pub fn doubt_about(&self, source: &Source) -> Option<&str> {
+    pub(crate) fn doubt_about(&self, source: &Source) -> Option<&str> {
         let is_settled =
             |known: &Source| known == source || (known.only.is_none() && is_within(&source.uri, &known.uri));
         self.gap.as_deref().filter(|_| !self.sources().any(is_settled))
@@ -104,8 +130,13 @@ impl Ledger {
 
     /// Writes the segment that adds these entries, and gives the pointer to it. Ancestors that are not much larger are
     /// merged into it, so a chain's length grows with the logarithm of its files.
-    pub async fn extend(&self, source: Source, mut entries: Vec<Entry>) -> Result<(String, i64)> {
-        let (mut sources, mut ancestors) = (BTreeSet::from([source]), self.segments.iter().peekable());
+    pub(crate) async fn extend(
+        &self,
+        source: Option<Source>,
+        mut entries: Vec<Entry>,
+        state: Option<Value>,
+    ) -> Result<(String, i64)> {
+        let (mut sources, mut ancestors) = (BTreeSet::from_iter(source), self.segments.iter().peekable());
         while let Some((_, older)) = ancestors.next_if(|(_, older)| older.entries.len() <= 2 * entries.len().max(1)) {
             entries.splice(..0, older.entries.iter().cloned());
             sources.extend(older.header.sources.iter().cloned());
@@ -117,14 +148,20 @@ impl Ledger {
             version: self.next_version(),
             sources: Vec::from_iter(sources),
             gap: self.gap.clone(),
+            state,
         };
         let bytes = Segment { header, entries }.encode()?;
         loop {
             let id = rand::random_range(1..=i64::MAX);
             if self.store.create(&segment_file(&self.folder, id)?, bytes.clone()).await? {
-                return Ok((POINTER.to_owned(), id));
+                return Ok((self.chain.pointer_name(), id));
             }
         }
+    }
+
+    /// Writes a segment that only changes a stream's [state](Self::state), and gives the pointer to it.
+    pub async fn note(&self, state: Value) -> Result<(String, i64)> {
+        self.extend(None, Vec::new(), Some(state)).await
     }
 
     /// Deletes a segment that no commit came to point to. One that stays is only garbage.
@@ -135,15 +172,22 @@ impl Ledger {
     }
 
     /// Leaves the marker if it is missing and the table has a pointer, as it does when `just_committed`.
-    pub async fn ensure_marker(&self, just_committed: bool) -> Result<()> {
-        if self.lacks_marker && (just_committed || !self.segments.is_empty()) {
-            self.store.create(&self.folder.join(MARKER)?, Bytes::new()).await?;
+    pub async fn ensure_marker(&self, just_committed: bool) -> Option<Notice> {
+        let is_due = self.lacks_marker && (just_committed || !self.segments.is_empty());
+        let marker = self.chain.marker_in(&self.folder).ok().filter(|_| is_due)?;
+        let error = async {
+            self.store.create(&marker, Segment { header: Header::default(), entries: Vec::new() }.encode()?).await
         }
-        Ok(())
+        .await
+        .err()?;
+        Some(Notice::new(
+            "MARKER_NOT_WRITTEN",
+            format!("The load stands, and the next will try again. {}", error.message()),
+        ))
     }
 }
 
-fn segment_file(folder: &Location, id: i64) -> Result<Location> {
+pub(crate) fn segment_file(folder: &Location, id: i64) -> Result<Location> {
     folder.join(&format!("segment-{id:016x}.parquet"))
 }
 
@@ -152,7 +196,11 @@ fn is_within(uri: &str, folder: &str) -> bool {
 }
 
 /// The outer error is the store's, and the inner one says what is wrong with the chain.
-async fn read_chain(store: &Store, folder: &Location, mut id: i64) -> Result<Result<Vec<(i64, Segment)>, String>> {
+pub(crate) async fn read_chain(
+    store: &Store,
+    folder: &Location,
+    mut id: i64,
+) -> Result<Result<Vec<(i64, Segment)>, String>> {
     let mut segments: Vec<(i64, Segment)> = Vec::new();
     while id != 0 {
         let file = segment_file(folder, id)?;
@@ -173,9 +221,11 @@ async fn read_chain(store: &Store, folder: &Location, mut id: i64) -> Result<Res
 }
 
 /// What another engine has done that the ledger does not reflect.
-async fn interference(table: &dyn Table, newest: Option<&Header>) -> Result<Option<String>> {
-    if newest.is_some_and(|newest| newest.table_id != table.id()) {
-        return Ok(Some("another engine replaced the table".to_owned()));
+async fn interference(table: &dyn Table, chain: &Chain, newest: Option<&Header>) -> Result<Option<String>> {
+    if newest.is_some_and(|newest| newest.table_id != table.id() || !table.descends_from(newest.version)) {
+        return Ok(Some("another engine replaced the table, or rolled it back".to_owned()));
+    } else if newest.is_none() && chain.is_stream() {
+        return Ok(None);
     }
     let is = |entry: &HistoryEntry, words: &[&str]| {
         words.iter().any(|word| entry.operation.as_deref().unwrap_or_default().contains(word))

@@ -4,11 +4,14 @@
 //! then commits its rows together with a pointer to that segment. The pointer alone decides what is loaded, so a crash
 //! leaves only unreachable garbage, and there is no recovery step.
 
+mod chain;
 mod ledger;
 mod load;
 mod options;
 mod segment;
 
-pub use ledger::cleared_pointer;
+pub use chain::{ATTACHED, ATTACHMENT_PREFIX, Chain, unreachable_segments};
+pub use ledger::Ledger;
 pub use load::{Load, LoadSummary};
 pub use options::{CopyOptions, OnChange};
+pub use segment::Entry;

@@ -7,10 +7,11 @@ use futures::stream::{self, StreamExt, TryStreamExt};
 use inlet_error::{Error, Notice, Result, few};
 use inlet_files::{FileOutcome, FileSource, ScanFindings};
 use inlet_storage::{Location, Object};
-use inlet_table::{Attempt, Commit, Table, Transaction, Written, conflict};
+use inlet_table::{Attempt, Commit, Table, Transaction, Written, attempt, conflict};
+use serde_json::Value;
 
 use crate::ledger::Ledger;
-use crate::segment::{Entry, Source};
+use crate::segment::{Entry, Source, etag};
 use crate::{CopyOptions, OnChange};
 
 const CONCURRENT_CHECKS: usize = 8;
@@ -45,21 +46,18 @@ pub struct Load {
     summary: LoadSummary,
 }
 
-fn etag(object: &Object) -> Option<String> {
-    object.etag.as_ref().map(|etag| etag.trim_matches('"').to_owned())
-}
-
 impl Load {
     /// Consults the ledger, and leaves in `files` only those that must be read. It writes nothing.
     ///
     /// `narrowing` is the text of any glob or list of names that picked the files within their folder.
     pub async fn plan(
         table: Arc<dyn Table>,
+        ledger: Ledger,
         files: &mut FileSource,
         narrowing: Option<String>,
         options: CopyOptions,
     ) -> Result<Self> {
-        let (base, target) = (files.base(), table.store().identify(table.folder()));
+        let (base, target) = (files.base(), table.site().store.identify(table.folder()));
         if let Some(inside) = [&base]
             .into_iter()
             .chain(files.objects().map(Object::identity))
@@ -70,7 +68,7 @@ impl Load {
                 format!("{inside} is inside the folder of the table being loaded."),
             ));
         }
-        let ledger = Ledger::open(table.as_ref()).await?;
+
         let source = Source { uri: base.uri(), only: narrowing };
         let mut load = Self {
             table,
@@ -82,12 +80,34 @@ impl Load {
             summary: LoadSummary::default(),
         };
         load.check_trust(&load.ledger)?;
-        if files.objects().len() == 0 && !load.ledger.has_loaded_from(&load.source.uri) {
+        let may_be_empty = load.ledger.chain().is_stream() && files.exists();
+        if files.objects().len() == 0 && !may_be_empty && !load.ledger.has_loaded_from(&load.source.uri) {
             return Err(files.not_found());
         }
         load.choose(files).await?;
         files.retain(|object| !load.options.adopt && load.files.contains_key(&object.location));
         Ok(load)
+    }
+
+    /// Leaves all but these of its files for later.
+    pub fn limit(&mut self, files: &FileSource) {
+        let kept: HashSet<_> = files.objects().map(|object| &object.location).collect();
+        self.files.retain(|location, _| kept.contains(location));
+    }
+
+    /// Whether it has any file to record.
+    pub fn has_news(&self) -> bool {
+        !(self.files.is_empty() && self.touched.is_empty())
+    }
+
+    /// The ledger that it was planned against.
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    /// The loaded files that have changed, and that it loads again.
+    pub fn changed_files(&self) -> impl Iterator<Item = &Object> {
+        self.files.values().filter_map(|(object, is_changed)| is_changed.then_some(object))
     }
 
     fn check_trust(&self, ledger: &Ledger) -> Result<()> {
@@ -123,7 +143,7 @@ impl Load {
                     return Err(self.adopt_refused());
                 }
                 Some(entry) if entry.size != object.size => changed.push(object.clone()),
-                Some(entry) if entry.checksum.is_none() || (entry.etag.is_some() && entry.etag == etag(object)) => {
+                Some(entry) if entry.checksum.is_none() || entry.is_of(object) => {
                     self.summary.already_loaded_files += 1
                 }
                 Some(entry) => unsure.push((object.clone(), entry.clone())),
@@ -143,13 +163,21 @@ impl Load {
         match (self.options.on_change, changed.first()) {
             (_, None) => {}
             (OnChange::Fail, Some(first)) => {
+                let advice = match self.ledger.chain().is_stream() {
+                    true => {
+                        "Set `allowOverwrites` to 'true' to load it again beside its old rows, or to 'false' to leave it"
+                    }
+                    false => {
+                        "COPY_OPTIONS ('onChange' = ...) can 'skip' it, 'append' its rows to the old ones, or 'replace' those"
+                    }
+                };
                 let message = format!(
-                    "Changed since it was loaded: {}. COPY_OPTIONS ('onChange' = 'skip') leaves such files, and 'append' loads them again.",
+                    "Changed since it was loaded: {}. {advice}.",
                     few(changed.iter().map(|object| &object.location))
                 );
                 return Err(Error::data("COPY_INTO_SOURCE_FILE_CHANGED", message).with_file(first.location.to_string()));
             }
-            (OnChange::Append, _) if !self.options.adopt => {
+            (OnChange::Append | OnChange::Replace, _) if !self.options.adopt => {
                 self.files.extend(changed.into_iter().map(|object| (object.location.clone(), (object, true))))
             }
             _ => self.summary.changed_files = changed.len() as u64,
@@ -166,9 +194,11 @@ impl Load {
         findings: ScanFindings,
         mut commit: Commit,
     ) -> Result<LoadSummary> {
-        let (summary, entries) = self.outcome(&written, &findings)?;
+        let (mut summary, entries) = self.outcome(&findings)?;
+        summary.rows = written.rows() - commit.metrics.get("numCopiedRows").unwrap_or(&0);
         if entries.is_empty() {
-            return Ok(finished(summary, &self.ledger, false).await);
+            summary.notices.extend(self.ledger.ensure_marker(false).await);
+            return Ok(summary);
         }
         commit.metrics.extend(findings.metrics());
         commit
@@ -179,14 +209,16 @@ impl Load {
         let mut newer: Option<Ledger> = None;
         let failure = loop {
             let ledger = newer.as_ref().unwrap_or(&self.ledger);
-            let pointer = match ledger.extend(self.recorded_source(ledger), self.entries_for(ledger, &entries)).await {
-                Ok(pointer) => pointer,
-                Err(error) => break error,
-            };
+            let pointer =
+                match ledger.extend(Some(self.recorded_source(ledger)), self.entries_for(ledger, &entries), None).await
+                {
+                    Ok(pointer) => pointer,
+                    Err(error) => break error,
+                };
             commit.pointers = vec![pointer.clone()];
-            if let Attempt::Committed(notice) = transaction.commit(&written, &commit).await? {
-                let notices = summary.notices.iter().cloned().chain(notice).collect();
-                return Ok(finished(LoadSummary { notices, ..summary }, ledger, true).await);
+            if let Attempt::Committed(notice) = attempt(transaction.as_ref(), &written, &commit).await? {
+                summary.notices.extend(notice.into_iter().chain(ledger.ensure_marker(true).await));
+                return Ok(summary);
             }
             ledger.abandon(pointer.1).await;
             match self.catch_up(transaction.as_mut(), &entries, &commit).await {
@@ -198,9 +230,26 @@ impl Load {
         Err(failure)
     }
 
-    /// The summary, and an entry for each file to record.
-    fn outcome(&self, written: &Written, findings: &ScanFindings) -> Result<(LoadSummary, Vec<Entry>)> {
-        let mut summary = LoadSummary { rows: written.rows(), notices: findings.notices(), ..self.summary.clone() };
+    /// Writes the segment for a stream's finished scan, unless neither its files nor its state are new. The caller
+    /// commits the pointer that it gives, on top of the planned version or not at all.
+    pub async fn record(&self, findings: &ScanFindings, state: Value) -> Result<(LoadSummary, Option<(String, i64)>)> {
+        let (summary, entries) = self.outcome(findings)?;
+        if entries.is_empty() && self.touched.is_empty() && self.ledger.state() == Some(&state) {
+            return Ok((summary, None));
+        }
+        Ok((
+            summary,
+            Some(
+                self.ledger
+                    .extend(Some(self.source.clone()), self.entries_for(&self.ledger, &entries), Some(state))
+                    .await?,
+            ),
+        ))
+    }
+
+    /// The summary but for its rows, and an entry for each file to record.
+    fn outcome(&self, findings: &ScanFindings) -> Result<(LoadSummary, Vec<Entry>)> {
+        let mut summary = LoadSummary { notices: findings.notices(), ..self.summary.clone() };
         let mut entries = Vec::new();
         for (location, (object, is_changed)) in &self.files {
             let (rows, checksum, count) = match findings.files.get(location) {
@@ -213,6 +262,10 @@ impl Load {
                 Some(FileOutcome::Corrupt(_)) => {
                     summary.corrupt_files += 1;
                     continue;
+                }
+                // A stream's query is done with a file that it had no need to read.
+                None | Some(FileOutcome::Unfinished) if self.ledger.chain().is_stream() => {
+                    (None, None, &mut summary.loaded_files)
                 }
                 // A file that a filter ruled out stays for a later load.
                 Some(FileOutcome::Missing) | None => continue,
@@ -228,6 +281,7 @@ impl Load {
                 checksum,
                 rows,
                 version: 0,
+                loaded_at: 0,
             });
         }
         entries.sort_unstable_by(|a, b| a.uri.cmp(&b.uri));
@@ -244,12 +298,15 @@ impl Load {
     fn entries_for(&self, ledger: &Ledger, loaded: &[Entry]) -> Vec<Entry> {
         let touched =
             self.touched.iter().filter(|entry| ledger.entry(&entry.uri) == self.ledger.entry(&entry.uri)).cloned();
-        touched.chain(loaded.iter().map(|entry| Entry { version: ledger.next_version(), ..entry.clone() })).collect()
+        let loaded_at = std::time::UNIX_EPOCH.elapsed().map_or(0, |now| now.as_micros() as u64);
+        touched
+            .chain(loaded.iter().map(|entry| Entry { version: ledger.next_version(), loaded_at, ..entry.clone() }))
+            .collect()
     }
 
     /// The latest ledger, if this load can be committed on top of it.
     async fn catch_up(&self, transaction: &mut dyn Transaction, entries: &[Entry], commit: &Commit) -> Result<Ledger> {
-        let ledger = Ledger::open(transaction.catch_up().await?.as_ref()).await?;
+        let ledger = Ledger::open(transaction.catch_up().await?.as_ref(), self.ledger.chain().clone()).await?;
         let overlaps = !self.options.force
             && entries.iter().any(|entry| ledger.entry(&entry.uri) != self.ledger.entry(&entry.uri));
         if overlaps || !commit.is_blind_append() {
@@ -257,14 +314,4 @@ impl Load {
         }
         self.check_trust(&ledger).map(|()| ledger)
     }
-}
-
-async fn finished(mut summary: LoadSummary, ledger: &Ledger, has_committed: bool) -> LoadSummary {
-    if let Err(error) = ledger.ensure_marker(has_committed).await {
-        summary.notices.push(Notice::new(
-            "MARKER_NOT_WRITTEN",
-            format!("The load stands, and the next will try again. {}", error.message()),
-        ));
-    }
-    summary
 }

@@ -12,6 +12,8 @@ pub enum OnChange {
     Skip,
     /// Load it again. Its earlier rows stay.
     Append,
+    /// Load it again, in place of its earlier rows.
+    Replace,
 }
 
 /// The options of a `COPY INTO`.
@@ -25,6 +27,8 @@ pub struct CopyOptions {
     pub merge_schema: bool,
     /// What to do with changed files.
     pub on_change: OnChange,
+    /// The column that holds each row's `_metadata.file_path`.
+    pub source_column: Option<String>,
     /// The commit's mark.
     pub user_metadata: Option<String>,
 }
@@ -32,7 +36,7 @@ pub struct CopyOptions {
 impl CopyOptions {
     /// Reads keys and values, in any letter case.
     pub fn new(pairs: &[(String, String)]) -> Result<Self> {
-        const NAMES: [&str; 5] = ["force", "adopt", "mergeSchema", "onChange", "userMetadata"];
+        const NAMES: [&str; 6] = ["force", "adopt", "mergeSchema", "onChange", "sourceColumn", "userMetadata"];
         let mut options = Self::default();
         for (key, value) in pairs {
             let invalid = |wanted: &str| {
@@ -45,13 +49,14 @@ impl CopyOptions {
                 "adopt" => options.adopt = flag()?,
                 "mergeschema" => options.merge_schema = flag()?,
                 "usermetadata" => options.user_metadata = Some(value.clone()),
+                "sourcecolumn" => options.source_column = Some(value.clone()),
                 "onchange" => {
                     options.on_change = match lower.as_str() {
                         "fail" => OnChange::Fail,
                         "skip" => OnChange::Skip,
                         "append" => OnChange::Append,
-                        "replace" => return Err(Error::unsupported("The value 'replace' of `onChange`")),
-                        _ => return Err(invalid("'fail', 'skip' or 'append'")),
+                        "replace" => OnChange::Replace,
+                        _ => return Err(invalid("'fail', 'skip', 'append' or 'replace'")),
                     }
                 }
                 _ => {
@@ -68,6 +73,12 @@ impl CopyOptions {
                 "INVALID_OPTION_VALUE",
                 "`force` loads files and `adopt` does not, so only one of them can be true.",
             ));
+        }
+        if (options.on_change == OnChange::Replace) != options.source_column.is_some()
+            || options.source_column.is_some() && options.force
+        {
+            let message = "'onChange' = 'replace' and `sourceColumn`, which holds _metadata.file_path, go together, and not with `force`.";
+            return Err(Error::request("INVALID_OPTION_VALUE", message));
         }
         Ok(options)
     }

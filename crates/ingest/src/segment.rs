@@ -7,6 +7,7 @@ use arrow::datatypes::Int64Type;
 use bytes::Bytes;
 use crc_fast::{CrcAlgorithm, Digest};
 use inlet_error::{Error, Result};
+use inlet_storage::Object;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::basic::Compression;
@@ -30,6 +31,8 @@ pub(crate) struct Header {
     pub sources: Vec<Source>,
     /// Why files that were loaded before this chain began may be missing from it.
     pub gap: Option<String>,
+    /// What a stream must remember besides its files.
+    pub state: Option<serde_json::Value>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -41,15 +44,32 @@ pub(crate) struct Source {
 
 /// One loaded file.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Entry {
+pub struct Entry {
+    /// Its normalised URI.
     pub uri: String,
+    /// Its size in bytes.
     pub size: u64,
+    /// Its ETag.
     pub etag: Option<String>,
     /// Absent, as `rows` is, for a file that was never read.
     pub checksum: Option<u64>,
+    /// How many rows it gave.
     pub rows: Option<u64>,
     /// The table version that loaded it.
     pub version: u64,
+    /// When, in microseconds since 1970.
+    pub loaded_at: u64,
+}
+
+impl Entry {
+    /// Whether it is for exactly this version of a file.
+    pub fn is_of(&self, object: &Object) -> bool {
+        self.size == object.size && self.etag.is_some() && self.etag == etag(object)
+    }
+}
+
+pub(crate) fn etag(object: &Object) -> Option<String> {
+    object.etag.as_ref().map(|etag| etag.trim_matches('"').to_owned())
 }
 
 #[derive(Debug, Clone, Default)]
@@ -81,6 +101,7 @@ impl Segment {
             ("checksum", numbers(|entry| entry.checksum), true),
             ("rows", numbers(|entry| entry.rows), true),
             ("version", numbers(|entry| Some(entry.version)), false),
+            ("loaded_at", numbers(|entry| Some(entry.loaded_at)), false),
         ])?;
         let header = serde_json::to_string(&self.header).map_err(Error::internal)?;
         let metadata = [
@@ -124,7 +145,7 @@ impl Segment {
 fn read_entries(batch: &RecordBatch, entries: &mut Vec<Entry>) -> Option<()> {
     let strings = |name| batch.column_by_name(name)?.as_string_opt::<i32>();
     let numbers = |name| batch.column_by_name(name)?.as_primitive_opt::<Int64Type>();
-    let (uris, etags) = (strings("uri")?, strings("etag")?);
+    let (uris, etags, times) = (strings("uri")?, strings("etag")?, numbers("loaded_at")?);
     let (sizes, checksums, rows, versions) =
         (numbers("size")?, numbers("checksum")?, numbers("rows")?, numbers("version")?);
     for at in 0..batch.num_rows() {
@@ -137,6 +158,7 @@ fn read_entries(batch: &RecordBatch, entries: &mut Vec<Entry>) -> Option<()> {
             checksum: number(checksums),
             rows: number(rows),
             version: number(versions)?,
+            loaded_at: number(times)?,
         });
     }
     Some(())
@@ -149,7 +171,8 @@ fn checksum(header: &str, entries: &[Entry]) -> String {
     for entry in entries {
         digest.update(entry.uri.as_bytes());
         digest.update(entry.etag.as_deref().unwrap_or_default().as_bytes());
-        for number in [entry.size, entry.checksum.unwrap_or(0), entry.rows.unwrap_or(0), entry.version] {
+        for number in [entry.size, entry.checksum.unwrap_or(0), entry.rows.unwrap_or(0), entry.version, entry.loaded_at]
+        {
             digest.update(&number.to_le_bytes());
         }
     }

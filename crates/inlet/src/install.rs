@@ -8,7 +8,7 @@ use inlet_catalog::EmbeddedCatalog;
 use inlet_error::Result;
 use inlet_files::{LogObserver, Observer, PruneHiddenFields};
 use inlet_functions::GuardFallibleFilters;
-use inlet_planner::{Services, WrappingPlanner};
+use inlet_planner::{Catalogs, Services, WrappingPlanner};
 use inlet_storage::{Location, Mount, Stores, TagSource};
 
 /// What to install.
@@ -66,10 +66,20 @@ impl SessionStateBuilderExt for SessionStateBuilder {
         let Inlet { warehouse, observer, mounts, tags } = inlet;
         let listener = Arc::clone(&observer);
         let services = Services {
-            catalog: Arc::new(EmbeddedCatalog::new(&warehouse, move |notice| listener.notice(notice))),
+            catalogs: Catalogs::new(
+                Arc::new(EmbeddedCatalog::new(&warehouse, move |notice| listener.notice(notice))),
+                vec![
+                    #[cfg(feature = "iceberg")]
+                    inlet_catalog::IcebergRestCatalog::connect,
+                    #[cfg(feature = "unity")]
+                    inlet_unity::connect,
+                ],
+            ),
             formats: vec![
                 #[cfg(feature = "delta")]
                 Arc::new(inlet_delta::Delta),
+                #[cfg(feature = "iceberg")]
+                Arc::new(inlet_iceberg::Iceberg),
             ],
             stores: Stores::new(tags),
             mounts,

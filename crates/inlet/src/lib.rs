@@ -20,6 +20,7 @@
 mod install;
 mod reader;
 mod session;
+mod stream;
 #[cfg(feature = "testing")]
 pub mod testing;
 mod writer;
@@ -28,11 +29,15 @@ pub use datafusion;
 pub use inlet_error::{Error, Kind, Notice, Result};
 pub use inlet_files::{FileTable, Observer, option_table};
 pub use inlet_functions::{FunctionKind, function_names};
+#[cfg(feature = "pipeline")]
+pub use inlet_pipeline as pipeline;
+pub use inlet_planner::flows::Outcome;
 pub use inlet_planner::{EffectPlanner, SaveMode};
-pub use inlet_sql::{Piece, is_complete, may_hold_secret, split};
+pub use inlet_sql::{Name, Piece, is_complete, may_hold_secret, parse_name, quote_name, quote_string, split};
 pub use inlet_storage::{Location, Object, TagSource, Tags};
 pub use inlet_values::{Printer, parse_size};
 pub use install::{Inlet, SessionStateBuilderExt};
 pub use reader::{Dataset, Reader};
 pub use session::{Session, SessionContextExt};
+pub use stream::{Stream, StreamReader, StreamWriter, StreamingQuery, Trigger};
 pub use writer::Writer;

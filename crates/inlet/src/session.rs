@@ -82,6 +82,17 @@ impl Session {
         Reader::new(self.context.clone())
     }
 
+    /// Starts reading what arrives in a folder or table.
+    pub fn read_stream(&self) -> crate::StreamReader {
+        crate::StreamReader::new(self.context.clone())
+    }
+
+    /// [Loads](inlet_pipeline::Pipeline::load) a pipeline, with this session's settings and parameters.
+    #[cfg(feature = "pipeline")]
+    pub async fn pipeline(&self, spec: Option<&std::path::Path>) -> Result<inlet_pipeline::Pipeline> {
+        inlet_pipeline::Pipeline::load(&self.context, spec, &self.parameters).await
+    }
+
     /// Takes the rows of any `DataFrame`, so that they can be [written](Dataset::write).
     pub async fn dataset(&self, rows: &DataFrame) -> Result<Dataset> {
         inlet_planner::Dataset::of_plan(&self.context, rows.logical_plan()).await.map(Dataset)

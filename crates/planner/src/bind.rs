@@ -35,7 +35,8 @@ pub(crate) use self::call::SESSION_FUNCTIONS;
 pub(crate) use self::display::output_name;
 pub(crate) use self::query::is_word;
 pub(crate) use self::scope::{Attribute, Relation, Scope, Visibility};
-pub(crate) use self::sources::{AsOf, Request, Source, take_option};
+pub(crate) use self::select::filtered;
+pub(crate) use self::sources::{AsOf, Description, Request, Resolved, Source, Stream, declared_columns, take_option};
 use crate::session::{Home, Session};
 
 /// How deeply expressions, subqueries and views may be nested.

@@ -6,14 +6,14 @@ use datafusion::execution::context::SessionContext;
 use datafusion::logical_expr::LogicalPlan;
 use inlet_error::{Error, Result};
 use inlet_files::FileTable;
-use inlet_sql::{IfExists, Matching, Name, Pairs, parse_expression, parse_name, parse_select_item};
+use inlet_sql::{IfExists, Matching, Pairs, parse_expression, parse_name, parse_select_item};
 use inlet_storage::Access;
-use inlet_table::Definition;
+use inlet_table::{Definition, Partitioning};
 
 use crate::bind::{Binder, Relation, Source};
 use crate::run::{execute, should_retry};
 use crate::session::Session;
-use crate::statements::{Creation, Insertion, Place, WriteOptions};
+use crate::statements::{Creation, Insertion, Place, WriteOptions, or_initialize};
 
 /// Rows whose hidden columns can still be named.
 #[derive(Clone)]
@@ -143,12 +143,9 @@ impl Dataset {
     }
 
     async fn plan_save(&self, session: &Session, target: SaveTarget<'_>, request: &SaveRequest) -> Result<LogicalPlan> {
-        let (options, format) =
-            (WriteOptions::new(session, &request.options)?, session.chosen_format(request.format.as_deref())?);
+        let (options, format) = (WriteOptions::new(session, &request.options)?, request.format.as_deref());
         let name = match target {
-            SaveTarget::Path(path) => {
-                Name(vec![format.name().to_owned(), inlet_storage::Location::parse(path)?.to_string()])
-            }
+            SaveTarget::Path(path) => session.path_name(format, path)?,
             SaveTarget::Table(name) => parse_name(name)?,
         };
         let rows = |binder: &mut Binder<'_>| {
@@ -159,8 +156,11 @@ impl Dataset {
         let if_exists = match request.mode {
             SaveMode::Overwrite if options.overwrites_schema => IfExists::Replace,
             SaveMode::Append | SaveMode::Overwrite if place.is_taken() => {
-                let target = session.table(&name, Access::default()).await?;
-                let partitioning = &target.table.definition().partitioned_by;
+                let target = match session.target(&name, Access::default()).await {
+                    Ok(target) => target,
+                    Err(error) => return or_initialize(session, &name, Err(error)).await,
+                };
+                let partitioning = target.table.definition().partition_names();
                 if !(request.partitioned_by.is_empty()
                     || request.partitioned_by.join(",").eq_ignore_ascii_case(&partitioning.join(",")))
                 {
@@ -184,7 +184,10 @@ impl Dataset {
             SaveMode::Ignore => IfExists::Keep,
             _ => IfExists::Fail,
         };
-        let definition = Definition { partitioned_by: request.partitioned_by.clone(), ..Definition::default() };
+        let definition = Definition {
+            partitioned_by: request.partitioned_by.iter().map(Partitioning::by).collect(),
+            ..Definition::default()
+        };
         Creation { place, if_exists, definition, rows: Some(&rows), options }.plan(session).await
     }
 }

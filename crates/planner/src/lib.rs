@@ -5,8 +5,11 @@
 //! that is executed.
 
 mod bind;
+mod catalogs;
 mod dataset;
 mod effect;
+pub mod flows;
+mod information_schema;
 mod open;
 mod rows;
 mod run;
@@ -14,6 +17,7 @@ mod session;
 mod settings;
 mod statements;
 
+pub use catalogs::Catalogs;
 pub use dataset::{Dataset, SaveMode, SaveRequest, SaveTarget};
 pub use effect::{EffectPlanner, WrappingPlanner};
 pub use run::{Parameters, plan, run, set, table_names};

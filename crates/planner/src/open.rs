@@ -1,16 +1,24 @@
 //! Opens the stores, tables and files that a statement names.
 
+mod files;
+mod stores;
+
 use std::sync::Arc;
 
-use datafusion::execution::object_store::ObjectStoreUrl;
 use inlet_catalog::{Relation, TableEntry, TableName};
 use inlet_error::{Error, Result, suggestion};
-use inlet_files::{EntryPoint, FileFormat, FileSource, ReadRequest};
-use inlet_sql::Name;
-use inlet_storage::{Access, Location, Mount, Selection, Store};
-use inlet_table::{Table, TableFormat};
+use inlet_sql::{Name, parse_type};
+use inlet_storage::{Access, Location};
+use inlet_table::{Column, Definition, Partitioning, Table, TableFormat};
+use inlet_values::{canonical, same_name};
 
+pub(crate) use self::files::Files;
+pub(crate) use self::stores::Intent;
+use crate::flows::{Kind, Mark};
 use crate::session::Session;
+
+/// The class of the error for a table that a catalog knows, and that has no log yet.
+pub(crate) const NOT_INITIALIZED: &str = "DELTA_TABLE_NOT_INITIALIZED";
 
 /// A table, and how the statement named it.
 #[derive(Clone)]
@@ -29,61 +37,13 @@ impl std::fmt::Display for NamedTable {
     }
 }
 
-/// Which files to list, and how to read them.
-pub(crate) struct Files<'a> {
-    pub selection: Selection,
-    pub access: Access,
-    pub format: Option<FileFormat>,
-    pub entry: EntryPoint,
-    pub options: &'a [(String, String)],
-    pub declared: Vec<String>,
-}
-
 impl Session {
-    /// A mount comes first, then a volume, then the host's own store, then the cloud.
-    pub async fn store(&self, location: &Location, access: Access) -> Result<Store> {
-        if let Some(mount) = self.mount_of(location) {
-            return Ok(Store::mounted(mount.clone()));
-        } else if let Some(parts) = location.volume() {
-            let name = self.table_name(&Name(parts.map(str::to_owned).into()))?;
-            let missing = || {
-                Error::request(
-                    "VOLUME_NOT_FOUND",
-                    format!("There is no volume {name}. CREATE VOLUME makes one, and a mount can stand in for it."),
-                )
-            };
-            let folder = self.local_folder(&self.catalog().volume(&name).await?.ok_or_else(missing)?.location)?;
-            return Ok(Store::mounted(Mount {
-                prefix: Location::parse(&format!("dbfs:/Volumes/{}", parts.join("/")))?,
-                folder,
-            }));
-        }
-        let registered =
-            ObjectStoreUrl::parse(location.root()).and_then(|url| self.state.runtime_env().object_store(url)).ok();
-        self.services.stores.open(location, &access.with_settings(self.settings.entries()), registered).await
-    }
-
-    fn mount_of(&self, location: &Location) -> Option<&Mount> {
-        self.services
-            .mounts
-            .iter()
-            .filter(|mount| mount.resolve(location).is_some())
-            .max_by_key(|mount| mount.prefix.key().as_ref().len())
-    }
-
-    /// The local folder that a volume's location is, or is mounted at.
-    pub fn local_folder(&self, location: &str) -> Result<Location> {
-        let location = Location::parse(location)?;
-        let folder = self.mount_of(&location).and_then(|mount| mount.resolve(&location)).unwrap_or(location);
-        if folder.is_local() {
-            Ok(folder)
-        } else {
-            Err(Error::unsupported(format!("A volume at {folder}, which is neither local nor mounted,")))
-        }
-    }
-
     pub fn table_format(&self, name: &str) -> Option<&Arc<dyn TableFormat>> {
         self.services.formats.iter().find(|format| format.name().eq_ignore_ascii_case(name))
+    }
+
+    pub fn known_format(&self, name: &str) -> Result<&Arc<dyn TableFormat>> {
+        self.table_format(name).ok_or_else(|| Error::unsupported(format!("A table USING {name}")))
     }
 
     /// The format and folder in a name such as ``delta.`/data/orders` ``.
@@ -96,97 +56,130 @@ impl Session {
         }
     }
 
-    pub async fn table_at(
-        &self,
-        format: &str,
-        folder: &Location,
-        access: Access,
-        version: Option<u64>,
-    ) -> Result<Arc<dyn Table>> {
-        let format =
-            self.table_format(format).ok_or_else(|| Error::unsupported(format!("The table format {format}")))?;
-        let table = format.open(&self.store(folder, access).await?, folder, version).await?;
-        table.ok_or_else(|| {
-            Error::request("DELTA_TABLE_NOT_FOUND", format!("There is no {} table at {folder}.", format.name()))
-        })
+    /// The name of the table at a path, in the session's default format unless one is given.
+    pub fn path_name(&self, format: Option<&str>, path: &str) -> Result<Name> {
+        let format = self.known_format(
+            format.or(self.settings.get_or_default(crate::settings::DEFAULT_FORMAT)).unwrap_or_default(),
+        )?;
+        Ok(Name(vec![format.name().to_owned(), Location::parse(path)?.to_string()]))
     }
 
-    /// The table that a statement writes to or asks about.
-    pub async fn table(&self, name: &Name, access: Access) -> Result<NamedTable> {
-        if let Some((format, folder)) = self.table_path(name)? {
-            return Ok(NamedTable { table: self.table_at(format.name(), &folder, access, None).await?, entry: None });
+    pub async fn table_at(&self, format: &str, path: &str, access: Access, intent: Intent) -> Result<Arc<dyn Table>> {
+        let (format, site) =
+            (self.known_format(format)?, self.site(&TableEntry::new(format, path, false), access, intent).await?);
+        let missing = || {
+            Error::request("DELTA_TABLE_NOT_FOUND", format!("There is no {} table at {}.", format.name(), site.folder))
+        };
+        format.open(&site).await?.ok_or_else(missing)
+    }
+
+    /// The table that a catalog's entry stands for.
+    pub async fn table_of(
+        &self,
+        name: &TableName,
+        entry: TableEntry,
+        access: Access,
+        intent: Intent,
+    ) -> Result<NamedTable> {
+        if let (Some(reason), Intent::Write) = (entry.read_only, intent) {
+            return Err(Error::request(
+                "UNSUPPORTED_FEATURE.MANAGED_TABLE",
+                format!("{name} cannot be written: {reason}."),
+            ));
         }
-        let full_name = self.table_name(name)?;
-        let is_view = Error::request("EXPECT_TABLE_NOT_VIEW", format!("{name} is a view, and this needs a table."));
-        match self.catalog().relation(&full_name).await? {
-            _ if name.0.len() == 1 && self.settings.views.contains_key(&full_name.table) => Err(is_view),
-            Some(Relation::View(_)) => Err(is_view),
-            Some(Relation::Table(entry)) => Ok(NamedTable {
-                table: self.table_at(&entry.format, &Location::parse(&entry.location)?, access, None).await?,
-                entry: Some((full_name, entry)),
-            }),
-            None if let [format, path] = &name.0[..]
-                && self.table_format(format).is_some() =>
-            {
-                Ok(NamedTable {
-                    table: self.table_at(format, &Location::parse(path)?, access, None).await?,
-                    entry: None,
-                })
+        let site = self.site(&entry, access, intent).await?;
+        let table = match self.known_format(&entry.format)?.open(&site).await? {
+            Some(table) => table,
+            None if entry.declared.is_empty() => {
+                return Err(Error::request(
+                    "DELTA_TABLE_NOT_FOUND",
+                    format!("{name} should be at {}, but no {} table is there.", site.folder, entry.format),
+                ));
             }
-            None => Err(self.not_found(&full_name).await),
+            None => {
+                return Err(Error::request(
+                    NOT_INITIALIZED,
+                    format!("{name} is registered, but has no log yet. Its first write creates one."),
+                ));
+            }
+        };
+        // Later versions may have moved on from what the catalog was told.
+        if table.version() == 0
+            && !entry.declared.is_empty()
+            && registered_definition(&entry).is_ok_and(|declared| !same_columns(&declared, table.definition()))
+        {
+            let message = format!(
+                "The log at {} does not have exactly the columns that {name} is registered with. Mend one of the two.",
+                site.folder
+            );
+            return Err(Error::data("DELTA_CREATE_TABLE_SCHEME_MISMATCH", message));
+        }
+        Ok(NamedTable { table, entry: Some((name.clone(), entry)) })
+    }
+
+    pub async fn open_table(&self, name: &Name, access: Access, intent: Intent) -> Result<NamedTable> {
+        if self.table_path(name)?.is_none() {
+            let full_name = self.table_name(name)?;
+            let is_view = Error::request("EXPECT_TABLE_NOT_VIEW", format!("{name} is a view, and this needs a table."));
+            match self.relation(&full_name).await? {
+                _ if name.0.len() == 1 && self.settings.views.contains_key(&full_name.table) => return Err(is_view),
+                Some(Relation::View(_)) => return Err(is_view),
+                Some(Relation::Table(entry)) => return self.table_of(&full_name, entry, access, intent).await,
+                None if matches!(&name.0[..], [format, _] if self.table_format(format).is_some()) => {}
+                None => return Err(self.not_found(&full_name).await),
+            }
+        }
+        Ok(NamedTable { table: self.table_at(&name.0[0], &name.0[1], access, intent).await?, entry: None })
+    }
+
+    /// The table that a statement asks about.
+    pub async fn table(&self, name: &Name) -> Result<NamedTable> {
+        self.open_table(name, Access::default(), Intent::Read).await
+    }
+
+    /// The table whose rows a statement changes.
+    pub async fn target(&self, name: &Name, access: Access) -> Result<NamedTable> {
+        let target = self.open_table(name, access, Intent::Write).await?;
+        match Mark::of(target.table.definition()) {
+            Some(Mark { kind: Kind::MaterializedView, .. }) => Err(Error::request(
+                "EXPECT_TABLE_NOT_VIEW",
+                format!("{target} is a materialized view, so only REFRESH changes its rows."),
+            )),
+            _ => Ok(target),
         }
     }
 
     pub async fn not_found(&self, name: &TableName) -> Error {
-        let known = self.catalog().list(Some(&name.namespace())).await.unwrap_or_default();
+        let known = self.list(Some(&name.namespace())).await.unwrap_or_default();
         let nearest = suggestion(&name.table, known.iter().chain(self.settings.views.keys()));
-        Error::request("TABLE_OR_VIEW_NOT_FOUND", format!("There is no table or view {name}.{nearest}"))
+        Error::request(
+            "TABLE_OR_VIEW_NOT_FOUND",
+            format!(
+                "There is no table or view {name}, or missing privileges leave you no permission to see it.{nearest}"
+            ),
+        )
     }
+}
 
-    pub async fn files(&self, files: Files<'_>) -> Result<FileSource> {
-        let Files { selection, access, format, entry, options, declared } = files;
-        let (base, options) = (selection.base().clone(), &self.settings.with_reader_defaults(options));
-        let store = self.store(&base, access.clone()).await?;
-        let request = ReadRequest {
-            store: store.clone(),
-            selection,
-            format,
-            entry,
-            options,
-            zone: self.rules.zone,
-            environment: self.environment(),
-            declared,
-        };
-        let mut source = FileSource::open(request).await?;
-        // Such a folder also holds the files that the table has removed.
-        if source.format() == FileFormat::parquet()
-            && source.objects().all(|file| file.location != base)
-            && !store.is_empty(&base.join("_delta_log")?).await.unwrap_or(true)
-        {
-            let class = if entry == EntryPoint::CopyInto {
-                "COPY_INTO_SOURCE_FILE_FORMAT_NOT_SUPPORTED"
-            } else {
-                "DELTA_INVALID_FORMAT"
-            };
-            return Err(Error::request(
-                class,
-                format!("{base} is a Delta table, so its files are not its rows. Read it as delta.`{base}`."),
-            ));
-        }
-        if let Some(folder) = source.options().bad_records_path().cloned() {
-            if folder.relative_to(&base).is_some_and(|within| !within.starts_with(['_', '.'])) {
-                return Err(Error::request(
-                    "INVALID_OPTION_VALUE",
-                    "`badRecordsPath` is within the source, where its files would be read as data.",
-                ));
-            }
-            let store = if folder.root() == base.root() && self.mount_of(&base).is_none() && base.volume().is_none() {
-                store
-            } else {
-                self.store(&folder, Access::default()).await?
-            };
-            source.map_options(|options| options.with_bad_records_store(Some(store)));
-        }
-        Ok(source)
-    }
+/// The columns that a catalog was told.
+pub(crate) fn registered_definition(entry: &TableEntry) -> Result<Definition> {
+    let column = |declared: &inlet_catalog::DeclaredColumn| {
+        let sql = parse_type(&declared.type_text)?;
+        let (data_type, bounded_type) = (inlet_functions::data_type(&sql)?, inlet_functions::bounded_type(&sql)?);
+        Ok(Column { nullable: declared.nullable, bounded_type, ..Column::new(&declared.name, data_type) })
+    };
+    let mut partitioning: Vec<_> =
+        entry.declared.iter().filter_map(|column| Some((column.partition_index?, &column.name))).collect();
+    partitioning.sort();
+    Ok(Definition {
+        columns: entry.declared.iter().map(column).collect::<Result<_>>()?,
+        partitioned_by: partitioning.into_iter().map(|(_, name)| Partitioning::by(name)).collect(),
+        ..Definition::default()
+    })
+}
+
+fn same_columns(a: &Definition, b: &Definition) -> bool {
+    let is_same =
+        |(a, b): (&Column, &Column)| same_name(&a.name, &b.name) && canonical(&a.data_type) == canonical(&b.data_type);
+    a.columns.len() == b.columns.len() && a.columns.iter().zip(&b.columns).all(is_same)
 }

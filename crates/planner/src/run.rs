@@ -26,11 +26,16 @@ pub type Parameters = HashMap<String, String>;
 /// How often a statement is planned again after losing a race.
 const MAX_ATTEMPTS: u32 = 50;
 
-struct Binding<'a>(&'a Session, &'a Parameters);
+pub(crate) struct Binding<'a>(pub &'a Session, pub &'a Parameters);
 
 impl Bindings for Binding<'_> {
     fn parameter(&self, name: &str) -> Option<String> {
-        self.1.get(name).cloned()
+        let setting = || self.0.settings.get(name).filter(|_| self.is_in_pipeline() && !inlet_sql::is_secret_key(name));
+        self.1.get(name).map(String::as_str).or_else(setting).map(str::to_owned)
+    }
+
+    fn is_in_pipeline(&self) -> bool {
+        self.0.stand_ins.is_some()
     }
 
     fn evaluate(&self, constant: &Expr) -> Result<String> {
@@ -60,7 +65,7 @@ pub async fn plan(
     let statement = piece.parse(&Binding(&session, parameters))?;
     check_allowed(&statement, options)?;
     let plan = statements::plan(&session, &statement).await?;
-    Ok(DataFrame::new(session.state.as_ref().clone(), plan))
+    Ok(session.frame(plan))
 }
 
 /// Runs a statement. A query is only planned, and runs when its result is asked for; anything else is done on return.
@@ -106,7 +111,7 @@ pub fn set(context: &SessionContext, key: &str, value: &str) -> Result<()> {
 /// The tables and views that a one-part name can mean.
 pub async fn table_names(context: &SessionContext) -> Result<Vec<String>> {
     let session = Session::new(context)?;
-    let stored = session.catalog().list(Some(&session.settings.home.namespace())).await?;
+    let stored = session.list(Some(&session.settings.home.namespace())).await?;
     Ok(stored.into_iter().chain(session.settings.views.keys().cloned()).collect())
 }
 
@@ -118,7 +123,7 @@ fn check_allowed(statement: &Statement, options: SQLOptions) -> Result<()> {
         Query(_) | ShowSettings(_) | Show(_) | ShowTable(..) | ShowFunctions(_) | Describe(_) | DescribeQuery(_) => {
             return Ok(());
         }
-        Insert(_) | CopyInto(_) => {
+        Insert(_) | CopyInto(_) | Modify(_) | Merge(_) | Upkeep(..) | Refresh { .. } => {
             let target = provider_as_source(Arc::new(EmptyTable::new(rows::schema([]))));
             (
                 "DML",
@@ -131,7 +136,15 @@ fn check_allowed(statement: &Statement, options: SQLOptions) -> Result<()> {
                 .build()?,
             )
         }
-        CreateNamespace(_) | CreateTable(_) | CreateView(_) | CreateVolume { .. } | Drop(_) => (
+        CreateNamespace(_)
+        | CreateTable(_)
+        | CreateView(_)
+        | CreateVolume { .. }
+        | Drop(_)
+        | Alter(_)
+        | CreateDataset(_)
+        | CreateFlow { .. }
+        | CreateSink { .. } => (
             "DDL",
             LogicalPlan::Ddl(DdlStatement::DropTable(DropTable {
                 name: TableReference::bare("t"),

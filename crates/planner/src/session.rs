@@ -1,24 +1,29 @@
 //! What planning one statement can see.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use datafusion::dataframe::DataFrame;
 use datafusion::execution::context::{SessionContext, SessionState};
-use inlet_catalog::{Catalog, Namespace, TableName};
+use datafusion::logical_expr::LogicalPlan;
+use inlet_catalog::{Namespace, TableName};
 use inlet_error::{Error, Result};
 use inlet_files::{Environment, Observer};
 use inlet_functions::Rules;
 use inlet_sql::{Name, ObjectKind};
 use inlet_storage::{Mount, Stores};
-use inlet_table::TableFormat;
+use inlet_table::{Commit, Table, TableFormat};
+
+use crate::Catalogs;
 
 use crate::bind::{Request, Source};
 use crate::settings::Settings;
 
 /// What inlet brings to a session. It lives in the session's config.
 pub struct Services {
-    /// The catalog.
-    pub catalog: Arc<dyn Catalog>,
-    /// The table formats, the default first.
+    /// The catalogs.
+    pub catalogs: Catalogs,
+    /// The table formats.
     pub formats: Vec<Arc<dyn TableFormat>>,
     /// The open stores.
     pub stores: Stores,
@@ -47,6 +52,18 @@ pub(crate) struct Session {
     pub origin: (u64, u64),
     /// What the statement has looked up, so that it sees one version of each table.
     pub sources: Arc<Mutex<Vec<Lookup>>>,
+    pub observer: Arc<dyn Observer>,
+    /// In a pipeline, what some names mean there: those of one part, and full ones.
+    pub stand_ins: Option<Arc<Mutex<StandIns>>>,
+}
+
+type StandIns = HashMap<Vec<String>, StandIn>;
+
+#[derive(Clone)]
+pub(crate) enum StandIn {
+    Source(Source),
+    /// A table that is in no catalog.
+    Path(Name),
 }
 
 type Lookup = (Request, Result<Source>);
@@ -66,12 +83,20 @@ impl Session {
         Ok(Self {
             context: context.clone(),
             state: Arc::new(state),
+            observer: Arc::clone(&services.observer),
+            stand_ins: None,
             services,
             settings,
             rules,
             origin: (1, 1),
             sources: Arc::default(),
         })
+    }
+
+    /// The same settings, for a statement that begins now.
+    pub fn renewed(&self) -> Self {
+        let rules = Rules { zone: self.settings.zone(), now: chrono::Utc::now().timestamp_micros() };
+        Self { rules, sources: Arc::default(), ..self.clone() }
     }
 
     /// Changes the session's settings, for later statements.
@@ -84,12 +109,17 @@ impl Session {
         Ok(())
     }
 
-    pub fn catalog(&self) -> &dyn Catalog {
-        self.services.catalog.as_ref()
+    pub fn frame(&self, plan: LogicalPlan) -> DataFrame {
+        DataFrame::new(self.state.as_ref().clone(), plan)
+    }
+
+    /// A commit that has the user's mark for the table's format.
+    pub fn commit(&self, table: &dyn Table, operation: &'static str) -> Commit {
+        Commit::new(operation, self.settings.user_metadata(table.format()))
     }
 
     pub fn environment(&self) -> Environment {
-        self.settings.environment(Arc::clone(&self.services.observer))
+        self.settings.environment(Arc::clone(&self.observer))
     }
 
     pub fn table_name(&self, name: &Name) -> Result<TableName> {
@@ -103,16 +133,6 @@ impl Session {
             (ObjectKind::Schema, [catalog, schema]) => Ok(Namespace::Schema(catalog.clone(), schema.clone())),
             _ => Err(too_many_parts(name)),
         }
-    }
-
-    /// Fails unless a namespace exists. For a schema in a catalog that does not, the error is about the catalog.
-    pub async fn require(&self, namespace: &Namespace) -> Result<()> {
-        if self.catalog().namespace(namespace).await?.is_some() {
-            return Ok(());
-        }
-        let (Namespace::Catalog(name) | Namespace::Schema(name, _)) = namespace;
-        let catalog = Namespace::Catalog(name.clone());
-        Err(if self.catalog().namespace(&catalog).await?.is_some() { namespace } else { &catalog }.not_found())
     }
 }
 

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
 use arrow::datatypes::Field;
+use chrono::TimeDelta;
 use datafusion::common::ScalarValue;
 use datafusion::execution::context::SessionContext;
-use inlet_catalog::{DEFAULT_CATALOG, DEFAULT_SCHEMA, ViewEntry};
+use inlet_catalog::{CatalogSettings, DEFAULT_CATALOG, DEFAULT_SCHEMA, ViewEntry};
 use inlet_error::{Error, Notice, Result, suggestion};
 use inlet_files::{Environment, Observer};
 use inlet_sql::Pairs;
@@ -21,6 +22,12 @@ pub(crate) const TXN_APP_ID: &str = "spark.databricks.delta.write.txnAppId";
 pub(crate) const TXN_VERSION: &str = "spark.databricks.delta.write.txnVersion";
 pub(crate) const TXN_AUTO_RESET: &str = "spark.databricks.delta.write.txnVersion.autoReset.enabled";
 pub(crate) const PROPERTY_DEFAULTS: &str = "spark.databricks.delta.properties.defaults.";
+pub(crate) const DEFAULT_FORMAT: &str = "spark.sql.sources.default";
+pub(crate) const RETENTION_CHECK: &str = "spark.databricks.delta.retentionDurationCheck.enabled";
+const CATALOG_PREFIX: &str = "spark.sql.catalog.";
+const STARTING_CATALOG: &str = "spark.sql.defaultCatalog";
+/// Spark's own catalog, which only a JVM has.
+const JVM_CATALOG: &str = "spark_catalog";
 const TIME_ZONE: &str = "spark.sql.session.timeZone";
 const CONCURRENT_FILES: &str = "inlet.read.concurrentFiles";
 const BLOCK_SIZE: &str = "inlet.read.blockSize";
@@ -47,6 +54,9 @@ const KNOWN: &[(&str, Option<&str>, Values)] = &[
     ("spark.databricks.delta.commitInfo.userMetadata", None, Values::Text),
     ("spark.databricks.iceberg.commitInfo.userMetadata", None, Values::Text),
     (TIME_ZONE, Some("UTC"), Values::Zone),
+    (STARTING_CATALOG, Some(DEFAULT_CATALOG), Values::Text),
+    (DEFAULT_FORMAT, Some("delta"), Values::OneOf(&["delta", "iceberg"])),
+    (RETENTION_CHECK, Some("true"), FLAG),
     (AUTO_MERGE, Some("false"), FLAG),
     (OVERWRITE_MODE, Some("static"), Values::OneOf(&["static", "dynamic"])),
     (TXN_APP_ID, None, Values::Text),
@@ -65,7 +75,8 @@ const KNOWN: &[(&str, Option<&str>, Values)] = &[
     ("spark.sql.legacy.timeParserPolicy", Some("corrected"), Values::OneOf(&["corrected", "exception"])),
     ("spark.sql.mapKeyDedupPolicy", Some("exception"), Values::OneOf(&["exception"])),
     ("spark.sql.parser.escapedStringLiterals", Some("false"), Values::OneOf(&["false"])),
-    ("spark.sql.sources.default", Some("delta"), Values::OneOf(&["delta"])),
+    ("spark.sql.extensions", None, Values::Text),
+    ("spark.jars.packages", None, Values::Text),
     ("spark.sql.storeAssignmentPolicy", Some("ansi"), Values::OneOf(&["ansi"])),
     ("spark.sql.timestampType", Some("timestamp_ltz"), Values::OneOf(&["timestamp_ltz"])),
 ];
@@ -123,7 +134,8 @@ impl Settings {
         let lower = normalized(key);
         let invalid =
             |wanted: &str| Error::request("INVALID_CONF_VALUE", format!("The setting {key} must be {wanted} here."));
-        let has_effect = lower.starts_with(PROPERTY_DEFAULTS) || lower.starts_with("spark.hadoop.fs.");
+        let has_effect =
+            [PROPERTY_DEFAULTS, CATALOG_PREFIX, "spark.hadoop.fs."].iter().any(|prefix| lower.starts_with(prefix));
         let nearest = || {
             suggestion(
                 key,
@@ -151,8 +163,27 @@ impl Settings {
             }
             _ => {}
         }
+        if lower.eq_ignore_ascii_case(STARTING_CATALOG) && value != JVM_CATALOG {
+            self.home = Home { catalog: value.to_lowercase(), schema: DEFAULT_SCHEMA.to_owned() };
+        }
         self.values.insert(lower, (key.to_owned(), value.to_owned()));
         Ok(notice)
+    }
+
+    /// The outside catalogs, by name.
+    pub fn catalogs(&self) -> BTreeMap<String, CatalogSettings> {
+        let mut catalogs = BTreeMap::new();
+        for (key, value) in
+            self.values.iter().filter_map(|(key, (_, value))| Some((key.strip_prefix(CATALOG_PREFIX)?, value)))
+        {
+            let (name, key) = key.split_once('.').unwrap_or((key, ""));
+            let settings = catalogs
+                .entry(name.to_owned())
+                .or_insert_with(|| CatalogSettings { name: name.to_owned(), values: BTreeMap::new() });
+            settings.values.insert(key.to_owned(), value.clone());
+        }
+        catalogs.remove(JVM_CATALOG);
+        catalogs
     }
 
     /// Forgets one value, or all.
@@ -190,6 +221,27 @@ impl Settings {
             ..usual
         }
     }
+}
+
+/// Reads a period such as `interval 1 week 2 days`.
+pub(crate) fn parse_period(text: &str) -> Option<TimeDelta> {
+    const HOUR: i64 = 3_600_000;
+    const UNITS: [(&str, i64); 6] = [
+        ("millisecond", 1),
+        ("second", 1000),
+        ("minute", 60_000),
+        ("hour", HOUR),
+        ("day", 24 * HOUR),
+        ("week", 168 * HOUR),
+    ];
+    let text = text.to_lowercase();
+    let words: Vec<_> = text.split_whitespace().skip_while(|word| *word == "interval").collect();
+    let add = |sum: i64, pair: &[&str]| {
+        let (_, millis) =
+            UNITS.iter().find(|(unit, _)| pair.get(1).is_some_and(|word| word.trim_end_matches('s') == *unit))?;
+        sum.checked_add(pair[0].parse::<i64>().ok().filter(|count| *count >= 0)?.checked_mul(*millis)?)
+    };
+    TimeDelta::try_milliseconds(words.chunks(2).try_fold(0, add).filter(|_| !words.is_empty())?)
 }
 
 /// The zone in which a session shows instants. UTC if absent.

@@ -1,27 +1,36 @@
 //! A module for each kind of statement.
 
-mod assign;
+mod alter;
+pub(crate) mod assign;
+mod change;
 mod copy_into;
 mod create_table;
 mod describe;
 mod drop;
 mod insert;
+mod loads;
 mod namespace;
 mod overwrite;
+mod refresh;
+pub(crate) mod rewrite;
 mod session;
 mod show;
+mod upkeep;
 mod variables;
 mod view;
-mod write;
+pub(crate) mod write;
 
 use datafusion::logical_expr::{ExplainFormat, ExplainOption, LogicalPlan, LogicalPlanBuilder};
 use inlet_error::Result;
 use inlet_sql::Statement;
 
-pub(crate) use self::create_table::{Creation, Place};
+pub(crate) use self::alter::holds_all_of;
+pub(crate) use self::create_table::{Creation, Fill, Place, declared, or_initialize, settle};
 pub(crate) use self::describe::{detail, history};
 pub(crate) use self::insert::Insertion;
+pub(crate) use self::loads::{load_history, streamed_files};
 pub(crate) use self::session::set;
+pub(crate) use self::view::over_query;
 pub(crate) use self::write::WriteOptions;
 use crate::session::Session;
 
@@ -57,7 +66,18 @@ pub(crate) async fn plan(session: &Session, statement: &Statement) -> Result<Log
         Statement::ShowFunctions(like) => show::functions(like.as_deref()),
         Statement::Describe(describe) => describe::object(session, describe).await,
         Statement::DescribeQuery(query) => describe::columns(&session.bind(|binder| binder.query(query)).await?),
-        Statement::Insert(insert) => insert::plan(session, insert).await,
-        Statement::CopyInto(copy) => copy_into::plan(session, copy).await,
+        Statement::Insert(insert) => or_initialize(session, &insert.table, insert::plan(session, insert).await).await,
+        Statement::CopyInto(copy) => or_initialize(session, &copy.table, copy_into::plan(session, copy).await).await,
+        Statement::Merge(merge) => {
+            or_initialize(session, &merge.target.table, change::merge(session, merge).await).await
+        }
+        Statement::CreateDataset(create) => refresh::create(session, create).await,
+        Statement::Refresh { name, is_full } => refresh::again(session, name, *is_full).await,
+        Statement::CreateFlow { .. } | Statement::CreateSink { .. } => {
+            Err(inlet_error::Error::unsupported("A flow or sink outside a pipeline"))
+        }
+        Statement::Modify(modify) => change::modify(session, modify).await,
+        Statement::Alter(alter) => alter::plan(session, alter).await,
+        Statement::Upkeep(table, upkeep) => upkeep::plan(session, table, upkeep).await,
     }
 }

@@ -6,15 +6,19 @@
 
 mod dialect;
 mod parse;
+mod references;
 mod script;
 mod secrets;
 mod statement;
+mod streams;
 mod substitute;
 mod tokens;
 
 pub use parse::{parse_columns, parse_expression, parse_hints, parse_name, parse_query, parse_select_item, parse_type};
+pub use references::tables_read;
 pub use script::{Piece, is_complete, split};
 pub use secrets::{is_secret_key, may_hold_secret};
 pub use statement::*;
+pub use streams::without_stream;
 pub use substitute::Bindings;
 pub use tokens::{quote_name, quote_string};

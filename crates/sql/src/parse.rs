@@ -1,8 +1,11 @@
 //! Chooses the statement, and holds the pieces of grammar that statements share.
 
+mod alter;
+mod changes;
 mod copy_into;
 mod create;
 pub(crate) mod cursor;
+mod flows;
 mod insert;
 mod session;
 mod show;
@@ -73,10 +76,8 @@ fn run<T>(
     parsed.map_err(|failure| syntax_error::describe(failure, text, origin))
 }
 
-const NOT_YET_RUN: [&str; 15] = [
-    "ALTER", "ANALYZE", "BEGIN", "CACHE", "COMMENT", "EXECUTE", "DELETE", "GRANT", "MERGE", "OPTIMIZE", "REFRESH",
-    "RESTORE", "TRUNCATE", "UPDATE", "VACUUM",
-];
+const NOT_RUN: [&str; 10] =
+    ["ANALYZE", "BEGIN", "CACHE", "CONVERT", "EXECUTE", "FSCK", "GRANT", "MSCK", "REORG", "REVOKE"];
 
 fn any_statement(cursor: &mut Cursor) -> Parsed<Statement> {
     if cursor.take("EXPLAIN") {
@@ -88,9 +89,12 @@ fn any_statement(cursor: &mut Cursor) -> Parsed<Statement> {
 }
 
 fn plain_statement(cursor: &mut Cursor) -> Parsed<Statement> {
-    if let Some(statement) = session::parse(cursor)? {
-        Ok(statement)
-    } else if cursor.take("COPY INTO") {
+    for family in [alter::parse, session::parse, changes::parse, flows::parse] {
+        if let Some(statement) = family(cursor)? {
+            return Ok(statement);
+        }
+    }
+    if cursor.take("COPY INTO") {
         copy_into::parse(cursor)
     } else if cursor.take("CREATE") {
         create::parse(cursor)
@@ -103,7 +107,7 @@ fn plain_statement(cursor: &mut Cursor) -> Parsed<Statement> {
     } else if cursor.take("DESCRIBE") || cursor.take("DESC") {
         show::describe(cursor)
     } else {
-        cursor.refuse(&NOT_YET_RUN)?;
+        cursor.refuse(&NOT_RUN)?;
         Ok(Statement::Query(cursor.parser.parse_query()?))
     }
 }
@@ -115,6 +119,8 @@ fn object_kind(cursor: &mut Cursor, suffix: &str) -> Option<ObjectKind> {
         ("SCHEMA", Schema),
         ("DATABASE", Schema),
         ("TABLE", Table),
+        ("STREAMING TABLE", Table),
+        ("MATERIALIZED VIEW", Table),
         ("VIEW", View),
         ("VOLUME", Volume),
     ]

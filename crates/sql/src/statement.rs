@@ -1,8 +1,16 @@
 //! The statements, as parsed. Nothing here has been checked against a catalog.
 
+mod alter;
+mod changes;
+mod flows;
+
 use std::fmt;
 
 use sqlparser::ast::{DataType, Expr, Query, SelectItem};
+
+pub use self::alter::*;
+pub use self::changes::*;
+pub use self::flows::*;
 
 /// The table function that `DESCRIBE HISTORY` parses to.
 pub const DESCRIBE_HISTORY: &str = "describe_history";
@@ -82,6 +90,41 @@ pub enum Statement {
     Insert(Box<Insert>),
     /// `COPY INTO`.
     CopyInto(Box<CopyInto>),
+    /// `DELETE` or `UPDATE`.
+    Modify(Box<Modify>),
+    /// `MERGE`.
+    Merge(Box<Merge>),
+    /// `ALTER`, `COMMENT ON` or a change of tags.
+    Alter(Box<Alter>),
+    /// `TRUNCATE`, `RESTORE`, `OPTIMIZE` or `VACUUM`, with its table.
+    Upkeep(Name, Box<Upkeep>),
+    /// `CREATE STREAMING TABLE` or `CREATE MATERIALIZED VIEW`.
+    CreateDataset(Box<CreateDataset>),
+    /// `CREATE FLOW`, or `AUTO CDC INTO`.
+    CreateFlow {
+        /// Its name.
+        name: String,
+        /// The streaming table or sink that it feeds.
+        target: Name,
+        /// What it does.
+        flow: Box<Flow>,
+    },
+    /// `CREATE SINK`.
+    CreateSink {
+        /// Its name.
+        name: String,
+        /// `USING`.
+        format: String,
+        /// `OPTIONS`.
+        options: Pairs,
+    },
+    /// `REFRESH`.
+    Refresh {
+        /// The table.
+        name: Name,
+        /// `FULL`.
+        is_full: bool,
+    },
 }
 
 /// A name of one or more parts, as spelt.
@@ -210,7 +253,7 @@ pub struct CreateTable {
     /// `USING`.
     pub format: Option<String>,
     /// `PARTITIONED BY`.
-    pub partitioned_by: Vec<String>,
+    pub partitioned_by: Vec<PartitionItem>,
     /// `LOCATION`.
     pub location: Option<String>,
     /// `COMMENT`.
@@ -220,6 +263,9 @@ pub struct CreateTable {
     /// `AS query`.
     pub query: Option<Box<Query>>,
 }
+
+/// A column to partition by, with the name and any number of the function that is applied to it.
+pub type PartitionItem = (String, Option<(String, Option<u32>)>);
 
 /// `CREATE VIEW`.
 #[derive(Clone)]

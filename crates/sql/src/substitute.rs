@@ -9,7 +9,7 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 use crate::dialect::InletDialect;
 use crate::parse::cursor::Parsed;
 use crate::parse_name;
-use crate::tokens::touches;
+use crate::tokens::{is_word, touches};
 
 /// What parsing needs to know of a session.
 pub trait Bindings {
@@ -18,6 +18,11 @@ pub trait Bindings {
 
     /// The value of the constant string in an `IDENTIFIER` clause.
     fn evaluate(&self, constant: &Expr) -> Result<String>;
+
+    /// Whether the statement is a pipeline's. There `${name}` within a string is a parameter too, and `LIVE.` is ignored.
+    fn is_in_pipeline(&self) -> bool {
+        false
+    }
 }
 
 /// For text that was stored, in which everything has been substituted already.
@@ -47,6 +52,10 @@ pub(crate) fn substitute(tokens: Vec<TokenWithSpan>, bindings: &dyn Bindings) ->
                     tokens.next().map_or(token.span, |name| token.span.union(&name.span)),
                 ));
             }
+            Token::SingleQuotedString(text) if bindings.is_in_pipeline() => {
+                out.push(TokenWithSpan::new(Token::SingleQuotedString(interpolated(text, bindings)), token.span));
+            }
+            Token::Period if bindings.is_in_pipeline() && ends_in_live(&out) => drop(out.pop()),
             Token::LParen => {
                 open_brackets.push(out.len());
                 out.push(token);
@@ -77,7 +86,23 @@ pub(crate) fn substitute(tokens: Vec<TokenWithSpan>, bindings: &dyn Bindings) ->
 }
 
 fn is_identifier_clause(token: &TokenWithSpan) -> bool {
-    matches!(&token.token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("identifier"))
+    is_word(token, "identifier")
+}
+
+fn ends_in_live(tokens: &[TokenWithSpan]) -> bool {
+    matches!(tokens, [.., before, last] if before.token != Token::Period && is_word(last, "live"))
+}
+
+/// A name that has no value stays as it is, since it may be a group of a regular expression.
+fn interpolated(text: &str, bindings: &dyn Bindings) -> String {
+    let mut parts = text.split("${");
+    let start = parts.next().unwrap_or_default().to_owned();
+    parts.fold(start, |done, part| {
+        match part.split_once('}').and_then(|(name, rest)| Some((bindings.parameter(name)?, rest))) {
+            Some((value, rest)) => done + &value + rest,
+            None => done + "${" + part,
+        }
+    })
 }
 
 /// A colon that touches a value before it starts a path, as in `raw:name`.

@@ -5,6 +5,7 @@ use sqlparser::parser::ParserError;
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use crate::dialect::InletDialect;
+use crate::streams::STREAM_QUOTE;
 use crate::{DESCRIBE_DETAIL, DESCRIBE_HISTORY};
 
 pub(crate) fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>, ParserError> {
@@ -33,6 +34,10 @@ pub(crate) fn touches(first: &TokenWithSpan, second: &TokenWithSpan) -> bool {
     first.span.end == second.span.start
 }
 
+pub(crate) fn is_word(token: &TokenWithSpan, wanted: &str) -> bool {
+    matches!(&token.token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted))
+}
+
 /// What Spark reads as one token: a raw string, a number with its type's suffix, or a name that starts with digits.
 fn joined(first: &Token, second: &Token) -> Option<Token> {
     match (first, second) {
@@ -57,16 +62,19 @@ fn joined(first: &Token, second: &Token) -> Option<Token> {
 
 /// SQL that tokenizes to these tokens, on one line.
 pub(crate) fn spell<'a>(tokens: impl Iterator<Item = &'a TokenWithSpan>) -> String {
-    let (mut sql, mut previous) = (String::new(), None);
+    let (mut sql, mut previous, mut follows_stream) = (String::new(), None, false);
     for token in tokens {
         if previous.replace(token).is_some_and(|previous| !touches(previous, token) && previous.span != token.span) {
             sql.push(' ');
         }
         sql.push_str(&match &token.token {
+            Token::Word(word) if word.quote_style == Some(STREAM_QUOTE) => word.value.clone(),
+            Token::Period if follows_stream => String::new(),
             Token::SingleQuotedString(text) => quote_string(text),
             Token::Word(word) if word.quote_style.is_some() => format!("`{}`", word.value.replace('`', "``")),
             other => other.to_string(),
         });
+        follows_stream = matches!(&token.token, Token::Word(word) if word.quote_style == Some(STREAM_QUOTE));
     }
     sql
 }

@@ -7,7 +7,8 @@ use inlet_error::{Error, Result, suggestion};
 use object_store::ObjectStore;
 use tokio::sync::Mutex;
 
-use crate::{Location, Store, TagSource, azure, gcs, s3};
+use crate::vended::Lease;
+use crate::{Location, Store, TagSource, Vendor, azure, gcs, s3};
 
 /// Credentials and connection settings. It has no `Debug`, since it holds secrets.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -119,20 +120,39 @@ impl Stores {
         if let Some(store) = open.get(&key) {
             return Ok(store.clone());
         }
-        let store = match location.root().split_once("://") {
-            Some(("s3", bucket)) => s3::open(bucket, access).await?,
-            Some(("gs", bucket)) => gcs::open(bucket, access)?,
-            Some((scheme @ ("az" | "abfs" | "abfss" | "wasb" | "wasbs"), authority)) => {
-                azure::open(scheme, authority, access)?
-            }
-            _ => {
-                return Err(Error::request(
-                    "UNSUPPORTED_FEATURE",
-                    format!("The storage of {location} is not supported. A mount can map it to a local folder."),
-                ));
-            }
-        };
+        let store = open_cloud(location, access, None).await?;
         open.insert(key, store.clone());
         Ok(store)
+    }
+
+    /// The store that holds `location`, with a catalog's credentials if it has any. They serve that location alone, so
+    /// the store is not shared.
+    pub async fn open_vended(
+        &self,
+        location: &Location,
+        access: Access,
+        vendor: &Arc<dyn Vendor>,
+        writes: bool,
+    ) -> Result<Store> {
+        let vended = vendor.vend(writes).await?;
+        let access = access.with_settings(vended.settings.iter().map(|(key, value)| (*key, value.as_str())));
+        match Lease::new(Arc::clone(vendor), writes, &vended) {
+            Some(lease) => open_cloud(location, &access, Some(lease)).await,
+            None => self.open(location, &access, None).await,
+        }
+    }
+}
+
+async fn open_cloud(location: &Location, access: &Access, lease: Option<Arc<Lease>>) -> Result<Store> {
+    match location.root().split_once("://") {
+        Some(("s3", bucket)) => s3::open(bucket, access, lease).await,
+        Some(("gs", bucket)) => gcs::open(bucket, access, lease),
+        Some((scheme @ ("az" | "abfs" | "abfss" | "wasb" | "wasbs"), authority)) => {
+            azure::open(scheme, authority, access, lease)
+        }
+        _ => Err(Error::request(
+            "UNSUPPORTED_FEATURE",
+            format!("The storage of {location} is not supported. A mount can map it to a local folder."),
+        )),
     }
 }

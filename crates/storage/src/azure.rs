@@ -6,13 +6,16 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use inlet_error::{Error, Result};
 use object_store::azure::authority_hosts::{AZURE_CHINA, AZURE_GOVERNMENT};
-use object_store::azure::{AzureAuthorizer, AzureConfigKey as Key, AzureCredentialProvider, MicrosoftAzureBuilder};
+use object_store::azure::{
+    AzureAuthorizer, AzureConfigKey as Key, AzureCredential, AzureCredentialProvider, MicrosoftAzureBuilder,
+};
 use object_store::client::HttpRequest;
 
 use crate::store::Tagging;
 use crate::tags::{Served, TagProtocol, TagRequest};
 use crate::transport::Connector;
-use crate::{Access, Store, storage_error};
+use crate::vended::Lease;
+use crate::{Access, Keys, Store, storage_error};
 
 const PUBLIC_CLOUD: &str = "core.windows.net";
 /// What belongs to one account, and so must not be sent to another.
@@ -46,7 +49,7 @@ const SIGN_INS: [Key; 8] = [
 type Config = HashMap<Key, String>;
 
 /// Opens `container` or `container@account.service.cloud`.
-pub(crate) fn open(scheme: &str, authority: &str, access: &Access) -> Result<Store> {
+pub(crate) fn open(scheme: &str, authority: &str, access: &Access, lease: Option<Arc<Lease>>) -> Result<Store> {
     access.allow_only(&["AZURE_SAS_TOKEN"], "Azure")?;
     let (mut config, default_cloud) = from_environment();
     let default_account = config.remove(&Key::AccountName);
@@ -67,7 +70,7 @@ pub(crate) fn open(scheme: &str, authority: &str, access: &Access) -> Result<Sto
         config.retain(|key, _| !OF_ONE_ACCOUNT.contains(key));
     }
     let given = given_credentials(access, container, &account, &cloud);
-    if !given.is_empty() {
+    if !given.is_empty() || lease.is_some() {
         config.retain(|key, _| !SIGN_INS.contains(key));
         config.extend(given);
     }
@@ -82,6 +85,8 @@ pub(crate) fn open(scheme: &str, authority: &str, access: &Access) -> Result<Sto
         .with_container_name(container)
         .with_allow_http(config.get(&Key::Endpoint).is_some_and(|endpoint| endpoint.starts_with("http://")))
         .with_http_connector(Connector);
+    let builder =
+        lease.into_iter().fold(builder, |builder, lease| builder.with_credentials(lease.provider(credential)));
     let store = config.into_iter().fold(builder, |builder, (key, value)| builder.with_config(key, value)).build();
     let store = Arc::new(store.map_err(|error| storage_error("open", format!("{scheme}://{authority}"), &error))?);
     let identity = format!("az://{container}@{account}.blob.{cloud}");
@@ -93,6 +98,18 @@ pub(crate) fn open(scheme: &str, authority: &str, access: &Access) -> Result<Sto
         _ => Tagging::AlwaysEmpty,
     };
     Ok(Store::cloud(store, tagging).also_known_as(&identity))
+}
+
+fn credential(keys: Keys) -> Option<AzureCredential> {
+    match keys {
+        Keys::AzureBearer(token) => Some(AzureCredential::BearerToken(token)),
+        Keys::AzureSas(token) => {
+            // A `+` in a signature is itself, not a space.
+            let query = token.trim_start_matches('?').replace('+', "%2B");
+            Some(AzureCredential::SASToken(url::form_urlencoded::parse(query.as_bytes()).into_owned().collect()))
+        }
+        _ => None,
+    }
 }
 
 /// The variables of `object_store` and of Azure's own tools, and the cloud that they name.

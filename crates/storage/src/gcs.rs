@@ -9,16 +9,22 @@ use object_store::{ClientConfigKey, StaticCredentialProvider};
 
 use crate::store::Tagging;
 use crate::transport::Connector;
-use crate::{Access, Store, storage_error};
+use crate::vended::Lease;
+use crate::{Access, Keys, Store, storage_error};
 
-pub(crate) fn open(bucket: &str, access: &Access) -> Result<Store> {
+pub(crate) fn open(bucket: &str, access: &Access, lease: Option<Arc<Lease>>) -> Result<Store> {
     access.allow_only(&[], "Google Cloud Storage")?;
     let mut builder = GoogleCloudStorageBuilder::from_env().with_bucket_name(bucket).with_http_connector(Connector);
     if let Some(file) = access.setting("fs.gs.auth.service.account.json.keyfile") {
         builder = builder.with_service_account_path(file);
     }
     let token = access.setting("fs.gs.auth.access.token").map(str::to_owned);
-    if let Some(bearer) = token.or_else(|| std::env::var("GOOGLE_OAUTH_ACCESS_TOKEN").ok()) {
+    if let Some(lease) = lease {
+        builder = builder.with_credentials(lease.provider(|keys| match keys {
+            Keys::Google(bearer) => Some(GcpCredential { bearer }),
+            _ => None,
+        }));
+    } else if let Some(bearer) = token.or_else(|| std::env::var("GOOGLE_OAUTH_ACCESS_TOKEN").ok()) {
         builder = builder.with_credentials(Arc::new(StaticCredentialProvider::new(GcpCredential { bearer })));
     }
     let endpoint = access.setting("fs.gs.storage.root.url").map(str::to_owned);

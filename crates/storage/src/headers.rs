@@ -48,6 +48,8 @@ pub struct Headers {
     pub user: BTreeMap<String, String>,
     /// What the store keeps about the whole object.
     pub system: BTreeMap<String, String>,
+    /// Whether the user must not see `user` and `system`, as in storage that a catalog manages.
+    pub are_withheld: bool,
 }
 
 impl Headers {

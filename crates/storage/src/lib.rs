@@ -13,10 +13,12 @@ mod listing;
 mod local;
 mod location;
 mod mount;
+mod remove;
 mod s3;
 mod store;
 mod tags;
 mod transport;
+mod vended;
 
 pub use access::{Access, Stores};
 pub use failure::storage_error;
@@ -27,3 +29,4 @@ pub use location::Location;
 pub use mount::Mount;
 pub use store::{Object, Store};
 pub use tags::{TagSource, Tags};
+pub use vended::{Keys, Vended, Vendor};

@@ -23,6 +23,9 @@ use object_store::{
 
 pub(crate) use self::folder::list_folder;
 
+/// How the name of a file starts until it is written whole.
+pub(crate) const UNFINISHED: &str = ".inlet-";
+
 #[derive(Debug)]
 pub(crate) struct LocalDisk;
 
@@ -119,7 +122,7 @@ fn object_meta(key: Path, metadata: &Metadata) -> ObjectMeta {
 }
 
 /// Built on the inode's change time, which no program can set back as it can the modification time.
-fn etag(metadata: &Metadata) -> String {
+pub(crate) fn etag(metadata: &Metadata) -> String {
     format!("{:x}-{:x}.{:x}-{:x}", metadata.ino(), metadata.ctime(), metadata.ctime_nsec(), metadata.len())
 }
 

@@ -77,6 +77,11 @@ impl Location {
         Self { root: format!("{scheme}://{authority}").into(), key: Path::default() }.join(key)
     }
 
+    /// Reads what [`Self::uri`] gave.
+    pub fn from_uri(uri: &str) -> Result<Self> {
+        Self::from_url(&Url::parse(uri).map_err(|error| invalid(format!("`{uri}` is no URI: {error}.")))?)
+    }
+
     /// Reads a percent-encoded URI, as table metadata holds them.
     pub fn from_url(url: &Url) -> Result<Self> {
         let path = percent_encoding::percent_decode_str(url.path()).decode_utf8();

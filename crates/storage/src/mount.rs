@@ -1,4 +1,4 @@
-//! A local folder that stands in for part of another store.
+//! A folder that stands in for part of another store.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,7 +13,6 @@ use object_store::{
 };
 use serde::Deserialize;
 
-use crate::local::LocalDisk;
 use crate::{Headers, Location, Object, Store, TagSource, Tags};
 
 /// Serves what is at or below `prefix` from `folder`.
@@ -41,7 +40,7 @@ impl Mount {
         self.folder.join(location.relative_to(&self.prefix)?).ok()
     }
 
-    /// The name that scripts know a local file by.
+    /// The name that scripts know a file of the folder by.
     pub(crate) fn disguise(&self, local: &Location) -> Location {
         let named = local.relative_to(&self.folder).and_then(|relative| self.prefix.join(relative).ok());
         named.unwrap_or_else(|| local.clone())
@@ -50,7 +49,7 @@ impl Mount {
     pub(crate) async fn headers(&self, object: &Object) -> Result<Headers> {
         let Sidecar { mime_type, user_metadata: user, system_metadata: mut system, .. } = self.sidecar(object).await?;
         system.extend(mime_type.map(|mime_type| ("Content-Type".to_owned(), mime_type)));
-        Ok(Headers { mime_type: None, user, system }.completed(object))
+        Ok(Headers { user, system, ..Headers::default() }.completed(object))
     }
 
     async fn sidecar(&self, object: &Object) -> Result<Sidecar> {
@@ -62,7 +61,7 @@ impl Mount {
             .map_err(|error| Error::request("INVALID_SIDECAR", format!("Cannot read {sidecar}: {error}.")))
     }
 
-    fn local_key(&self, key: &Path) -> object_store::Result<Path> {
+    fn real_key(&self, key: &Path) -> object_store::Result<Path> {
         let outside =
             || object_store::Error::NotFound { path: key.to_string(), source: "it is outside the mount".into() };
         Ok(self.resolve(&self.prefix.with_key(key.clone())).ok_or_else(outside)?.key().clone())
@@ -73,16 +72,19 @@ impl Mount {
     }
 }
 
+/// A mount, and the store that holds its folder, as an object store.
+#[derive(Debug)]
+pub(crate) struct Mounted(pub Arc<Mount>, pub Store);
+
 #[async_trait]
-impl TagSource for Mount {
+impl TagSource for Mounted {
     async fn tags(&self, object: &Object) -> Result<Tags> {
-        Ok(self.sidecar(object).await?.tags)
+        match self.0.resolve(&object.location).filter(|real| !real.is_local()) {
+            Some(location) => Ok(self.1.tags(&Object { location, ..object.clone() }).await?.unwrap_or_default()),
+            None => Ok(self.0.sidecar(object).await?.tags),
+        }
     }
 }
-
-/// A mount as an object store.
-#[derive(Debug)]
-pub(crate) struct Mounted(pub Arc<Mount>);
 
 impl std::fmt::Display for Mounted {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -93,7 +95,7 @@ impl std::fmt::Display for Mounted {
 #[async_trait]
 impl ObjectStore for Mounted {
     async fn put_opts(&self, key: &Path, payload: PutPayload, options: PutOptions) -> object_store::Result<PutResult> {
-        LocalDisk.put_opts(&self.0.local_key(key)?, payload, options).await
+        self.1.objects().put_opts(&self.0.real_key(key)?, payload, options).await
     }
 
     async fn put_multipart_opts(
@@ -101,11 +103,11 @@ impl ObjectStore for Mounted {
         key: &Path,
         options: PutMultipartOptions,
     ) -> object_store::Result<Box<dyn MultipartUpload>> {
-        LocalDisk.put_multipart_opts(&self.0.local_key(key)?, options).await
+        self.1.objects().put_multipart_opts(&self.0.real_key(key)?, options).await
     }
 
     async fn get_opts(&self, key: &Path, options: GetOptions) -> object_store::Result<GetResult> {
-        let reply = LocalDisk.get_opts(&self.0.local_key(key)?, options).await?;
+        let reply = self.1.objects().get_opts(&self.0.real_key(key)?, options).await?;
         Ok(GetResult { meta: self.0.disguise_meta(reply.meta), ..reply })
     }
 
@@ -113,24 +115,25 @@ impl ObjectStore for Mounted {
         &self,
         keys: BoxStream<'static, object_store::Result<Path>>,
     ) -> BoxStream<'static, object_store::Result<Path>> {
-        let mount = Arc::clone(&self.0);
+        let (mount, store) = (Arc::clone(&self.0), self.1.clone());
         let delete = move |key: Path| {
-            LocalDisk.delete_stream(stream::iter([mount.local_key(&key)]).boxed()).map_ok(move |_| key.clone())
+            store.objects().delete_stream(stream::iter([mount.real_key(&key)]).boxed()).map_ok(move |_| key.clone())
         };
         keys.map_ok(delete).try_flatten().boxed()
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, object_store::Result<ObjectMeta>> {
         let mount = Arc::clone(&self.0);
-        let listed = mount.local_key(prefix.unwrap_or(mount.prefix.key())).map(|prefix| LocalDisk.list(Some(&prefix)));
+        let listed =
+            mount.real_key(prefix.unwrap_or(mount.prefix.key())).map(|prefix| self.1.objects().list(Some(&prefix)));
         stream::iter([listed]).try_flatten().map_ok(move |meta| mount.disguise_meta(meta)).boxed()
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> object_store::Result<ListResult> {
-        LocalDisk.list_with_delimiter(prefix).await
+        self.1.objects().list_with_delimiter(prefix).await
     }
 
     async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> object_store::Result<()> {
-        LocalDisk.copy_opts(from, to, options).await
+        self.1.objects().copy_opts(from, to, options).await
     }
 }

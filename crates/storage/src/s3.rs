@@ -22,12 +22,13 @@ use tokio::sync::Mutex;
 use crate::store::Tagging;
 use crate::tags::{Served, TagProtocol, TagRequest};
 use crate::transport::Connector;
-use crate::{Access, Store, storage_error};
+use crate::vended::Lease;
+use crate::{Access, Keys, Store, storage_error};
 
 /// Temporary credentials are renewed this long before they expire.
 const RENEWAL_MARGIN: Duration = Duration::from_secs(300);
 
-pub(crate) async fn open(bucket: &str, access: &Access) -> Result<Store> {
+pub(crate) async fn open(bucket: &str, access: &Access, lease: Option<Arc<Lease>>) -> Result<Store> {
     let failed = |error| storage_error("open", format!("s3://{bucket}"), &error);
     let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket);
 
@@ -51,7 +52,13 @@ pub(crate) async fn open(bucket: &str, access: &Access) -> Result<Store> {
         },
     };
 
-    if let Some(credential) = given_credential(access)? {
+    if let Some(lease) = lease {
+        let credential = |keys| match keys {
+            Keys::Aws(key_id, secret_key, token) => Some(AwsCredential { key_id, secret_key, token }),
+            _ => None,
+        };
+        builder = builder.with_credentials(lease.provider(credential)).with_skip_signature(false);
+    } else if let Some(credential) = given_credential(access)? {
         builder =
             builder.with_credentials(Arc::new(StaticCredentialProvider::new(credential))).with_skip_signature(false);
     } else if builder.get_config_value(&Key::AccessKeyId).is_none() {

@@ -6,11 +6,14 @@ use chrono::{DateTime, Utc};
 use futures::{StreamExt, TryStreamExt};
 use inlet_error::{Error, Result};
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+use tokio::sync::OnceCell;
 
 use crate::local::{self, LocalDisk};
 use crate::mount::Mounted;
 use crate::transport::Capture;
 use crate::{Headers, Location, Mount, TagSource, Tags, storage_error};
+
+const PROBE: &str = "conditional-write-probe";
 
 /// One version of a file.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -31,6 +34,11 @@ impl Object {
     /// The location that is the same however the file was reached.
     pub fn identity(&self) -> &Location {
         self.link_target.as_ref().unwrap_or(&self.location)
+    }
+
+    /// Whether it is a local file that inlet began to write, and has not given its name.
+    pub fn is_unfinished(&self) -> bool {
+        self.location.name().starts_with(local::UNFINISHED)
     }
 
     pub(crate) fn new(bucket: &Location, meta: ObjectMeta) -> Self {
@@ -60,7 +68,10 @@ pub struct Store {
     tagging: Tagging,
     /// The one name that stands for all the names of this bucket.
     identity: Option<Location>,
-    mount: Option<Arc<Mount>>,
+    mount: Option<Arc<Mounted>>,
+    withholds_metadata: bool,
+    /// Set once the store is known to refuse a second write of one name.
+    is_exclusive: Arc<OnceCell<()>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -88,19 +99,37 @@ impl std::fmt::Debug for Store {
 impl Store {
     /// Wraps any object store.
     pub fn new(objects: Arc<dyn ObjectStore>) -> Self {
-        Self { objects, headers: HeaderSource::Attributes, tagging: Tagging::Unknown, identity: None, mount: None }
+        Self {
+            objects,
+            headers: HeaderSource::Attributes,
+            tagging: Tagging::Unknown,
+            identity: None,
+            mount: None,
+            withholds_metadata: false,
+            is_exclusive: Arc::default(),
+        }
     }
 
-    /// A local folder under another name.
-    pub fn mounted(mount: Mount) -> Self {
-        let mount = Arc::new(mount);
-        let store = Self::new(Arc::new(Mounted(Arc::clone(&mount))));
-        Self { headers: HeaderSource::Sidecar, tagging: Tagging::From(mount.clone()), mount: Some(mount), ..store }
+    /// One of this store's folders under another name.
+    #[must_use]
+    pub fn mounted(self, mount: Mount) -> Self {
+        let headers = if mount.folder.is_local() { HeaderSource::Sidecar } else { self.headers };
+        let mounted = Arc::new(Mounted(Arc::new(mount), self));
+        Self { headers, tagging: Tagging::From(mounted.clone()), mount: Some(mounted.clone()), ..Self::new(mounted) }
     }
 
-    /// Whether `location` is served from the local file system.
-    pub fn is_on_disk(&self, location: &Location) -> bool {
-        location.is_local() || self.mount.is_some()
+    /// Tells only the content type and ETag of its files.
+    #[must_use]
+    pub fn withholding_metadata(self) -> Self {
+        Self { tagging: Tagging::Unknown, withholds_metadata: true, ..self }
+    }
+
+    /// Where `location` is on the local file system, if it is served from there.
+    pub fn on_disk(&self, location: &Location) -> Option<Location> {
+        self.mount
+            .as_ref()
+            .map_or(Some(location.clone()), |mounted| mounted.0.resolve(location))
+            .filter(Location::is_local)
     }
 
     /// Wraps a store that was built on our own transport.
@@ -200,7 +229,7 @@ impl Store {
         }
         let reply = self.objects.get_opts(object.location.key(), options).await.map_err(failed)?;
         let headers = match source {
-            HeaderSource::Sidecar if let Some(mount) = &self.mount => Some(mount.headers(object).await?),
+            HeaderSource::Sidecar if let Some(mount) = &self.mount => Some(mount.0.headers(object).await?),
             HeaderSource::None | HeaderSource::Sidecar => None,
             HeaderSource::Attributes => Some(Headers::of_attributes(&reply, object)),
             HeaderSource::Reply => Some(Headers::of_reply(&capture.take(), object)),
@@ -210,7 +239,7 @@ impl Store {
             let message = format!("{} is not the {} bytes long that it should be.", object.location, object.size);
             return Err(Error::data("FAILED_READ_FILE", message).with_file(object.location.to_string()));
         }
-        Ok((bytes, headers))
+        Ok((bytes, headers.map(|headers| Headers { are_withheld: self.withholds_metadata, ..headers })))
     }
 
     /// Reads a whole file, if there is one.
@@ -225,6 +254,30 @@ impl Store {
             Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
             Err(error) => Err(storage_error("write", location, &error)),
         }
+    }
+
+    /// Fails if the store would let [`Self::create`] overwrite a file. It leaves an empty file in `folder`.
+    pub async fn check_exclusive(&self, folder: &Location) -> Result<()> {
+        let probe = folder.join(PROBE)?;
+        let check = async || {
+            if self.on_disk(folder).is_none()
+                && self.create(&probe, Bytes::new()).await?
+                && self.create(&probe, Bytes::new()).await?
+            {
+                let message = format!(
+                    "The store of {folder} ignores conditional writes, so writers could lose each other's commits."
+                );
+                return Err(Error::new(inlet_error::Kind::Environment, "CONDITIONAL_WRITES_IGNORED", message));
+            }
+            Ok(())
+        };
+        self.is_exclusive.get_or_try_init(check).await.copied()
+    }
+
+    /// Every file below a folder, hidden ones too. Symbolic links to folders are not followed.
+    pub async fn files_below(&self, folder: &Location) -> Result<Vec<Object>> {
+        let files = self.objects.list(Some(folder.key())).map_ok(|meta| self.object(folder, meta));
+        files.try_collect().await.map_err(|error| storage_error("list", folder, &error))
     }
 
     /// Deletes a file. It is no error if there is none.
@@ -254,7 +307,9 @@ impl Store {
         let first = self
             .objects
             .list(Some(folder.key()))
-            .try_filter(|meta| std::future::ready(meta.location != *folder.key()))
+            .try_filter(|meta| {
+                std::future::ready(meta.location != *folder.key() && meta.location.filename() != Some(PROBE))
+            })
             .try_next()
             .await;
         Ok(first.map_err(|error| storage_error("list", folder, &error))?.is_none())
@@ -263,8 +318,10 @@ impl Store {
     /// What a folder holds directly, if it exists.
     pub(crate) async fn list_folder(&self, folder: &Subfolder) -> Result<Option<Contents>> {
         let location = &folder.location;
-        if let Some((mount, local)) = self.mount.as_ref().and_then(|mount| Some((mount, mount.resolve(location)?))) {
-            let Some(mut contents) = local::list_folder(Subfolder { location: local, target: None }).await? else {
+        if let Some(Mounted(mount, store)) = self.mount.as_deref()
+            && let Some(location) = mount.resolve(location)
+        {
+            let Some(mut contents) = Box::pin(store.list_folder(&Subfolder { location, target: None })).await? else {
                 return Ok(None);
             };
             for object in &mut contents.objects {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use arrow::datatypes::{DataType, Field};
+use inlet_error::{Error, Result};
 use inlet_values::{canonical, same_name};
 
 /// The metadata key that marks the [field](Column::field) of a CHAR column.
@@ -13,8 +14,8 @@ pub const PADDED: &str = "inlet.padded";
 pub struct Definition {
     /// The columns. A placeholder table has none.
     pub columns: Vec<Column>,
-    /// The names of the partition columns.
-    pub partitioned_by: Vec<String>,
+    /// What its files are partitioned by.
+    pub partitioned_by: Vec<Partitioning>,
     /// The names of the columns by which a new table's rows should be clustered.
     pub clustered_by: Vec<String>,
     /// Named SQL conditions that every row must meet.
@@ -26,9 +27,53 @@ pub struct Definition {
 }
 
 impl Definition {
+    /// Refuses to read the `table` if it is only a placeholder.
+    pub fn check_has_columns(&self, table: impl std::fmt::Display) -> Result<()> {
+        let message = || {
+            format!(
+                "The table {table} has no columns yet. COPY INTO with COPY_OPTIONS ('mergeSchema' = 'true') gives it some."
+            )
+        };
+        if self.columns.is_empty() {
+            Err(Error::request("DELTA_READ_TABLE_WITHOUT_COLUMNS", message()))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// What it is partitioned by, as text.
+    pub fn partition_names(&self) -> Vec<String> {
+        self.partitioned_by.iter().map(|partitioning| partitioning.sql(&partitioning.column)).collect()
+    }
+
     /// The position of the column of this name, in any letter case.
     pub fn position(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| same_name(&column.name, name))
+    }
+}
+
+/// A column that a table is partitioned by, or a function of one.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Partitioning {
+    /// The column's name.
+    pub column: String,
+    /// The function's name, such as `bucket` or `day`, and any number that it takes.
+    pub transform: Option<(String, Option<u32>)>,
+}
+
+impl Partitioning {
+    /// By the column's own value.
+    pub fn by(column: impl Into<String>) -> Self {
+        Self { column: column.into(), transform: None }
+    }
+
+    /// Its SQL, with `column` for the column.
+    pub fn sql(&self, column: &str) -> String {
+        match &self.transform {
+            None => column.to_owned(),
+            Some((name, None)) => format!("{name}({column})"),
+            Some((name, Some(number))) => format!("{name}({number}, {column})"),
+        }
     }
 }
 
@@ -77,7 +122,7 @@ impl Column {
 }
 
 /// `GENERATED ... AS IDENTITY`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Identity {
     /// The first value.
     pub start: i64,

@@ -38,6 +38,9 @@ pub struct HistoryEntry {
     pub user_metadata: Option<String>,
     /// The program that made it.
     pub engine_info: Option<String>,
+    /// The [pointers](crate::Commit::pointers) that it is known to have left.
+    #[serde(skip)]
+    pub pointers: Vec<(String, i64)>,
 }
 
 impl HistoryEntry {
@@ -65,9 +68,9 @@ pub struct Detail {
     /// Their size.
     pub size_in_bytes: u64,
     /// The protocol version that readers need.
-    pub min_reader_version: i32,
+    pub min_reader_version: Option<i32>,
     /// The protocol version that writers need.
-    pub min_writer_version: i32,
+    pub min_writer_version: Option<i32>,
     /// The features that it supports.
     pub table_features: Vec<String>,
 }

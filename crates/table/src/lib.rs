@@ -1,25 +1,42 @@
 //! What inlet asks of a table format, and what all formats share.
 //!
 //! A write [begins](Table::begin) a [`Transaction`], whose [`Layout`] tells [`write_rows`] how to store rows. The files
-//! mean nothing until [`Transaction::commit`] names them.
+//! mean nothing until a [commit](attempt) names them.
 
+mod changes;
 mod definition;
 mod describe;
 mod transaction;
 mod write;
+mod zorder;
 
+use std::collections::HashSet;
 use std::fmt::Debug;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use inlet_catalog::Committer;
 use inlet_error::Result;
-use inlet_files::{Environment, FileTable};
+use inlet_files::{Environment, FileTable, SourceFile};
 use inlet_storage::{Location, Store};
 
-pub use definition::{Column, Definition, Identity, PADDED};
+pub use changes::{RowAction, RowChanges};
+pub use definition::{Column, Definition, Identity, PADDED, Partitioning};
 pub use describe::{Detail, HistoryEntry};
-pub use transaction::{Attempt, Change, Commit, Removal, Transaction, conflict};
-pub use write::{ColumnStats, DataFile, Layout, RowRules, Written, write_rows};
+pub use transaction::{Attempt, Change, Commit, GARBAGE_AGE, Removal, Transaction, attempt, conflict, outcome_unknown};
+pub use write::{ColumnStats, DataFile, Derive, Layout, PartitionField, RowRules, Written, write_rows};
+pub use zorder::ZOrder;
+
+/// Where a table is.
+#[derive(Debug, Clone)]
+pub struct Site {
+    /// The store that holds it.
+    pub store: Store,
+    /// Its folder.
+    pub folder: Location,
+    /// The catalog that decides its commits. Without one, whoever first creates a version's file has made it.
+    pub committer: Option<Arc<dyn Committer>>,
+}
 
 /// A table format, such as Delta.
 #[async_trait]
@@ -27,11 +44,14 @@ pub trait TableFormat: Debug + Send + Sync {
     /// Its name in `USING`.
     fn name(&self) -> &'static str;
 
-    /// The table in a folder, if there is one: at `version`, or else as it is now.
-    async fn open(&self, store: &Store, folder: &Location, version: Option<u64>) -> Result<Option<Arc<dyn Table>>>;
+    /// The table at a site as it is now, if there is one.
+    async fn open(&self, site: &Site) -> Result<Option<Arc<dyn Table>>>;
+
+    /// A definition as catalogs are told it, or the reason why the format cannot have it.
+    fn outline(&self, definition: &Definition) -> Result<serde_json::Value>;
 
     /// The transaction that creates a table.
-    fn create(&self, store: &Store, folder: &Location, definition: &Definition) -> Result<Box<dyn Transaction>>;
+    fn create(&self, site: &Site, definition: &Definition) -> Result<Box<dyn Transaction>>;
 }
 
 /// One version of a table. It never changes.
@@ -40,11 +60,13 @@ pub trait Table: Debug + Send + Sync {
     /// The name of its format.
     fn format(&self) -> &'static str;
 
-    /// The store that holds it.
-    fn store(&self) -> &Store;
+    /// Where it is.
+    fn site(&self) -> &Site;
 
     /// Its folder.
-    fn folder(&self) -> &Location;
+    fn folder(&self) -> &Location {
+        &self.site().folder
+    }
 
     /// The folder for its ledgers, which other engines' clean-up spares.
     fn ledger_folder(&self) -> Result<Location>;
@@ -54,6 +76,16 @@ pub trait Table: Debug + Send + Sync {
 
     /// Which version this is.
     fn version(&self) -> u64;
+
+    /// The version that a commit on top of this one makes.
+    fn next_version(&self) -> u64 {
+        self.version() + 1
+    }
+
+    /// False if the table has been rolled back to before `version`, or replaced since.
+    fn descends_from(&self, version: u64) -> bool {
+        version <= self.version()
+    }
 
     /// Its columns and properties.
     fn definition(&self) -> &Definition;
@@ -67,12 +99,39 @@ pub trait Table: Debug + Send + Sync {
     /// The commits from version `since` up to this one that are still on record, newest first.
     async fn history(&self, since: u64) -> Result<Vec<HistoryEntry>>;
 
+    /// What each commit after `version` did to the rows, oldest first. Nothing, if some are no longer on record.
+    async fn growth_after(&self, version: u64) -> Result<Option<Vec<Growth>>>;
+
     /// Its size and features.
     async fn detail(&self) -> Result<Detail>;
 
-    /// The table as it is now.
-    async fn latest(&self) -> Result<Arc<dyn Table>>;
+    /// Every file of rows, or of facts about rows, that this version needs.
+    async fn needed_files(&self) -> Result<HashSet<Location>>;
+
+    /// Which files matter if the past before this time, in microseconds since 1970, does not.
+    async fn retention(&self, before: i64) -> Result<Retention>;
+
+    /// The table at `version`, or else as it is now.
+    async fn at(&self, version: Option<u64>) -> Result<Arc<dyn Table>>;
 
     /// Starts a change to this version, or refuses one that the table forbids. It writes nothing.
-    fn begin(&self, change: &Change) -> Result<Box<dyn Transaction>>;
+    async fn begin(&self, change: &Change) -> Result<Box<dyn Transaction>>;
+}
+
+/// What one commit did to a table's rows.
+#[derive(Debug)]
+pub enum Growth {
+    /// It added the rows of these files, if any.
+    Appended(Vec<SourceFile>),
+    /// This version removed or changed some.
+    Changed(u64),
+}
+
+/// The files that a table's commits name.
+#[derive(Debug, Default)]
+pub struct Retention {
+    /// Those that a version within the period needs.
+    pub kept: HashSet<Location>,
+    /// Those that an earlier version needed. Some may be kept too.
+    pub dropped: HashSet<Location>,
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use arrow::datatypes::Field;
 use async_trait::async_trait;
@@ -9,6 +10,9 @@ use inlet_error::{Error, Kind, Notice, Result};
 use inlet_storage::Location;
 
 use crate::{Definition, Layout, Table, Written};
+
+/// `VACUUM` takes a file of this age that no commit names for garbage, so no write may take as long.
+pub const GARBAGE_AGE: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// What a transaction is for.
 #[derive(Debug, Clone)]
@@ -22,6 +26,19 @@ pub enum Change {
     },
     /// Starting over with this definition.
     Replace(Definition),
+    /// Changing the definition, and keeping the rows.
+    Alter {
+        /// What it becomes.
+        definition: Definition,
+        /// For each of its columns that is not new, the position that it had.
+        origins: Vec<Option<usize>>,
+    },
+    /// Going back to the rows and definition of a version.
+    Restore(u64),
+    /// Moving rows to other files.
+    Rearrange,
+    /// Forgetting the versions that ended before this time, in microseconds since 1970.
+    Expire(i64),
 }
 
 /// Which of a table's files a commit removes.
@@ -37,7 +54,7 @@ pub enum Removal {
 }
 
 /// What a commit says besides its new files.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct Commit {
     /// The operation in the table's history.
     pub operation: &'static str,
@@ -49,16 +66,51 @@ pub struct Commit {
     pub user_metadata: Option<String>,
     /// The files that go.
     pub removal: Removal,
-    /// Whether the new rows depend on the table's own.
+    /// Whether it depends on the table's rows.
     pub reads_table: bool,
     /// Names to set to numbers, atomically with the rest.
     pub pointers: Vec<(String, i64)>,
+    /// When its statement began.
+    pub started: SystemTime,
 }
 
 impl Commit {
+    /// One that is yet to say anything else.
+    pub fn new(operation: &'static str, user_metadata: Option<String>) -> Self {
+        let (parameters, metrics, removal, pointers) = Default::default();
+        Self {
+            operation,
+            parameters,
+            metrics,
+            user_metadata,
+            removal,
+            reads_table: false,
+            pointers,
+            started: SystemTime::now(),
+        }
+    }
+
     /// Whether it stays right whatever rows others have added or removed meanwhile.
     pub fn is_blind_append(&self) -> bool {
         self.removal == Removal::Nothing && !self.reads_table
+    }
+
+    /// Its counts, with those of its files, as text.
+    pub fn all_metrics(&self, written: &Written, removed_files: usize) -> BTreeMap<&'static str, String> {
+        let of_files = [
+            ("numFiles", written.files.len() as u64),
+            ("numOutputRows", written.rows()),
+            ("numOutputBytes", written.files.iter().map(|file| file.size).sum()),
+        ];
+        let removed = (self.removal != Removal::Nothing || removed_files > 0)
+            .then_some(("numRemovedFiles", removed_files as u64));
+        self.metrics
+            .clone()
+            .into_iter()
+            .chain(of_files)
+            .chain(removed)
+            .map(|(name, count)| (name, count.to_string()))
+            .collect()
     }
 }
 
@@ -78,11 +130,26 @@ pub trait Transaction: Send + Sync {
     /// How rows must be stored.
     fn layout(&self) -> &Layout;
 
-    /// Tries to make the next version. After an error the commit may yet have landed, so its files must stay.
+    /// Refuses to update rows, or to remove only some of a file's, if the table cannot record that.
+    fn check_row_changes(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The format's part of [`attempt`].
     async fn commit(&self, written: &Written, commit: &Commit) -> Result<Attempt>;
 
     /// Moves on to the table's latest version, or fails with a [`conflict`] if its definition is no longer the same.
     async fn catch_up(&mut self) -> Result<Arc<dyn Table>>;
+}
+
+/// Tries to make the next version. After an error the commit may yet have landed, so its files must stay.
+pub async fn attempt(transaction: &dyn Transaction, written: &Written, commit: &Commit) -> Result<Attempt> {
+    const MARGIN: Duration = Duration::from_secs(3600);
+    if commit.started.elapsed().is_ok_and(|age| age + MARGIN > GARBAGE_AGE) {
+        let message = "The statement has run for nearly seven days, so VACUUM may have deleted its files. Run it again, in parts.";
+        return Err(Error::new(Kind::Transient, "WRITE_TOO_OLD", message));
+    }
+    transaction.commit(written, commit).await
 }
 
 /// The error for a statement that lost a race, changed nothing, and can be planned again.
@@ -92,4 +159,14 @@ pub fn conflict(folder: &Location, what_happened: &str) -> Error {
         "CONCURRENT_WRITE",
         format!("Another writer {what_happened} {folder} meanwhile. Run the statement again."),
     )
+}
+
+/// The error for a commit that may have landed.
+pub fn outcome_unknown(folder: &Location, cause: &Error) -> Error {
+    let message = format!(
+        "It is not known whether the commit to {folder} landed. COPY INTO and streams can simply run again; \
+         for anything else, see DESCRIBE HISTORY first. {}",
+        cause.message()
+    );
+    Error::new(Kind::Environment, "COMMIT_STATE_UNKNOWN", message)
 }

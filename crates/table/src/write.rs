@@ -8,13 +8,14 @@ mod schema;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use arrow::array::ArrayRef;
+use arrow::datatypes::FieldRef;
 use datafusion::common::ScalarValue;
 use datafusion::common::runtime::JoinSet;
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
 use futures::{StreamExt, TryStreamExt, stream};
 use inlet_error::{Error, Result};
-use inlet_files::StoredColumn;
 use inlet_storage::{Location, Store};
 
 use self::partitioned::Writer;
@@ -27,12 +28,39 @@ pub struct Layout {
     pub store: Store,
     /// The table's folder.
     pub folder: Location,
-    /// Where each of the table's columns goes.
-    pub columns: Vec<StoredColumn>,
-    /// The name, in folders and metadata, of each partition column.
-    pub partition_names: Vec<String>,
+    /// What the paths of data files start with.
+    pub prefix: &'static str,
+    /// Each of the table's columns as files have it, unless only its partition does.
+    pub columns: Vec<Option<FieldRef>>,
+    /// What tells a row's partition.
+    pub partitions: Vec<PartitionField>,
     /// A file is closed once it is this large.
     pub target_file_size: usize,
+}
+
+impl Layout {
+    /// The size of a file where the table asks for none.
+    pub const USUAL_FILE_SIZE: usize = 256 << 20;
+}
+
+/// One of the values that tell a row's partition.
+#[derive(Clone)]
+pub struct PartitionField {
+    /// Its name, in folders and metadata.
+    pub name: String,
+    /// The position of the column that it follows from.
+    pub source: usize,
+    /// Computes it, or refuses a value.
+    pub derive: Derive,
+}
+
+/// A function from a column's values to partition values.
+pub type Derive = Arc<dyn Fn(&ArrayRef) -> Result<ArrayRef> + Send + Sync>;
+
+impl std::fmt::Debug for PartitionField {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.name)
+    }
 }
 
 /// A finished Parquet file.
@@ -69,9 +97,23 @@ pub struct Written {
 }
 
 impl Written {
+    /// Adds more files.
+    pub fn extend(&mut self, more: Written) {
+        self.files.extend(more.files);
+        self.last_identities.extend(more.last_identities);
+    }
+
     /// How many rows they hold.
     pub fn rows(&self) -> u64 {
         self.files.iter().map(|file| file.rows).sum()
+    }
+
+    /// Passes on the outcome of a step that comes before their commit, and deletes the files if it failed.
+    pub async fn discard_unless<T>(&self, outcome: Result<T>, layout: &Layout) -> Result<T> {
+        if outcome.is_err() {
+            self.discard(layout).await;
+        }
+        outcome
     }
 
     /// Deletes the files. One that stays behind is only garbage, so failures are not reported.
@@ -129,8 +171,5 @@ pub async fn write_rows(
     }
     let files = std::mem::take(&mut *finished.lock().unwrap_or_else(PoisonError::into_inner));
     let written = Written { files, last_identities: rules.last_identities() };
-    if outcome.is_err() {
-        written.discard(layout).await;
-    }
-    outcome.map(|()| written)
+    written.discard_unless(outcome, layout).await.map(|()| written)
 }

@@ -14,6 +14,9 @@ use crate::{Column, Printer, TextRules, canonical, same_name, timestamp_ntz_type
 /// The field metadata key under which Parquet keeps a column's id.
 pub const FIELD_ID: &str = "PARQUET:field_id";
 
+/// The field metadata key for the names, with NUL between, that files without ids have for a column instead of its own.
+pub const FORMER_NAMES: &str = "inlet.former_names";
+
 /// How much a value may change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fit {
@@ -52,7 +55,11 @@ pub fn find_field(fields: &Fields, wanted: &Field) -> Option<usize> {
         return fields.iter().position(|field| id(field) == id(wanted));
     }
     let exact = fields.iter().position(|field| field.name() == wanted.name());
-    exact.or_else(|| fields.iter().position(|field| same_name(field.name(), wanted.name())))
+    let former = || wanted.metadata().get(FORMER_NAMES).into_iter().flat_map(|names| names.split('\0'));
+    exact
+        .or_else(|| fields.iter().position(|field| same_name(field.name(), wanted.name())))
+        .filter(|_| former().next().is_none())
+        .or_else(|| fields.iter().position(|field| former().any(|name| name == field.name())))
 }
 
 impl Conversion<'_> {

@@ -12,7 +12,7 @@ mod time;
 mod types;
 
 pub use column::{Column, Nested};
-pub use convert::{Conversion, FIELD_ID, FieldMatch, Fit, find_field};
+pub use convert::{Conversion, FIELD_ID, FORMER_NAMES, FieldMatch, Fit, find_field};
 pub use number::{NumberStyle, parse_decimal, parse_size, positive_nan};
 pub use pattern::Pattern;
 pub use render::{Printer, push_json_string};

@@ -27,7 +27,10 @@ const LAYOUT: &str = "
         catalog TEXT NOT NULL, schema TEXT NOT NULL, name TEXT NOT NULL,
         location TEXT NOT NULL, managed INTEGER NOT NULL, comment TEXT,
         PRIMARY KEY (catalog, schema, name),
-        FOREIGN KEY (catalog, schema) REFERENCES schemas ON DELETE CASCADE) STRICT;";
+        FOREIGN KEY (catalog, schema) REFERENCES schemas ON DELETE CASCADE) STRICT;
+    CREATE TABLE tags (
+        catalog TEXT, schema TEXT, name TEXT, part TEXT, is_volume INTEGER, key TEXT, value TEXT NOT NULL,
+        PRIMARY KEY (catalog, schema, name, part, is_volume, key)) STRICT;";
 
 pub(super) type Outcome<T> = Result<T, Failure>;
 

@@ -16,7 +16,7 @@ pub(super) fn find(db: &Connection, name: &TableName) -> Outcome<Option<VolumeEn
     let found = db.query_row(
         "SELECT location, managed, comment FROM volumes WHERE catalog = ?1 AND schema = ?2 AND name = ?3",
         [&name.catalog, &name.schema, &name.table],
-        |row| Ok(VolumeEntry { location: row.get(0)?, managed: row.get(1)?, comment: row.get(2)? }),
+        |row| Ok(VolumeEntry { location: row.get(0)?, managed: row.get(1)?, comment: row.get(2)?, vendor: None }),
     );
     Ok(found.optional()?)
 }
@@ -33,5 +33,5 @@ pub(super) fn remove(db: &Connection, name: &TableName) -> Outcome<Option<Volume
         "DELETE FROM volumes WHERE catalog = ?1 AND schema = ?2 AND name = ?3",
         [&name.catalog, &name.schema, &name.table],
     )?;
-    Ok(entry)
+    super::labels::drop_stray_tags(db).map(|()| entry)
 }

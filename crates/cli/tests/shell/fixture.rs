@@ -28,7 +28,12 @@ impl Fixture {
 
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_inlet"));
-        command.current_dir(self.0.path()).env("INLET_WAREHOUSE", self.path("warehouse")).args(arguments);
+        command
+            .current_dir(self.0.path())
+            .env_clear()
+            .env("HOME", self.0.path())
+            .env("PATH", std::env::var_os("PATH").unwrap());
+        command.env("INLET_WAREHOUSE", self.path("warehouse")).args(arguments);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

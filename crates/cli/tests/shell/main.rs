@@ -1,6 +1,10 @@
 //! The `inlet` binary, as scripts and people run it.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod comments;
 mod fixture;
+mod pipelines;
 mod racing;
 mod scripts;
+mod unity;
+mod web;

@@ -50,7 +50,11 @@ impl Format for Parquet {
         for (group, about) in footer.metadata.metadata().row_groups().iter().enumerate() {
             let mut first_row = next_group_start;
             next_group_start += about.num_rows() as u64;
-            if !may_match[group] {
+            let deleted_before =
+                |row: u64| input.deleted_rows.as_ref().map_or(0, |rows| rows.partition_point(|deleted| *deleted < row));
+            if !may_match[group]
+                || deleted_before(next_group_start) - deleted_before(first_row) == about.num_rows() as usize
+            {
                 continue;
             }
             let Some(batches) = fetch_row_group(&input, &footer, group, &adapter.needed).await? else { continue };

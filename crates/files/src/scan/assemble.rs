@@ -39,7 +39,10 @@ impl Job {
                 (_, _, Some(one)) => repeated(one, rows)?,
                 (Origin::Rescued, ..) => decoded.set_aside.rescued_column(rows),
                 (Origin::Corrupt, ..) => decoded.set_aside.corrupt_column(rows),
-                _ => new_null_array(data_type, rows),
+                _ => match self.files[file.position].fallbacks.iter().find(|(name, _)| name == column.field.name()) {
+                    Some((_, one)) => repeated(one, rows)?,
+                    None => new_null_array(data_type, rows),
+                },
             });
         }
         Ok(RecordBatch::try_new_with_options(

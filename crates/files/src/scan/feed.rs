@@ -191,8 +191,7 @@ impl Job {
             input.headers = Some(labels.headers.map(|headers| OnceLock::from(Some(headers))).unwrap_or_default());
         }
         if let Some(load) = file.deleted_rows.clone() {
-            input.deleted_rows =
-                Some(SpawnedTask::spawn_blocking(move || load()).await.map_err(Error::internal)??.into());
+            input.deleted_rows = Some(load().await?.into());
         }
         let mut sink = new_sink(input, labels.tags, Some(work), turn);
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::catalog::Session;
+use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::Expr;
@@ -19,6 +20,7 @@ use crate::hidden::{self, Facts, FieldSet};
 use crate::{FileFormat, ReadOptions, SourceFile, partitions};
 
 /// The filters of one scan.
+#[derive(Default)]
 pub struct FileFilters {
     all: Vec<Expr>,
     options: Arc<ReadOptions>,
@@ -75,6 +77,12 @@ impl FileFilters {
     /// The filters, all of which a row must pass.
     pub fn expressions(&self) -> &[Expr] {
         &self.all
+    }
+
+    /// Whether each of some files may have a row that passes. Columns go by their stored names.
+    pub fn may_match(&self, files: &impl PruningStatistics) -> Vec<bool> {
+        let judged = self.on_row_groups.as_ref().and_then(|predicate| predicate.prune(files).ok());
+        judged.unwrap_or_else(|| vec![true; files.num_containers()])
     }
 
     /// Whether a file below these `k=v` folders could pass.

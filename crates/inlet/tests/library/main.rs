@@ -1,5 +1,5 @@
 //! The library, as a host engine uses it.
-#![cfg(all(feature = "delta", feature = "testing"))]
+#![cfg(all(feature = "delta", feature = "iceberg", feature = "testing", feature = "unity"))]
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod builders;
@@ -7,5 +7,7 @@ mod embedding;
 mod fixture;
 mod host_store;
 mod manual;
+mod models;
 mod round_trips;
 mod sql_files;
+mod streams;

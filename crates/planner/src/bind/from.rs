@@ -10,7 +10,7 @@ use datafusion::logical_expr::{self, LogicalPlan, LogicalPlanBuilder};
 use inlet_catalog::ViewEntry;
 use inlet_error::{Error, Result};
 use inlet_functions::Typed;
-use inlet_sql::{DESCRIBE_DETAIL, DESCRIBE_HISTORY, Name, Pairs};
+use inlet_sql::{Name, Pairs};
 use inlet_values::{Printer, same_name, timestamp_type};
 use sqlparser::ast::{
     BinaryOperator, Expr, FunctionArg, FunctionArgExpr, ObjectName, Spanned, TableAlias, TableFactor, TableVersion,
@@ -19,11 +19,13 @@ use sqlparser::ast::{
 
 use super::call::{BUILT_IN, function_name};
 use super::scope::name_of;
-use super::{AsOf, Attribute, Binder, Frame, Relation, Request, Scope, Source, Visibility, refuse_if};
+use super::{
+    AsOf, Attribute, Binder, Description, Frame, Relation, Request, Scope, Source, Stream, Visibility, refuse_if,
+};
 use crate::session::Home;
 
 impl Binder<'_> {
-    pub(super) fn table_factor(&mut self, factor: &TableFactor) -> Result<Relation> {
+    pub fn table_factor(&mut self, factor: &TableFactor) -> Result<Relation> {
         let (relation, alias) = match factor {
             TableFactor::Table {
                 name,
@@ -42,6 +44,10 @@ impl Binder<'_> {
                     "TABLESAMPLE, PARTITION or an index hint in FROM",
                 )?;
                 let relation = match args {
+                    _ if let Some(name) = inlet_sql::without_stream(name) => {
+                        refuse_if(version.is_some(), "AS OF on a stream")?;
+                        self.stream(&name, args.as_ref().map(|call| call.args.as_slice()), with_hints)
+                    }
                     Some(call) if with_hints.is_empty() && version.is_none() => self.table_function(name, &call.args),
                     Some(_) => Err(Error::unsupported("WITH or AS OF on a table function")),
                     None => {
@@ -200,6 +206,9 @@ impl Binder<'_> {
         self.frame = outer;
         let relation = relation?;
         let mut available: Vec<_> = relation.shown().collect();
+        if view.columns.is_empty() {
+            return Ok(Relation { attributes: available.into_iter().cloned().collect(), plan: relation.plan });
+        }
         let pick = |(own, in_query): &(String, String)| {
             let gone = || {
                 Error::request(
@@ -247,7 +256,7 @@ impl Binder<'_> {
         hints.iter().map(option).collect()
     }
 
-    fn as_of(&mut self, version: &TableVersion) -> Result<AsOf> {
+    pub fn as_of(&mut self, version: &TableVersion) -> Result<AsOf> {
         let invalid = || {
             Error::request("INVALID_TIME_TRAVEL_SPEC", "AS OF needs a version that is not negative, or a timestamp.")
         };
@@ -266,6 +275,51 @@ impl Binder<'_> {
         }
     }
 
+    /// The path and options.
+    fn read_files(&mut self, arguments: &[FunctionArg]) -> Result<(String, Pairs)> {
+        let misplaced = || {
+            Error::request(
+                "UNEXPECTED_POSITIONAL_ARGUMENT",
+                "read_files takes a path, and then options as key => value.",
+            )
+        };
+        let [FunctionArg::Unnamed(FunctionArgExpr::Expr(path)), options @ ..] = arguments else {
+            return Err(misplaced());
+        };
+        let path = self.text(path, "The path of read_files")?;
+        let option = |option: &FunctionArg| match option {
+            FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. } => {
+                Ok((name.value.clone(), self.text(value, &format!("The option `{}`", name.value))?))
+            }
+            _ => Err(misplaced()),
+        };
+        Ok((path, options.iter().map(option).collect::<Result<_>>()?))
+    }
+
+    /// What follows `STREAM`.
+    fn stream(&mut self, name: &Name, arguments: Option<&[FunctionArg]>, hints: &[Expr]) -> Result<Relation> {
+        let is_skip = |hint: &Expr| super::is_word(hint, "skipChangeCommits");
+        refuse_if(!hints.iter().all(is_skip) || (arguments.is_some() && !hints.is_empty()), "This WITH on a stream")?;
+        let stream = match (arguments, &name.0[..]) {
+            (Some(arguments), [function]) if same_name(function, "read_files") => {
+                self.read_files(arguments).map(|(path, options)| Stream::Files { path, options })?
+            }
+            (Some(_), _) => return Err(Error::unsupported(format!("STREAM on the function {name}"))),
+            (None, [only]) if self.frame.ctes.iter().any(|cte| same_name(only, &cte.alias.name.value)) => {
+                return self.named(name, Vec::new(), None);
+            }
+            (None, _) => {
+                Stream::Table { name: name.clone(), home: self.frame.home.clone(), skips_changes: !hints.is_empty() }
+            }
+        };
+        self.streamed(stream)
+    }
+
+    pub fn streamed(&mut self, stream: Stream) -> Result<Relation> {
+        let source = self.looked_up(Request::Stream(stream))?;
+        self.source(&source)
+    }
+
     fn table_function(&mut self, name: &ObjectName, arguments: &[FunctionArg]) -> Result<Relation> {
         let name = function_name(name);
         if let Some(generator) = self.generator_named(&name, || Ok(arguments), Scope::default())? {
@@ -273,29 +327,23 @@ impl Binder<'_> {
             return Ok(Relation { attributes: self.generate(&mut plan, generator, &[])?, plan });
         }
         let request = match (name.as_str(), arguments) {
-            ("read_files", [FunctionArg::Unnamed(FunctionArgExpr::Expr(path)), options @ ..]) => {
-                let option = |option: &FunctionArg| match option {
-                    FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. } => {
-                        Ok((name.value.clone(), self.text(value, &format!("The option `{}`", name.value))?))
-                    }
-                    _ => Err(Error::request(
-                        "UNEXPECTED_POSITIONAL_ARGUMENT",
-                        "After its path, read_files takes options as key => value.",
-                    )),
-                };
-                Request::ReadFiles {
-                    options: options.iter().map(option).collect::<Result<_>>()?,
-                    path: self.text(path, "The path of read_files")?,
-                }
+            ("read_files", _) => {
+                self.read_files(arguments).map(|(path, options)| Request::ReadFiles { path, options })?
             }
-            (DESCRIBE_HISTORY | DESCRIBE_DETAIL, [FunctionArg::Unnamed(FunctionArgExpr::Expr(table))]) => {
+            (name, [FunctionArg::Unnamed(FunctionArgExpr::Expr(table))])
+                if let Some(what) = Description::of_function(name) =>
+            {
                 let table = match table {
                     Expr::Value(path) if let Value::SingleQuotedString(path) = &path.value => {
-                        Name(vec!["delta".to_owned(), inlet_storage::Location::parse(path)?.to_string()])
+                        let source = self.looked_up(Request::DescriptionAt { path: path.clone(), what })?;
+                        return self.source(&source);
+                    }
+                    Expr::Function(call) if function_name(&call.name) == "table" => {
+                        inlet_sql::parse_name(call.args.to_string().trim_matches(['(', ')']))?
                     }
                     name => written_name(name)?,
                 };
-                Request::Description { table, home: self.frame.home.clone(), is_history: name == DESCRIBE_HISTORY }
+                Request::Description { table, home: self.frame.home.clone(), what }
             }
             ("range", [_] | [_, _] | [_, _, _]) => {
                 let mut relation = self.foreign_table_function(

@@ -28,7 +28,7 @@ struct Clauses<'a> {
     order_by: Option<&'a OrderBy>,
 }
 
-pub(super) fn filtered(plan: LogicalPlan, condition: Option<Typed>) -> Result<LogicalPlan> {
+pub(crate) fn filtered(plan: LogicalPlan, condition: Option<Typed>) -> Result<LogicalPlan> {
     match condition {
         Some(condition) => Ok(LogicalPlan::Filter(Filter::try_new(condition.expr, Arc::new(plan))?)),
         None => Ok(plan),

@@ -1,6 +1,6 @@
 //! Looks up what a query names: views, tables and files.
 
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use arrow::datatypes::Field;
 use datafusion::catalog::TableProvider;
@@ -9,13 +9,16 @@ use inlet_catalog::{Relation, ViewEntry};
 use inlet_error::{Error, Result};
 use inlet_files::{Columns, EntryPoint, FileFormat, FileTable, Hint};
 use inlet_functions::{data_type, declared_fields};
-use inlet_sql::{Name, Pairs, parse_hints};
-use inlet_storage::{Access, Location, Selection};
+use inlet_sql::{DESCRIBE_DETAIL, DESCRIBE_HISTORY, Name, Pairs, parse_hints};
+use inlet_storage::{Access, Selection};
+use inlet_table::Table;
 
-use crate::open::Files;
-use crate::session::{Home, Session};
+use crate::flows::{Checkpoint, EVENTS_FOLDER, Mark};
+use crate::information_schema;
+use crate::open::{Files, Intent};
+use crate::session::{Home, Session, StandIn};
 use crate::settings::TemporaryView;
-use crate::statements::{detail, history};
+use crate::statements::{detail, history, load_history, streamed_files};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum AsOf {
@@ -37,12 +40,79 @@ pub(crate) enum Request {
         path: String,
         options: Pairs,
     },
-    /// `DESCRIBE HISTORY` or `DESCRIBE DETAIL`.
     Description {
         table: Name,
         home: Home,
-        is_history: bool,
+        what: Description,
     },
+    /// The path is that of a Delta table, a checkpoint or a pipeline's storage.
+    DescriptionAt {
+        path: String,
+        what: Description,
+    },
+    /// Looking it up fails. A flow answers it with what is new.
+    Stream(Stream),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Stream {
+    Files { path: String, options: Pairs },
+    Table { name: Name, home: Home, skips_changes: bool },
+}
+
+/// What a name stands for.
+pub(crate) enum Resolved {
+    /// A table, and the name that qualifies its columns.
+    Table(Arc<dyn Table>, Vec<String>),
+    /// Files, by their format and path.
+    Path(String, String),
+    Other(Source),
+}
+
+/// What a table function tells about a table.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Description {
+    History,
+    Detail,
+    Loads,
+    StreamedFiles,
+    Events,
+}
+
+impl Description {
+    pub fn of_function(name: &str) -> Option<Self> {
+        Some(match name {
+            DESCRIBE_HISTORY => Self::History,
+            DESCRIBE_DETAIL => Self::Detail,
+            "load_history" => Self::Loads,
+            "cloud_files_state" => Self::StreamedFiles,
+            "event_log" => Self::Events,
+            _ => return None,
+        })
+    }
+}
+
+impl AsOf {
+    pub async fn of(self, latest: &dyn Table) -> Result<Arc<dyn Table>> {
+        let micros = match self {
+            Self::Version(version) => return latest.at(Some(version)).await,
+            Self::Instant(micros) => micros,
+        };
+        let history = latest.history(0).await?;
+        let refuse = |class, side: &str| {
+            Error::request(
+                class,
+                format!("That time is {side} commit of {} that is on record. Use VERSION AS OF.", latest.folder()),
+            )
+        };
+        match history.iter().find(|entry| entry.timestamp <= micros) {
+            _ if history.first().is_some_and(|last| last.timestamp < micros) => {
+                Err(refuse("DELTA_TIMESTAMP_GREATER_THAN_COMMIT", "after the last"))
+            }
+            Some(entry) => latest.at(Some(entry.version)).await,
+            None => Err(refuse("DELTA_TIMESTAMP_EARLIER_THAN_COMMIT_RETENTION", "before the first")),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -68,6 +138,24 @@ pub(crate) fn take_option(options: &mut Pairs, name: &str) -> Option<String> {
     options.extract_if(.., |(key, _)| key.eq_ignore_ascii_case(name)).last().map(|(_, value)| value)
 }
 
+/// Removes the options `schema` and `schemaHints`.
+pub(crate) fn declared_columns(options: &mut Pairs) -> Result<(Vec<Field>, Vec<Hint>)> {
+    let columns =
+        take_option(options, "schema").map(|schema| declared_fields(&schema)).transpose()?.unwrap_or_default();
+    let hints = take_option(options, "schemaHints").map(|hints| parse_hints(&hints)).transpose()?.unwrap_or_default();
+    if !hints.is_empty() && !columns.is_empty() {
+        return Err(Error::request(
+            "INVALID_OPTION_VALUE",
+            "`schemaHints` corrects an inferred schema, so it cannot go with `schema`.",
+        ));
+    }
+    let hints = hints
+        .into_iter()
+        .map(|(path, sql)| Ok(Hint { path: path.0, data_type: data_type(&sql)? }))
+        .collect::<Result<_>>()?;
+    Ok((columns, hints))
+}
+
 impl Session {
     pub(super) async fn look_up(&self, request: &Request) -> Result<Source> {
         match request {
@@ -75,19 +163,55 @@ impl Session {
                 self.named(name, home, *sees_temporary, options, *as_of).await
             }
             Request::ReadFiles { path, options } => self.read_files(path, options.clone()).await,
-            Request::Description { table, home, is_history } => {
+            Request::Description { table, home, what } => {
                 let name = match self.table_path(table)? {
                     Some(_) => table.clone(),
                     None => home.table_name(table).map(|name| Name(vec![name.catalog, name.schema, name.table]))?,
                 };
-                let table = self.table(&name, Access::default()).await?;
-                let rows = if *is_history { history(&table).await? } else { detail(&table).await? };
-                Ok(Source::Other { table: crate::rows::table(rows)?, qualifier: Vec::new() })
+                self.description(&name, *what, None).await
+            }
+            Request::DescriptionAt { path, what: Description::Events } => self.event_log(path).await,
+            Request::DescriptionAt { path, what: what @ Description::StreamedFiles } => {
+                let checkpoint = Checkpoint::read(self, path).await?;
+                self.description(&Name(checkpoint.table), *what, Some(&checkpoint.id)).await
+            }
+            Request::DescriptionAt { path, what } => {
+                self.description(&self.path_name(Some("delta"), path)?, *what, None).await
+            }
+            Request::Stream(_) => {
+                Err(Error::request("STREAM_NOT_ALLOWED", "STREAM can be read only by a streaming table or a flow."))
             }
         }
     }
 
-    /// A temporary view comes first, then the host's own tables, then the catalog's, and last a format and path.
+    async fn description(&self, name: &Name, what: Description, stream: Option<&str>) -> Result<Source> {
+        let table = self.table(name).await?;
+        let rows = match what {
+            Description::History => history(&table).await?,
+            Description::Detail => detail(&table).await?,
+            Description::Loads => load_history(self, &table).await?,
+            Description::StreamedFiles => streamed_files(self, &table, stream).await?,
+            Description::Events => {
+                let storage = Mark::of(table.table.definition()).and_then(|mark| mark.storage);
+                let unowned = || {
+                    Error::request(
+                        "EVENT_LOG_UNAVAILABLE",
+                        format!("{table} is not of a pipeline. See DESCRIBE HISTORY."),
+                    )
+                };
+                return self.event_log(&storage.ok_or_else(unowned)?).await;
+            }
+        };
+        Ok(Source::Other { table: crate::rows::table(rows)?, qualifier: Vec::new() })
+    }
+
+    async fn event_log(&self, storage: &str) -> Result<Source> {
+        const COLUMNS: &str = "id STRING, sequence BIGINT, \
+            origin STRUCT<pipeline_name: STRING, update_id: STRING, flow_name: STRING>, timestamp TIMESTAMP, message STRING, \
+            level STRING, maturity_level STRING, error STRUCT<class: STRING, message: STRING>, details STRING, event_type STRING";
+        self.source_at("json", &format!("{storage}/{EVENTS_FOLDER}"), &Vec::new(), declared_fields(COLUMNS)?).await
+    }
+
     async fn named(
         &self,
         name: &Name,
@@ -96,44 +220,64 @@ impl Session {
         options: &Pairs,
         as_of: Option<AsOf>,
     ) -> Result<Source> {
-        let plain = |source: Source| {
-            if options.is_empty() && as_of.is_none() {
-                Ok(source)
-            } else {
-                Err(Error::unsupported(format!("WITH or AS OF on {name}")))
+        match self.resolve(name, home, sees_temporary).await? {
+            Resolved::Table(table, qualifier) => {
+                Ok(self.table_source(table, options, as_of).await?.qualified(qualifier))
             }
-        };
-        if let ([only], true) = (&name.0[..], sees_temporary)
-            && let Some(view) = self.settings.views.get(&only.to_lowercase())
-        {
-            let qualifier = vec![only.to_lowercase()];
-            return plain(match view {
-                TemporaryView::Query(view) => Source::View { view: view.clone(), qualifier, is_temporary: true },
-                TemporaryView::Files { format, path, options, columns } => {
-                    self.source_at(format, path, options, columns.clone()).await?.qualified(qualifier)
-                }
-            });
+            Resolved::Path(format, path) if as_of.is_none() => {
+                self.source_at(&format, &path, options, Vec::new()).await
+            }
+            Resolved::Other(source) if options.is_empty() && as_of.is_none() => Ok(source),
+            _ => Err(Error::unsupported(format!("WITH or AS OF on {name}"))),
         }
-        if let Some(table) = self.host_table(name).await? {
-            return plain(Source::Other { table, qualifier: name.0.clone() });
+    }
+
+    /// A temporary view comes first, then the host's own tables, then the catalog's, and last a format and path.
+    pub async fn resolve(&self, name: &Name, home: &Home, sees_temporary: bool) -> Result<Resolved> {
+        let short =
+            if let ([only], true) = (&name.0[..], sees_temporary) { vec![only.to_lowercase()] } else { Vec::new() };
+        match short.first().and_then(|only| self.settings.views.get(only)) {
+            Some(TemporaryView::Query(view)) => {
+                return Ok(Resolved::Other(Source::View { view: view.clone(), qualifier: short, is_temporary: true }));
+            }
+            Some(TemporaryView::Files { format, path, options, columns }) => {
+                return Ok(Resolved::Other(
+                    self.source_at(format, path, options, columns.clone()).await?.qualified(short),
+                ));
+            }
+            None => {}
         }
         let full_name = home.table_name(name)?;
-        let qualifier = vec![full_name.catalog.clone(), full_name.schema.clone(), full_name.table.clone()];
-        let is_path = matches!(&name.0[..], [_, path] if path.contains(['/', '.']));
-        match (if is_path { None } else { self.catalog().relation(&full_name).await? }, &name.0[..]) {
-            (Some(Relation::View(view)), _) => plain(Source::View { view, qualifier, is_temporary: false }),
-            (Some(Relation::Table(entry)), _) => {
-                Ok(self.table_source(&entry.format, &entry.location, options, as_of).await?.qualified(qualifier))
-            }
-            (None, [format, path]) if self.table_format(format).is_some() => {
-                self.table_source(format, path, options, as_of).await
-            }
-            (None, [format, path]) if is_path || FileFormat::named(format).is_ok() => match as_of {
-                Some(_) => Err(Error::unsupported("AS OF on files")),
-                None => self.source_at(format, path, options, Vec::new()).await,
-            },
-            (None, _) => Err(self.not_found(&full_name).await),
+        let qualifier: Vec<_> = full_name.parts().map(str::to_owned).into();
+        let stand_in = self.stand_ins.as_ref().and_then(|stand_ins| {
+            let stand_ins = stand_ins.lock().unwrap_or_else(PoisonError::into_inner);
+            stand_ins.get(&short).or(stand_ins.get(&qualifier)).cloned()
+        });
+        match stand_in {
+            Some(StandIn::Source(source)) => return Ok(Resolved::Other(source)),
+            Some(StandIn::Path(path)) => return Ok(Resolved::Table(self.table(&path).await?.table, qualifier)),
+            None => {}
         }
+        if let Some(table) = information_schema::find(self, &full_name).await? {
+            return Ok(Resolved::Other(Source::Other { table, qualifier }));
+        } else if let Some(table) = self.host_table(name).await? {
+            return Ok(Resolved::Other(Source::Other { table, qualifier: name.0.clone() }));
+        }
+        let is_path = matches!(&name.0[..], [_, path] if path.contains(['/', '.']));
+        Ok(match (if is_path { None } else { self.relation(&full_name).await? }, &name.0[..]) {
+            (Some(Relation::View(view)), _) => Resolved::Other(Source::View { view, qualifier, is_temporary: false }),
+            (Some(Relation::Table(entry)), _) => Resolved::Table(
+                self.table_of(&full_name, entry, Access::default(), Intent::Read).await?.table,
+                qualifier,
+            ),
+            (None, [format, path]) if self.table_format(format).is_some() => {
+                Resolved::Table(self.table_at(format, path, Access::default(), Intent::Read).await?, Vec::new())
+            }
+            (None, [format, path]) if is_path || FileFormat::named(format).is_ok() => {
+                Resolved::Path(format.clone(), path.clone())
+            }
+            (None, _) => return Err(self.not_found(&full_name).await),
+        })
     }
 
     async fn host_table(&self, name: &Name) -> Result<Option<Arc<dyn TableProvider>>> {
@@ -153,8 +297,8 @@ impl Session {
         Ok(None)
     }
 
-    async fn table_source(&self, format: &str, path: &str, options: &Pairs, mut as_of: Option<AsOf>) -> Result<Source> {
-        let (mut options, folder) = (options.clone(), Location::parse(path)?);
+    async fn table_source(&self, latest: Arc<dyn Table>, options: &Pairs, mut as_of: Option<AsOf>) -> Result<Source> {
+        let mut options = options.clone();
         if let Some(version) = take_option(&mut options, "versionAsOf") {
             as_of = Some(AsOf::Version(
                 version
@@ -165,30 +309,7 @@ impl Session {
         if let Some((key, _)) = options.first() {
             return Err(Error::unsupported(format!("The option `{key}` for reading a table")));
         }
-        let version = match as_of {
-            None => None,
-            Some(AsOf::Version(version)) => Some(version),
-            Some(AsOf::Instant(micros)) => {
-                let history = self.table_at(format, &folder, Access::default(), None).await?.history(0).await?;
-                let refuse = |class, side: &str| {
-                    Error::request(
-                        class,
-                        format!("That time is {side} commit of {folder} that is on record. Use VERSION AS OF."),
-                    )
-                };
-                if history.first().is_some_and(|latest| latest.timestamp < micros) {
-                    return Err(refuse("DELTA_TIMESTAMP_GREATER_THAN_COMMIT", "after the last"));
-                }
-                Some(
-                    history
-                        .iter()
-                        .find(|entry| entry.timestamp <= micros)
-                        .ok_or_else(|| refuse("DELTA_TIMESTAMP_EARLIER_THAN_COMMIT_RETENTION", "before the first"))?
-                        .version,
-                )
-            }
-        };
-        let table = self.table_at(format, &folder, Access::default(), version).await?;
+        let table = if let Some(as_of) = as_of { as_of.of(latest.as_ref()).await? } else { latest };
         Ok(Source::Files { table: Box::new(table.provider(self.environment())?), qualifier: Vec::new() })
     }
 
@@ -196,7 +317,10 @@ impl Session {
     pub async fn source_at(&self, format: &str, path: &str, options: &Pairs, columns: Vec<Field>) -> Result<Source> {
         match self.table_format(format) {
             Some(_) if !columns.is_empty() => Err(Error::unsupported("A declared schema for a table")),
-            Some(_) => self.table_source(format, path, options, None).await,
+            Some(_) => {
+                self.table_source(self.table_at(format, path, Access::default(), Intent::Read).await?, options, None)
+                    .await
+            }
             None => {
                 self.file_source(
                     path,
@@ -213,20 +337,7 @@ impl Session {
 
     async fn read_files(&self, path: &str, mut options: Pairs) -> Result<Source> {
         let format = take_option(&mut options, "format").map(|format| FileFormat::named(&format)).transpose()?;
-        let columns =
-            take_option(&mut options, "schema").map(|schema| declared_fields(&schema)).transpose()?.unwrap_or_default();
-        let hints =
-            take_option(&mut options, "schemaHints").map(|hints| parse_hints(&hints)).transpose()?.unwrap_or_default();
-        if !hints.is_empty() && !columns.is_empty() {
-            return Err(Error::request(
-                "INVALID_OPTION_VALUE",
-                "`schemaHints` corrects an inferred schema, so it cannot go with `schema`.",
-            ));
-        }
-        let hints = hints
-            .into_iter()
-            .map(|(path, sql)| Ok(Hint { path: path.0, data_type: data_type(&sql)? }))
-            .collect::<Result<_>>()?;
+        let (columns, hints) = declared_columns(&mut options)?;
         self.file_source(
             path,
             format,

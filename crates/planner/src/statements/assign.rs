@@ -7,31 +7,55 @@ use datafusion::logical_expr::LogicalPlan;
 use inlet_error::{Error, Result};
 use inlet_functions::{CastMode, Typed};
 use inlet_sql::{parse_expression, parse_type};
-use inlet_table::{Column, Definition, RowRules};
+use inlet_table::{Column, Definition, RowChanges, RowRules};
 use inlet_values::{list_of, map_of, map_parts, same_name};
 use inlet_variant::is_variant;
 
 use crate::bind::{Attribute, Binder, Relation, Scope, has_aggregate, has_window};
 
 /// Rows on their way into a table.
-pub(super) struct Assignment<'a> {
+pub(crate) struct Assignment<'a> {
     pub definition: &'a Definition,
     pub input: LogicalPlan,
     /// For each of the table's columns, its value if the query gives one.
     pub values: Vec<Option<Typed>>,
     /// [`CastMode::Store`] or [`CastMode::StoreByName`].
     pub mode: CastMode,
-    /// The file that each row came from, for the errors of constraints.
-    pub source_file: Option<Typed>,
+    pub origin: Origin,
+}
+
+/// Where rows come from.
+pub(crate) enum Origin {
+    Query,
+    File {
+        /// Each row's `_metadata.file_path`, for the errors of constraints.
+        path: Typed,
+        /// The position of a column that must hold it.
+        column: Option<usize>,
+    },
+    /// They may take the place of the table's own. A generated value is computed where it is NULL.
+    Change {
+        changes: Arc<RowChanges>,
+        /// What `changes` records.
+        columns: Vec<Typed>,
+        /// Whether some are new, and so may need identity values.
+        inserts: bool,
+    },
+}
+
+impl<'a> Assignment<'a> {
+    pub fn new(definition: &'a Definition, input: LogicalPlan, values: Vec<Option<Typed>>, mode: CastMode) -> Self {
+        Self { definition, input, values, mode, origin: Origin::Query }
+    }
 }
 
 /// A plan whose columns are those that its rules describe.
-pub(super) struct Prepared {
+pub(crate) struct Prepared {
     pub plan: LogicalPlan,
     pub rules: Arc<RowRules>,
 }
 
-pub(super) fn check_unique<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<()> {
+pub(crate) fn check_unique<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<()> {
     let mut seen = std::collections::HashSet::new();
     match names.into_iter().find(|name| !seen.insert(name.to_lowercase())) {
         Some(name) => Err(Error::request("COLUMN_ALREADY_EXISTS", format!("There are two columns called `{name}`."))),
@@ -40,7 +64,7 @@ pub(super) fn check_unique<'a>(names: impl IntoIterator<Item = &'a str>) -> Resu
 }
 
 /// Each of the table's columns that the relation has, by name. `extra` gives the error for a column that the table lacks.
-pub(super) fn by_name(
+pub(crate) fn by_name(
     relation: &Relation,
     definition: &Definition,
     extra: impl Fn(&str) -> Error,
@@ -54,7 +78,7 @@ pub(super) fn by_name(
 }
 
 /// The positions of the columns that a statement lists.
-pub(super) fn listed(names: &[String], definition: &Definition) -> Result<Vec<usize>> {
+pub(crate) fn listed(names: &[String], definition: &Definition) -> Result<Vec<usize>> {
     check_unique(names.iter().map(String::as_str))?;
     let unknown = |name: &str| {
         let nearest = inlet_error::suggestion(name, definition.columns.iter().map(|column| &column.name));
@@ -64,7 +88,7 @@ pub(super) fn listed(names: &[String], definition: &Definition) -> Result<Vec<us
 }
 
 /// The definition with whichever of these columns and struct fields it lacks. No existing type changes.
-pub(super) fn widened(definition: &Definition, wanted: impl IntoIterator<Item = Field>) -> Definition {
+pub(crate) fn widened(definition: &Definition, wanted: impl IntoIterator<Item = Field>) -> Definition {
     let mut definition = definition.clone();
     for field in wanted {
         match definition.position(field.name()) {
@@ -112,7 +136,7 @@ fn with_fields_of(own: &DataType, other: &DataType) -> DataType {
 
 impl Binder<'_> {
     /// Binds the SQL that a table keeps for a default, a generated column or a constraint.
-    pub(super) fn stored_expr(&mut self, sql: &str, columns: &[Attribute], what: &str) -> Result<Typed> {
+    pub(crate) fn stored_expr(&mut self, sql: &str, columns: &[Attribute], what: &str) -> Result<Typed> {
         let in_context =
             |error: Error| Error::new(error.kind(), error.class(), format!("{what} ({sql}): {}", error.message()));
         let outer_use = std::mem::take(&mut self.uses_temporary);
@@ -126,14 +150,14 @@ impl Binder<'_> {
     }
 
     /// The value that a column takes when none is given.
-    pub(super) fn default_of(&mut self, column: &Column) -> Result<Typed> {
+    pub(crate) fn default_of(&mut self, column: &Column) -> Result<Typed> {
         let value = column.default.as_ref().map_or(Typed::null(&column.data_type), |sql| {
             self.stored_expr(sql, &[], &format!("The default of `{}`", column.name))
         })?;
         self.stored_as(value, column, CastMode::Store)
     }
 
-    pub(super) fn stored_as(&self, value: Typed, column: &Column, mode: CastMode) -> Result<Typed> {
+    pub(crate) fn stored_as(&self, value: Typed, column: &Column, mode: CastMode) -> Result<Typed> {
         let in_column = |error: Error| {
             Error::new(error.kind(), error.class(), format!("Column `{}`: {}", column.name, error.message()))
         };
@@ -145,11 +169,14 @@ impl Binder<'_> {
             .map_err(in_column)
     }
 
-    pub(super) fn prepare(&mut self, assignment: Assignment<'_>) -> Result<Prepared> {
-        let Assignment { definition, input, values, mode, source_file } = assignment;
+    pub(crate) fn prepare(&mut self, assignment: Assignment<'_>) -> Result<Prepared> {
+        let Assignment { definition, input, values, mode, origin } = assignment;
         let (mut columns, mut to_count) = (Vec::new(), Vec::new());
         for (position, (column, value)) in definition.columns.iter().zip(&values).enumerate() {
             match (value, column.identity) {
+                (_, Some(_)) if let Origin::Change { inserts, .. } = origin => {
+                    to_count.extend(inserts.then_some(position))
+                }
                 (Some(_), Some(identity)) if !identity.allows_explicit => {
                     let message =
                         format!("`{}` is GENERATED ALWAYS AS IDENTITY, so no value can be given for it.", column.name);
@@ -183,6 +210,10 @@ impl Binder<'_> {
                 self.stored_expr(sql, &readable(&columns), &format!("The generated column `{}`", column.name))?;
             let computed = self.stored_as(computed, column, CastMode::Store)?;
             if values[position].is_some() {
+                if matches!(origin, Origin::Change { .. }) {
+                    columns[position].value =
+                        self.rules.call("coalesce", vec![columns[position].value.clone(), computed.clone()])?;
+                }
                 let name = format!("that `{}` is generated", column.name);
                 checks.push((
                     name,
@@ -199,6 +230,20 @@ impl Binder<'_> {
             checks.push((name.clone(), sql.clone(), self.rules.condition(condition, "A constraint")?));
         }
 
+        if let Origin::File { path, column: Some(at) } = &origin {
+            let sql = format!("{} = _metadata.file_path", inlet_sql::quote_name(&columns[*at].name));
+            checks.push((
+                "of sourceColumn".to_owned(),
+                sql,
+                self.rules.call("<=>", vec![columns[*at].value.clone(), path.clone()])?,
+            ));
+        }
+        let can_fail = !checks.is_empty() || definition.columns.iter().any(|column| !column.nullable);
+        let (changes, last) = match origin {
+            Origin::File { path, .. } if can_fail => (None, vec![path]),
+            Origin::Change { changes, columns, .. } => (Some(changes), columns),
+            _ => (None, Vec::new()),
+        };
         let read_by = |condition: &Typed| {
             let used = condition.expr.column_refs();
             (0..columns.len())
@@ -209,9 +254,9 @@ impl Binder<'_> {
             definition.columns.clone(),
             checks.iter().map(|(name, sql, condition)| (name.clone(), sql.clone(), read_by(condition))).collect(),
             &to_count,
+            changes,
         );
-        let can_fail = !checks.is_empty() || definition.columns.iter().any(|column| !column.nullable);
-        let extras = checks.into_iter().map(|(.., condition)| condition).chain(source_file.filter(|_| can_fail));
+        let extras = checks.into_iter().map(|(.., condition)| condition).chain(last);
         columns.extend(extras.map(|value| Attribute::new("check", value)));
         Ok(Prepared { plan: self.exactly(plan, &mut columns)?, rules: Arc::new(rules) })
     }

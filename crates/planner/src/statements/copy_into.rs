@@ -1,6 +1,7 @@
 //! `COPY INTO`.
 
 mod columns;
+mod replace;
 mod validate;
 
 use std::sync::Arc;
@@ -11,15 +12,16 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::collect;
 use inlet_error::{Error, Notice, Result, few};
 use inlet_files::{Columns, EntryPoint, FileFormat, FileSource, ScanReport};
-use inlet_ingest::{CopyOptions, Load, LoadSummary};
+use inlet_ingest::{Chain, CopyOptions, Ledger, Load, LoadSummary};
 use inlet_sql::{CopyInto, Matching};
 use inlet_storage::{Access, Selection};
-use inlet_table::{Change, Column, Commit, Written};
+use inlet_table::{Change, Column, Written};
 use serde_json::json;
 
 use self::columns::{Bound, Copier};
+use self::replace::Replacement;
 use super::write::{self, reads_table};
-use crate::effect::Effect;
+use crate::effect::{Effect, Input};
 use crate::open::Files;
 use crate::rows;
 use crate::session::Session;
@@ -36,14 +38,14 @@ const RESULT: [&str; 6] = [
 pub(super) async fn plan(session: &Session, copy: &CopyInto) -> Result<LogicalPlan> {
     let options = CopyOptions::new(&copy.copy_options)?;
     let target = session
-        .table(&copy.table, Access::inline(&copy.table_access.credential, &copy.table_access.encryption)?)
+        .target(&copy.table, Access::inline(&copy.table_access.credential, &copy.table_access.encryption)?)
         .await?;
     let (table, mut source) = (Arc::clone(&target.table), open_source(session, copy).await?);
-    let user_metadata = options.user_metadata.clone().or_else(|| session.settings.user_metadata(table.format()));
-    let mut commit = Commit { operation: "COPY INTO", user_metadata, ..Commit::default() };
+    let mut commit = session.commit(table.as_ref(), "COPY INTO");
+    commit.user_metadata = options.user_metadata.clone().or(commit.user_metadata);
     commit.parameters.extend([("source", source.base().uri()), ("fileFormat", source.format().to_string())]);
-    let (merges_schema, narrowing) = (options.merge_schema, narrowing(copy, &source));
-    let load = Load::plan(Arc::clone(&table), &mut source, narrowing, options).await?;
+    let (ledger, narrowing) = (Ledger::open(table.as_ref(), Chain::copy()).await?, narrowing(copy, &source));
+    let load = Load::plan(Arc::clone(&table), ledger, &mut source, narrowing, options.clone()).await?;
 
     let (report, description) =
         (Arc::new(ScanReport::default()), format!("COPY INTO {target}: {} files", source.objects().len()));
@@ -51,27 +53,33 @@ pub(super) async fn plan(session: &Session, copy: &CopyInto) -> Result<LogicalPl
     if copy.validate.is_some() {
         source.map_options(|options| options.with_bad_records_store(None));
     }
-    let copier = Copier { session, copy, definition: table.definition(), merges_schema, report: &report };
-    let bound = match source.objects().len() {
-        0 => None,
+    let source_column = options.source_column.as_deref();
+    let copier = Copier {
+        session,
+        copy,
+        definition: table.definition(),
+        merges_schema: options.merge_schema,
+        source_column,
+        report: &report,
+    };
+    let (bound, no_columns) = match source.objects().len() {
+        0 => (None, None),
         _ => match copier.bind(&source).await {
-            Err(error) if error.class() == "UNABLE_TO_INFER_SCHEMA" && copy.validate.is_none() => {
-                return without_columns(
-                    session,
-                    load,
-                    &source,
-                    table.begin(&Change::Write { widen: Vec::new(), removes: false })?,
-                    commit,
-                    error,
-                )
-                .await;
-            }
-            bound => Some(bound?),
+            Err(error) if error.class() == "UNABLE_TO_INFER_SCHEMA" && copy.validate.is_none() => (None, Some(error)),
+            bound => (Some(bound?), None),
         },
     };
     let definition = bound.as_ref().map_or(table.definition(), |bound| &bound.definition);
+    let replacement = source_column
+        .filter(|_| load.changed_files().next().is_some())
+        .map(|name| Replacement::new(session, table.as_ref(), &definition.columns, name))
+        .transpose()?;
     let transaction = table
-        .begin(&Change::Write { widen: definition.columns.iter().map(Column::field).collect(), removes: false })?;
+        .begin(&Change::Write {
+            widen: definition.columns.iter().map(Column::field).collect(),
+            removes: replacement.is_some(),
+        })
+        .await?;
     if let Some(validation) = copy.validate {
         return validate::plan(
             session,
@@ -85,11 +93,24 @@ pub(super) async fn plan(session: &Session, copy: &CopyInto) -> Result<LogicalPl
     }
     commit.reads_table = bound.as_ref().map_or(Ok(false), |bound| reads_table(&bound.prepared.plan, table.as_ref()))?;
     let absent = bound.as_ref().and_then(absent_columns);
-    let ((plan, rules), session, schema) =
-        (bound.map(|bound| (bound.prepared.plan, bound.prepared.rules)).unzip(), session.clone(), result_schema());
+    let (mut plan, rules) = bound.map(|bound| (bound.prepared.plan, bound.prepared.rules)).unzip();
+    if no_columns.is_some() {
+        let files = source.table(Columns::Target(Vec::new())).await?.with_report(Arc::clone(&report));
+        plan = Some(session.binder().scan(Arc::new(files), &[], 0)?.plan);
+    }
+    let (session, schema) = (session.clone(), rows::uniform(&RESULT, &DataType::Int64));
     Effect::plan(description, Arc::clone(&schema), plan, async move |input| {
-        let written = write::store(transaction.layout(), rules, input).await?;
-        let mut summary = load.commit(transaction, written, report.take(), commit).await?;
+        let mut written = match (no_columns, input) {
+            (Some(error), Some(input)) => expect_no_rows(input, error).await?,
+            (_, input) => write::store(transaction.layout(), rules, input).await?,
+        };
+        let findings = report.take();
+        if let Some(replacement) = replacement {
+            let removed =
+                replacement.remove(&session, &load, &findings, transaction.as_ref(), &mut written, &mut commit).await;
+            written.discard_unless(removed, transaction.layout()).await?;
+        }
+        let mut summary = load.commit(transaction, written, findings, commit).await?;
         summary.notices.extend(absent.filter(|_| summary.rows > 0));
         result(&session, &schema, summary)
     })
@@ -143,34 +164,18 @@ fn absent_columns(bound: &Bound) -> Option<Notice> {
         .then(|| Notice::new("MISSING_COLUMNS", format!("The source has no {names}, which is NULL for its rows.")))
 }
 
-/// Loads files that show no columns. If they are empty or skipped as corrupt, that is no fault.
-async fn without_columns(
-    session: &Session,
-    load: Load,
-    source: &FileSource,
-    transaction: Box<dyn inlet_table::Transaction>,
-    commit: Commit,
-    error: Error,
-) -> Result<LogicalPlan> {
-    let (report, session, schema) = (Arc::new(ScanReport::default()), session.clone(), result_schema());
-    let files = source.table(Columns::Target(Vec::new())).await?.with_report(Arc::clone(&report));
-    let scan = session.binder().scan(Arc::new(files), &[], 0)?.plan;
-    Effect::plan("COPY INTO: files without columns".to_owned(), Arc::clone(&schema), Some(scan), async move |input| {
-        let input = input.ok_or_else(|| Error::internal("no files to read"))?;
-        if collect(input.plan, input.context).await?.iter().any(|batch| batch.num_rows() > 0) {
-            return Err(error);
-        }
-        result(&session, &schema, load.commit(transaction, Written::default(), report.take(), commit).await?)
-    })
-}
-
-fn result_schema() -> SchemaRef {
-    rows::uniform(&RESULT, &DataType::Int64)
+/// Reads files that show no columns. If they are empty or skipped as corrupt, that is no fault.
+async fn expect_no_rows(input: Input, otherwise: Error) -> Result<Written> {
+    if collect(input.plan, input.context).await?.iter().any(|batch| batch.num_rows() > 0) {
+        Err(otherwise)
+    } else {
+        Ok(Written::default())
+    }
 }
 
 fn result(session: &Session, schema: &SchemaRef, summary: LoadSummary) -> Result<Option<RecordBatch>> {
     let LoadSummary { rows, corrupt_files, loaded_files, already_loaded_files, changed_files, notices } = summary;
-    notices.into_iter().for_each(|notice| session.services.observer.notice(notice));
+    notices.into_iter().for_each(|notice| session.observer.notice(notice));
     rows::batch(schema, vec![json!([rows, rows, corrupt_files, loaded_files, already_loaded_files, changed_files])])
         .map(Some)
 }

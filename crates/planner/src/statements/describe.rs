@@ -5,9 +5,8 @@ use arrow::datatypes::DataType::{Boolean, Int32, Int64, Utf8};
 use arrow::datatypes::{DataType, Field};
 use datafusion::logical_expr::LogicalPlan;
 use inlet_catalog::Namespace;
-use inlet_error::{Error, Result};
+use inlet_error::Result;
 use inlet_sql::{Describe, ObjectKind};
-use inlet_storage::Access;
 use inlet_table::Column;
 use inlet_values::{list_of, map_of, timestamp_type, type_name};
 use serde_json::{Value, json};
@@ -27,11 +26,7 @@ pub(super) async fn object(session: &Session, describe: &Describe) -> Result<Log
         }
         ObjectKind::Volume => {
             let name = session.table_name(&describe.name)?;
-            let volume = session
-                .catalog()
-                .volume(&name)
-                .await?
-                .ok_or_else(|| Error::request("VOLUME_NOT_FOUND", format!("There is no volume {name}.")))?;
+            let volume = session.volume(&name).await?;
             let row = json!([
                 name.table,
                 name.catalog,
@@ -43,7 +38,7 @@ pub(super) async fn object(session: &Session, describe: &Describe) -> Result<Log
             rows::strings(&["name", "catalog", "database", "storage_location", "volume_type", "comment"], vec![row])
         }
         // Whatever is not one of our tables may still be a view, files or a table of the host's.
-        ObjectKind::Table | ObjectKind::View => match session.table(&describe.name, Access::default()).await {
+        ObjectKind::Table | ObjectKind::View => match session.table(&describe.name).await {
             Ok(target) => table(&target, describe.extended).await,
             Err(_) => columns(&session.bind(|binder| binder.named(&describe.name, Vec::new(), None)).await?),
         },
@@ -59,7 +54,7 @@ pub(super) fn columns(relation: &Relation) -> Result<LogicalPlan> {
 
 async fn namespace(session: &Session, namespace: Namespace) -> Result<LogicalPlan> {
     let comment = session
-        .catalog()
+        .catalog(namespace.catalog())?
         .namespace(&namespace)
         .await?
         .ok_or_else(|| namespace.not_found())?
@@ -89,12 +84,16 @@ async fn table(target: &NamedTable, extended: bool) -> Result<LogicalPlan> {
     let mut listed: Vec<_> = definition.columns.iter().map(row).collect();
     let clustering = target.table.detail().await?.clustering_columns;
     for (title, names) in
-        [("# Partition Information", &definition.partitioned_by), ("# Clustering Information", &clustering)]
+        [("# Partition Information", &definition.partition_names()), ("# Clustering Information", &clustering)]
             .into_iter()
             .filter(|(_, names)| !names.is_empty())
     {
         listed.extend([json!([title, "", ""]), json!(["# col_name", "data_type", "comment"])]);
-        listed.extend(names.iter().filter_map(|name| definition.position(name)).map(|at| row(&definition.columns[at])));
+        listed.extend(
+            names
+                .iter()
+                .map(|name| definition.position(name).map_or(json!([name, "", ""]), |at| row(&definition.columns[at]))),
+        );
     }
     if extended {
         let entry = target.entry.as_ref();
@@ -165,7 +164,7 @@ pub(crate) async fn detail(target: &NamedTable) -> Result<RecordBatch> {
     row["name"] = json!(target.entry.as_ref().map(|(name, _)| name.to_string()));
     row["description"] = json!(table.definition().comment);
     row["location"] = json!(table.folder().uri());
-    row["partitionColumns"] = json!(table.definition().partitioned_by);
+    row["partitionColumns"] = json!(table.definition().partition_names());
     row["properties"] = properties(target).into_iter().collect::<Value>();
     rows::batch(&schema, vec![row])
 }

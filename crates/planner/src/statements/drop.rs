@@ -15,7 +15,10 @@ pub(super) async fn plan(session: &Session, object: &DropObject) -> Result<Logic
     if matches!(kind, ObjectKind::Catalog | ObjectKind::Schema) {
         let namespace = session.namespace(kind, &name)?;
         return Effect::command(description, async move {
-            absent(session.catalog().drop_namespace(&namespace, cascade).await?, namespace.not_found())
+            absent(
+                session.catalog(namespace.catalog())?.drop_namespace(&namespace, cascade).await?,
+                namespace.not_found(),
+            )
         });
     } else if session.table_path(&name)?.is_some() {
         return Err(Error::unsupported("DROP of a table given by path, which has no name to lose,"));
@@ -24,7 +27,7 @@ pub(super) async fn plan(session: &Session, object: &DropObject) -> Result<Logic
     if kind == ObjectKind::Volume {
         let missing = Error::request("VOLUME_NOT_FOUND", format!("There is no volume {full_name}."));
         return Effect::command(description, async move {
-            absent(session.catalog().drop_volume(&full_name).await?, missing)
+            absent(session.catalog(&full_name.catalog)?.drop_volume(&full_name).await?, missing)
         });
     } else if name.0.len() == 1 && session.settings.views.contains_key(&full_name.table) {
         return Effect::command(description, async move {
@@ -34,7 +37,7 @@ pub(super) async fn plan(session: &Session, object: &DropObject) -> Result<Logic
             })
         });
     }
-    match (session.catalog().relation(&full_name).await?, kind) {
+    match (session.relation(&full_name).await?, kind) {
         (Some(Relation::Table(_)), ObjectKind::View) => {
             Err(Error::request("WRONG_COMMAND_FOR_OBJECT_TYPE", format!("{full_name} is a table. Use DROP TABLE.")))
         }
@@ -46,7 +49,11 @@ pub(super) async fn plan(session: &Session, object: &DropObject) -> Result<Logic
             Effect::command(description, async { Ok(()) })
         }
         (Some(_), _) => Effect::command(description, async move {
-            absent(session.catalog().drop_relation(&full_name).await?, session.not_found(&full_name).await)
+            if session.catalog(&full_name.catalog)?.drop_relation(&full_name).await? {
+                Ok(())
+            } else {
+                absent(false, session.not_found(&full_name).await)
+            }
         }),
     }
 }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::LogicalPlan;
-use inlet_error::{Error, Notice, Result};
+use inlet_error::{Error, Result};
 use inlet_functions::{CastMode, Typed};
 use inlet_sql::{Insert, Matching};
 use inlet_storage::Access;
-use inlet_table::{Change, Column, Definition};
+use inlet_table::{Change, Column, Definition, Partitioning};
 use serde_json::json;
 use sqlparser::ast::{Expr, Query, SetExpr};
 
@@ -38,7 +38,7 @@ pub(super) async fn plan(session: &Session, insert: &Insert) -> Result<LogicalPl
     }
     options.replace_where = insert.replace_where.clone().or(options.replace_where);
     let (target, overwrite) =
-        (session.table(&insert.table, Access::default()).await?, insert.overwrite || insert.replace_where.is_some());
+        (session.target(&insert.table, Access::default()).await?, insert.overwrite || insert.replace_where.is_some());
     let table = Arc::clone(&target.table);
     let rows = |binder: &mut Binder<'_>| match &*insert.query {
         Query { with: None, order_by: None, limit_clause: None, body, .. }
@@ -105,34 +105,23 @@ impl Insertion<'_> {
         }
         let session = session.clone();
         if self.options.is_repeat(table.as_ref()).await? {
-            return Effect::plan(description, Arc::clone(&schema), None, async move |_| {
-                session.services.observer.notice(Notice::new(
-                    "WRITE_ALREADY_COMMITTED",
-                    "Nothing is written, as the table already has this `txnVersion` or a later one.",
-                ));
-                write::forget_txn_version(&session).and(rows::batch(&schema, vec![json!([0, 0])]).map(Some))
-            });
+            return write::repeated(&session, description, schema);
         }
         let (prepared, definition, overwrite) = session.bind(|binder| self.bind(binder, &session)).await?;
         let fields: Vec<_> = definition.columns.iter().map(Column::field).collect();
-        let transaction = table.begin(&Change::Write { widen: fields, removes: self.overwrite })?;
+        let transaction = table.begin(&Change::Write { widen: fields, removes: self.overwrite }).await?;
         let mut commit = self.options.commit(&session, table.format(), "WRITE");
         commit.reads_table = reads_table(&prepared.plan, table.as_ref())? || self.overwrite;
         commit.parameters.extend([
             ("mode", if self.overwrite { "Overwrite" } else { "Append" }.to_owned()),
-            ("partitionBy", json!(definition.partitioned_by).to_string()),
+            ("partitionBy", json!(definition.partition_names()).to_string()),
         ]);
         commit.parameters.extend(self.options.replace_where.clone().map(|predicate| ("predicate", predicate)));
         Effect::plan(description, Arc::clone(&schema), Some(prepared.plan), async move |input| {
             let mut written = write::store(transaction.layout(), Some(prepared.rules), input).await?;
             let inserted = written.rows();
-            match overwrite.removal(&session, transaction.layout(), &mut written).await {
-                Ok(removal) => commit.removal = removal,
-                Err(error) => {
-                    written.discard(transaction.layout()).await;
-                    return Err(error);
-                }
-            }
+            let removed = overwrite.remove(&session, transaction.as_ref(), &mut written, &mut commit).await;
+            written.discard_unless(removed, transaction.layout()).await?;
             write::commit(&session, transaction, &written, &commit).await?;
             rows::batch(&schema, vec![json!([inserted, inserted])]).map(Some)
         })
@@ -149,7 +138,7 @@ impl Insertion<'_> {
         for (name, value) in self.partition {
             let position = definition
                 .position(name)
-                .filter(|at| definition.partitioned_by.contains(&definition.columns[*at].name));
+                .filter(|at| definition.partitioned_by.contains(&Partitioning::by(&definition.columns[*at].name)));
             let position = position.ok_or_else(|| {
                 Error::request("NON_PARTITION_COLUMN", format!("{} is not partitioned by `{name}`.", self.target))
             })?;
@@ -169,14 +158,15 @@ impl Insertion<'_> {
         let is_dynamic = self.options.overwrites_dynamically
             && !definition.partitioned_by.is_empty()
             && fixed.len() < definition.partitioned_by.len();
+        let table = self.target.table.as_ref();
         let overwrite = match (self.overwrite, &self.options.replace_where) {
             (false, _) => Overwrite::Nothing,
-            (true, Some(sql)) => Overwrite::matching(binder, session, &self.target, &definition, |binder, columns| {
+            (true, Some(sql)) => Overwrite::matching(binder, session, table, &definition, |binder, columns| {
                 binder.stored_expr(sql, columns, "REPLACE WHERE")
             })?,
-            (true, None) if is_dynamic => Overwrite::partitions(binder, session, &self.target)?,
+            (true, None) if is_dynamic => Overwrite::partitions(binder, session, table, &definition)?,
             (true, None) if fixed.is_empty() => Overwrite::Everything,
-            (true, None) => Overwrite::matching(binder, session, &self.target, &definition, |binder, columns| {
+            (true, None) => Overwrite::matching(binder, session, table, &definition, |binder, columns| {
                 let equalities = fixed.iter().map(|(at, value)| {
                     Ok(binder.rules.call("<=>", vec![columns[*at].value.clone(), value.clone()])?.expr)
                 });
@@ -185,13 +175,7 @@ impl Insertion<'_> {
         };
         definition.checks.extend(self.options.replace_where.clone().map(|sql| ("of REPLACE WHERE".to_owned(), sql)));
         let mode = if *self.matching == Matching::Name { CastMode::StoreByName } else { CastMode::Store };
-        let prepared = binder.prepare(Assignment {
-            definition: &definition,
-            input: relation.plan,
-            values,
-            mode,
-            source_file: None,
-        })?;
+        let prepared = binder.prepare(Assignment::new(&definition, relation.plan, values, mode))?;
         Ok((prepared, definition, overwrite))
     }
 

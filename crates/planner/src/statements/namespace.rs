@@ -12,7 +12,10 @@ use crate::session::Session;
 pub(super) fn create(session: &Session, create: &CreateNamespace) -> Result<LogicalPlan> {
     let (session, namespace, create) = (session.clone(), session.namespace(create.kind, &create.name)?, create.clone());
     Effect::command(format!("CREATE {namespace}"), async move {
-        let is_new = session.catalog().create_namespace(&namespace, NamespaceEntry { comment: create.comment }).await?;
+        let is_new = session
+            .catalog(namespace.catalog())?
+            .create_namespace(&namespace, NamespaceEntry { comment: create.comment })
+            .await?;
         let class =
             if matches!(namespace, Namespace::Catalog(_)) { "CATALOG_ALREADY_EXISTS" } else { "SCHEMA_ALREADY_EXISTS" };
         if is_new || create.if_not_exists {
@@ -30,12 +33,13 @@ pub(super) fn create_volume(
     location: Option<&str>,
     comment: Option<String>,
 ) -> Result<LogicalPlan> {
-    let location =
-        location.map(|location| session.local_folder(location).and_then(|_| Location::parse(location))).transpose()?;
+    let location = location.map(Location::parse).transpose()?;
     let (session, name) = (session.clone(), session.table_name(name)?);
     Effect::command(format!("CREATE VOLUME {name}"), async move {
-        let is_new =
-            session.catalog().create_volume(&name, location.map(|location| location.to_string()), comment).await?;
+        let is_new = session
+            .catalog(&name.catalog)?
+            .create_volume(&name, location.map(|location| location.to_string()), comment)
+            .await?;
         if is_new || if_not_exists {
             Ok(())
         } else {

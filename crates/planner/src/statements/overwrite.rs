@@ -1,143 +1,118 @@
 //! Which of a table's rows an overwrite replaces.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch};
+use arrow::array::BooleanArray;
+use arrow::compute::filter_record_batch;
+use arrow::row::{RowConverter, SortField};
 use datafusion::common::ScalarValue;
-use datafusion::dataframe::DataFrame;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
+use datafusion::logical_expr::LogicalPlan;
+use futures::TryStreamExt;
 use inlet_error::{Error, Result};
-use inlet_functions::{CastMode, Typed};
-use inlet_table::{Column, Definition, Layout, Removal, RowRules, Written, write_rows};
+use inlet_functions::Typed;
+use inlet_table::{Commit, Definition, Layout, Removal, RowAction, Table, Transaction, Written};
 
-use crate::bind::{Attribute, Binder, Relation, Source};
-use crate::open::NamedTable;
+use super::rewrite::Rewrite;
+use crate::bind::{Attribute, Binder, filtered};
 use crate::session::Session;
 
 pub(super) enum Overwrite {
     Nothing,
     Everything,
-    /// The partitions that get new rows. The plan gives each file's URI and partition values.
-    Partitions(LogicalPlan),
-    Matching(Box<Matching>),
-}
-
-/// The rows that meet a condition. A file that has one goes, and its other rows are written anew.
-pub(super) struct Matching {
-    table: LogicalPlan,
-    condition: Expr,
-    file: Expr,
-    /// Absent if the condition is the same for all the rows of a file.
-    kept_columns: Option<(Vec<Expr>, Vec<Column>)>,
-    has_change_feed: bool,
-}
-
-/// The table's rows, and the URI of each row's file.
-fn scan(binder: &mut Binder<'_>, session: &Session, target: &NamedTable) -> Result<(Relation, Expr)> {
-    let relation = binder.source(&Source::Files {
-        table: Box::new(target.table.provider(session.environment())?),
-        qualifier: Vec::new(),
-    })?;
-    let metadata =
-        relation.attributes.last().ok_or_else(|| Error::internal("a table without `_metadata`"))?.value.clone();
-    Ok((relation, metadata.field("file_path", session.rules)?.expr))
+    /// The partitions that get new rows. The plan gives every row's values that tell its partition.
+    Partitions(Rewrite, LogicalPlan),
+    /// The rows of a plan.
+    Matching(Rewrite, LogicalPlan),
 }
 
 impl Overwrite {
-    pub fn partitions(binder: &mut Binder<'_>, session: &Session, target: &NamedTable) -> Result<Self> {
-        let ((relation, file), definition) = (scan(binder, session, target)?, target.table.definition());
-        let values = definition
-            .partitioned_by
-            .iter()
-            .filter_map(|name| definition.position(name))
-            .map(|at| relation.attributes[at].value.expr.clone());
-        let columns: Vec<_> = [file].into_iter().chain(values).collect();
-        Ok(Self::Partitions(LogicalPlanBuilder::new(relation.plan).project(columns)?.distinct()?.build()?))
+    /// `definition` is what the table has once the write is committed.
+    pub fn partitions(
+        binder: &mut Binder<'_>,
+        session: &Session,
+        table: &dyn Table,
+        definition: &Definition,
+    ) -> Result<Self> {
+        let rewrite = Rewrite::new(session, table, &definition.columns)?;
+        let located = binder.located(rewrite.table.clone(), Vec::new())?;
+        let sources =
+            definition.partitioned_by.iter().filter_map(|partitioning| definition.position(&partitioning.column));
+        let plan = located.deletion(binder, sources.map(|at| located.rows.attributes[at].value.clone()).collect())?;
+        Ok(Self::Partitions(rewrite, plan))
     }
 
-    /// `definition` is what the table has once the write is committed.
     pub fn matching(
         binder: &mut Binder<'_>,
         session: &Session,
-        target: &NamedTable,
+        table: &dyn Table,
         definition: &Definition,
         condition: impl FnOnce(&mut Binder<'_>, &[Attribute]) -> Result<Typed>,
     ) -> Result<Self> {
-        let (relation, file) = scan(binder, session, target)?;
-        let columns: Vec<_> = relation.shown().cloned().collect();
-        let condition = session.rules.condition(condition(binder, &columns)?, "REPLACE WHERE")?.expr;
-        if condition.is_volatile() {
+        let rewrite = Rewrite::new(session, table, &definition.columns)?;
+        let mut located = binder.located(rewrite.table.clone(), Vec::new())?;
+        let condition = session
+            .rules
+            .condition(condition(binder, &located.rows.shown().cloned().collect::<Vec<_>>())?, "REPLACE WHERE")?;
+        if condition.expr.is_volatile() {
             return Err(Error::unsupported("A random value in REPLACE WHERE"));
         }
-        let kept = |(at, column): (usize, &Column)| {
-            let value = columns.get(at).map_or(Typed::null(&column.data_type), |old| {
-                session.rules.cast(old.value.clone(), &column.data_type, CastMode::StoreByName)
-            })?;
-            Ok(value.expr.alias(at.to_string()))
-        };
-        let is_per_file = condition.column_refs().iter().all(|column| definition.partitioned_by.contains(&column.name));
-        let kept_columns = (!is_per_file)
-            .then(|| definition.columns.iter().enumerate().map(kept).collect::<Result<_>>())
-            .transpose()?;
-        Ok(Self::Matching(Box::new(Matching {
-            table: relation.plan,
-            condition,
-            file,
-            kept_columns: kept_columns.map(|values| (values, definition.columns.clone())),
-            has_change_feed: definition
-                .properties
-                .get("delta.enableChangeDataFeed")
-                .is_some_and(|value| value.eq_ignore_ascii_case("true")),
-        })))
+        located.rows.plan = filtered(located.rows.plan, Some(condition))?;
+        Ok(Self::Matching(rewrite, located.deletion(binder, Vec::new())?))
     }
 
-    /// The files that go. Rows of theirs that must stay are added to `written`.
-    pub async fn removal(self, session: &Session, layout: &Layout, written: &mut Written) -> Result<Removal> {
-        let frame = |plan| DataFrame::new(session.state.as_ref().clone(), plan);
-        let uri = |batch: &RecordBatch, row: usize| batch.column(0).as_string::<i32>().value(row).to_owned();
-        let mut files = HashSet::new();
-        match self {
-            Self::Nothing => return Ok(Removal::Nothing),
-            Self::Everything => return Ok(Removal::Everything),
-            Self::Partitions(plan) => {
-                let replaced: HashSet<_> = written.files.iter().map(|file| &file.partition_values).collect();
-                for batch in frame(plan).collect().await? {
-                    for row in 0..batch.num_rows() {
-                        let values = batch.columns()[1..]
-                            .iter()
-                            .map(|values| ScalarValue::try_from_array(values, row))
-                            .collect::<Result<Vec<_>, _>>()?;
-                        files.extend(replaced.contains(&values).then(|| uri(&batch, row)));
-                    }
-                }
+    /// Has `commit` remove the rows. Others of their files are added to `written`.
+    pub async fn remove(
+        self,
+        session: &Session,
+        transaction: &dyn Transaction,
+        written: &mut Written,
+        commit: &mut Commit,
+    ) -> Result<()> {
+        let rewrite = match self {
+            Self::Nothing => return Ok(()),
+            Self::Everything => {
+                commit.removal = Removal::Everything;
+                return Ok(());
             }
-            Self::Matching(matching) => {
-                let Matching { table, condition, file, kept_columns, has_change_feed } = *matching;
-                let found = frame(table.clone())
-                    .filter(condition.clone())?
-                    .select([file.clone()])?
-                    .distinct()?
-                    .collect()
-                    .await?;
-                files.extend(found.iter().flat_map(|batch| (0..batch.num_rows()).map(|row| uri(batch, row))));
-                if let Some((values, columns)) = kept_columns.filter(|_| !files.is_empty()) {
-                    let kept = frame(table)
-                        .filter(file.in_list(files.iter().map(lit).collect(), false).and(condition.is_not_true()))?
-                        .select(values)?;
-                    let rules = Arc::new(RowRules::new(columns, Vec::new(), &[]));
-                    let rewritten =
-                        write_rows(layout, rules, kept.create_physical_plan().await?, session.state.task_ctx()).await?;
-                    let is_noise = has_change_feed && !rewritten.files.is_empty();
-                    written.files.extend(rewritten.files);
-                    if is_noise {
-                        return Err(Error::unsupported(
-                            "REPLACE WHERE on part of a file of a table with a change data feed",
-                        ));
-                    }
-                }
+            Self::Partitions(rewrite, plan) => {
+                delete_partitions(session, &rewrite, plan, transaction.layout(), written).await.map(|()| rewrite)?
             }
-        }
-        Ok(Removal::Files(files))
+            Self::Matching(rewrite, plan) => rewrite.delete(session, plan).await.map(|()| rewrite)?,
+        };
+        commit.metrics.insert("numDeletedRows", rewrite.changes.count(RowAction::Delete));
+        rewrite.finish(session, transaction, written, commit).await
     }
+}
+
+/// It goes by rows and not files, since a file may be from a time when the table was partitioned in another way.
+async fn delete_partitions(
+    session: &Session,
+    rewrite: &Rewrite,
+    plan: LogicalPlan,
+    layout: &Layout,
+    written: &Written,
+) -> Result<()> {
+    if written.files.is_empty() {
+        return Ok(());
+    }
+    let of_files =
+        |at: usize| ScalarValue::iter_to_array(written.files.iter().map(|file| file.partition_values[at].clone()));
+    let replaced = (0..layout.partitions.len()).map(of_files).collect::<Result<Vec<_>, _>>()?;
+    let converter =
+        RowConverter::new(replaced.iter().map(|values| SortField::new(values.data_type().clone())).collect())?;
+    let replaced = converter.convert_columns(&replaced)?;
+    let (replaced, mut batches): (HashSet<_>, _) =
+        (replaced.iter().collect(), session.frame(plan).execute_stream().await?);
+    while let Some(batch) = batches.try_next().await? {
+        let values = layout
+            .partitions
+            .iter()
+            .zip(batch.columns())
+            .map(|(field, source)| (field.derive)(source))
+            .collect::<Result<Vec<_>>>()?;
+        let goes: BooleanArray =
+            converter.convert_columns(&values)?.iter().map(|row| Some(replaced.contains(&row))).collect();
+        rewrite.changes.record(&filter_record_batch(&batch, &goes)?)?;
+    }
+    Ok(())
 }

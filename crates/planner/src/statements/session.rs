@@ -26,9 +26,7 @@ pub(crate) fn set(session: &Session, key: &str, value: &str) -> Result<()> {
         session.context.state_ref().write().config_mut().options_mut().set(key, value)?;
     }
     session.update(|settings| {
-        settings
-            .set(key, value)
-            .map(|notice| notice.into_iter().for_each(|notice| session.services.observer.notice(notice)))
+        settings.set(key, value).map(|notice| notice.into_iter().for_each(|notice| session.observer.notice(notice)))
     })
 }
 

@@ -6,7 +6,7 @@ use inlet_catalog::{Namespace, Relation, TableName};
 use inlet_error::{Error, Result};
 use inlet_functions::function_names;
 use inlet_sql::{Name, ObjectKind, Show, TableFacts, is_secret_key, quote_name, quote_string};
-use inlet_storage::Access;
+
 use inlet_table::Column;
 use inlet_values::sql_type_name;
 use serde_json::json;
@@ -34,7 +34,7 @@ pub(super) async fn objects(session: &Session, show: &Show) -> Result<LogicalPla
         (_, Some(name)) => Some(session.namespace(ObjectKind::Schema, name)?),
         (_, None) => Some(home.namespace()),
     };
-    let mut names = session.catalog().list(within.as_ref()).await?;
+    let mut names = session.list(within.as_ref()).await?;
     names.retain(|name| matches(name));
     let Some(Namespace::Schema(catalog, schema)) = within else {
         return rows::strings(
@@ -43,7 +43,7 @@ pub(super) async fn objects(session: &Session, show: &Show) -> Result<LogicalPla
         );
     };
     if show.kind == ObjectKind::Volume {
-        let volumes = session.catalog().list_volumes(&catalog, &schema).await?;
+        let volumes = session.catalog(&catalog)?.list_volumes(&catalog, &schema).await?;
         return rows::strings(
             &["database", "volume_name"],
             volumes.iter().filter(|name| matches(name)).map(|name| json!([schema, name])).collect(),
@@ -52,8 +52,7 @@ pub(super) async fn objects(session: &Session, show: &Show) -> Result<LogicalPla
     let mut listed = Vec::new();
     for table in names {
         let name = TableName { catalog: catalog.clone(), schema: schema.clone(), table };
-        if show.kind == ObjectKind::Table || matches!(session.catalog().relation(&name).await?, Some(Relation::View(_)))
-        {
+        if show.kind == ObjectKind::Table || session.is_view(&name).await? {
             listed.push(json!([schema, name.table, false]));
         }
     }
@@ -82,7 +81,7 @@ pub(super) async fn table(session: &Session, name: &Name, facts: &TableFacts) ->
             rows::strings(&["col_name"], relation.shown().map(|column| json!([column.name])).collect())
         }
         TableFacts::Properties(key) => {
-            let target = session.table(name, Access::default()).await?;
+            let target = session.table(name).await?;
             let properties = properties(&target);
             let listed = match key {
                 Some(key) => {
@@ -98,7 +97,7 @@ pub(super) async fn table(session: &Session, name: &Name, facts: &TableFacts) ->
         }
         TableFacts::Create => {
             match session.table_path(name)?.map_or_else(|| session.table_name(name).map(Some), |_| Ok(None))? {
-                Some(full_name) if let Some(Relation::View(view)) = session.catalog().relation(&full_name).await? => {
+                Some(full_name) if let Some(Relation::View(view)) = session.relation(&full_name).await? => {
                     let columns: Vec<_> = view.columns.iter().map(|(name, _)| quote_name(name)).collect();
                     let comment =
                         view.comment.map_or(String::new(), |comment| format!("\nCOMMENT {}", quote_string(&comment)));
@@ -109,7 +108,7 @@ pub(super) async fn table(session: &Session, name: &Name, facts: &TableFacts) ->
                         view.sql
                     ))
                 }
-                _ => text(create_statement(&session.table(name, Access::default()).await?).await?),
+                _ => text(create_statement(&session.table(name).await?).await?),
             }
         }
     }
@@ -138,17 +137,23 @@ async fn create_statement(target: &NamedTable) -> Result<String> {
     let columns = if columns.is_empty() { String::new() } else { format!(" (\n  {})", columns.join(",\n  ")) };
     let clustering = target.table.detail().await?.clustering_columns;
     // The table keeps these for itself, and would refuse them in a new one.
-    let is_own = |key: &str| key == "delta.columnMapping.maxColumnId" || key.starts_with("delta.rowTracking.");
+    let is_own = |key: &str| {
+        key == "delta.columnMapping.maxColumnId" || key.starts_with("delta.rowTracking.") || key.starts_with("inlet.")
+    };
     let properties: Vec<_> = properties(target)
         .iter()
         .filter(|(key, _)| !is_own(key))
         .map(|(key, value)| format!("{} = {}", quote_string(key), quote_string(value)))
         .collect();
+    let partitioning: Vec<_> = definition
+        .partitioned_by
+        .iter()
+        .map(|partitioning| partitioning.sql(&quote_name(&partitioning.column)))
+        .collect();
     let clauses = [
         Some(format!("CREATE TABLE {name}{columns}")),
         Some(format!("USING {}", target.table.format())),
-        (!definition.partitioned_by.is_empty())
-            .then(|| format!("PARTITIONED BY ({})", names(&definition.partitioned_by))),
+        (!definition.partitioned_by.is_empty()).then(|| format!("PARTITIONED BY ({})", partitioning.join(", "))),
         (!clustering.is_empty()).then(|| format!("CLUSTER BY ({})", names(&clustering))),
         definition.comment.as_ref().map(|comment| format!("COMMENT {}", quote_string(comment))),
         target

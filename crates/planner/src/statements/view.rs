@@ -36,7 +36,8 @@ pub(super) async fn create(session: &Session, create: &CreateView) -> Result<Log
     let session = session.clone();
     match view {
         TemporaryView::Query(view) if !create.temporary => Effect::command(description, async move {
-            let is_stored = session.catalog().register_view(&name, view, if_exists == IfExists::Replace).await?;
+            let is_stored =
+                session.catalog(&name.catalog)?.register_view(&name, view, if_exists == IfExists::Replace).await?;
             if is_stored { Ok(()) } else { taken("TABLE_OR_VIEW_ALREADY_EXISTS") }
         }),
         view => Effect::command(description, async move {
@@ -53,7 +54,7 @@ pub(super) async fn create(session: &Session, create: &CreateView) -> Result<Log
     }
 }
 
-async fn over_query(
+pub(crate) async fn over_query(
     session: &Session,
     create: &CreateView,
     names: &[String],
@@ -85,6 +86,7 @@ async fn over_query(
         schema: home.schema,
         columns: names.into_iter().zip(in_query).collect(),
         comment: create.comment.clone(),
+        pipeline: None,
     })
 }
 

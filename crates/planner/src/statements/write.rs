@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::LogicalPlan;
-use inlet_error::{Error, Result, suggestion};
+use inlet_error::{Error, Notice, Result, suggestion};
 use inlet_files::FileTable;
-use inlet_table::{Attempt, Commit, Layout, RowRules, Table, Transaction, Written, conflict, write_rows};
+use inlet_table::{Attempt, Commit, Layout, RowRules, Table, Transaction, Written, attempt, conflict, write_rows};
 
 use crate::bind::{Binder, Relation};
-use crate::effect::Input;
+use crate::effect::{Effect, Input};
 use crate::session::Session;
 use crate::settings::{AUTO_MERGE, OVERWRITE_MODE, TXN_APP_ID, TXN_AUTO_RESET, TXN_VERSION};
 
@@ -90,17 +91,12 @@ impl WriteOptions {
 
     pub fn commit(&self, session: &Session, format: &str, operation: &'static str) -> Commit {
         let user_metadata = self.user_metadata.clone().or_else(|| session.settings.user_metadata(format));
-        Commit {
-            operation,
-            user_metadata,
-            pointers: self.idempotence.clone().into_iter().collect(),
-            ..Commit::default()
-        }
+        Commit { pointers: self.idempotence.clone().into_iter().collect(), ..Commit::new(operation, user_metadata) }
     }
 }
 
 /// Whether a plan reads the table that it is written to. Rows computed from another version would undo its commits.
-pub(super) fn reads_table(plan: &LogicalPlan, table: &dyn Table) -> Result<bool> {
+pub(crate) fn reads_table(plan: &LogicalPlan, table: &dyn Table) -> Result<bool> {
     let mut versions = Vec::new();
     plan.apply_with_subqueries(|node| {
         if let LogicalPlan::TableScan(scan) = node
@@ -119,7 +115,7 @@ pub(super) fn reads_table(plan: &LogicalPlan, table: &dyn Table) -> Result<bool>
 }
 
 /// Stores the rows of an effect's input, if it has one.
-pub(super) async fn store(layout: &Layout, rules: Option<Arc<RowRules>>, input: Option<Input>) -> Result<Written> {
+pub(crate) async fn store(layout: &Layout, rules: Option<Arc<RowRules>>, input: Option<Input>) -> Result<Written> {
     match rules.zip(input) {
         Some((rules, input)) => write_rows(layout, rules, input.plan, input.context).await,
         None => Ok(Written::default()),
@@ -127,31 +123,66 @@ pub(super) async fn store(layout: &Layout, rules: Option<Arc<RowRules>>, input: 
 }
 
 /// Commits. A blind append moves on past other writers' commits; anything else is discarded, to be planned again.
-pub(super) async fn commit(
+pub(crate) async fn commit(
     session: &Session,
     mut transaction: Box<dyn Transaction>,
     written: &Written,
     commit: &Commit,
 ) -> Result<()> {
-    loop {
-        let caught_up = match transaction.commit(written, commit).await? {
-            Attempt::Committed(notice) => {
-                notice.into_iter().for_each(|notice| session.services.observer.notice(notice));
-                return forget_txn_version(session);
-            }
-            Attempt::Overtaken if commit.is_blind_append() && commit.pointers.is_empty() => {
-                transaction.catch_up().await.map(drop)
-            }
-            Attempt::Overtaken => Err(conflict(&transaction.layout().folder, "changed")),
+    while !has_landed(session, transaction.as_ref(), written, commit).await? {
+        let caught_up = match commit.is_blind_append() && commit.pointers.is_empty() {
+            true => transaction.catch_up().await.map(drop),
+            false => Err(conflict(&transaction.layout().folder, "changed")),
         };
-        if let Err(error) = caught_up {
-            written.discard(transaction.layout()).await;
-            return Err(error);
-        }
+        written.discard_unless(caught_up, transaction.layout()).await?;
     }
+    forget_txn_version(session)
 }
 
-pub(super) fn forget_txn_version(session: &Session) -> Result<()> {
+/// Commits a change to `base` that stays right if others only add rows meanwhile.
+pub(crate) async fn commit_past_appends(
+    session: &Session,
+    base: &dyn Table,
+    mut transaction: Box<dyn Transaction>,
+    written: &Written,
+    commit: &Commit,
+) -> Result<()> {
+    while !has_landed(session, transaction.as_ref(), written, commit).await? {
+        let caught_up = async {
+            let latest = transaction.catch_up().await?;
+            let others = latest.history(base.version() + 1).await?;
+            let are_appends =
+                latest.descends_from(base.version()) && others.iter().all(|entry| entry.is_blind_append == Some(true));
+            if are_appends { Ok(()) } else { Err(conflict(base.folder(), "changed")) }
+        };
+        written.discard_unless(caught_up.await, transaction.layout()).await?;
+    }
+    Ok(())
+}
+
+pub(crate) async fn has_landed(
+    session: &Session,
+    transaction: &dyn Transaction,
+    written: &Written,
+    commit: &Commit,
+) -> Result<bool> {
+    let Attempt::Committed(notice) = attempt(transaction, written, commit).await? else { return Ok(false) };
+    notice.into_iter().for_each(|notice| session.observer.notice(notice));
+    Ok(true)
+}
+
+/// The plan of a write that the table already has. Each of its counts is zero.
+pub(crate) fn repeated(session: &Session, description: String, schema: SchemaRef) -> Result<LogicalPlan> {
+    let session = session.clone();
+    Effect::plan(description, Arc::clone(&schema), None, async move |_| {
+        let message = "Nothing is written, as the table already has this `txnVersion` or a later one.";
+        session.observer.notice(Notice::new("WRITE_ALREADY_COMMITTED", message));
+        forget_txn_version(&session)
+            .and(crate::rows::batch(&schema, vec![vec![0; schema.fields().len()].into()]).map(Some))
+    })
+}
+
+fn forget_txn_version(session: &Session) -> Result<()> {
     session.update(|settings| {
         if settings.is(TXN_AUTO_RESET, "true") {
             settings.reset(Some(TXN_VERSION));

@@ -8,9 +8,18 @@ use super::object_kind;
 use crate::{Column, CreateNamespace, CreateTable, CreateView, Filling, IfExists, ObjectKind, Statement, ViewBody};
 
 pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Statement> {
-    let replace = cursor.take("OR REPLACE");
-    cursor.refuse(&["OR REFRESH", "STREAMING", "MATERIALIZED", "GLOBAL", "LIVE", "FUNCTION", "TEMPORARY FUNCTION"])?;
-    let temporary = cursor.take("TEMPORARY") || cursor.take("TEMP");
+    let (replace, refresh) = (cursor.take("OR REPLACE"), cursor.take("OR REFRESH"));
+    cursor.refuse(&["GLOBAL", "FUNCTION", "TEMPORARY FUNCTION"])?;
+    let mut temporary = cursor.take("TEMPORARY") || cursor.take("TEMP");
+    let is_private = cursor.take("PRIVATE");
+    if let Some(dataset) = super::flows::dataset(cursor, replace, refresh, temporary || is_private)? {
+        return Ok(dataset);
+    }
+    cursor.take("STREAMING");
+    temporary |= cursor.take("LIVE");
+    if is_private || (refresh && !temporary) {
+        return cursor.expected("STREAMING TABLE or MATERIALIZED VIEW");
+    }
     let external = cursor.take("EXTERNAL");
     let Some(kind) = object_kind(cursor, "") else { return cursor.expected("CATALOG, SCHEMA, TABLE, VIEW or VOLUME") };
     let if_exists = match (replace, cursor.take("IF NOT EXISTS")) {
@@ -22,7 +31,14 @@ pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Statement> {
     match kind {
         ObjectKind::View if !external => view(cursor, if_exists, temporary),
         _ if temporary => Err(Error::unsupported("TEMPORARY on anything but a view").into()),
-        ObjectKind::Table => table(cursor, if_exists, external),
+        ObjectKind::Table => {
+            let mut table = table(cursor, if_exists, None)?;
+            if external && table.location.is_none() {
+                return cursor.expected("LOCATION for an EXTERNAL table");
+            }
+            table.query = cursor.take("AS").then(|| cursor.parser.parse_query()).transpose()?;
+            Ok(Statement::CreateTable(Box::new(table)))
+        }
         ObjectKind::Volume if !replace => {
             let name = cursor.name()?;
             let location = external.then(|| cursor.expect("LOCATION").and_then(|()| cursor.string())).transpose()?;
@@ -84,21 +100,55 @@ fn sees_bare_name(cursor: &Cursor, ahead: usize) -> bool {
     matches!(cursor.parser.peek_nth_token_ref(ahead + 1).token, Token::Comma | Token::RParen)
 }
 
-fn check(cursor: &mut Cursor) -> Parsed<(String, String)> {
+/// Such as `bucket(16, id)` or `days(placed)`.
+fn transform(cursor: &mut Cursor) -> Parsed<crate::PartitionItem> {
+    let name = cursor.identifier()?.to_lowercase();
+    cursor.parser.expect_token(&Token::LParen)?;
+    let mut number = cursor.number("a number").ok();
+    if number.is_some() {
+        cursor.parser.expect_token(&Token::Comma)?;
+    }
+    let column = cursor.identifier()?;
+    if number.is_none() && cursor.parser.consume_token(&Token::Comma) {
+        number = Some(cursor.number("a number")?);
+    }
+    cursor.parser.expect_token(&Token::RParen)?;
+    let name = match name.as_str() {
+        "identity" if number.is_none() => return Ok((column, None)),
+        "date" => "day",
+        "date_hour" => "hour",
+        plural @ ("years" | "months" | "days" | "hours") => plural.trim_end_matches('s'),
+        other => other,
+    };
+    Ok((column, Some((name.to_owned(), number))))
+}
+
+pub(super) fn check(cursor: &mut Cursor) -> Parsed<(String, String)> {
     let name = cursor.identifier()?;
     cursor.refuse(&["PRIMARY KEY", "FOREIGN KEY", "EXPECT"])?;
     cursor.expect("CHECK")?;
     Ok((name, cursor.bracketed_expression_text()?))
 }
 
-fn table(cursor: &mut Cursor, if_exists: IfExists, external: bool) -> Parsed<Statement> {
+/// A table up to its query. It may have `expectations` if there is a place for them.
+pub(super) fn table(
+    cursor: &mut Cursor,
+    if_exists: IfExists,
+    mut expectations: Option<&mut Vec<crate::Expectation>>,
+) -> Parsed<CreateTable> {
     let name = cursor.name()?;
     let (mut columns, mut checks) = (Vec::new(), Vec::new());
     if cursor.sees(&Token::LParen) {
         cursor.bracketed(|cursor| {
             cursor.refuse(&["PRIMARY KEY", "FOREIGN KEY"])?;
             if cursor.take("CONSTRAINT") {
-                checks.push(check(cursor)?);
+                match expectations
+                    .as_mut()
+                    .filter(|_| crate::tokens::is_word(cursor.parser.peek_nth_token_ref(1), "EXPECT"))
+                {
+                    Some(expectations) => expectations.push(super::flows::expectation(cursor)?),
+                    None => checks.push(check(cursor)?),
+                }
             } else {
                 columns.push(column(cursor)?);
             }
@@ -107,11 +157,13 @@ fn table(cursor: &mut Cursor, if_exists: IfExists, external: bool) -> Parsed<Sta
     }
     let mut partition_column = |cursor: &mut Cursor| {
         if sees_bare_name(cursor, 0) {
-            return cursor.identifier();
+            return Ok((cursor.identifier()?, None));
+        } else if cursor.parser.peek_nth_token_ref(1).token == Token::LParen {
+            return transform(cursor);
         }
         let declared = column(cursor)?;
         columns.push(declared.clone());
-        Ok(declared.name)
+        Ok((declared.name, None))
     };
     let (mut format, mut partitioned_by, mut location, mut comment, mut properties) = (None, None, None, None, None);
     let mut clustered_by = None;
@@ -129,12 +181,18 @@ fn table(cursor: &mut Cursor, if_exists: IfExists, external: bool) -> Parsed<Sta
         || cursor.once("COMMENT", &mut comment, Cursor::string)?
         || cursor.once("TBLPROPERTIES", &mut properties, Cursor::pairs)?
     {}
-    cursor.refuse(&["CLUSTERED BY", "OPTIONS", "LIKE", "CLONE", "DEEP CLONE", "SHALLOW CLONE", "WITH"])?;
-    if external && location.is_none() {
-        return cursor.expected("LOCATION for an EXTERNAL table");
-    }
-    let query = cursor.take("AS").then(|| cursor.parser.parse_query()).transpose()?;
-    Ok(Statement::CreateTable(Box::new(CreateTable {
+    cursor.refuse(&[
+        "CLUSTERED BY",
+        "OPTIONS",
+        "LIKE",
+        "CLONE",
+        "DEEP CLONE",
+        "SHALLOW CLONE",
+        "WITH",
+        "SCHEDULE",
+        "TRIGGER",
+    ])?;
+    Ok(CreateTable {
         name,
         if_exists,
         columns,
@@ -145,14 +203,16 @@ fn table(cursor: &mut Cursor, if_exists: IfExists, external: bool) -> Parsed<Sta
         location,
         comment,
         properties: properties.unwrap_or_default(),
-        query,
-    })))
+        query: None,
+    })
 }
 
 fn view(cursor: &mut Cursor, if_exists: IfExists, temporary: bool) -> Parsed<Statement> {
     let name = if temporary { crate::Name(vec![cursor.identifier()?]) } else { cursor.name()? };
     let (mut names, mut columns) = (Vec::new(), Vec::new());
-    if cursor.sees(&Token::LParen) && sees_bare_name(cursor, 1) {
+    if cursor.sees(&Token::LParen) && crate::tokens::is_word(cursor.parser.peek_nth_token_ref(1), "CONSTRAINT") {
+        return Err(Error::unsupported("An expectation on a view, rather than on the table that reads it,").into());
+    } else if cursor.sees(&Token::LParen) && sees_bare_name(cursor, 1) {
         names = cursor.bracketed(Cursor::identifier)?;
     } else if cursor.sees(&Token::LParen) {
         columns = cursor.bracketed(column)?;
@@ -165,7 +225,7 @@ fn view(cursor: &mut Cursor, if_exists: IfExists, temporary: bool) -> Parsed<Sta
         ViewBody::Files { columns, format, options: cursor.pairs()? }
     } else if columns.is_empty() {
         cursor.expect("AS")?;
-        ViewBody::Query { columns: names, sql: cursor.with_text(|cursor| Ok(cursor.parser.parse_query()?))?.1 }
+        ViewBody::Query { columns: names, sql: cursor.query_text()? }
     } else {
         return cursor.expected("USING");
     };

@@ -5,6 +5,7 @@ use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
 
 use crate::dialect::InletDialect;
+use crate::streams::mark_streams;
 use crate::substitute::substitute;
 use crate::tokens::{describe_as_table_function, spell, tokenize};
 use crate::{Bindings, Name, Pairs};
@@ -35,7 +36,7 @@ pub(super) struct Cursor {
 
 impl Cursor {
     pub fn new(text: &str, bindings: &dyn Bindings) -> Parsed<Self> {
-        let tokens = describe_as_table_function(substitute(tokenize(text)?, bindings)?);
+        let tokens = mark_streams(describe_as_table_function(substitute(tokenize(text)?, bindings)?));
         Ok(Self { parser: Parser::new(&InletDialect).with_tokens_with_locations(tokens) })
     }
 
@@ -46,9 +47,30 @@ impl Cursor {
         Ok((value, spell((start..self.parser.index()).map(|at| self.parser.token_at(at)))))
     }
 
+    /// The SQL of the whole statement.
+    pub fn whole_text(&self) -> String {
+        spell((0..).map(|at| self.parser.token_at(at)).take_while(|token| token.token != Token::EOF))
+    }
+
+    /// The SQL of the next query.
+    pub fn query_text(&mut self) -> Parsed<String> {
+        Ok(self.with_text(|cursor| Ok(cursor.parser.parse_query()?))?.1)
+    }
+
+    pub fn expression(&mut self) -> Parsed<sqlparser::ast::Expr> {
+        Ok(self.parser.parse_expr()?)
+    }
+
+    pub fn number<T: std::str::FromStr>(&mut self, what: &str) -> Parsed<T> {
+        match self.parser.peek_token().token {
+            Token::Number(digits, _) if let Ok(number) = digits.parse() => Ok(self.consumed(number)),
+            _ => self.expected(what),
+        }
+    }
+
     /// The SQL of the next expression.
     pub fn expression_text(&mut self) -> Parsed<String> {
-        Ok(self.with_text(|cursor| Ok(cursor.parser.parse_expr()?))?.1)
+        Ok(self.with_text(Self::expression)?.1)
     }
 
     /// The SQL of the expression in the next brackets.
@@ -162,6 +184,11 @@ impl Cursor {
         let items = self.separated(item)?;
         self.parser.expect_token(&Token::RParen)?;
         Ok(items)
+    }
+
+    /// Items that may or may not be in brackets.
+    pub fn list<T>(&mut self, item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+        if self.sees(&Token::LParen) { self.bracketed(item) } else { self.separated(item) }
     }
 
     /// Parses a clause that may appear at most once, if it comes next.

@@ -65,7 +65,7 @@ fn parent(path: &std::path::Path) -> io::Result<&std::path::Path> {
 fn stage(path: &std::path::Path) -> io::Result<(File, TempPath)> {
     create_folders(parent(path)?)?;
     let mut builder = tempfile::Builder::new();
-    builder.prefix(".inlet-").suffix(".tmp").rand_bytes(12).permissions(Permissions::from_mode(0o666));
+    builder.prefix(super::UNFINISHED).suffix(".tmp").rand_bytes(12).permissions(Permissions::from_mode(0o666));
     Ok(builder.tempfile_in(parent(path)?)?.into_parts())
 }
 

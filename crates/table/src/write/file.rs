@@ -45,8 +45,14 @@ pub(super) struct FileWriter {
 impl FileWriter {
     /// `sample` is the first batch, which is yet to be written.
     pub fn new(layout: &Layout, partition_values: &[ScalarValue], sample: &RecordBatch) -> Result<Self> {
-        let folders = layout.partition_names.iter().zip(partition_values).map(|(name, value)| folder_name(name, value));
-        let path = format!("{}part-{}.snappy.parquet", folders.collect::<Result<String>>()?, uuid::Uuid::new_v4());
+        let folders =
+            layout.partitions.iter().zip(partition_values).map(|(field, value)| folder_name(&field.name, value));
+        let path = format!(
+            "{}{}part-{}.snappy.parquet",
+            layout.prefix,
+            folders.collect::<Result<String>>()?,
+            uuid::Uuid::new_v4()
+        );
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_coerce_types(true)
@@ -141,12 +147,7 @@ fn folder_name(name: &str, value: &ScalarValue) -> Result<String> {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
     const MAX_CHARS: usize = 20;
     let text = Printer::default().text(&value.to_array()?, 0)?;
-    if text.as_deref() == Some("") {
-        let message = format!(
-            "The partition column `{name}` cannot hold an empty string, which would read back as NULL. Use nullif(value, '')."
-        );
-        return Err(Error::data("INVALID_PARTITION_VALUE", message));
-    }
+
     let escape = |text: &str| match utf8_percent_encode(text, ESCAPED).to_string() {
         long if long.len() > 6 * MAX_CHARS => long[..6 * MAX_CHARS].to_owned(),
         short => short,

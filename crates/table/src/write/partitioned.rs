@@ -10,7 +10,7 @@ use arrow::row::{RowConverter, SortField};
 use datafusion::common::ScalarValue;
 use futures::{StreamExt, TryStreamExt};
 use inlet_error::{Error, Result};
-use inlet_files::StoredColumn;
+
 use inlet_values::{Conversion, FieldMatch, Fit, TextRules};
 
 use super::file::FileWriter;
@@ -102,25 +102,16 @@ impl Writer {
     /// The columns that go into files, under their stored names, and the partition columns.
     fn split_columns(&self, batch: &RecordBatch) -> Result<(RecordBatch, Vec<ArrayRef>)> {
         let rename = Conversion { fit: Fit::Exact, fields: FieldMatch::Position, rules: &TextRules::default() };
-        let (mut fields, mut arrays, mut keys) = (Vec::new(), Vec::new(), Vec::new());
-        for ((column, array), name) in self.layout.columns.iter().zip(batch.columns()).zip(batch.schema_ref().fields())
-        {
-            match column {
-                StoredColumn::Partition(position) => keys.push((position, Arc::clone(array))),
-                StoredColumn::InFiles(field) => {
-                    let in_column = |error: Error| {
-                        Error::data(error.class(), format!("Column `{}`: {}.", name.name(), error.message()))
-                    };
-                    arrays.push(rename.apply(array, field.data_type()).map_err(in_column)?);
-                    fields.push(Arc::clone(field));
-                }
-            }
+        let (mut fields, mut arrays) = (Vec::new(), Vec::new());
+        for (field, array) in self.layout.columns.iter().zip(batch.columns()) {
+            let Some(field) = field else { continue };
+            let in_column =
+                |error: Error| Error::data(error.class(), format!("Column `{}`: {}.", field.name(), error.message()));
+            arrays.push(rename.apply(array, field.data_type()).map_err(in_column)?);
+            fields.push(Arc::clone(field));
         }
-        keys.sort_by_key(|(position, _)| *position);
-        Ok((
-            RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays)?,
-            keys.into_iter().map(|(_, key)| key).collect(),
-        ))
+        let keys = self.layout.partitions.iter().map(|field| (field.derive)(batch.column(field.source)));
+        Ok((RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays)?, keys.collect::<Result<_>>()?))
     }
 }
 

@@ -7,9 +7,12 @@ use arrow::array::{Array, AsArray, Int64Array, RecordBatch};
 use inlet_error::{Error, Result, excerpt};
 use inlet_values::Printer;
 
-use crate::{Column, Identity};
+use arrow::datatypes::Int64Type;
 
-/// The rules for rows that have the table's columns, then a boolean for each check, then perhaps their source file.
+use crate::{Column, Identity, RowChanges};
+
+/// The rules for rows that have the table's columns, then a boolean for each check, then perhaps their source file or
+/// else the columns of [`RowChanges`].
 #[derive(Debug)]
 pub struct RowRules {
     columns: Vec<Column>,
@@ -17,29 +20,41 @@ pub struct RowRules {
     checks: Vec<(String, String, Vec<usize>)>,
     /// The identity columns to fill in, by position.
     counters: Mutex<BTreeMap<usize, Identity>>,
+    changes: Option<Arc<RowChanges>>,
 }
 
 impl RowRules {
     /// `checks` has each condition's name, its SQL and the positions of the columns that it reads. `to_count` has the
-    /// positions of the identity columns that the query gave no values for.
-    pub fn new(columns: Vec<Column>, checks: Vec<(String, String, Vec<usize>)>, to_count: &[usize]) -> Self {
+    /// positions of the identity columns whose NULLs are to be filled in. `changes` records the rows that are replaced.
+    pub fn new(
+        columns: Vec<Column>,
+        checks: Vec<(String, String, Vec<usize>)>,
+        to_count: &[usize],
+        changes: Option<Arc<RowChanges>>,
+    ) -> Self {
         let counters = to_count.iter().filter_map(|at| Some((*at, columns.get(*at)?.identity?))).collect();
-        Self { columns, checks, counters: Mutex::new(counters) }
+        Self { columns, checks, counters: Mutex::new(counters), changes }
     }
 
     /// The table's columns alone, if every row may be stored.
     pub fn apply(&self, batch: &RecordBatch) -> Result<RecordBatch> {
-        let width = self.columns.len();
+        let (width, batch) =
+            (self.columns.len(), &self.changes.as_ref().map_or(Ok(batch.clone()), |changes| changes.record(batch))?);
         let (schema, mut arrays, rows) = batch.project(&(0..width).collect::<Vec<_>>())?.into_parts();
         for (at, identity) in self.counters.lock().unwrap_or_else(PoisonError::into_inner).iter_mut() {
             let next =
-                |_| {
+                |given: Option<i64>| {
+                    if let Some(given) = given {
+                        return Ok(given);
+                    }
                     let value = identity.last.map_or(Some(identity.start), |last| last.checked_add(identity.step));
                     Ok(*identity.last.insert(value.ok_or_else(|| {
                         Error::data("ARITHMETIC_OVERFLOW", "An identity column has run out of values.")
                     })?))
                 };
-            arrays[*at] = Arc::new(Int64Array::from((0..rows).map(next).collect::<Result<Vec<_>>>()?));
+            arrays[*at] = Arc::new(Int64Array::from(
+                arrays[*at].as_primitive::<Int64Type>().iter().map(next).collect::<Result<Vec<_>>>()?,
+            ));
         }
         for (column, array) in
             self.columns.iter().zip(&arrays).filter(|(column, array)| !column.nullable && array.null_count() > 0)

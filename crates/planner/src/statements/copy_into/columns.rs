@@ -16,7 +16,7 @@ use sqlparser::ast::{Expr, SelectItem, visit_expressions};
 
 use crate::bind::{Attribute, Binder, Relation, Visibility, output_name};
 use crate::session::Session;
-use crate::statements::assign::{Assignment, Prepared, by_name, listed, widened};
+use crate::statements::assign::{Assignment, Origin, Prepared, by_name, listed, widened};
 
 const MISMATCH: &str = "COPY_INTO_SCHEMA_MISMATCH_WITH_TARGET_TABLE";
 
@@ -25,6 +25,7 @@ pub(super) struct Copier<'a> {
     pub copy: &'a CopyInto,
     pub definition: &'a Definition,
     pub merges_schema: bool,
+    pub source_column: Option<&'a str>,
     pub report: &'a Arc<ScanReport>,
 }
 
@@ -169,14 +170,15 @@ impl Copier<'_> {
         let absent =
             definition.columns.iter().zip(&values).filter(is_absent).map(|(column, _)| column.name.clone()).collect();
         let metadata = relation.attributes.iter().find(|attribute| attribute.visibility == Visibility::Hidden);
-        let source_file =
-            metadata.map(|metadata| metadata.value.clone().field("file_path", binder.rules)).transpose()?;
+        let column = self.source_column.map(|name| super::replace::source_column(&definition, name)).transpose()?;
+        let origin = match metadata {
+            Some(metadata) => Origin::File { path: metadata.value.clone().field("file_path", binder.rules)?, column },
+            None if column.is_some() => return Err(Error::unsupported("`sourceColumn` with a SELECT that aggregates")),
+            None => Origin::Query,
+        };
         let prepared = binder.prepare(Assignment {
-            definition: &definition,
-            input: relation.plan,
-            values,
-            mode: CastMode::StoreByName,
-            source_file,
+            origin,
+            ..Assignment::new(&definition, relation.plan, values, CastMode::StoreByName)
         })?;
         Ok(Bound { prepared, definition, absent })
     }

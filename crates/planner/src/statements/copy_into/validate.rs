@@ -48,7 +48,7 @@ pub(super) fn plan(
                 .map(|error| (error.file().map(str::to_owned), error.clone())),
         );
         match failures.into_values().collect::<Vec<_>>().as_slice() {
-            [] => findings.notices().into_iter().for_each(|notice| session.services.observer.notice(notice)),
+            [] => findings.notices().into_iter().for_each(|notice| session.observer.notice(notice)),
             [only] => return Err(only.clone()),
             all @ [first, ..] => {
                 let lines: String = all.iter().map(|error| format!("\n  {}", error.message())).collect();

@@ -5,7 +5,7 @@ use datafusion::logical_expr::LogicalPlanBuilder;
 use inlet_error::{Error, Result};
 use inlet_functions::{CastMode, Typed, bounded_type, data_type};
 use inlet_sql::{CreateTable, Filling, is_secret_key};
-use inlet_table::{Column, Definition, Identity, Table};
+use inlet_table::{Column, Definition, Identity, Partitioning, Table};
 use inlet_values::{same_name, type_name};
 
 use crate::bind::{Attribute, Binder};
@@ -13,46 +13,85 @@ use crate::session::Session;
 use crate::settings::PROPERTY_DEFAULTS;
 use crate::statements::assign::{Assignment, check_unique, listed};
 
+const CONSTRAINT_PREFIX: &str = "delta.constraints.";
+
 /// What the statement itself declares.
-pub(super) fn declared(create: &CreateTable) -> Result<Definition> {
-    let column = |given: &inlet_sql::Column| {
-        let mut column = Column {
-            nullable: given.nullable,
-            comment: given.comment.clone(),
-            bounded_type: bounded_type(&given.data_type)?,
-            ..Column::new(&given.name, data_type(&given.data_type)?)
-        };
-        match given.filling.clone() {
-            Some(Filling::Default(sql)) => column.default = Some(sql),
-            Some(Filling::Generated(sql)) => column.generated = Some(sql),
-            Some(Filling::Identity { step, .. }) if step == 0 || column.data_type != DataType::Int64 => {
-                return Err(Error::request(
-                    "DELTA_IDENTITY_COLUMNS_UNSUPPORTED_DATA_TYPE",
-                    format!("The identity column `{}` must be a BIGINT, with a step other than 0.", given.name),
-                ));
-            }
-            Some(Filling::Identity { start, step, allows_explicit }) => {
-                column.identity = Some(Identity { start, step, allows_explicit, last: None })
-            }
-            None => {}
-        }
-        Ok(column)
-    };
-    if create.properties.iter().any(|(key, _)| key.starts_with("fs.") && is_secret_key(key)) {
-        return Err(Error::unsupported("A credential in TBLPROPERTIES, where every reader would see it,"));
-    }
+pub(crate) fn declared(create: &CreateTable) -> Result<Definition> {
+    let (mut checks, mut properties) = (create.checks.clone(), create.properties.clone());
+    let is_check = |(key, _): &mut (String, String)| key.to_ascii_lowercase().starts_with(CONSTRAINT_PREFIX);
+    checks
+        .extend(properties.extract_if(.., is_check).map(|(key, sql)| (key[CONSTRAINT_PREFIX.len()..].to_owned(), sql)));
+    check_properties(properties.iter().map(|(key, _)| key))?;
     Ok(Definition {
         columns: create.columns.iter().map(column).collect::<Result<_>>()?,
-        partitioned_by: create.partitioned_by.clone(),
+        partitioned_by: create
+            .partitioned_by
+            .iter()
+            .cloned()
+            .map(|(column, transform)| Partitioning { column, transform })
+            .collect(),
         clustered_by: create.clustered_by.clone(),
-        checks: create.checks.clone(),
+        checks,
         comment: create.comment.clone(),
-        properties: create.properties.iter().cloned().collect(),
+        properties: properties.into_iter().collect(),
     })
 }
 
-/// Checks a definition whose columns are known, and adds the session's default properties.
-pub(super) fn settle(binder: &mut Binder<'_>, session: &Session, mut definition: Definition) -> Result<Definition> {
+/// Refuses the table properties that a statement may not set.
+pub(crate) fn check_properties<'a>(keys: impl IntoIterator<Item = &'a String>) -> Result<()> {
+    keys.into_iter().try_for_each(|key| match key.to_ascii_lowercase() {
+        key if key.starts_with("fs.") && is_secret_key(&key) => {
+            Err(Error::unsupported("A credential in TBLPROPERTIES, where every reader would see it,"))
+        }
+        key if key.starts_with("inlet.") => {
+            Err(Error::unsupported(format!("Setting the table property {key}, which inlet keeps for itself,")))
+        }
+        key if key.starts_with(CONSTRAINT_PREFIX) => {
+            Err(Error::unsupported("Changing a constraint as a property, and not by ADD or DROP CONSTRAINT,"))
+        }
+        _ => Ok(()),
+    })
+}
+
+pub(crate) fn column(given: &inlet_sql::Column) -> Result<Column> {
+    let mut column = Column {
+        nullable: given.nullable,
+        comment: given.comment.clone(),
+        bounded_type: bounded_type(&given.data_type)?,
+        ..Column::new(&given.name, data_type(&given.data_type)?)
+    };
+    match given.filling.clone() {
+        Some(Filling::Default(sql)) => column.default = Some(sql),
+        Some(Filling::Generated(sql)) => column.generated = Some(sql),
+        Some(Filling::Identity { step, .. }) if step == 0 || column.data_type != DataType::Int64 => {
+            return Err(Error::request(
+                "DELTA_IDENTITY_COLUMNS_UNSUPPORTED_DATA_TYPE",
+                format!("The identity column `{}` must be a BIGINT, with a step other than 0.", given.name),
+            ));
+        }
+        Some(Filling::Identity { start, step, allows_explicit }) => {
+            column.identity = Some(Identity { start, step, allows_explicit, last: None })
+        }
+        None => {}
+    }
+    Ok(column)
+}
+
+/// Checks a new table's definition, whose columns are known, and adds the session's default properties.
+pub(crate) fn settle(binder: &mut Binder<'_>, session: &Session, mut definition: Definition) -> Result<Definition> {
+    for (key, value) in
+        session.settings.entries().filter(|(key, _)| key.to_ascii_lowercase().starts_with(PROPERTY_DEFAULTS))
+    {
+        let property = format!("delta.{}", &key[PROPERTY_DEFAULTS.len()..]);
+        if !definition.properties.keys().any(|given| given.eq_ignore_ascii_case(&property)) {
+            definition.properties.insert(property, value.to_owned());
+        }
+    }
+    check_definition(binder, definition)
+}
+
+/// Gives the definition with its partition and clustering columns spelt as declared.
+pub(crate) fn check_definition(binder: &mut Binder<'_>, mut definition: Definition) -> Result<Definition> {
     check_unique(definition.columns.iter().map(|column| column.name.as_str()))?;
     let spelt = |names: &[String]| {
         let column = |at: usize| match &definition.columns[at] {
@@ -68,9 +107,15 @@ pub(super) fn settle(binder: &mut Binder<'_>, session: &Session, mut definition:
         };
         listed(names, &definition)?.into_iter().map(column).collect::<Result<Vec<_>>>()
     };
+    check_unique(definition.partition_names().iter().map(String::as_str))?;
+    let partitioning = |given: &Partitioning| {
+        Ok(Partitioning { column: spelt(std::slice::from_ref(&given.column))?.concat(), ..given.clone() })
+    };
     (definition.partitioned_by, definition.clustered_by) =
-        (spelt(&definition.partitioned_by)?, spelt(&definition.clustered_by)?);
-    if !definition.partitioned_by.is_empty() && definition.partitioned_by.len() == definition.columns.len() {
+        (definition.partitioned_by.iter().map(partitioning).collect::<Result<_>>()?, spelt(&definition.clustered_by)?);
+    if !definition.columns.is_empty()
+        && definition.columns.iter().all(|column| definition.partitioned_by.contains(&Partitioning::by(&column.name)))
+    {
         return Err(Error::request(
             "DELTA_CANNOT_USE_ALL_COLUMNS_FOR_PARTITION",
             "A table needs a column that it is not partitioned by.",
@@ -81,23 +126,8 @@ pub(super) fn settle(binder: &mut Binder<'_>, session: &Session, mut definition:
             "A table cannot be both partitioned and clustered.",
         ));
     }
-    for (key, value) in
-        session.settings.entries().filter(|(key, _)| key.to_ascii_lowercase().starts_with(PROPERTY_DEFAULTS))
-    {
-        let property = format!("delta.{}", &key[PROPERTY_DEFAULTS.len()..]);
-        if !definition.properties.keys().any(|given| given.eq_ignore_ascii_case(&property)) {
-            definition.properties.insert(property, value.to_owned());
-        }
-    }
 
     // Whatever SQL the table keeps must bind now, or no row could ever be written.
-    let mut checked = definition.clone();
-    checked.checks.extend(
-        definition
-            .properties
-            .iter()
-            .filter_map(|(key, sql)| Some((key.strip_prefix("delta.constraints.")?.to_owned(), sql.clone()))),
-    );
     let is_plain = |column: &&Column| column.generated.is_none();
     let plain = definition
         .columns
@@ -114,13 +144,7 @@ pub(super) fn settle(binder: &mut Binder<'_>, session: &Session, mut definition:
         }
     }
     let values = vec![None; definition.columns.len()];
-    binder.prepare(Assignment {
-        definition: &checked,
-        input: LogicalPlanBuilder::empty(true).build()?,
-        values,
-        mode: CastMode::Store,
-        source_file: None,
-    })?;
+    binder.prepare(Assignment::new(&definition, LogicalPlanBuilder::empty(true).build()?, values, CastMode::Store))?;
     Ok(definition)
 }
 
@@ -136,7 +160,7 @@ pub(super) fn check_same(declared: &Definition, existing: &dyn Table) -> Result<
         (columns_agree, "DELTA_CREATE_TABLE_SCHEME_MISMATCH", "columns"),
         (
             declared.partitioned_by.is_empty()
-                || same_name(&declared.partitioned_by.join(","), &own.partitioned_by.join(",")),
+                || same_name(&declared.partition_names().join(","), &own.partition_names().join(",")),
             "DELTA_CREATE_TABLE_WITH_DIFFERENT_PARTITIONING",
             "partition columns",
         ),

@@ -1,0 +1,63 @@
+//! Where a Delta table's rows go.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray};
+use inlet_error::{Error, Result};
+use inlet_table::{Layout, PartitionField, Site};
+use inlet_values::{parse_size, same_name};
+
+use crate::schema::{self, Names};
+use crate::state::State;
+
+pub(crate) const ICEBERG_COMPATIBLE: &str = "delta.enableIcebergCompatV2";
+
+impl State {
+    pub fn layout(&self, site: &Site) -> Result<Layout> {
+        let names = if self.names() == Names::Logical { Names::Logical } else { Names::PhysicalWithIds };
+        let is_partition = |name: &str| self.partition_columns.iter().any(|partition| same_name(partition, name));
+        // Iceberg's readers look for partition columns in the files too.
+        let is_stored = |name: &str| self.is_on(ICEBERG_COMPATIBLE) || !is_partition(name);
+        let columns = self.fields.iter().map(|field| {
+            is_stored(&field.name).then(|| schema::arrow_field(field, names, true).map(Arc::new)).transpose()
+        });
+        let partition = |name: &String| {
+            let source = self.fields.iter().position(|field| same_name(&field.name, name));
+            let missing = || {
+                Error::data(
+                    "DELTA_LOG_UNREADABLE",
+                    format!("{} is partitioned by `{name}`, which it lacks.", site.folder),
+                )
+            };
+            let column = name.clone();
+            Ok(PartitionField {
+                name: self.stored_name(name),
+                source: source.ok_or_else(missing)?,
+                derive: Arc::new(move |values| not_empty(&column, values)),
+            })
+        };
+        let size = self.configuration.get("delta.targetFileSize").and_then(|size| parse_size(size));
+        Ok(Layout {
+            store: site.store.clone(),
+            folder: site.folder.clone(),
+            prefix: "",
+            columns: columns.collect::<Result<_>>()?,
+            partitions: self.partition_columns.iter().map(partition).collect::<Result<_>>()?,
+            target_file_size: size.unwrap_or(Layout::USUAL_FILE_SIZE),
+        })
+    }
+}
+
+fn not_empty(column: &str, values: &ArrayRef) -> Result<ArrayRef> {
+    let has_empty_string =
+        values.as_string_opt::<i32>().is_some_and(|strings| strings.iter().flatten().any(str::is_empty));
+    if has_empty_string
+        || values.as_binary_opt::<i32>().is_some_and(|values| values.iter().flatten().any(<[u8]>::is_empty))
+    {
+        let message = format!(
+            "The partition column `{column}` cannot hold an empty string, which would read back as NULL. Use nullif(value, '')."
+        );
+        return Err(Error::data("INVALID_PARTITION_VALUE", message));
+    }
+    Ok(Arc::clone(values))
+}

@@ -1,0 +1,189 @@
+//! Where a table's current metadata is: with a catalog, or in the highest `metadata/v<N>.metadata.json`.
+
+use inlet_catalog::{Committer, Verdict};
+use inlet_error::{Error, Kind, Notice, Result};
+use inlet_storage::Location;
+use inlet_table::{Attempt, Site, conflict, outcome_unknown};
+use object_store::ObjectStoreExt;
+use serde_json::Value;
+
+use crate::{unreadable, updates};
+
+const SUFFIX: &str = ".metadata.json";
+const HINT: &str = "metadata/version-hint.text";
+const MAX_ATTEMPTS: u32 = 8;
+
+/// Metadata as it was found.
+#[derive(Debug, Clone)]
+pub(crate) struct Loaded {
+    pub json: Value,
+    pub origin: Origin,
+    pub folder: Location,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Origin {
+    Catalog,
+    Numbered(u64),
+    /// A file of a catalog that we do not talk to.
+    Foreign(Location),
+}
+
+pub(crate) fn numbered_file(folder: &Location, number: u64) -> Result<Location> {
+    folder.join(&format!("metadata/v{number}{SUFFIX}"))
+}
+
+/// The number in `v7.metadata.json` or `00007-<uuid>.metadata.json`.
+pub(crate) fn file_number(file: &Location) -> Option<u64> {
+    file.name().strip_suffix(SUFFIX)?.trim_start_matches('v').split(['-', '.']).next()?.parse().ok()
+}
+
+/// Some stores allow nothing outside `metadata` and `data`, and in `data` only files of rows.
+pub(crate) fn ledger_folder(folder: &Location) -> Result<Location> {
+    folder.join("data/_inlet")
+}
+
+/// The site's folder may also be a metadata file.
+pub(crate) async fn load(site: &Site) -> Result<Option<Loaded>> {
+    let Site { store, folder, committer } = site;
+    if let Some(committer) = committer {
+        return Ok(committer.load().await?.map(|mut reply| Loaded {
+            json: reply["metadata"].take(),
+            origin: Origin::Catalog,
+            folder: folder.clone(),
+        }));
+    }
+    let (file, folder) = match folder.name().ends_with(SUFFIX) {
+        true => (
+            Some(folder.clone()),
+            folder.with_key(folder.key().parent().and_then(|parent| parent.parent()).unwrap_or_default()),
+        ),
+        false => (latest_file(site).await?, folder.clone()),
+    };
+    let Some(file) = file else { return Ok(None) };
+    let Some(bytes) = store.read(&file).await? else { return Ok(None) };
+    if bytes.starts_with(&[0x1f, 0x8b]) {
+        return Err(Error::unsupported(format!("The compressed metadata file {file}")));
+    }
+    let is_ours = |number: &u64| file != site.folder && numbered_file(&folder, *number).is_ok_and(|ours| ours == file);
+    let origin = file_number(&file).filter(is_ours).map_or(Origin::Foreign(file.clone()), Origin::Numbered);
+    Ok(Some(Loaded { json: serde_json::from_slice(&bytes).map_err(|error| unreadable(&file, error))?, origin, folder }))
+}
+
+async fn latest_file(Site { store, folder, .. }: &Site) -> Result<Option<Location>> {
+    let hint =
+        store.read(&folder.join(HINT)?).await?.and_then(|hint| str::from_utf8(&hint).ok()?.trim().parse::<u64>().ok());
+    let mut latest = None;
+    for number in hint.into_iter().flat_map(|hint| hint..u64::MAX) {
+        match store.head(&numbered_file(folder, number)?).await? {
+            Some(file) => latest = Some(file.location),
+            None => break,
+        }
+    }
+    if latest.is_some() {
+        return Ok(latest);
+    }
+    let files = store.files_in(&folder.join("metadata")?).await?;
+    let mut numbered: Vec<_> =
+        files.into_iter().filter_map(|file| Some((file_number(&file.location)?, file.location))).collect();
+    numbered.sort();
+    match &numbered[..] {
+        [.., (a, one), (b, other)] if a == b => Err(Error::request(
+            "ICEBERG_METADATA_UNREADABLE",
+            format!("Only the table's catalog knows whether {one} or {other} counts. Name the file."),
+        )),
+        // The hint is written after its file, so that file was there.
+        _ if hint > numbered.last().map(|(number, _)| *number) => {
+            Err(unreadable(numbered_file(folder, hint.unwrap_or(0))?, "it is missing"))
+        }
+        _ => Ok(numbered.pop().map(|(_, file)| file)),
+    }
+}
+
+/// One commit, which adds the snapshot `snapshot_id`.
+pub(crate) struct Request<'a> {
+    pub site: &'a Site,
+    pub base: Option<&'a Loaded>,
+    pub requirements: Vec<Value>,
+    pub updates: Vec<Value>,
+    pub snapshot_id: i64,
+}
+
+impl Request<'_> {
+    pub async fn send(self) -> Result<Attempt> {
+        match (self.site.committer.as_deref(), self.base.map(|base| &base.origin)) {
+            (Some(committer), _) => self.to_catalog(committer).await,
+            (None, Some(Origin::Numbered(number))) => self.to_file(number + 1).await,
+            (None, None) => self.to_file(1).await,
+            (None, Some(_)) => Err(Error::internal("a commit past a table's catalog")),
+        }
+    }
+
+    fn has_landed(&self, metadata: &Value) -> bool {
+        metadata["snapshots"]
+            .as_array()
+            .is_some_and(|all| all.iter().any(|snapshot| snapshot["snapshot-id"] == self.snapshot_id))
+    }
+
+    async fn to_file(&self, number: u64) -> Result<Attempt> {
+        let (Site { store, folder, .. }, mut metadata) =
+            (self.site, self.base.map_or_else(updates::blank, |base| base.json.clone()));
+        updates::apply(&mut metadata, &self.updates);
+        store.check_exclusive(&ledger_folder(folder)?).await?;
+        let file = numbered_file(folder, number)?;
+        match store.create(&file, metadata.to_string().into()).await {
+            Ok(true) => {}
+            // A local write can fail after the file has its name, and it is then not known to be on the disk.
+            Err(error) if store.on_disk(&file).is_some() => return Err(error),
+            // A request that landed and lost its reply looks like a failure, or once retried like a lost race.
+            refused => match store.read(&file).await.map_err(|error| outcome_unknown(folder, &error))? {
+                Some(found)
+                    if self.has_landed(&serde_json::from_slice(&found).map_err(|error| unreadable(&file, error))?) => {}
+                Some(_) => return Ok(Attempt::Overtaken),
+                None => {
+                    let message = format!("The store refused to write {file}, yet does not have it.");
+                    return Err(refused.err().unwrap_or(Error::new(Kind::Transient, "STORAGE_ERROR", message)));
+                }
+            },
+        }
+        let hinted = store.objects().put(folder.join(HINT)?.key(), number.to_string().into()).await;
+        let stale =
+            format!("The commit stands, but {HINT} was not updated, so other engines may not see it until the next.");
+        Ok(Attempt::Committed(hinted.err().map(|_| Notice::new("UPKEEP_FAILED", stale))))
+    }
+
+    /// Repeating the request is safe, since it can meet its requirements only once.
+    async fn to_catalog(&self, committer: &dyn Committer) -> Result<Attempt> {
+        let request = serde_json::json!({ "requirements": self.requirements, "updates": self.updates });
+        let state = |metadata: &Value| {
+            ["table-uuid", "current-snapshot-id", "current-schema-id", "default-spec-id"]
+                .map(|key| metadata[key].clone())
+        };
+        let (mut attempts, mut may_have_landed) = (0, false);
+        loop {
+            attempts += 1;
+            let verdict =
+                if self.base.is_some() { committer.update(&request).await } else { committer.create(&request).await };
+            let failure = match verdict {
+                Ok(Verdict::Accepted) => return Ok(Attempt::Committed(None)),
+                Ok(Verdict::Conflict) if !may_have_landed => return Ok(Attempt::Overtaken),
+                Err(error) if !may_have_landed => return Err(error),
+                Ok(Verdict::Unknown(error)) | Err(error) => {
+                    may_have_landed = true;
+                    error
+                }
+                Ok(Verdict::Busy(error)) => error,
+                Ok(Verdict::Conflict) => conflict(&self.site.folder, "changed"),
+            };
+            match committer.load().await.map(|reply| reply.map(|mut reply| reply["metadata"].take())) {
+                Ok(Some(now)) if self.has_landed(&now) => return Ok(Attempt::Committed(None)),
+                Ok(now) if now.as_ref().map(state) != self.base.map(|base| state(&base.json)) => {
+                    return Ok(Attempt::Overtaken);
+                }
+                Ok(_) if attempts < MAX_ATTEMPTS => tokio::time::sleep(inlet_rest::backoff(attempts)).await,
+                _ if may_have_landed => return Err(outcome_unknown(&self.site.folder, &failure)),
+                _ => return Err(failure),
+            }
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Iceberg tables, format versions 1 to 3. Version 1 is only read.
+//!
+//! A commit is a list of the REST protocol's updates. A catalog applies them, or else they are applied here and the
+//! result is the next numbered metadata file. Every commit adds a snapshot, so each has a version and a history entry.
+//!
+//! The `iceberg` crate can neither overwrite, store VARIANT nor take a caller's snapshot, and it needs another Arrow, so
+//! the metadata is modelled here, from the [specification](https://iceberg.apache.org/spec/).
+
+mod avro;
+mod datum;
+mod deletes;
+mod history;
+mod home;
+mod manifest;
+mod metadata;
+mod prune;
+mod scan;
+mod schema;
+mod shape;
+mod snapshot;
+mod table;
+mod transaction;
+mod transform;
+mod updates;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use inlet_error::{Error, Result};
+use inlet_table::{Definition, Site, Table, TableFormat, Transaction};
+use serde_json::{Value, json};
+
+use self::shape::Shape;
+use self::table::IcebergTable;
+use self::transaction::IcebergTransaction;
+
+const FORMAT: &str = "iceberg";
+
+/// The Iceberg table format.
+#[derive(Debug)]
+pub struct Iceberg;
+
+#[async_trait]
+impl TableFormat for Iceberg {
+    fn name(&self) -> &'static str {
+        FORMAT
+    }
+
+    async fn open(&self, site: &Site) -> Result<Option<Arc<dyn Table>>> {
+        Ok(IcebergTable::open(site).await?.map(|table| Arc::new(table) as _))
+    }
+
+    fn outline(&self, definition: &Definition) -> Result<Value> {
+        let mut shape = Shape::default().replaced(definition)?;
+        shape.properties.insert(shape::FORMAT_VERSION.to_owned(), shape.format_version.to_string());
+        Ok(json!({ "schema": shape.schema, "partition-spec": shape.spec, "properties": shape.properties }))
+    }
+
+    fn create(&self, site: &Site, definition: &Definition) -> Result<Box<dyn Transaction>> {
+        Ok(Box::new(IcebergTransaction::create(site, definition)?))
+    }
+}
+
+fn unreadable(file: impl std::fmt::Display, cause: impl std::fmt::Display) -> Error {
+    let message =
+        format!("Cannot read {file}: {cause}. Restore the file, or roll the table back with the engine that wrote it.");
+    Error::data("ICEBERG_METADATA_UNREADABLE", message).with_file(file.to_string())
+}

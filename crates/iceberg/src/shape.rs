@@ -1,0 +1,266 @@
+//! A table's schema, partitioning and properties, and the changes that we make to them.
+
+use std::collections::BTreeMap;
+
+use arrow::datatypes::{DataType, Field};
+use inlet_error::{Error, Result};
+use inlet_table::{Column, Definition, Identity, Partitioning};
+use inlet_values::same_name;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::metadata::{BEFORE_PARTITION_IDS, Metadata, Spec, SpecField};
+use crate::schema::{self, Member, Schema, Type};
+use crate::transform::Transform;
+
+pub(crate) const FORMAT_VERSION: &str = "format-version";
+pub(crate) const POINTER: &str = "inlet.pointer.";
+const COMMENT: &str = "comment";
+const RULES: &str = "inlet.rules";
+
+/// The ids of the schema and the spec are settled when it is committed.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Shape {
+    pub format_version: u8,
+    pub schema: Schema,
+    pub last_column_id: i32,
+    pub spec: Spec,
+    pub last_partition_id: i32,
+    /// Without the pointers.
+    pub properties: BTreeMap<String, String>,
+}
+
+/// What Iceberg has no place for, kept as JSON in a property. Other engines do not enforce it.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+struct Rules {
+    /// By id.
+    columns: BTreeMap<i32, ColumnRules>,
+    checks: Vec<(String, String)>,
+    clustered_by: Vec<String>,
+}
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+struct ColumnRules {
+    bounded_type: Option<String>,
+    default: Option<String>,
+    generated: Option<String>,
+    identity: Option<Identity>,
+}
+
+impl Default for Shape {
+    fn default() -> Self {
+        let (schema, spec, properties) = Default::default();
+        Self { format_version: 2, schema, last_column_id: 0, spec, last_partition_id: BEFORE_PARTITION_IDS, properties }
+    }
+}
+
+impl Shape {
+    pub fn of(metadata: &Metadata, schema_id: i32) -> Self {
+        let ids = metadata.partition_specs.iter().flat_map(|spec| &spec.fields).map(|field| field.field_id);
+        Self {
+            format_version: metadata.format_version,
+            schema: metadata.schema(schema_id).cloned().unwrap_or_default(),
+            last_column_id: metadata.last_column_id,
+            spec: metadata.spec(metadata.default_spec_id).cloned().unwrap_or_default(),
+            last_partition_id: ids.chain(metadata.last_partition_id).fold(BEFORE_PARTITION_IDS, i32::max),
+            properties: metadata.properties.clone().into_iter().filter(|(key, _)| !key.starts_with(POINTER)).collect(),
+        }
+    }
+
+    pub fn definition(&self) -> Result<Definition> {
+        let mut properties = self.properties.clone();
+        let rules = properties.remove(RULES).map(|rules| serde_json::from_str(&rules)).transpose();
+        let mut rules: Rules =
+            rules.map_err(|error| crate::unreadable(format!("the table property {RULES}"), error))?.unwrap_or_default();
+        let column = |member: &Member| {
+            let ColumnRules { bounded_type, default, generated, identity } =
+                rules.columns.remove(&member.id).unwrap_or_default();
+            let default = default.or(member.write_default.as_ref().map(|value| literal(value, &member.kind)));
+            let (name, comment) = (member.name.clone(), member.doc.clone());
+            Ok(Column {
+                name,
+                data_type: member.data_type()?,
+                nullable: !member.required,
+                comment,
+                bounded_type,
+                default,
+                generated,
+                identity,
+            })
+        };
+        let columns = self.schema.fields.iter().map(column).collect::<Result<_>>()?;
+        let partitioning = |field: &SpecField| {
+            let source =
+                schema::find(&self.schema.fields, field.source_id).filter(|_| field.transform != Transform::Void)?;
+            Some(Partitioning { column: source.name.clone(), transform: field.transform.in_sql() })
+        };
+        Ok(Definition {
+            columns,
+            partitioned_by: self.spec.fields.iter().filter_map(partitioning).collect(),
+            clustered_by: rules.clustered_by,
+            checks: rules.checks,
+            comment: properties.remove(COMMENT),
+            properties,
+        })
+    }
+
+    /// A column that keeps its name and type keeps its id.
+    pub fn replaced(&self, definition: &Definition) -> Result<Self> {
+        let is_same = |member: &Member, column: &Column| {
+            same_name(&member.name, &column.name) && member.data_type().is_ok_and(|own| own == column.data_type)
+        };
+        let origins = definition
+            .columns
+            .iter()
+            .map(|column| self.schema.fields.iter().position(|member| is_same(member, column)));
+        let mut shape = Self {
+            schema: Schema { identifier_field_ids: Vec::new(), ..self.schema.clone() },
+            spec: Spec::default(),
+            ..self.clone()
+        };
+        shape = shape.altered(definition, &origins.collect::<Vec<_>>())?;
+        for partitioning in &definition.partitioned_by {
+            let transform = Transform::of_sql(partitioning)?;
+            let source = definition
+                .position(&partitioning.column)
+                .map(|at| &shape.schema.fields[at])
+                .ok_or_else(|| Error::internal("no such column"))?;
+            transform.result_type(&source.data_type()?).ok_or_else(|| {
+                Error::request(
+                    "INVALID_PARTITION_COLUMN_DATA_TYPE",
+                    format!("The type of `{}` does not suit {}.", source.name, partitioning.sql(&source.name)),
+                )
+            })?;
+            let known =
+                self.spec.fields.iter().find(|field| (field.source_id, &field.transform) == (source.id, &transform));
+            shape.last_partition_id += i32::from(known.is_none());
+            let new = SpecField {
+                source_id: source.id,
+                field_id: shape.last_partition_id,
+                name: transform.field_name(&source.name),
+                transform,
+            };
+            shape.spec.fields.push(known.cloned().unwrap_or(new));
+        }
+        Ok(shape)
+    }
+
+    pub fn altered(&self, definition: &Definition, origins: &[Option<usize>]) -> Result<Self> {
+        let (mut shape, mut rules) = (
+            self.clone(),
+            Rules {
+                checks: definition.checks.clone(),
+                clustered_by: definition.clustered_by.clone(),
+                ..Rules::default()
+            },
+        );
+        shape.schema.fields.clear();
+        for (column, origin) in definition.columns.iter().zip(origins) {
+            let mut member = match origin {
+                Some(at) => promoted(self.schema.fields[*at].clone(), &column.data_type)?,
+                None => Member::new(&column.name, &column.data_type, &mut shape.last_column_id)?,
+            };
+            let Column { name, nullable, comment, bounded_type, default, generated, identity, .. } = column.clone();
+            (member.name, member.required, member.doc) = (name, !nullable, comment);
+            member.write_default =
+                member.write_default.take().filter(|value| Some(literal(value, &member.kind)) == default);
+            let own = ColumnRules {
+                bounded_type,
+                default: default.filter(|_| member.write_default.is_none()),
+                generated,
+                identity,
+            };
+            rules.columns.extend((own != ColumnRules::default()).then_some((member.id, own)));
+            shape.schema.fields.push(member);
+        }
+        let is_gone = |id: &i32| *id != 0 && schema::find(&shape.schema.fields, *id).is_none();
+        if shape
+            .schema
+            .identifier_field_ids
+            .iter()
+            .chain(shape.spec.fields.iter().map(|field| &field.source_id))
+            .any(is_gone)
+        {
+            return Err(Error::unsupported("Dropping a column that identifies or partitions an Iceberg table's rows"));
+        }
+        shape.set_properties(definition)?;
+        if rules != Rules::default() {
+            shape.properties.insert(RULES.to_owned(), serde_json::to_string(&rules).map_err(Error::internal)?);
+        }
+        Ok(shape.with_enough_version())
+    }
+
+    fn set_properties(&mut self, definition: &Definition) -> Result<()> {
+        let is_new = |key: &&String| !self.properties.contains_key(*key);
+        // These ask for what every Iceberg table has.
+        let is_delta_only = |key: &str| {
+            key.starts_with("delta.") && !["delta.columnMapping.mode", "delta.enableTypeWidening"].contains(&key)
+        };
+        if let Some(key) = definition
+            .properties
+            .keys()
+            .filter(is_new)
+            .find(|key| is_delta_only(key) || key.starts_with(POINTER) || *key == RULES)
+        {
+            return Err(Error::unsupported(format!("The property `{key}` on an Iceberg table")));
+        }
+        self.properties.clone_from(&definition.properties);
+        self.properties.extend(definition.comment.clone().map(|comment| (COMMENT.to_owned(), comment)));
+        match self.properties.remove(FORMAT_VERSION).map(|version| version.parse()) {
+            None => {}
+            Some(Ok(version @ 2..=3)) if version >= self.format_version => self.format_version = version,
+            Some(_) => {
+                return Err(Error::unsupported("A format-version other than 2 or 3, or lower than the table's,"));
+            }
+        }
+        Ok(())
+    }
+
+    /// With whichever of these columns and struct fields it lacks.
+    pub fn widened(&self, wanted: &[Field]) -> Result<Self> {
+        let mut shape = self.clone();
+        schema::merge(&mut shape.schema.fields, &wanted.to_vec().into(), &mut shape.last_column_id)?;
+        Ok(shape.with_enough_version())
+    }
+
+    fn with_enough_version(self) -> Self {
+        let needed = if self.schema.fields.iter().any(|member| member.kind.holds_variant()) { 3 } else { 1 };
+        Self { format_version: self.format_version.max(needed), ..self }
+    }
+
+    /// With these last values of its identity columns.
+    pub fn counted(&self, last_values: &BTreeMap<String, i64>) -> Result<Self> {
+        if last_values.is_empty() {
+            return Ok(self.clone());
+        }
+        let mut definition = self.definition()?;
+        for Column { name, identity, .. } in &mut definition.columns {
+            identity.iter_mut().for_each(|identity| identity.last = last_values.get(name).copied().or(identity.last));
+        }
+        self.altered(&definition, &(0..definition.columns.len()).map(Some).collect::<Vec<_>>())
+    }
+}
+
+/// The caller has checked that the new type holds every value of the old.
+fn promoted(mut member: Member, to: &DataType) -> Result<Member> {
+    match (member.data_type()?, to) {
+        (from, _) if from == *to => {}
+        (DataType::Int32, DataType::Int64) | (DataType::Float32, DataType::Float64) => {
+            member.kind = Type::of(to, &member.name, &mut 0)?
+        }
+        (DataType::Decimal128(_, from), DataType::Decimal128(_, scale)) if from == *scale => {
+            member.kind = Type::of(to, &member.name, &mut 0)?
+        }
+        _ => {
+            return Err(Error::unsupported(format!("This change to the type of the Iceberg column `{}`", member.name)));
+        }
+    }
+    Ok(member)
+}
+
+/// The SQL of a default value that Iceberg holds as JSON.
+fn literal(value: &Value, kind: &Type) -> String {
+    let is_binary = matches!(kind, Type::Primitive(primitive) if primitive == "binary");
+    let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    format!("{}'{}'", if is_binary { "X" } else { "" }, text.replace('\\', "\\\\").replace('\'', "\\'"))
+}

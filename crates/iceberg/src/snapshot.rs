@@ -1,0 +1,307 @@
+//! Writes a new snapshot's manifests, and counts what it changes.
+
+use std::collections::{BTreeMap, HashSet};
+
+use arrow::datatypes::DataType;
+use bytes::Bytes;
+use datafusion::common::ScalarValue;
+use inlet_error::{Error, Result};
+use inlet_storage::Location;
+use inlet_table::{DataFile, Removal};
+use serde_json::json;
+
+use crate::datum::{Datum, to_bytes};
+use crate::manifest::{
+    self, ADDED, ContentFile, DATA, DELETED, EQUALITY_DELETES, EXISTING, Entry, Manifest, POSITION_DELETES, Pair,
+    PartitionSummary,
+};
+use crate::metadata::{Snapshot, Spec};
+use crate::schema;
+use crate::shape::Shape;
+use crate::table::IcebergTable;
+use crate::transaction::IcebergTransaction;
+
+/// Once there are this many small manifests of data, they become one.
+const MANIFESTS_TO_MERGE: usize = 32;
+const SMALL_MANIFEST_BYTES: i64 = 1 << 20;
+/// The summary's names for what is counted, and its word for taking some away.
+const COUNTS: [(&str, &str); 6] = [
+    ("data-files", "deleted"),
+    ("records", "deleted"),
+    ("files-size", "removed"),
+    ("delete-files", "removed"),
+    ("position-deletes", "removed"),
+    ("equality-deletes", "removed"),
+];
+
+pub(crate) struct SnapshotWriter<'a> {
+    pub transaction: &'a IcebergTransaction,
+    /// With the ids of its schema and spec settled.
+    pub shape: &'a Shape,
+    pub snapshot: Snapshot,
+    /// The files that it has written.
+    pub files: Vec<Location>,
+    /// How many of each of [`COUNTS`] it adds, and how many it removes.
+    pub counts: [[i64; 6]; 2],
+}
+
+impl SnapshotWriter<'_> {
+    /// Writes the manifests and their list, and completes the snapshot.
+    pub async fn write(&mut self, added: &[DataFile], removal: &Removal) -> Result<()> {
+        let mut entries: Vec<_> = added.iter().map(|file| self.added_entry(file)).collect();
+        entries.iter().for_each(|entry| self.count(&entry.data_file, 0));
+        let mut manifests = Vec::new();
+        if let Some(base) = &self.transaction.base {
+            manifests = self.without_removed(base, removal).await?;
+            let is_small = |manifest: &Manifest| {
+                (manifest.content, manifest.partition_spec_id) == (DATA, self.shape.spec.spec_id)
+                    && manifest.manifest_length < SMALL_MANIFEST_BYTES
+                    && manifest.added_snapshot_id != Some(self.snapshot.snapshot_id)
+            };
+            if manifests.iter().filter(|manifest| is_small(manifest)).count() >= MANIFESTS_TO_MERGE {
+                let small: Vec<_> = manifests.extract_if(.., |manifest| is_small(manifest)).collect();
+                entries.extend(
+                    base.entries_of(&small)
+                        .await?
+                        .into_iter()
+                        .filter(|entry| entry.status != DELETED)
+                        .map(|entry| Entry { status: EXISTING, ..entry }),
+                );
+            }
+        }
+        if !entries.is_empty() {
+            manifests.insert(0, self.write_manifest(&self.shape.spec, DATA, entries).await?);
+        }
+        self.assign_row_ids(&mut manifests);
+        self.summarise();
+        let Snapshot { snapshot_id, parent_snapshot_id, sequence_number, .. } = self.snapshot;
+        let header = [
+            ("snapshot-id", snapshot_id.to_string()),
+            ("parent-snapshot-id", json!(parent_snapshot_id).to_string()),
+            ("sequence-number", sequence_number.to_string()),
+            ("format-version", self.shape.format_version.to_string()),
+        ];
+        self.snapshot.manifest_list = self
+            .store(
+                &format!("snap-{snapshot_id}-1-{}", uuid::Uuid::new_v4()),
+                crate::avro::encode(&manifest::list_schema(), &header, &manifests)?,
+            )
+            .await?;
+        Ok(())
+    }
+
+    pub fn removed_files(&self) -> usize {
+        self.counts[1][0] as usize
+    }
+
+    fn added_entry(&self, file: &DataFile) -> Entry {
+        let by_column = |value: &dyn Fn(&inlet_table::ColumnStats) -> Option<Datum>| {
+            let id = |name: &String| {
+                self.shape.schema.fields.iter().find(|member| member.name == *name).map(|member| member.id)
+            };
+            Some(
+                file.stats
+                    .iter()
+                    .filter_map(|(name, stats)| Some(Pair { key: id(name)?, value: value(stats)? }))
+                    .collect(),
+            )
+        };
+        let data_file = ContentFile {
+            content: DATA,
+            file_path: format!("{}/{}", self.transaction.location, file.path),
+            file_format: "PARQUET".to_owned(),
+            partition: Datum::Record(
+                file.partition_values.iter().map(|value| (String::new(), Datum::of(value))).collect(),
+            ),
+            record_count: file.rows as i64,
+            file_size_in_bytes: file.size as i64,
+            value_counts: by_column(&|_| Some(Datum::Whole(file.rows as i64))),
+            null_value_counts: by_column(&|stats| Some(Datum::Whole(stats.nulls as i64))),
+            lower_bounds: by_column(&|stats| to_bytes(&stats.bounds.as_ref()?.0).map(Datum::Bytes)),
+            upper_bounds: by_column(&|stats| to_bytes(&stats.bounds.as_ref()?.1).map(Datum::Bytes)),
+            ..ContentFile::default()
+        };
+        Entry { status: ADDED, snapshot_id: Some(self.snapshot.snapshot_id), data_file, ..Entry::default() }
+    }
+
+    /// The manifests that stay, and those that are written anew as some of their files go.
+    async fn without_removed(&mut self, base: &IcebergTable, removal: &Removal) -> Result<Vec<Manifest>> {
+        let (mut manifests, mut removed_data) = (Vec::new(), HashSet::new());
+        let mut earlier = base.manifests(self.transaction.restores.as_ref().or(base.snapshot.as_ref())).await?;
+        earlier.retain(|manifest| (manifest.added_files_count, manifest.existing_files_count) != (Some(0), Some(0)));
+        earlier.sort_by_key(|manifest| manifest.content);
+        for manifest in earlier {
+            // Format version 1 let a manifest list leave out what version 2 requires.
+            let is_complete = manifest.added_rows_count.is_some() && manifest.added_snapshot_id.is_some();
+            if *removal == Removal::Nothing && is_complete {
+                manifests.push(manifest);
+                continue;
+            }
+            let mut entries = base.entries(&manifest).await?;
+            entries.retain(|entry| entry.status != DELETED);
+            for Entry { status, snapshot_id, data_file: file, .. } in &mut entries {
+                let is_removed = match removal {
+                    Removal::Files(uris) if file.content == DATA => uris.contains(&base.locate(&file.file_path)?.uri()),
+                    Removal::Files(_) => {
+                        file.referenced_data_file.as_ref().is_some_and(|data| removed_data.contains(data))
+                    }
+                    whole => *whole == Removal::Everything,
+                };
+                *status = if is_removed { DELETED } else { EXISTING };
+                if is_removed {
+                    *snapshot_id = Some(self.snapshot.snapshot_id);
+                    removed_data.insert(file.file_path.clone());
+                    self.count(file, 1);
+                }
+            }
+            manifests.push(match base.metadata.spec(manifest.partition_spec_id) {
+                _ if is_complete && entries.iter().all(|entry| entry.status == EXISTING) => manifest,
+                Some(spec) => self.write_manifest(spec, manifest.content, entries).await?,
+                None => return Err(crate::unreadable(&manifest.manifest_path, "the table lacks its partition spec")),
+            });
+        }
+        Ok(manifests)
+    }
+
+    /// The id and type of each field. Its column may since have been dropped.
+    fn partition_types(&self, spec: &Spec) -> Result<Vec<(i32, DataType)>> {
+        let schemas = || {
+            [&self.shape.schema]
+                .into_iter()
+                .chain(self.transaction.base.iter().flat_map(|base| base.metadata.schemas.iter().rev()))
+        };
+        let types = spec.fields.iter().map(|field| {
+            let source = schemas().find_map(|schema| schema::find(&schema.fields, field.source_id));
+            let data_type = source
+                .and_then(|source| field.transform.result_type(source.field(schema::Use::Writing).ok()?.data_type()));
+            Ok((
+                field.field_id,
+                data_type.ok_or_else(|| {
+                    Error::unsupported(format!("Writing the Iceberg partition field `{}`", field.name))
+                })?,
+            ))
+        });
+        types.collect()
+    }
+
+    async fn write_manifest(&mut self, spec: &Spec, content: i32, mut entries: Vec<Entry>) -> Result<Manifest> {
+        let (types, mut columns) = (self.partition_types(spec)?, vec![Vec::new(); spec.fields.len()]);
+        for file in entries.iter_mut().map(|entry| &mut entry.data_file) {
+            let values = types
+                .iter()
+                .enumerate()
+                .map(|(at, (_, data_type))| file.partition.at(at)?.value(data_type))
+                .collect::<Option<Vec<_>>>();
+            let values =
+                values.ok_or_else(|| crate::unreadable(&file.file_path, "its partition does not fit its spec"))?;
+            file.partition = Datum::Record(
+                values.iter().enumerate().map(|(at, value)| (manifest::partition_key(at), Datum::of(value))).collect(),
+            );
+            columns.iter_mut().zip(values).for_each(|(column, value)| column.push(value));
+        }
+        let header = [
+            ("schema", json!(self.shape.schema).to_string()),
+            ("schema-id", self.shape.schema.schema_id.to_string()),
+            ("partition-spec", json!(spec.fields).to_string()),
+            ("partition-spec-id", spec.spec_id.to_string()),
+            ("format-version", self.shape.format_version.to_string()),
+            ("content", if content == DATA { "data" } else { "deletes" }.to_owned()),
+        ];
+        let (bytes, own) =
+            (crate::avro::encode(&manifest::entry_schema(&types), &header, &entries)?, self.snapshot.sequence_number);
+        let with = |status| entries.iter().filter(move |entry| entry.status == status);
+        let [added_files_count, existing_files_count, deleted_files_count] =
+            [ADDED, EXISTING, DELETED].map(|status| Some(with(status).count() as i32));
+        let [added_rows_count, existing_rows_count, deleted_rows_count] =
+            [ADDED, EXISTING, DELETED].map(|status| Some(with(status).map(|entry| entry.data_file.record_count).sum()));
+        Ok(Manifest {
+            manifest_length: bytes.len() as i64,
+            manifest_path: self.store(&format!("{}-m0", uuid::Uuid::new_v4()), bytes).await?,
+            partition_spec_id: spec.spec_id,
+            content,
+            sequence_number: own,
+            min_sequence_number: with(EXISTING).filter_map(|entry| entry.sequence_number).min().unwrap_or(own),
+            added_snapshot_id: Some(self.snapshot.snapshot_id),
+            added_files_count,
+            existing_files_count,
+            deleted_files_count,
+            added_rows_count,
+            existing_rows_count,
+            deleted_rows_count,
+            partitions: Some(columns.into_iter().map(partition_summary).collect()),
+            first_row_id: None,
+        })
+    }
+
+    /// Gives the path as the metadata has it.
+    /// Some stores allow only the names that Iceberg's Java library gives.
+    async fn store(&mut self, name: &str, bytes: Bytes) -> Result<String> {
+        let (site, path) = (&self.transaction.site, format!("metadata/{name}.avro"));
+        self.files.push(site.folder.join(&path)?);
+        site.store.create(&site.folder.join(&path)?, bytes).await?;
+        Ok(format!("{}/{path}", self.transaction.location))
+    }
+
+    fn assign_row_ids(&mut self, manifests: &mut [Manifest]) {
+        if self.shape.format_version < 3 {
+            return;
+        }
+        let first = self.transaction.base.as_ref().and_then(|base| base.metadata.next_row_id).unwrap_or(0);
+        let mut next = first;
+        for manifest in
+            manifests.iter_mut().filter(|manifest| manifest.content == DATA && manifest.first_row_id.is_none())
+        {
+            manifest.first_row_id = Some(next);
+            next += manifest.added_rows_count.unwrap_or(0) + manifest.existing_rows_count.unwrap_or(0);
+        }
+        (self.snapshot.first_row_id, self.snapshot.added_rows) = (Some(first), Some(next - first));
+    }
+
+    fn count(&mut self, file: &ContentFile, side: usize) {
+        let rows_if = |content| if file.content == content { file.record_count } else { 0 };
+        let is_data = i64::from(file.content == DATA);
+        let counts = [
+            is_data,
+            rows_if(DATA),
+            file.file_size_in_bytes,
+            1 - is_data,
+            rows_if(POSITION_DELETES),
+            rows_if(EQUALITY_DELETES),
+        ];
+        self.counts[side].iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
+    }
+
+    /// A total that the last snapshot did not give stays unknown.
+    fn summarise(&mut self) {
+        let previous = self.transaction.restores.as_ref().or(self
+            .transaction
+            .base
+            .as_ref()
+            .and_then(|base| base.snapshot.as_ref()));
+        let mut summary = BTreeMap::new();
+        for (at, (name, taken)) in COUNTS.into_iter().enumerate() {
+            let (added, removed, total) = (self.counts[0][at], self.counts[1][at], format!("total-{name}"));
+            summary.extend(
+                [(format!("added-{name}"), added), (format!("{taken}-{name}"), removed)]
+                    .into_iter()
+                    .filter(|(_, count)| *count > 0),
+            );
+            let before = previous.map_or(Some(0), |previous| previous.summary.get(&total)?.parse::<i64>().ok());
+            summary.extend(before.map(|before| (total, before + added - removed)));
+        }
+        self.snapshot.summary.extend(summary.into_iter().map(|(key, count)| (key, count.to_string())));
+    }
+}
+
+fn partition_summary(mut values: Vec<ScalarValue>) -> PartitionSummary {
+    let is_nan = |value: &ScalarValue| {
+        matches!(value, ScalarValue::Float32(Some(value)) if value.is_nan())
+            || matches!(value, ScalarValue::Float64(Some(value)) if value.is_nan())
+    };
+    let (contains_null, contains_nan) = (values.iter().any(ScalarValue::is_null), Some(values.iter().any(is_nan)));
+    values.retain(|value| !value.is_null() && !is_nan(value));
+    values.sort_by(|a, b| a.partial_cmp(b).unwrap_or(std::cmp::Ordering::Equal));
+    let [lower_bound, upper_bound] =
+        [values.first(), values.last()].map(|bound| bound.and_then(to_bytes).map_or(Datum::Null, Datum::Bytes));
+    PartitionSummary { contains_null, contains_nan, lower_bound, upper_bound }
+}

@@ -1,0 +1,226 @@
+//! One version of an Iceberg table.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use inlet_error::{Error, Result};
+use inlet_files::{Environment, FileTable, StoredColumn};
+use inlet_storage::Location;
+use inlet_table::{Change, Definition, Detail, Growth, HistoryEntry, Retention, Site, Table, Transaction};
+
+use crate::home::{self, Loaded};
+use crate::manifest::DATA;
+use crate::metadata::{Metadata, Snapshot};
+use crate::schema::{Use, name_mapping};
+use crate::shape::{POINTER, Shape};
+use crate::transaction::IcebergTransaction;
+use crate::{FORMAT, history};
+
+#[derive(Clone)]
+pub(crate) struct IcebergTable {
+    pub site: Site,
+    pub loaded: Arc<Loaded>,
+    pub metadata: Arc<Metadata>,
+    pub snapshot: Option<Snapshot>,
+    pub shape: Arc<Shape>,
+    pub is_latest: bool,
+    /// For each column id, the names that files without ids have for it.
+    pub former_names: Arc<HashMap<i32, Vec<String>>>,
+    definition: Arc<Definition>,
+}
+
+impl std::fmt::Debug for IcebergTable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} at version {}", self.folder(), self.version())
+    }
+}
+
+impl IcebergTable {
+    pub async fn open(site: &Site) -> Result<Option<Self>> {
+        let Some(loaded) = home::load(site).await? else { return Ok(None) };
+        let metadata = Metadata::parse(&loaded.json, &site.folder)?;
+        let (shape, mut former_names) = (Shape::of(&metadata, metadata.current_schema_id), HashMap::new());
+        let mapping =
+            metadata.properties.get("schema.name-mapping.default").map(|mapping| serde_json::from_str(mapping));
+        name_mapping(
+            &mapping.transpose().map_err(|error| crate::unreadable(&site.folder, error))?.unwrap_or_default(),
+            &mut former_names,
+        );
+        Ok(Some(Self {
+            site: Site { folder: loaded.folder.clone(), ..site.clone() },
+            snapshot: metadata.current_snapshot_id.and_then(|id| metadata.snapshot(id)).cloned(),
+            definition: Arc::new(shape.definition()?),
+            shape: Arc::new(shape),
+            is_latest: true,
+            former_names: Arc::new(former_names),
+            metadata: Arc::new(metadata),
+            loaded: Arc::new(loaded),
+        }))
+    }
+
+    pub async fn reopen(&self) -> Result<Self> {
+        let gone = || {
+            Error::request("TABLE_OR_VIEW_NOT_FOUND", format!("The Iceberg table {} has been deleted.", self.folder()))
+        };
+        Self::open(&self.site).await?.ok_or_else(gone)
+    }
+
+    /// `version` may also be a snapshot's id.
+    pub fn earlier(&self, version: u64) -> Result<Self> {
+        let snapshots = || self.metadata.snapshots.iter().rev();
+        let found = snapshots()
+            .find(|it| it.snapshot_id.cast_unsigned() == version)
+            .or_else(|| snapshots().find(|it| it.version == version));
+        let snapshot = found.ok_or_else(|| {
+            Error::request(
+                "DELTA_VERSION_NOT_FOUND",
+                format!("{} has no version or snapshot {version}.", self.folder()),
+            )
+        })?;
+        let shape = Shape::of(&self.metadata, snapshot.schema_id.unwrap_or(self.metadata.current_schema_id));
+        let shape = Shape { properties: history::properties(snapshot).unwrap_or(shape.properties), ..shape };
+        Ok(Self {
+            snapshot: Some(snapshot.clone()),
+            definition: Arc::new(shape.definition()?),
+            shape: Arc::new(shape),
+            is_latest: false,
+            ..self.clone()
+        })
+    }
+
+    pub fn ancestry(&self) -> impl Iterator<Item = &Snapshot> {
+        self.metadata.ancestry(self.snapshot.as_ref().map(|snapshot| snapshot.snapshot_id))
+    }
+
+    /// Where a path in the metadata leads. One within the table's location follows the table if that has moved.
+    pub fn locate(&self, path: &str) -> Result<Location> {
+        let within =
+            path.strip_prefix(self.metadata.location.trim_end_matches('/')).and_then(|rest| rest.strip_prefix('/'));
+        let location = within.map_or_else(|| Location::parse(path), |within| self.folder().join(within))?;
+        if location.root() == self.folder().root() {
+            Ok(location)
+        } else {
+            Err(crate::unreadable(path, "it is in another store than its table"))
+        }
+    }
+}
+
+#[async_trait]
+impl Table for IcebergTable {
+    fn format(&self) -> &'static str {
+        FORMAT
+    }
+
+    fn site(&self) -> &Site {
+        &self.site
+    }
+
+    fn ledger_folder(&self) -> Result<Location> {
+        home::ledger_folder(self.folder())
+    }
+
+    fn id(&self) -> &str {
+        &self.metadata.table_uuid
+    }
+
+    fn version(&self) -> u64 {
+        self.snapshot.as_ref().map_or(0, |snapshot| snapshot.version)
+    }
+
+    fn next_version(&self) -> u64 {
+        self.metadata.last_sequence_number.max(0) as u64
+    }
+
+    /// A snapshot that has expired is given the benefit of the doubt, unless an older one is still an ancestor.
+    fn descends_from(&self, version: u64) -> bool {
+        match self.ancestry().find(|ancestor| ancestor.version <= version) {
+            Some(ancestor) => ancestor.version == version,
+            None => {
+                let has_gap = self.ancestry().last().is_some_and(|oldest| oldest.parent_snapshot_id.is_some());
+                self.snapshot.is_some()
+                    && (has_gap || self.metadata.snapshots.iter().all(|snapshot| snapshot.version != version))
+            }
+        }
+    }
+
+    fn definition(&self) -> &Definition {
+        &self.definition
+    }
+
+    fn provider(&self, environment: Environment) -> Result<FileTable> {
+        self.definition.check_has_columns(self.folder())?;
+        let members = self.definition.columns.iter().zip(&self.shape.schema.fields);
+        let columns = members.map(|(column, member)| {
+            Ok((
+                Arc::new(column.field()),
+                StoredColumn::InFiles(member.field(Use::Reading(&self.former_names))?.into()),
+            ))
+        });
+        Ok(FileTable::of_parquet(
+            self.site.store.clone(),
+            columns.collect::<Result<_>>()?,
+            Arc::new(self.clone()),
+            environment,
+        ))
+    }
+
+    /// Properties have no past, so each of our snapshots repeats the pointers.
+    async fn pointer(&self, name: &str) -> Result<Option<i64>> {
+        let (key, mut ancestry) = (format!("{POINTER}{name}"), self.ancestry());
+        let now = self.metadata.properties.get(&key);
+        let number = match ancestry.find(|snapshot| history::is_ours(snapshot)) {
+            _ if self.is_latest => now,
+            Some(ours) => ours.summary.get(&key),
+            None if now.is_none() || self.ancestry().any(|ancestor| ancestor.version == 0) => None,
+            None => {
+                return Err(Error::request(
+                    "DELTA_VERSION_NOT_FOUND",
+                    format!("What {self:?} had loaded is no longer on record."),
+                ));
+            }
+        };
+        number
+            .map(|number| number.parse().map_err(|error| crate::unreadable(format!("the table property {key}"), error)))
+            .transpose()
+    }
+
+    async fn history(&self, since: u64) -> Result<Vec<HistoryEntry>> {
+        Ok(self.ancestry().take_while(|snapshot| snapshot.version >= since).map(history::entry).collect())
+    }
+
+    async fn growth_after(&self, version: u64) -> Result<Option<Vec<Growth>>> {
+        self.growth(version).await
+    }
+
+    async fn detail(&self) -> Result<Detail> {
+        let mut files = self.live_entries(self.snapshot.as_ref()).await?;
+        files.retain(|entry| entry.data_file.content == DATA);
+        let micros = |snapshot: &Snapshot| snapshot.timestamp_ms.saturating_mul(1000);
+        Ok(Detail {
+            created_at: self.metadata.snapshots.first().filter(|first| first.version == 0).map(micros),
+            last_modified: self.snapshot.as_ref().map(micros),
+            clustering_columns: self.definition.clustered_by.clone(),
+            num_files: files.len() as u64,
+            size_in_bytes: files.iter().map(|entry| entry.data_file.file_size_in_bytes as u64).sum(),
+            table_features: vec![format!("formatVersion{}", self.metadata.format_version)],
+            ..Detail::default()
+        })
+    }
+
+    async fn needed_files(&self) -> Result<HashSet<Location>> {
+        self.files_of(self.snapshot.iter().collect()).await
+    }
+
+    async fn retention(&self, before: i64) -> Result<Retention> {
+        self.kept_and_dropped(before.div_euclid(1000)).await
+    }
+
+    async fn at(&self, version: Option<u64>) -> Result<Arc<dyn Table>> {
+        Ok(Arc::new(if let Some(version) = version { self.earlier(version)? } else { self.reopen().await? }))
+    }
+
+    async fn begin(&self, change: &Change) -> Result<Box<dyn Transaction>> {
+        Ok(Box::new(IcebergTransaction::begin(self, change)?))
+    }
+}

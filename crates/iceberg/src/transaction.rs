@@ -1,0 +1,285 @@
+//! Starts a change, and words its commit.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use inlet_error::{Error, Result};
+use inlet_table::{
+    Attempt, Change, Commit, Definition, Layout, PartitionField, Removal, Site, Table, Transaction, Written, conflict,
+};
+use serde_json::{Value, json};
+
+use crate::history::{self, OPERATION};
+use crate::home::{Origin, Request};
+use crate::metadata::{MAIN, Metadata, Snapshot, SpecField};
+use crate::schema::Use;
+use crate::shape::{POINTER, Shape};
+use crate::snapshot::SnapshotWriter;
+use crate::table::IcebergTable;
+
+pub(crate) struct IcebergTransaction {
+    pub site: Site,
+    /// The version that the commit follows. A new table has none.
+    pub base: Option<IcebergTable>,
+    /// The table's folder, as its metadata spells it.
+    pub location: String,
+    /// The snapshot whose files the table goes back to.
+    pub restores: Option<Snapshot>,
+    shape: Shape,
+    layout: Layout,
+    rearranges: bool,
+    expires: HashSet<i64>,
+}
+
+impl IcebergTransaction {
+    fn new(site: &Site, base: Option<IcebergTable>, location: &str, shape: Shape) -> Result<Self> {
+        let partition = |field: &SpecField| {
+            let source = shape.schema.fields.iter().position(|member| member.id == field.source_id);
+            let result = source.and_then(|at| field.transform.result_type(&shape.schema.fields[at].data_type().ok()?));
+            let refused =
+                || Error::unsupported(format!("Writing an Iceberg table with the partition field `{}`", field.name));
+            let ((source, result), transform) = (source.zip(result).ok_or_else(refused)?, field.transform.clone());
+            Ok(PartitionField {
+                name: field.name.clone(),
+                source,
+                derive: Arc::new(move |values| transform.of_array(values, &result)),
+            })
+        };
+        let size = shape.properties.get("write.target-file-size-bytes").and_then(|size| inlet_values::parse_size(size));
+        let layout = Layout {
+            store: site.store.clone(),
+            folder: site.folder.clone(),
+            prefix: "data/",
+            columns: shape
+                .schema
+                .fields
+                .iter()
+                .map(|member| Ok(Some(Arc::new(member.field(Use::Writing)?))))
+                .collect::<Result<_>>()?,
+            partitions: shape.spec.fields.iter().map(partition).collect::<Result<_>>()?,
+            target_file_size: size.unwrap_or(Layout::USUAL_FILE_SIZE),
+        };
+        let location = location.trim_end_matches('/').to_owned();
+        Ok(Self {
+            site: site.clone(),
+            base,
+            location,
+            restores: None,
+            shape,
+            layout,
+            rearranges: false,
+            expires: HashSet::new(),
+        })
+    }
+
+    pub fn create(site: &Site, definition: &Definition) -> Result<Self> {
+        let own = format!("{}{}", if site.folder.is_local() { "file://" } else { "" }, site.folder);
+        let staged = site.committer.as_ref().and_then(|committer| committer.staged()).map(|staged| &staged["metadata"]);
+        let mut shape = Shape::default().replaced(definition)?;
+        for (key, value) in staged.and_then(|staged| staged["properties"].as_object()).into_iter().flatten() {
+            shape.properties.entry(key.clone()).or_insert(value.as_str().unwrap_or_default().to_owned());
+        }
+        shape.properties.remove(crate::shape::FORMAT_VERSION);
+        Self::new(site, None, staged.and_then(|staged| staged["location"].as_str()).unwrap_or(&own), shape)
+    }
+
+    pub fn begin(base: &IcebergTable, change: &Change) -> Result<Self> {
+        if let Origin::Foreign(file) = &base.loaded.origin {
+            return Err(Error::unsupported(format!("Writing the table of {file} past its catalog")));
+        }
+        let (old, mut restores) = (base.shape.as_ref(), None);
+        let shape = match change {
+            Change::Write { widen, .. } => old.widened(widen)?,
+            Change::Replace(definition) => old.replaced(definition)?,
+            Change::Alter { definition, origins } => old.altered(definition, origins)?,
+            Change::Restore(version) => {
+                let earlier = base.earlier(*version)?;
+                restores = earlier.snapshot;
+                let counts = base
+                    .definition()
+                    .columns
+                    .iter()
+                    .filter_map(|column| Some((column.name.clone(), column.identity?.last?)));
+                earlier.shape.counted(&counts.collect())?
+            }
+            Change::Rearrange | Change::Expire(_) => old.clone(),
+        };
+        if shape.format_version == 1 {
+            return Err(Error::unsupported(
+                "Writing Iceberg's format version 1, before SET TBLPROPERTIES ('format-version' = '2'),",
+            ));
+        }
+        let expires =
+            if let Change::Expire(before) = change { base.expired(before.div_euclid(1000))? } else { HashSet::new() };
+        let rearranges = matches!(change, Change::Rearrange);
+        Ok(Self {
+            restores,
+            rearranges,
+            expires,
+            ..Self::new(&base.site, Some(base.clone()), &base.metadata.location, shape)?
+        })
+    }
+
+    /// Settles the ids of the shape's schema and spec, and gives the updates that make them the table's.
+    fn reshape(&self, old: &Metadata, shape: &mut Shape) -> Vec<Value> {
+        let mut updates = Vec::new();
+        if self.base.is_none() {
+            let staged = self
+                .site
+                .committer
+                .as_ref()
+                .and_then(|committer| committer.staged()?["metadata"]["table-uuid"].as_str());
+            updates.push(json!({ "action": "assign-uuid", "uuid": staged.map_or_else(|| uuid::Uuid::new_v4().to_string(), str::to_owned) }));
+        }
+        updates.extend(
+            (shape.format_version > old.format_version)
+                .then(|| json!({ "action": "upgrade-format-version", "format-version": shape.format_version })),
+        );
+        let known = old.schemas.iter().find(|known| {
+            (&known.fields, &known.identifier_field_ids) == (&shape.schema.fields, &shape.schema.identifier_field_ids)
+        });
+        shape.schema.schema_id = known.map_or_else(
+            || old.schemas.iter().map(|known| known.schema_id + 1).max().unwrap_or(0),
+            |known| known.schema_id,
+        );
+        updates.extend(known.is_none().then(
+            || json!({ "action": "add-schema", "schema": shape.schema, "last-column-id": shape.last_column_id }),
+        ));
+        if known.is_none() || shape.schema.schema_id != old.current_schema_id {
+            updates.push(json!({ "action": "set-current-schema", "schema-id": shape.schema.schema_id }));
+        }
+        let known = old.partition_specs.iter().find(|known| known.fields == shape.spec.fields);
+        shape.spec.spec_id = known.map_or_else(
+            || old.partition_specs.iter().map(|known| known.spec_id + 1).max().unwrap_or(0),
+            |known| known.spec_id,
+        );
+        updates.extend(known.is_none().then(|| json!({ "action": "add-spec", "spec": shape.spec })));
+        if known.is_none() || shape.spec.spec_id != old.default_spec_id {
+            updates.push(json!({ "action": "set-default-spec", "spec-id": shape.spec.spec_id }));
+        }
+        if self.base.is_none() {
+            updates.push(json!({ "action": "add-sort-order", "sort-order": { "order-id": 0, "fields": [] } }));
+            updates.push(json!({ "action": "set-default-sort-order", "sort-order-id": 0 }));
+            updates.push(json!({ "action": "set-location", "location": self.location }));
+        }
+        updates
+    }
+
+    /// A property has no compare-and-swap, so the snapshot that it was read with is asserted instead.
+    fn requirements(&self) -> Vec<Value> {
+        let Some(IcebergTable { metadata, .. }) = &self.base else { return vec![json!({ "type": "assert-create" })] };
+        vec![
+            json!({ "type": "assert-table-uuid", "uuid": metadata.table_uuid }),
+            json!({ "type": "assert-ref-snapshot-id", "ref": MAIN, "snapshot-id": metadata.current_snapshot_id }),
+            json!({ "type": "assert-current-schema-id", "current-schema-id": metadata.current_schema_id }),
+            json!({ "type": "assert-last-assigned-field-id", "last-assigned-field-id": metadata.last_column_id }),
+            json!({ "type": "assert-default-spec-id", "default-spec-id": metadata.default_spec_id }),
+        ]
+    }
+
+    fn operation(&self, written: &Written, removed_files: usize) -> &'static str {
+        match (removed_files, written.files.len()) {
+            _ if self.rearranges => "replace",
+            _ if self.restores.is_some() => "overwrite",
+            (0, _) => "append",
+            (_, 0) => "delete",
+            _ => "overwrite",
+        }
+    }
+}
+
+#[async_trait]
+impl Transaction for IcebergTransaction {
+    fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    async fn commit(&self, written: &Written, commit: &Commit) -> Result<Attempt> {
+        let (old, mut shape) = (
+            self.base.as_ref().map(|base| Arc::clone(&base.metadata)).unwrap_or_default(),
+            self.shape.counted(&written.last_identities)?,
+        );
+        let mut updates = self.reshape(&old, &mut shape);
+        let mut pointers: BTreeMap<_, _> =
+            old.properties.clone().into_iter().filter(|(key, _)| key.starts_with(POINTER)).collect();
+        pointers.extend(commit.pointers.iter().map(|(name, number)| (format!("{POINTER}{name}"), number.to_string())));
+        let changed: BTreeMap<_, _> = shape
+            .properties
+            .iter()
+            .chain(&pointers)
+            .filter(|(key, value)| old.properties.get(*key) != Some(value))
+            .collect();
+        let removed: Vec<_> = old
+            .properties
+            .keys()
+            .filter(|key| !shape.properties.contains_key(*key) && !pointers.contains_key(*key))
+            .collect();
+        updates.extend((!changed.is_empty()).then(|| json!({ "action": "set-properties", "updates": changed })));
+        updates.extend((!removed.is_empty()).then(|| json!({ "action": "remove-properties", "removals": removed })));
+
+        let snapshot = Snapshot {
+            // Numbers that are small could be taken for versions.
+            snapshot_id: rand::random_range(1 << 40..=i64::MAX),
+            parent_snapshot_id: old.current_snapshot_id,
+            sequence_number: old.last_sequence_number + 1,
+            timestamp_ms: old
+                .snapshots
+                .iter()
+                .map(|earlier| earlier.timestamp_ms)
+                .fold(chrono::Utc::now().timestamp_millis(), i64::max),
+            schema_id: Some(shape.schema.schema_id),
+            summary: pointers,
+            ..Snapshot::default()
+        };
+        let mut writer = SnapshotWriter {
+            transaction: self,
+            shape: &shape,
+            snapshot,
+            files: Vec::new(),
+            counts: Default::default(),
+        };
+        writer.write(&written.files, if self.restores.is_some() { &Removal::Nothing } else { &commit.removal }).await?;
+        let (removed_files, SnapshotWriter { mut snapshot, files, .. }) = (writer.removed_files(), writer);
+        snapshot.summary.extend(history::summary(
+            commit,
+            &commit.all_metrics(written, removed_files),
+            &shape.properties,
+        ));
+        snapshot.summary.insert(OPERATION.to_owned(), self.operation(written, removed_files).to_owned());
+        updates.push(json!({ "action": "add-snapshot", "snapshot": snapshot }));
+        let mut main = old.refs.get(MAIN).cloned().unwrap_or(json!({ "type": "branch" }));
+        (main["action"], main["ref-name"], main["snapshot-id"]) =
+            (json!("set-snapshot-ref"), json!(MAIN), json!(snapshot.snapshot_id));
+        updates.push(main);
+        updates.extend(
+            (!self.expires.is_empty()).then(|| json!({ "action": "remove-snapshots", "snapshot-ids": self.expires })),
+        );
+
+        let base = self.base.as_ref().map(|base| base.loaded.as_ref());
+        let attempt = Request {
+            site: &self.site,
+            base,
+            requirements: self.requirements(),
+            updates,
+            snapshot_id: snapshot.snapshot_id,
+        }
+        .send()
+        .await?;
+        for file in files.iter().filter(|_| matches!(attempt, Attempt::Overtaken)) {
+            // One that stays is only garbage.
+            let _ = self.site.store.delete(file).await;
+        }
+        Ok(attempt)
+    }
+
+    async fn catch_up(&mut self) -> Result<Arc<dyn Table>> {
+        let Some(base) = &mut self.base else { return Err(conflict(&self.site.folder, "created")) };
+        let latest = base.reopen().await?;
+        if latest.shape != base.shape || latest.id() != base.id() || latest.loaded.json == base.loaded.json {
+            return Err(conflict(&self.site.folder, "changed the definition of"));
+        }
+        *base = latest.clone();
+        Ok(Arc::new(latest))
+    }
+}

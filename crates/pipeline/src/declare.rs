@@ -1,0 +1,142 @@
+//! Reads the definitions in a pipeline's files.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use inlet_error::{Error, Result};
+use inlet_planner::Parameters;
+use inlet_planner::flows::Scope;
+use inlet_sql::{Flow, Name, ObjectKind, Statement, split, tables_read};
+
+use crate::graph::{Kind, Node, Place, Read, Work};
+use crate::spec::unreadable;
+
+/// A flow that is declared apart from its target, which may come later.
+struct LooseFlow {
+    name: String,
+    target: Name,
+    flow: Flow,
+    scope: Scope,
+    place: Place,
+}
+
+#[derive(Default)]
+struct Declarations {
+    nodes: Vec<Node>,
+    flows: Vec<LooseFlow>,
+}
+
+/// Each file starts in `scope`, and what it changes there holds for the rest of that file.
+pub(crate) fn nodes(scope: &Scope, files: &BTreeSet<PathBuf>, parameters: &Parameters) -> Result<Vec<Node>> {
+    let mut all = Declarations::default();
+    for file in files {
+        let (text, mut scope) =
+            (std::fs::read_to_string(file).map_err(|error| unreadable("PATH_NOT_FOUND", file, error))?, scope.clone());
+        for piece in split(&text) {
+            let place = Place { file: file.display().to_string(), line: piece.origin.0 };
+            scope
+                .parse(piece, parameters)
+                .and_then(|statement| all.add(statement, &mut scope, &place))
+                .map_err(|error| place.locate(error))?;
+        }
+    }
+    for flow in &all.flows {
+        attach(flow, &mut all.nodes).map_err(|error| flow.place.locate(error))?;
+    }
+    match all.nodes.iter().find(|node| matches!(&node.work, Work::Table(target) if !target.has_flows())) {
+        Some(node) => Err(node
+            .place
+            .locate(Error::request("PIPELINE_DATASET_WITHOUT_FLOW", format!("No flow feeds {}.", node.label)))),
+        None if all.nodes.is_empty() => {
+            Err(Error::request("RUN_EMPTY_PIPELINE", "The pipeline's `libraries` declare no dataset."))
+        }
+        None => Ok(all.nodes),
+    }
+}
+
+fn reads(sql: &str, scope: &Scope, place: &Place) -> Result<Vec<Read>> {
+    Ok(tables_read(sql)?.into_iter().map(|name| Read { name, scope: scope.clone(), place: place.clone() }).collect())
+}
+
+impl Declarations {
+    fn add(&mut self, statement: Statement, scope: &mut Scope, place: &Place) -> Result<()> {
+        let (name, kind, reads, work) = match statement {
+            Statement::Set { key, value } => return scope.set(&key, &value),
+            Statement::UseCatalog(name) => return scope.enter(ObjectKind::Catalog, &name),
+            Statement::UseSchema(name) => return scope.enter(ObjectKind::Schema, &name),
+            Statement::CreateFlow { name, target, flow } => {
+                self.flows.push(LooseFlow { name, target, flow: *flow, scope: scope.clone(), place: place.clone() });
+                return Ok(());
+            }
+            Statement::CreateDataset(create) => {
+                let (kind, reads) = (
+                    if create.is_streaming { Kind::StreamingTable } else { Kind::MaterializedView },
+                    create.flow.as_ref().map(|flow| reads(&flow.query, scope, place)),
+                );
+                (
+                    create.table.name.clone(),
+                    kind,
+                    reads.transpose()?.unwrap_or_default(),
+                    Work::Table(Box::new(scope.dataset(&create)?)),
+                )
+            }
+            Statement::CreateSink { name, format, options } => {
+                (Name(vec![name]), Kind::Sink, Vec::new(), Work::Table(Box::new(scope.sink(&format, options)?)))
+            }
+            Statement::CreateView(create) => {
+                let sql = scope.declare_view(&create)?.to_owned();
+                let (name, reads) = (create.name.clone(), reads(&sql, scope, place)?);
+                if create.temporary {
+                    (name, Kind::TemporaryView, reads, Work::Nothing)
+                } else {
+                    (name, Kind::View, reads, Work::View(create, sql))
+                }
+            }
+            _ => {
+                return Err(Error::unsupported(
+                    "In a pipeline, a statement that is neither SET, USE nor the CREATE of a streaming table, materialized view, view, flow or sink",
+                ));
+            }
+        };
+        let name = scope.table_name(&name)?;
+        let label = if kind.is_in_catalog() { name.to_string() } else { name.table.clone() };
+        if let Some(earlier) = self.nodes.iter().find(|node| node.label == label || node.name == name) {
+            return Err(Error::request(
+                "PIPELINE_DUPLICATE_IDENTIFIERS",
+                format!("{label} is already declared in {}.", earlier.place),
+            ));
+        }
+        self.nodes.push(Node {
+            name,
+            label,
+            kind,
+            scope: scope.clone(),
+            place: place.clone(),
+            reads,
+            inputs: Vec::new(),
+            work,
+            failure: None,
+        });
+        Ok(())
+    }
+}
+
+fn attach(loose: &LooseFlow, nodes: &mut [Node]) -> Result<()> {
+    let LooseFlow { name, target, flow, scope, place } = loose;
+    let node = crate::graph::position(nodes, target, scope).map(|at| &mut nodes[at]);
+    let Some(Node { work: Work::Table(fed), reads: known, name: own, kind, .. }) = node else {
+        return Err(Error::request(
+            "INVALID_FLOW_TARGET",
+            format!("The pipeline declares no streaming table or sink {target}."),
+        ));
+    };
+    // A sink's table may have flows of other pipelines.
+    let name = if *kind == Kind::Sink {
+        Some(format!("{}.{name}", scope.pipeline()))
+    } else {
+        Some(name.to_lowercase()).filter(|name| *name != own.table)
+    };
+    fed.add_flow(scope, name.as_deref(), flow)?;
+    known.extend(reads(&flow.query, scope, place)?);
+    Ok(())
+}

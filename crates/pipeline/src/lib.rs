@@ -1,0 +1,70 @@
+//! Declarative pipelines: SQL files declare datasets, and an update refreshes them in the order of their references.
+
+mod declare;
+mod draw;
+mod event;
+mod graph;
+mod init;
+mod spec;
+mod update;
+
+use std::path::Path;
+
+use datafusion::execution::context::SessionContext;
+use inlet_error::Result;
+use inlet_planner::Parameters;
+use inlet_planner::flows::Scope;
+use inlet_sql::{Name, ObjectKind};
+
+pub use self::event::{Event, State};
+use self::graph::{Node, Work};
+pub use self::init::init;
+use self::spec::Spec;
+pub use self::update::{Control, Refresh};
+
+/// The parameter that holds the folder of a pipeline's spec.
+const ROOT: &str = "pipeline.root";
+
+/// A pipeline whose graph is sound.
+pub struct Pipeline {
+    name: String,
+    /// That of the spec.
+    scope: Scope,
+    /// Each comes after those that it reads.
+    nodes: Vec<Node>,
+}
+
+impl Pipeline {
+    /// Reads the `spec`, or else the one in the current folder or a parent, and its SQL files. It writes nothing, and
+    /// fails for a cycle, a name that is declared twice or is another's table, and a read of what does not exist.
+    pub async fn load(context: &SessionContext, spec: Option<&Path>, parameters: &Parameters) -> Result<Self> {
+        let spec = Spec::read(spec)?;
+        let mut scope = Scope::new(context, &spec.name, spec.storage()?)?;
+        spec.configuration.iter().try_for_each(|(key, value)| scope.set(key, value))?;
+        for (kind, name) in
+            [(ObjectKind::Catalog, &spec.catalog), (ObjectKind::Schema, &spec.database.clone().or(spec.schema.clone()))]
+        {
+            name.iter().try_for_each(|name| scope.enter(kind, &Name(vec![name.clone()])))?;
+        }
+        let mut parameters = parameters.clone();
+        parameters.insert(ROOT.to_owned(), spec.root.display().to_string());
+        let nodes = graph::ordered(declare::nodes(&scope, &spec.files()?, &parameters)?).await?;
+        Ok(Self { name: spec.name, scope, nodes })
+    }
+
+    /// The names of its tables, stored views and sinks, in an order in which they can be refreshed.
+    pub fn datasets(&self) -> impl Iterator<Item = &str> {
+        self.nodes.iter().filter(|node| !matches!(node.work, Work::Nothing)).map(|node| node.label.as_str())
+    }
+
+    /// Checks every query against the columns that it would find, and writes nothing. It gives the graph as text, or for
+    /// [Mermaid](https://mermaid.js.org).
+    pub async fn dry_run(mut self, as_mermaid: bool) -> Result<String> {
+        for node in &mut self.nodes {
+            if let Work::Table(target) = &mut node.work {
+                node.scope.rehearse(target, &node.name).await.map_err(|error| node.place.locate(error))?;
+            }
+        }
+        Ok(if as_mermaid { draw::mermaid(&self.nodes) } else { draw::text(&self.nodes) })
+    }
+}

@@ -1,0 +1,90 @@
+//! Chooses the catalog that a name is in.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use inlet_catalog::{Catalog, CatalogSettings, Connector, Namespace, Relation, TableName, VolumeEntry};
+use inlet_error::{Error, Result};
+
+use crate::session::Session;
+
+/// The embedded catalog, and the ways to reach those that a session's settings describe.
+pub struct Catalogs {
+    embedded: Arc<dyn Catalog>,
+    connectors: Vec<Connector>,
+    /// They keep their tokens and connections from one statement to the next.
+    connected: Mutex<HashMap<CatalogSettings, Arc<dyn Catalog>>>,
+}
+
+impl Catalogs {
+    /// `embedded` holds every catalog that has no settings.
+    pub fn new(embedded: Arc<dyn Catalog>, connectors: Vec<Connector>) -> Self {
+        Self { embedded, connectors, connected: Mutex::default() }
+    }
+
+    fn connect(&self, settings: CatalogSettings) -> Result<Arc<dyn Catalog>> {
+        let mut connected = self.connected.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(catalog) = connected.get(&settings) {
+            return Ok(Arc::clone(catalog));
+        }
+        let catalog = self.connectors.iter().find_map(|connect| connect(&settings).transpose());
+        let unknown = || {
+            Error::unsupported(format!(
+                "The catalog `{}`, which is neither UCSingleCatalog nor of type rest,",
+                settings.name
+            ))
+        };
+        let catalog = catalog.ok_or_else(unknown)??;
+        connected.insert(settings, Arc::clone(&catalog));
+        Ok(catalog)
+    }
+}
+
+impl Session {
+    /// What holds the catalog of this name.
+    pub fn catalog(&self, name: &str) -> Result<Arc<dyn Catalog>> {
+        let catalogs = &self.services.catalogs;
+        self.settings
+            .catalogs()
+            .remove(name)
+            .map_or_else(|| Ok(Arc::clone(&catalogs.embedded)), |settings| catalogs.connect(settings))
+    }
+
+    /// The names, in order, of the catalogs, of a catalog's schemas, or of a schema's tables and views.
+    pub async fn list(&self, within: Option<&Namespace>) -> Result<Vec<String>> {
+        if let Some(namespace) = within {
+            return self.catalog(namespace.catalog())?.list(within).await;
+        }
+        let embedded = self.services.catalogs.embedded.list(None).await?;
+        Ok(Vec::from_iter(embedded.into_iter().chain(self.settings.catalogs().into_keys()).collect::<BTreeSet<_>>()))
+    }
+
+    pub async fn relation(&self, name: &TableName) -> Result<Option<Relation>> {
+        self.catalog(&name.catalog)?.relation(name).await
+    }
+
+    /// False also for what a catalog holds that we cannot read.
+    pub async fn is_view(&self, name: &TableName) -> Result<bool> {
+        match self.relation(name).await {
+            Err(error) if error.class() == "UNSUPPORTED_FEATURE" => Ok(false),
+            relation => Ok(matches!(relation?, Some(Relation::View(_)))),
+        }
+    }
+
+    pub async fn volume(&self, name: &TableName) -> Result<VolumeEntry> {
+        let message = format!(
+            "There is no volume {name}, or you have no permission to see it. CREATE VOLUME makes one, and a mount can stand in for it."
+        );
+        self.catalog(&name.catalog)?.volume(name).await?.ok_or_else(|| Error::request("VOLUME_NOT_FOUND", message))
+    }
+
+    /// Fails unless a namespace exists. For a schema in a catalog that does not, the error is about the catalog.
+    pub async fn require(&self, namespace: &Namespace) -> Result<()> {
+        let (holder, catalog) =
+            (self.catalog(namespace.catalog())?, Namespace::Catalog(namespace.catalog().to_owned()));
+        if holder.namespace(namespace).await?.is_some() {
+            return Ok(());
+        }
+        Err(if holder.namespace(&catalog).await?.is_some() { namespace } else { &catalog }.not_found())
+    }
+}

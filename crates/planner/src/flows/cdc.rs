@@ -1,0 +1,189 @@
+//! `AUTO CDC`.
+//!
+//! Every event is kept, in files beside the flow's ledger. A step computes anew, from all their events, the rows of the
+//! keys that it has new events for. So the order of arrival cannot matter, and a late event cannot revive a deleted row.
+
+mod events;
+mod replay;
+
+use std::sync::{Arc, Mutex};
+
+use arrow::datatypes::Field;
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::lit;
+use inlet_error::{Error, Result};
+use inlet_functions::{CastMode, Typed};
+use inlet_sql::{Cdc, ColumnChoice, parse_expression, parse_query};
+use inlet_table::{Column, Commit, Definition, Removal, RowAction, Table, Transaction, Written};
+use inlet_values::same_name;
+use serde_json::Value;
+
+use self::events::Events;
+use self::replay::{DELETE, END, Replay, SEQUENCE, START, TRUNCATE};
+use super::batch::store_by_name;
+use super::flow::Part;
+use super::{Outcome, Target};
+use crate::bind::{Attribute, Binder, Relation};
+use crate::statements::assign::{listed, widened};
+use crate::statements::rewrite::Rewrite;
+
+/// Whether two flows can feed one table.
+pub(super) fn can_share(a: Option<&Cdc>, b: Option<&Cdc>) -> bool {
+    let rules = |cdc: &Cdc| (cdc.keys.join(",").to_lowercase(), cdc.ignores_nulls, cdc.history.clone());
+    a.map(rules) == b.map(rules)
+}
+
+fn is_chosen(choice: &ColumnChoice, name: &str) -> bool {
+    choice.names.iter().any(|listed| same_name(listed, name)) != choice.is_except
+}
+
+/// The columns of the source that the table gets, and last the sequence.
+fn values(binder: &mut Binder<'_>, rows: &Relation, cdc: &Cdc) -> Result<Vec<Attribute>> {
+    let mut values: Vec<_> = rows.shown().filter(|column| is_chosen(&cdc.columns, &column.name)).cloned().collect();
+    listed(&cdc.columns.names, &widened(&Definition::default(), rows.shown().map(Attribute::field)))?;
+    let kept = widened(&Definition::default(), values.iter().map(Attribute::field));
+    listed(&cdc.keys, &kept)?;
+    cdc.history.iter().try_for_each(|tracked| listed(&tracked.names, &kept).map(drop))?;
+    if let Some(taken) = values.iter().find(|column| {
+        column.name.starts_with(replay::OWN_PREFIX) || [START, END].iter().any(|own| same_name(own, &column.name))
+    }) {
+        return Err(Error::request(
+            "COLUMN_ALREADY_EXISTS",
+            format!("AUTO CDC needs the name `{}` for itself. Leave it out with COLUMNS * EXCEPT.", taken.name),
+        ));
+    }
+    let sequence = binder.stored_expr(&cdc.sequence, &rows.attributes, "SEQUENCE BY")?;
+    values.push(Attribute::new(SEQUENCE, binder.rules.comparable(sequence, "SEQUENCE BY")?));
+    Ok(values)
+}
+
+/// The columns that a flow gives its table.
+pub(super) fn output(binder: &mut Binder<'_>, rows: &Relation, cdc: &Cdc) -> Result<Vec<Field>> {
+    let mut fields: Vec<_> = values(binder, rows, cdc)?.iter().map(Attribute::field).collect();
+    let sequence = fields.pop().filter(|_| cdc.history.is_some());
+    fields.extend(sequence.iter().flat_map(|sequence| [START, END].map(|name| sequence.clone().with_name(name))));
+    Ok(fields)
+}
+
+fn events(binder: &mut Binder<'_>, rows: Relation, cdc: &Cdc) -> Result<Relation> {
+    let mut attributes = values(binder, &rows, cdc)?;
+    if let Some(Attribute { value: sequence, .. }) = attributes.last_mut() {
+        let failure = binder.rules.call(
+            "raise_error",
+            vec![
+                ScalarValue::from(format!(
+                    "SEQUENCE BY {} is NULL for a change, so its order is not known.",
+                    cdc.sequence
+                ))
+                .into(),
+            ],
+        )?;
+        *sequence = binder.rules.call(
+            "coalesce",
+            vec![sequence.clone(), binder.rules.cast(failure, &sequence.data_type, CastMode::Store)?],
+        )?;
+    }
+    for (name, condition) in [(DELETE, &cdc.delete_when), (TRUNCATE, &cdc.truncate_when)] {
+        let condition = condition.as_ref().map(|sql| {
+            binder
+                .stored_expr(sql, &rows.attributes, "APPLY AS")
+                .and_then(|value| binder.rules.condition(value, "APPLY AS"))
+        });
+        attributes.push(Attribute::new(
+            name,
+            Typed::condition(condition.transpose()?.map_or(lit(false), |condition| condition.expr.is_true())),
+        ));
+    }
+    Ok(Relation { plan: rows.plan, attributes })
+}
+
+pub(super) struct Applier<'a> {
+    pub target: &'a Target,
+    pub table: &'a dyn Table,
+    pub transaction: &'a dyn Transaction,
+    pub definition: &'a Definition,
+    pub counts: &'a Arc<Mutex<Outcome>>,
+}
+
+impl Applier<'_> {
+    /// Keeps the new events, lists them in their flows' `states`, and replaces the rows of their keys.
+    pub async fn apply(
+        &self,
+        parts: &[Part],
+        states: &mut [Value],
+        written: &mut Written,
+        commit: &mut Commit,
+    ) -> Result<()> {
+        let flows = || self.target.flows.iter().filter_map(|flow| flow.changes.as_ref()).zip(parts);
+        let Some((rules, first)) = flows().next() else { return Ok(()) };
+        let bound = flows().map(|(cdc, part)| {
+            let mut binder = part.binder();
+            let rows = binder.expecting(part.rows.clone(), &self.target.expectations, self.counts)?;
+            Ok((events(&mut binder, rows, cdc)?, binder.names_used))
+        });
+        let bound = bound.collect::<Result<Vec<_>>>()?;
+        let mut store = Events::new(self.table, self.event_columns(bound.iter().map(|(events, _)| events))?)?;
+        for ((part, (events, names_used)), state) in parts.iter().zip(bound).zip(states) {
+            store.extend(part, events, names_used, state).await?;
+        }
+        let Some((session, truncates)) = store.session(&first.session).await? else { return Ok(()) };
+        let replay = Replay::new(rules, &store.definition, truncates);
+        let query = parse_query(&replay.rows())?;
+        let (rows, names_used) = session.bind(|binder| Ok((binder.query(&query)?, binder.names_used))).await?;
+        let stored = {
+            let mut binder = session.binder();
+            binder.names_used = names_used;
+            store_by_name(&session, binder, rows, self.definition, self.transaction.layout())
+        };
+        written.extend(stored.await?);
+        if truncates || commit.removal == Removal::Everything {
+            commit.removal = Removal::Everything;
+            return Ok(());
+        }
+        let (rewrite, has_news) = (
+            Rewrite::new(&session, self.table, &self.definition.columns)?,
+            parse_expression(&replay.has_news("earlier"))?,
+        );
+        let deletion = |binder: &mut Binder<'_>| {
+            let mut located = binder.located(rewrite.table.clone(), vec!["earlier".to_owned()])?;
+            located.rows = binder.filter(located.rows, &has_news)?;
+            located.deletion(binder, Vec::new())
+        };
+        rewrite.delete(&session, session.bind(deletion).await?).await?;
+        commit.metrics.insert("numDeletedRows", rewrite.changes.count(RowAction::Delete));
+        rewrite.finish(&session, self.transaction, written, commit).await
+    }
+
+    /// Events are kept with the table's types, and with every column that the table has ever had from them.
+    fn event_columns<'e>(&self, events: impl Iterator<Item = &'e Relation>) -> Result<Definition> {
+        let is_own = |column: &&Column| {
+            column.generated.is_none() && column.identity.is_none() && ![START, END].contains(&column.name.as_str())
+        };
+        let columns = self
+            .definition
+            .columns
+            .iter()
+            .filter(is_own)
+            .map(|column| Column::new(&column.name, column.field().data_type().clone()));
+        let mut definition = Definition { columns: columns.collect(), ..Definition::default() };
+        for field in events
+            .flat_map(|events| events.shown())
+            .map(Attribute::field)
+            .filter(|field| field.name().starts_with(replay::OWN_PREFIX))
+        {
+            // A whole number is kept at its widest, as a later batch may bring a larger one.
+            let data_type = if field.data_type().is_integer() {
+                arrow::datatypes::DataType::Int64
+            } else {
+                field.data_type().clone()
+            };
+            match definition.position(field.name()) {
+                Some(at) if definition.columns[at].data_type != data_type => {
+                    return Err(Error::unsupported("SEQUENCE BY values of different types in the flows of one table"));
+                }
+                _ => definition = widened(&definition, [field.with_data_type(data_type)]),
+            }
+        }
+        Ok(definition)
+    }
+}

@@ -1,0 +1,121 @@
+//! The files in which a flow keeps its events.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use inlet_error::Result;
+use inlet_files::{FileTable, SourceFile, StoredColumn};
+use inlet_ingest::{ATTACHED, ATTACHMENT_PREFIX};
+use inlet_storage::Object;
+use inlet_table::{Definition, Layout, Table, Written};
+use serde_json::Value;
+
+use super::replay::{ALL, NEW, TRUNCATE};
+use crate::bind::{Relation, Source};
+use crate::flows::batch::store_by_name;
+use crate::flows::flow::Part;
+use crate::session::{Session, StandIn};
+use crate::statements::rewrite::store_copies;
+
+/// Small files are merged once a flow has this many.
+const MAX_SMALL_FILES: usize = 32;
+const SMALL_FILE: u64 = 16 << 20;
+
+/// By name and size.
+type Files = Vec<(String, u64)>;
+
+pub(super) struct Events {
+    pub definition: Definition,
+    layout: Layout,
+    all: Files,
+    new: Files,
+}
+
+fn listed(written: Written) -> Files {
+    written.files.into_iter().map(|file| (file.path, file.size)).collect()
+}
+
+impl Events {
+    pub fn new(table: &dyn Table, definition: Definition) -> Result<Self> {
+        let layout = Layout {
+            store: table.site().store.clone(),
+            folder: table.ledger_folder()?,
+            prefix: ATTACHMENT_PREFIX,
+            columns: definition.columns.iter().map(|column| Some(Arc::new(column.field()))).collect(),
+            partitions: Vec::new(),
+            target_file_size: Layout::USUAL_FILE_SIZE,
+        };
+        Ok(Self { definition, layout, all: Vec::new(), new: Vec::new() })
+    }
+
+    /// Stores a flow's new `events`, and lists them in its `state` together with its earlier ones.
+    pub async fn extend(&mut self, part: &Part, events: Relation, names_used: usize, state: &mut Value) -> Result<()> {
+        let known = part.news.progress.as_ref().and_then(|progress| progress.ledger().state()?[ATTACHED].as_object());
+        let mut files: Files =
+            known.into_iter().flatten().map(|(name, size)| (name.clone(), size.as_u64().unwrap_or(0))).collect();
+        if part.news.is_news {
+            if files.iter().filter(|(_, size)| *size < SMALL_FILE).count() >= MAX_SMALL_FILES {
+                let small: Files = files.extract_if(.., |(_, size)| *size < SMALL_FILE).collect();
+                files.extend(self.merged(&part.session, &small).await?);
+            }
+            let stored = {
+                let mut binder = part.binder();
+                binder.names_used = names_used;
+                store_by_name(&part.session, binder, events, &self.definition, &self.layout)
+            };
+            let new = listed(stored.await?);
+            files.extend(new.clone());
+            self.new.extend(new);
+        }
+        state[ATTACHED] = files.iter().cloned().collect();
+        self.all.extend(files);
+        Ok(())
+    }
+
+    async fn merged(&self, session: &Session, files: &Files) -> Result<Files> {
+        let plan = session.binder().copies(self.table(session, files)?, &self.definition.columns)?;
+        let plan = Arc::new(CoalescePartitionsExec::new(session.frame(plan).create_physical_plan().await?));
+        store_copies(session, &self.layout, &self.definition.columns, plan).await.map(listed)
+    }
+
+    fn table(&self, session: &Session, files: &Files) -> Result<FileTable> {
+        let file = |(name, size): &(String, u64)| {
+            Ok(Object {
+                location: self.layout.folder.join(name)?,
+                link_target: None,
+                size: *size,
+                modified: Default::default(),
+                etag: None,
+            }
+            .into())
+        };
+        let (files, fields) =
+            (files.iter().map(file).collect::<Result<Vec<SourceFile>>>()?, self.layout.columns.iter().flatten());
+        let columns = fields.map(|field| (Arc::clone(field), StoredColumn::InFiles(Arc::clone(field)))).collect();
+        Ok(FileTable::of_parquet(self.layout.store.clone(), columns, Arc::new(files), session.environment()))
+    }
+
+    /// A session in which the events have names, and whether a new one truncates. Nothing, if there are no new ones.
+    pub async fn session(&self, session: &Session) -> Result<Option<(Session, bool)>> {
+        if self.new.is_empty() {
+            return Ok(None);
+        }
+        let named = |name: &str, files| {
+            Ok((
+                vec![name.to_owned()],
+                StandIn::Source(Source::Files {
+                    table: Box::new(self.table(session, files)?),
+                    qualifier: vec![name.to_owned()],
+                }),
+            ))
+        };
+        let stand_ins =
+            [named(ALL, &self.all), named(NEW, &self.new)].into_iter().collect::<Result<HashMap<_, _>>>()?;
+        let session = Session { stand_ins: Some(Arc::new(Mutex::new(stand_ins))), ..session.renewed() };
+        let query = inlet_sql::parse_query(&format!("SELECT 1 FROM {NEW} WHERE {TRUNCATE} LIMIT 1"))?;
+        let truncations =
+            session.frame(session.bind(|binder| binder.query(&query)?.into_plan()).await?).count().await?;
+        Ok(Some((session, truncations > 0)))
+    }
+}

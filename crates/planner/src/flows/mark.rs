@@ -1,0 +1,62 @@
+//! What a streaming table or materialized view says of itself, in one table property.
+
+use inlet_error::{Error, Result};
+use inlet_sql::CreateDataset;
+use inlet_table::Definition;
+use serde::{Deserialize, Serialize};
+
+const PROPERTY: &str = "inlet.dataset";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub(crate) enum Kind {
+    StreamingTable,
+    MaterializedView,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Mark {
+    pub kind: Kind,
+    /// The pipeline that made it, and that one's storage.
+    pub pipeline: Option<String>,
+    pub storage: Option<String>,
+    /// Or else the statement that did, and the catalog and schema that it ran in.
+    pub statement: Option<(String, String, String)>,
+}
+
+impl Mark {
+    pub fn new(create: &CreateDataset) -> Self {
+        Self {
+            kind: if create.is_streaming { Kind::StreamingTable } else { Kind::MaterializedView },
+            pipeline: None,
+            storage: None,
+            statement: None,
+        }
+    }
+
+    pub fn of(definition: &Definition) -> Option<Self> {
+        serde_json::from_str(definition.properties.get(PROPERTY)?).ok()
+    }
+
+    pub fn property(&self) -> (String, String) {
+        (PROPERTY.to_owned(), serde_json::json!(self).to_string())
+    }
+
+    /// Refuses to take over a table that was made in another way.
+    pub fn check_owns(&self, name: impl std::fmt::Display, existing: &Definition) -> Result<()> {
+        let what = match Self::of(existing) {
+            None => "an ordinary table".to_owned(),
+            Some(Self { pipeline: Some(other), .. }) if self.pipeline.as_ref() != Some(&other) => {
+                format!("a table of the pipeline {other}")
+            }
+            Some(Self { pipeline: None, .. }) if self.pipeline.is_some() => "a table that no pipeline made".to_owned(),
+            Some(Self { kind, .. }) if kind == self.kind => return Ok(()),
+            Some(Self { kind: Kind::StreamingTable, .. }) => "a streaming table".to_owned(),
+            Some(Self { kind: Kind::MaterializedView, .. }) => "a materialized view".to_owned(),
+        };
+        Err(Error::request(
+            "TABLE_OR_VIEW_ALREADY_EXISTS",
+            format!("{name} is {what}, and is left as it is. Drop it, or choose another name."),
+        ))
+    }
+}

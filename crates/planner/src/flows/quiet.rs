@@ -1,0 +1,39 @@
+//! Keeps a stream from giving the same notice with every batch.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use inlet_error::Notice;
+use inlet_files::Observer;
+
+use crate::session::Session;
+
+const REMEMBERED: usize = 1000;
+
+#[derive(Debug)]
+struct WithoutRepeats(Arc<dyn Observer>, Mutex<HashSet<String>>);
+
+pub(super) fn without_repeats(session: &Session) -> Session {
+    Session { observer: Arc::new(WithoutRepeats(Arc::clone(&session.observer), Mutex::default())), ..session.clone() }
+}
+
+impl Observer for WithoutRepeats {
+    fn notice(&self, notice: Notice) {
+        let mut said = self.1.lock().unwrap_or_else(PoisonError::into_inner);
+        if said.len() >= REMEMBERED {
+            said.clear();
+        }
+        // Equal counts are still of other rows.
+        if notice.class == "ROWS_DID_NOT_FIT" || said.insert(notice.message.clone()) {
+            self.0.notice(notice);
+        }
+    }
+
+    fn planned(&self, files: u64, bytes: u64) {
+        self.0.planned(files, bytes);
+    }
+
+    fn advanced(&self, files: u64, bytes: u64) {
+        self.0.advanced(files, bytes);
+    }
+}

@@ -1,0 +1,226 @@
+//! `ALTER`, `COMMENT ON` and tags.
+
+mod columns;
+mod labels;
+
+use arrow::array::AsArray;
+use arrow::datatypes::Int64Type;
+use datafusion::functions_aggregate::count::count;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, lit};
+use inlet_catalog::{Relation, Securable, TableName};
+use inlet_error::{Error, Result};
+use inlet_sql::{Alter, Alteration, Name, ObjectKind};
+use inlet_storage::Access;
+use inlet_table::{Change, Definition, Table, Written};
+use inlet_values::same_name;
+use serde_json::json;
+
+pub(crate) use self::columns::holds_all_of;
+use super::create_table::{check_definition, check_properties};
+use super::write;
+use crate::bind::Binder;
+use crate::effect::Effect;
+use crate::open::Intent;
+use crate::rows;
+use crate::session::Session;
+
+pub(super) async fn plan(session: &Session, alter: &Alter) -> Result<LogicalPlan> {
+    let is_relation = matches!(alter.kind, ObjectKind::Table | ObjectKind::View);
+    match &alter.change {
+        Alteration::Tags { column, tags, must_be_new } => {
+            labels::tags(session, alter, column.as_deref(), tags.clone(), *must_be_new).await
+        }
+        Alteration::Rename(to) if is_relation => rename(session, &alter.name, to).await,
+        Alteration::Rename(_) => Err(Error::unsupported("Renaming anything but a table or view")),
+        Alteration::Comment(comment) if let Some(plan) = labels::comment(session, alter, comment.clone()).await? => {
+            Ok(plan)
+        }
+        change => table(session, &alter.name, change).await,
+    }
+}
+
+/// The name and entry of a table or view in a catalog.
+async fn registered(session: &Session, name: &Name) -> Result<(TableName, Relation)> {
+    let full_name = session.table_name(name)?;
+    if session.table_path(name)?.is_some()
+        || (name.0.len() == 1 && session.settings.views.contains_key(&full_name.table))
+    {
+        return Err(Error::unsupported(format!("This change to {name}, which is in no catalog,")));
+    }
+    match session.relation(&full_name).await? {
+        Some(relation) => Ok((full_name, relation)),
+        None => Err(session.not_found(&full_name).await),
+    }
+}
+
+async fn rename(session: &Session, from: &Name, to: &Name) -> Result<LogicalPlan> {
+    let ((from, _), session) = (registered(session, from).await?, session.clone());
+    let to = crate::session::Home { catalog: from.catalog.clone(), schema: from.schema.clone() }.table_name(to)?;
+    if to.catalog != from.catalog {
+        return Err(Error::unsupported("Moving a table to another catalog"));
+    }
+    Effect::command(format!("RENAME {from} TO {to}"), async move {
+        match session.catalog(&from.catalog)?.rename(&from, &to).await? {
+            true => Ok(()),
+            false => Err(Error::request("TABLE_OR_VIEW_ALREADY_EXISTS", format!("The name {to} is taken."))),
+        }
+    })
+}
+
+/// A table's definition while it is being changed.
+struct Draft {
+    definition: Definition,
+    /// For each column that is not new, the position that it had.
+    origins: Vec<Option<usize>>,
+    /// The SQL of the conditions that the table's rows must be found to meet.
+    conditions: Vec<String>,
+}
+
+async fn table(session: &Session, name: &Name, change: &Alteration) -> Result<LogicalPlan> {
+    let (target, session) = (session.open_table(name, Access::default(), Intent::Write).await?, session.clone());
+    let (table, old) = (target.table.as_ref(), target.table.definition());
+    let mut draft =
+        Draft { definition: old.clone(), origins: (0..old.columns.len()).map(Some).collect(), conditions: Vec::new() };
+    let (operation, parameter) = draft.apply(table, change).await?;
+    let Draft { definition, origins, conditions } = draft;
+    let (definition, violations) = session
+        .bind(|binder| {
+            Ok((check_definition(binder, definition.clone())?, violations(binder, &session, table, &conditions)?))
+        })
+        .await?;
+
+    let is_kept = |(at, old): (usize, &inlet_table::Column)| {
+        let new =
+            origins.iter().position(|origin| *origin == Some(at)).map(|at| definition.columns[at].name.to_lowercase());
+        (new != Some(old.name.to_lowercase())).then(|| (old.name.to_lowercase(), new))
+    };
+    let moved: Vec<_> = old.columns.iter().enumerate().filter_map(is_kept).collect();
+    let (transaction, mut commit) =
+        (table.begin(&Change::Alter { definition, origins }).await?, session.commit(table, operation));
+    commit.parameters.extend([parameter]);
+    commit.reads_table = violations.is_some();
+    Effect::plan(format!("ALTER TABLE {target}"), rows::schema([]), violations, async move |input| {
+        if let Some(input) = input {
+            let counts = datafusion::physical_plan::collect(input.plan, input.context).await?;
+            let rows: i64 = counts.iter().flat_map(|batch| batch.column(0).as_primitive::<Int64Type>().values()).sum();
+            if rows > 0 {
+                let class = if operation == "ADD CONSTRAINT" {
+                    "DELTA_NEW_CHECK_CONSTRAINT_VIOLATION"
+                } else {
+                    "DELTA_NEW_NOT_NULL_VIOLATION"
+                };
+                return Err(Error::data(
+                    class,
+                    format!(
+                        "Rows of {target} that do not meet ({}): {rows}. Nothing was changed.",
+                        conditions.join(" AND ")
+                    ),
+                ));
+            }
+        }
+        write::commit(&session, transaction, &Written::default(), &commit).await?;
+        if let Some((name, _)) = &target.entry {
+            for (from, to) in moved {
+                let column = |column| Securable::Column(name.clone(), column);
+                labels::move_tags(&session, &column(from), to.map(column)).await?;
+            }
+        }
+        Ok(None)
+    })
+}
+
+/// The plan that counts the rows which fail any of the conditions, if there are conditions.
+fn violations(
+    binder: &mut Binder<'_>,
+    session: &Session,
+    table: &dyn Table,
+    conditions: &[String],
+) -> Result<Option<LogicalPlan>> {
+    if conditions.is_empty() {
+        return Ok(None);
+    }
+    let rows = binder.located(table.provider(session.environment())?, Vec::new())?.rows;
+    let columns: Vec<_> = rows.shown().cloned().collect();
+    let condition = binder.stored_expr(&conditions.join(" AND "), &columns, "The constraint")?;
+    let failing = LogicalPlanBuilder::new(rows.plan)
+        .filter(binder.rules.condition(condition, "A constraint")?.expr.is_not_true())?;
+    Ok(Some(failing.aggregate(Vec::<datafusion::logical_expr::Expr>::new(), [count(lit(1))])?.build()?))
+}
+
+impl Draft {
+    /// Gives the operation's name in the history, and its parameter.
+    async fn apply(
+        &mut self,
+        table: &dyn Table,
+        change: &Alteration,
+    ) -> Result<(&'static str, (&'static str, String))> {
+        let Definition { checks, properties, comment, .. } = &mut self.definition;
+        Ok(match change {
+            Alteration::Comment(new) => {
+                comment.clone_from(new);
+                ("SET TBLPROPERTIES", ("properties", json!({ "comment": new }).to_string()))
+            }
+            Alteration::SetProperties(pairs) => {
+                check_properties(pairs.iter().map(|(key, _)| key))?;
+                for (key, value) in pairs {
+                    if key == "comment" {
+                        *comment = Some(value.clone())
+                    } else {
+                        drop(properties.insert(key.clone(), value.clone()))
+                    }
+                }
+                let shown =
+                    pairs.iter().map(|(key, value)| (key, if inlet_sql::is_secret_key(key) { "" } else { value }));
+                ("SET TBLPROPERTIES", ("properties", shown.collect::<serde_json::Value>().to_string()))
+            }
+            Alteration::UnsetProperties(keys) => {
+                check_properties(keys)?;
+                properties.retain(|key, _| !keys.contains(key));
+                ("UNSET TBLPROPERTIES", ("properties", json!(keys).to_string()))
+            }
+            Alteration::AddCheck(name, _) if checks.iter().any(|(known, _)| same_name(known, name)) => {
+                return Err(Error::request(
+                    "DELTA_CONSTRAINT_ALREADY_EXISTS",
+                    format!("The table already has a constraint {name}."),
+                ));
+            }
+            Alteration::AddCheck(name, sql) => {
+                checks.push((name.clone(), sql.clone()));
+                self.conditions.push(sql.clone());
+                ("ADD CONSTRAINT", ("name", name.clone()))
+            }
+            Alteration::DropCheck { name, if_exists } => {
+                if checks.extract_if(.., |(known, _)| same_name(known, name)).count() == 0 && !if_exists {
+                    return Err(Error::request(
+                        "DELTA_CONSTRAINT_DOES_NOT_EXIST",
+                        format!("The table has no constraint {name}."),
+                    ));
+                }
+                ("DROP CONSTRAINT", ("name", name.clone()))
+            }
+            Alteration::AddColumns(columns) => {
+                columns.iter().try_for_each(|(column, placement)| self.add(column, placement.as_ref()))?;
+                (
+                    "ADD COLUMNS",
+                    ("columns", json!(columns.iter().map(|(column, _)| &column.name).collect::<Vec<_>>()).to_string()),
+                )
+            }
+            Alteration::DropColumns { names, if_exists } => {
+                let clustering = table.detail().await?.clustering_columns;
+                names.iter().try_for_each(|name| self.remove(name, *if_exists, &clustering))?;
+                ("DROP COLUMNS", ("columns", json!(names).to_string()))
+            }
+            Alteration::Columns(changes) => {
+                changes.iter().try_for_each(|(name, change)| self.change(name, change))?;
+                let renames = matches!(changes[..], [(_, inlet_sql::ColumnChange::Rename(_))]);
+                (
+                    if renames { "RENAME COLUMN" } else { "CHANGE COLUMN" },
+                    ("columns", json!(changes.iter().map(|(name, _)| name).collect::<Vec<_>>()).to_string()),
+                )
+            }
+            Alteration::Rename(_) | Alteration::Tags { .. } => {
+                return Err(Error::internal("a change that is the catalog's"));
+            }
+        })
+    }
+}

@@ -1,0 +1,106 @@
+//! The comments and tags that a catalog keeps.
+
+use datafusion::logical_expr::LogicalPlan;
+use inlet_catalog::{Relation, Securable, ViewEntry};
+use inlet_error::{Error, Result, excerpt};
+use inlet_sql::{Alter, ObjectKind};
+use sqlparser::ast::Ident;
+
+use super::registered;
+use crate::effect::Effect;
+use crate::session::Session;
+
+const MAX_KEY: usize = 255;
+const MAX_VALUE: usize = 1000;
+
+/// The object that a statement names, which must exist.
+async fn securable(session: &Session, alter: &Alter, column: Option<&str>) -> Result<Securable> {
+    match (alter.kind, column) {
+        (ObjectKind::Catalog | ObjectKind::Schema, _) => {
+            let namespace = session.namespace(alter.kind, &alter.name)?;
+            session.require(&namespace).await.map(|()| Securable::Namespace(namespace))
+        }
+        (ObjectKind::Volume, _) => {
+            let name = session.table_name(&alter.name)?;
+            session.volume(&name).await.map(|_| Securable::Volume(name))
+        }
+        (_, None) => Ok(Securable::Table(registered(session, &alter.name).await?.0)),
+        (_, Some(column)) => {
+            let (name, _) = registered(session, &alter.name).await?;
+            let find = |binder: &mut crate::bind::Binder<'_>| {
+                let shown: Vec<_> = binder.named(&alter.name, Vec::new(), None)?.shown().cloned().collect();
+                binder.expr(
+                    &sqlparser::ast::Expr::Identifier(Ident::with_quote('`', column)),
+                    crate::bind::Scope { attributes: &shown, ..Default::default() },
+                )
+            };
+            session.bind(find).await.map(|_| Securable::Column(name, column.to_lowercase()))
+        }
+    }
+}
+
+/// Nothing for a table, which keeps its own comment.
+pub(super) async fn comment(session: &Session, alter: &Alter, comment: Option<String>) -> Result<Option<LogicalPlan>> {
+    let (description, session) = (format!("COMMENT ON {}", alter.name), session.clone());
+    if !matches!(alter.kind, ObjectKind::Table | ObjectKind::View) {
+        let object = securable(&session, alter, None).await?;
+        return Effect::command(description, async move {
+            session.catalog(object.catalog())?.set_comment(&object, comment.as_deref()).await
+        })
+        .map(Some);
+    }
+    let Ok((name, Relation::View(view))) = registered(&session, &alter.name).await else { return Ok(None) };
+    Effect::command(description, async move {
+        session.catalog(&name.catalog)?.register_view(&name, ViewEntry { comment, ..view }, true).await.map(drop)
+    })
+    .map(Some)
+}
+
+pub(super) async fn tags(
+    session: &Session,
+    alter: &Alter,
+    column: Option<&str>,
+    tags: Vec<(String, Option<String>)>,
+    must_be_new: bool,
+) -> Result<LogicalPlan> {
+    let is_valid = |text: &str, limit| text.chars().count() <= limit && text.trim() == text;
+    for (key, value) in tags.iter().filter_map(|(key, value)| Some((key, value.as_ref()?))) {
+        if key.is_empty()
+            || key.contains(['.', ',', '-', '=', '/', ':'])
+            || !is_valid(key, MAX_KEY)
+            || !is_valid(value, MAX_VALUE)
+        {
+            let message = format!(
+                "The tag `{}` is not valid. A key has up to {MAX_KEY} characters and none of . , - = / :, a value up to {MAX_VALUE}, and neither starts or ends with a space.",
+                excerpt(key)
+            );
+            return Err(Error::request("INVALID_TAG", message));
+        }
+    }
+    let (object, session) = (securable(session, alter, column).await?, session.clone());
+    Effect::command(format!("SET TAGS ON {object}"), async move {
+        let catalog = session.catalog(object.catalog())?;
+        let known = if must_be_new { catalog.tags(&object).await? } else { Default::default() };
+        match tags.iter().find(|(key, _)| known.contains_key(key)) {
+            Some((key, _)) => Err(Error::request(
+                "UC_DUPLICATE_TAG_ASSIGNMENT_CREATION",
+                format!("The {object} already has the tag `{key}`. UNSET TAG first."),
+            )),
+            None => catalog.set_tags(&object, &tags).await,
+        }
+    })
+}
+
+/// Has a column's tags follow it to its new name, or go with it.
+pub(super) async fn move_tags(session: &Session, from: &Securable, to: Option<Securable>) -> Result<()> {
+    let catalog = session.catalog(from.catalog())?;
+    let tags = catalog.tags(from).await?;
+    if tags.is_empty() {
+        return Ok(());
+    } else if let Some(to) = to {
+        catalog
+            .set_tags(&to, &tags.iter().map(|(key, value)| (key.clone(), Some(value.clone()))).collect::<Vec<_>>())
+            .await?;
+    }
+    catalog.set_tags(from, &tags.into_keys().map(|key| (key, None)).collect::<Vec<_>>()).await
+}

@@ -1,0 +1,107 @@
+//! `RESTORE`.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::LogicalPlan;
+use futures::stream::{self, StreamExt, TryStreamExt};
+use inlet_error::{Error, Result, few};
+use inlet_files::SourceFile;
+use inlet_ingest::Chain;
+use inlet_table::{Change, Table, Written};
+use serde_json::json;
+use sqlparser::ast::TableVersion;
+
+use super::data_files;
+use super::vacuum::{ENDED, STARTED};
+use crate::effect::Effect;
+use crate::open::NamedTable;
+use crate::rows;
+use crate::session::Session;
+use crate::statements::write;
+
+const RESULT: [&str; 6] = [
+    "table_size_after_restore",
+    "num_of_files_after_restore",
+    "num_removed_files",
+    "num_restored_files",
+    "removed_files_size",
+    "restored_files_size",
+];
+const AT_ONCE: usize = 32;
+
+pub(super) async fn plan(session: &Session, target: NamedTable, version: &TableVersion) -> Result<LogicalPlan> {
+    let (table, as_of) = (target.table.as_ref(), session.binder().as_of(version)?);
+    let earlier = as_of.of(table).await?;
+    let transaction = table.begin(&Change::Restore(earlier.version())).await?;
+    check_whole(table, earlier.as_ref()).await?;
+
+    let mut commit = session.commit(table, "RESTORE");
+    commit.reads_table = true;
+    commit.parameters.insert("version", earlier.version().to_string());
+    for chain in Chain::all(table).await? {
+        commit.pointers.push((chain.pointer_name(), chain.pointer_at(earlier.as_ref()).await?));
+    }
+    let (now, then) = (data_files(session, table).await?, data_files(session, earlier.as_ref()).await?);
+    let [(files, size), (removed, removed_size), (restored, restored_size)] =
+        [lacking(&then, &[]), lacking(&now, &then), lacking(&then, &now)];
+    commit.metrics.extend([
+        ("numRestoredFiles", restored),
+        ("numRemovedFiles", removed),
+        ("numOfFilesAfterRestore", files),
+        ("tableSizeAfterRestore", size),
+    ]);
+    let (session, schema) = (session.clone(), rows::uniform(&RESULT, &DataType::Int64));
+    Effect::plan(
+        format!("RESTORE {target} TO VERSION AS OF {}", earlier.version()),
+        Arc::clone(&schema),
+        None,
+        async move |_| {
+            write::commit(&session, transaction, &Written::default(), &commit).await?;
+            rows::batch(&schema, vec![json!([size, files, removed, restored, removed_size, restored_size])]).map(Some)
+        },
+    )
+}
+
+/// The number and size of the `files` that `others` lack.
+fn lacking(files: &[SourceFile], others: &[SourceFile]) -> (u64, u64) {
+    let others: HashSet<_> = others.iter().map(|file| &file.object.location).collect();
+    files
+        .iter()
+        .filter(|file| !others.contains(&file.object.location))
+        .fold((0, 0), |(count, size), file| (count + 1, size + file.object.size))
+}
+
+/// A `VACUUM` that starts later makes a commit, which this one then loses to.
+async fn check_whole(table: &dyn Table, earlier: &dyn Table) -> Result<()> {
+    let history = table.history(earlier.version() + 1).await?;
+    if history
+        .iter()
+        .filter_map(|entry| entry.operation.as_deref())
+        .find(|operation| [STARTED, ENDED].contains(operation))
+        == Some(STARTED)
+    {
+        let message = "A VACUUM has started and not ended, and may be deleting the files of that version. Wait for it, or run it again.";
+        return Err(Error::request("DELTA_RESTORE_DURING_VACUUM", message));
+    }
+    let (store, present) = (&table.site().store, table.needed_files().await?);
+    let needed: Vec<_> = earlier.needed_files().await?.into_iter().filter(|file| !present.contains(file)).collect();
+    let checks = stream::iter(needed)
+        .map(|file| async move { Ok::<_, Error>(store.head(&file).await?.is_none().then_some(file)) });
+    let missing: Vec<_> = checks
+        .buffer_unordered(AT_ONCE)
+        .try_filter_map(|file| std::future::ready(Ok(file)))
+        .boxed()
+        .try_collect()
+        .await?;
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let message = format!(
+        "Version {} needs files that are gone, as after a VACUUM: {}. Nothing was changed.",
+        earlier.version(),
+        few(missing)
+    );
+    Err(Error::data("DELTA_RESTORE_MISSING_FILES", message))
+}

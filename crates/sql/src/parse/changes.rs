@@ -1,0 +1,139 @@
+//! `DELETE`, `UPDATE`, `MERGE`, `TRUNCATE`, `RESTORE`, `OPTIMIZE` and `VACUUM`.
+
+use inlet_error::Error;
+use sqlparser::ast::Expr;
+use sqlparser::tokenizer::Token;
+
+use super::cursor::{Cursor, Parsed};
+use crate::{Matched, Merge, MergeClause, MergeValues, Modify, Name, Statement, Target, Upkeep};
+
+pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Option<Statement>> {
+    Ok(Some(if cursor.take("DELETE FROM") {
+        let target = target(cursor)?;
+        modify(cursor, target, Vec::new())?
+    } else if cursor.take("UPDATE") {
+        let target = target(cursor)?;
+        cursor.expect("SET")?;
+        let assignments = cursor.separated(assignment)?;
+        modify(cursor, target, assignments)?
+    } else if cursor.take("MERGE") {
+        merge(cursor)?
+    } else if cursor.take("TRUNCATE TABLE") {
+        let table = cursor.name()?;
+        cursor.refuse(&["PARTITION"])?;
+        Statement::Upkeep(table, Box::new(Upkeep::Truncate))
+    } else if cursor.take("RESTORE") {
+        cursor.take("TABLE");
+        let table = cursor.name()?;
+        cursor.take("TO");
+        let Some(version) = cursor.parser.maybe_parse_table_version()? else {
+            return cursor.expected("VERSION AS OF or TIMESTAMP AS OF");
+        };
+        Statement::Upkeep(table, Box::new(Upkeep::Restore(Box::new(version))))
+    } else if cursor.take("OPTIMIZE") {
+        Statement::Upkeep(name_or_path(cursor)?, Box::new(optimize(cursor)?))
+    } else if cursor.take("VACUUM") {
+        Statement::Upkeep(name_or_path(cursor)?, Box::new(vacuum(cursor)?))
+    } else {
+        return Ok(None);
+    }))
+}
+
+fn name_or_path(cursor: &mut Cursor) -> Parsed<Name> {
+    let anchored = |path: String| if path.contains('/') { path } else { format!("./{path}") };
+    cursor.string().map(|path| Name(vec!["delta".to_owned(), anchored(path)])).or_else(|_| cursor.name())
+}
+
+fn target(cursor: &mut Cursor) -> Parsed<Target> {
+    let table = cursor.name()?;
+    let has_alias = cursor.take("AS")
+        || !(cursor.sees(&Token::EOF) || ["WHERE", "SET", "USING"].iter().any(|word| cursor.sees_words(word)));
+    Ok(Target { table, alias: has_alias.then(|| cursor.identifier()).transpose()? })
+}
+
+fn condition(cursor: &mut Cursor) -> Parsed<(Expr, String)> {
+    cursor.with_text(Cursor::expression)
+}
+
+fn modify(cursor: &mut Cursor, target: Target, assignments: Vec<(Name, Expr)>) -> Parsed<Statement> {
+    let condition = cursor.take("WHERE").then(|| condition(cursor)).transpose()?;
+    Ok(Statement::Modify(Box::new(Modify { target, assignments, condition })))
+}
+
+fn assignment(cursor: &mut Cursor) -> Parsed<(Name, Expr)> {
+    let name = cursor.name()?;
+    cursor.parser.expect_token(&Token::Eq)?;
+    Ok((name, cursor.expression()?))
+}
+
+fn merge(cursor: &mut Cursor) -> Parsed<Statement> {
+    let evolves_schema = cursor.take("WITH SCHEMA EVOLUTION");
+    cursor.expect("INTO")?;
+    let target = target(cursor)?;
+    cursor.expect("USING")?;
+    let source = cursor.parser.parse_table_factor()?;
+    cursor.expect("ON")?;
+    let (on, mut clauses) = (condition(cursor)?, Vec::<MergeClause>::new());
+    while clauses.is_empty() || cursor.sees_words("WHEN") {
+        let next = clause(cursor)?;
+        if clauses.iter().any(|earlier| earlier.matched == next.matched && earlier.condition.is_none()) {
+            let message = "Among the WHEN clauses of one kind, only the last may be without a condition.";
+            return Err(Error::request("NON_LAST_MATCHED_CLAUSE_OMIT_CONDITION", message).into());
+        }
+        clauses.push(next);
+    }
+    Ok(Statement::Merge(Box::new(Merge { target, evolves_schema, source, on, clauses })))
+}
+
+fn clause(cursor: &mut Cursor) -> Parsed<MergeClause> {
+    cursor.expect("WHEN")?;
+    let matched = if cursor.take("NOT MATCHED BY SOURCE") {
+        Matched::OnlyTarget
+    } else if cursor.take("NOT MATCHED BY TARGET") || cursor.take("NOT MATCHED") {
+        Matched::OnlySource
+    } else {
+        cursor.expect("MATCHED").map(|()| Matched::Both)?
+    };
+    let condition = cursor.take("AND").then(|| cursor.expression()).transpose()?;
+    cursor.expect("THEN")?;
+    if matched != Matched::OnlySource && cursor.take("DELETE") {
+        return Ok(MergeClause { matched, condition, values: None });
+    }
+    cursor.expect(if matched == Matched::OnlySource { "INSERT" } else { "UPDATE SET" })?;
+    let values = if matched != Matched::OnlyTarget && cursor.parser.consume_token(&Token::Mul) {
+        MergeValues::AllExcept(if cursor.take("EXCEPT") { cursor.bracketed(Cursor::identifier)? } else { Vec::new() })
+    } else if matched == Matched::OnlySource {
+        let names = cursor.bracketed(Cursor::name)?;
+        cursor.expect("VALUES")?;
+        let values = cursor.bracketed(Cursor::expression)?;
+        if names.len() != values.len() {
+            let message = format!("INSERT names {} columns, but gives {} values.", names.len(), values.len());
+            return Err(Error::request("INSERT_COLUMN_ARITY_MISMATCH", message).into());
+        }
+        MergeValues::Listed(names.into_iter().zip(values).collect())
+    } else {
+        MergeValues::Listed(cursor.separated(assignment)?)
+    };
+    Ok(MergeClause { matched, condition, values: Some(values) })
+}
+
+fn optimize(cursor: &mut Cursor) -> Parsed<Upkeep> {
+    let is_full = cursor.take("FULL");
+    let condition = cursor.take("WHERE").then(|| cursor.expression().map(Box::new)).transpose()?;
+    let z_order = if cursor.take("ZORDER BY") { cursor.list(Cursor::identifier)? } else { Vec::new() };
+    Ok(Upkeep::Optimize { is_full, condition, z_order })
+}
+
+fn vacuum(cursor: &mut Cursor) -> Parsed<Upkeep> {
+    let (mut hours, mut dry_run) = (None, None);
+    let retained = |cursor: &mut Cursor| {
+        let hours = cursor.number("a number of hours")?;
+        cursor.expect("HOURS").map(|()| hours)
+    };
+    while cursor.take("FULL")
+        || cursor.once("RETAIN", &mut hours, retained)?
+        || cursor.once("DRY RUN", &mut dry_run, |_| Ok(()))?
+    {}
+    cursor.refuse(&["LITE", "USING INVENTORY"])?;
+    Ok(Upkeep::Vacuum { hours, is_dry_run: dry_run.is_some() })
+}

@@ -1,0 +1,46 @@
+//! `STREAM`, which the parser has no hook for. It becomes the first part of the name that follows it.
+
+use sqlparser::ast::ObjectName;
+use sqlparser::keywords::{Keyword, RESERVED_FOR_TABLE_ALIAS};
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use crate::Name;
+use crate::tokens::is_word;
+
+/// The quote of that part, which no name of a user's can have.
+pub(crate) const STREAM_QUOTE: char = '[';
+
+/// The name after `STREAM`, if `name` starts with that.
+pub fn without_stream(name: &ObjectName) -> Option<Name> {
+    let mut parts = name.0.iter().filter_map(|part| part.as_ident());
+    parts
+        .next()
+        .filter(|first| first.quote_style == Some(STREAM_QUOTE))
+        .map(|_| Name(parts.map(|part| part.value.clone()).collect()))
+}
+
+pub(crate) fn mark_streams(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    // For each open bracket, whether it is that of `STREAM(...)`, and so is left out.
+    let (mut out, mut brackets): (Vec<TokenWithSpan>, _) = (Vec::with_capacity(tokens.len()), Vec::new());
+    let mut tokens = tokens.into_iter().peekable();
+    while let Some(token) = tokens.next() {
+        let starts_source = |next: &TokenWithSpan| match &next.token {
+            Token::Word(word) => word.keyword != Keyword::AS && !RESERVED_FOR_TABLE_ALIAS.contains(&word.keyword),
+            other => *other == Token::LParen,
+        };
+        let is_source = out.last().is_some_and(|before| is_word(before, "FROM") || is_word(before, "JOIN"));
+        if is_source && is_word(&token, "STREAM") && tokens.peek().is_some_and(starts_source) {
+            brackets.extend(tokens.next_if(|next| next.token == Token::LParen).map(|_| true));
+            out.extend(
+                [Token::make_word("STREAM", Some(STREAM_QUOTE)), Token::Period]
+                    .map(|part| TokenWithSpan::new(part, token.span)),
+            );
+            continue;
+        }
+        brackets.extend((token.token == Token::LParen).then_some(false));
+        if token.token != Token::RParen || brackets.pop() != Some(true) {
+            out.push(token);
+        }
+    }
+    out
+}

@@ -1,0 +1,103 @@
+//! The rows that a statement removes or replaces.
+//!
+//! A statement's plan runs once, and gives the file and position of each such row. Those files then go, and their other
+//! rows are written anew.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use arrow::array::{AsArray, BooleanArray, RecordBatch};
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::{Int8Type, Int64Type};
+use futures::FutureExt;
+use inlet_error::{Error, Result};
+use inlet_files::{FileTable, SourceFile};
+use roaring::RoaringTreemap;
+
+/// What becomes of a row.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RowAction {
+    /// It is new.
+    Insert,
+    /// It takes the place of a row of the table.
+    Update,
+    /// A row of the table goes.
+    Delete,
+}
+
+/// Records rows whose last three columns are a [`RowAction`] as TINYINT, `_metadata.file_path` and `_metadata.row_index`.
+#[derive(Debug, Default)]
+pub struct RowChanges(Mutex<State>);
+
+#[derive(Debug, Default)]
+struct State {
+    /// By URI.
+    removed: HashMap<String, RoaringTreemap>,
+    /// By action.
+    counts: [u64; 3],
+    /// The rows that are updated. Several source rows may delete one row, but nothing else is certain.
+    updated: HashMap<String, RoaringTreemap>,
+}
+
+impl RowChanges {
+    /// Gives the rows that are to be stored, without those three columns.
+    pub fn record(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let [kept @ .., actions, files, positions] = batch.columns() else {
+            return Err(Error::internal("changes without places"));
+        };
+        let (actions, files, positions) =
+            (actions.as_primitive::<Int8Type>(), files.as_string::<i32>(), positions.as_primitive::<Int64Type>());
+        let State { removed, counts, updated } = &mut *self.state();
+        for (row, &action) in actions.values().iter().enumerate() {
+            let is_new = action == RowAction::Insert as i8
+                || {
+                    let (file, position) = (files.value(row), positions.value(row).cast_unsigned());
+                    let (is_update, is_first) =
+                        (action == RowAction::Update as i8, rows_of(removed, file).insert(position));
+                    if !is_first && (is_update || updated.get(file).is_some_and(|rows| rows.contains(position))) {
+                        let message = "Several source rows match one row of the table, so its new value is not certain. Make the source's keys unique.";
+                        return Err(Error::data("DELTA_MULTIPLE_SOURCE_ROW_MATCHING_TARGET_ROW_IN_MERGE", message));
+                    }
+                    is_first && (!is_update || rows_of(updated, file).insert(position))
+                };
+            counts[action as usize] += u64::from(is_new);
+        }
+        let stays = BooleanArray::from_unary(actions, |action| action != RowAction::Delete as i8);
+        Ok(filter_record_batch(&batch.project(&(0..kept.len()).collect::<Vec<_>>())?, &stays)?)
+    }
+
+    /// How many rows had this action.
+    pub fn count(&self, action: RowAction) -> u64 {
+        self.state().counts[action as usize]
+    }
+
+    /// The URIs of the files that go, and those of their rows that stay.
+    pub async fn survivors(&self, table: FileTable) -> Result<(HashSet<String>, FileTable)> {
+        let mut removed = std::mem::take(&mut self.state().removed);
+        let (uris, all) =
+            (removed.keys().cloned().collect(), if removed.is_empty() { Vec::new() } else { table.files().await? });
+        let without_removed = |file: SourceFile| {
+            let (rows, earlier) = (Arc::new(removed.remove(&file.object.location.uri())?), file.deleted_rows.clone());
+            let load = move || {
+                let (mut rows, earlier) = (rows.as_ref().clone(), earlier.as_ref().map(|load| load()));
+                async move {
+                    if let Some(earlier) = earlier {
+                        rows.extend(earlier.await?);
+                    }
+                    Ok(rows.into_iter().collect())
+                }
+                .boxed()
+            };
+            Some(SourceFile { deleted_rows: Some(Arc::new(load)), ..file })
+        };
+        Ok((uris, table.with_files(all.into_iter().filter_map(without_removed).collect())))
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn rows_of<'a>(files: &'a mut HashMap<String, RoaringTreemap>, file: &str) -> &'a mut RoaringTreemap {
+    files.entry(file.to_owned()).or_default()
+}

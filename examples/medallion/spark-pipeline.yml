@@ -1,0 +1,6 @@
+name: medallion
+storage: pipeline-storage
+schema: shop
+libraries:
+  - glob:
+      include: transformations/**
