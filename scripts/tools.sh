@@ -11,10 +11,12 @@ fi
     micromamba create --quiet --yes --prefix "$tools/minio" --channel conda-forge minio-server minio-client
 [ -x "$tools/seaweedfs/bin/weed" ] ||
     micromamba create --quiet --yes --prefix "$tools/seaweedfs" --channel conda-forge seaweedfs
+[ -x "$tools/strace/bin/strace" ] || micromamba create --quiet --yes --prefix "$tools/strace" --channel conda-forge strace
 [ -x "$tools/unity/bin/uc-server" ] ||
     env -u CARGO_TARGET_DIR cargo install olai-uc-server@0.0.11 --quiet --features bin --locked --debug \
         --config profile.dev.debug=false --root "$tools/unity"
 [ -x "$tools/azurite/node_modules/.bin/azurite-blob" ] ||
     npm install --silent --no-audit --no-fund --prefix "$tools/azurite" azurite@3.37.0
 
-export PATH="$tools/python/bin:$tools/minio/bin:$tools/seaweedfs/bin:$tools/unity/bin:$tools/azurite/node_modules/.bin:$PATH"
+export PATH="$tools/python/bin:$tools/minio/bin:$tools/seaweedfs/bin:$tools/strace/bin:$PATH"
+export PATH="$tools/unity/bin:$tools/azurite/node_modules/.bin:$PATH"

@@ -1,10 +1,15 @@
 """Real faults."""
 
 import random
+import re
+import shutil
 import signal
+import threading
 import time
+from pathlib import Path
 
 import duckdb
+import pytest
 from deltalake import DeltaTable
 from web import Reply
 
@@ -102,3 +107,91 @@ def test_ctrl_c_leaves_the_table_as_it_was(inlet, proxy, minio, bucket):
     proxy.intercept = interrupt
     inlet.finish(loader := inlet.start(COPY.replace("'in'", f"'s3://{bucket}/in'")), code=130)
     assert [file.name for file in (inlet.home / "t").rglob("*")] == ["_delta_log", f"{0:020}.json"]
+
+
+def test_thirty_two_loaders_all_finish(inlet):
+    inlet.run("CREATE TABLE t (n BIGINT) LOCATION 't'")
+    deliver(inlet, range(64))
+    # Each has a file of its own, and one that others want too.
+    loaders = [inlet.start(f"{COPY} FILES = ('{n}.csv', '{32 + n % 8}.csv')") for n in range(32)]
+    assert sum(inlet.finish(loader)[0]["num_loaded_files"] for loader in loaders) == 40
+    assert numbers(inlet) == list(range(40 * ROWS))
+
+
+@pytest.mark.parametrize("moment", ["/in/3.csv", "/part-", "/segment-", "1.json"])
+def test_a_store_that_restarts_during_a_load(inlet, proxy, minio, bucket, moment):
+    restarts, first = [], threading.Lock()
+
+    def restart(request):
+        if moment in request.target and (request.method == "PUT" or "/in/" in moment) and first.acquire(blocking=False):
+            # The request takes effect, and the server dies before it answers.
+            proxy.forward(request)
+            minio.stop()
+            restarts.append(threading.Timer(0.5, minio.start))
+            restarts[0].start()
+            raise ConnectionError
+
+    for n in range(8):
+        minio.client.put_object(Bucket=bucket, Key=f"in/{n}.csv", Body=f"{n}\n".encode())
+    inlet.run(f"CREATE TABLE t (n BIGINT) LOCATION 's3://{bucket}/t'")
+    proxy.intercept = restart
+    copy = f"COPY INTO t BY POSITION FROM 's3://{bucket}/in' FILEFORMAT = CSV"
+    try:
+        loaded = inlet.rows(copy)
+    finally:
+        restarts[0].join()
+    assert loaded == [(8, 8, 0, 8, 0, 0)]
+    assert inlet.rows(f"{copy}; SELECT count(*), sum(n) FROM t") == [(0, 0, 0, 0, 8, 0), (8, 28)]
+
+
+@pytest.mark.parametrize("table_format", ["delta", "iceberg"])
+def test_a_store_that_ignores_conditional_writes_is_refused(inlet, proxy, minio, bucket, table_format):
+    def overwrite(request):
+        if request.headers.get("if-none-match"):
+            stored = minio.client.put_object(Bucket=bucket, Key=request.target.split("/", 2)[2], Body=request.body)
+            return Reply(200, headers={"etag": stored["ETag"]})
+
+    inlet.run(f"CREATE TABLE t (n BIGINT) USING {table_format} LOCATION 's3://{bucket}/t'")
+    proxy.intercept = overwrite
+    assert inlet.error("INSERT INTO t VALUES (1)").startswith("[CONDITIONAL_WRITES_IGNORED]")
+    assert inlet.rows("SELECT count(*) FROM t") == [(0,)]
+
+
+def finished_calls(trace):
+    """The system calls that succeeded, in the order in which they returned."""
+    unfinished = {}
+    for thread, call in (line.split(maxsplit=1) for line in trace.splitlines()):
+        if call.endswith("<unfinished ...>"):
+            unfinished[thread] = call
+        elif not re.search(r"= -1 ", call):
+            yield unfinished.pop(thread) + call if call.startswith("<...") else call
+
+
+@pytest.mark.parametrize("table_format,commit", [("delta", "1.json"), ("iceberg", "v2.metadata.json")])
+def test_all_is_on_the_disk_before_it_is_named(inlet, table_format, commit):
+    inlet.run(f"CREATE TABLE t (n BIGINT, part INT) USING {table_format} PARTITIONED BY (part) LOCATION 't'")
+    (inlet.home / "in.csv").write_text("1,1\n2,2\n")
+    calls = "trace=fsync,rename,renameat,renameat2,mkdir,mkdirat,write,pwrite64,writev"
+    strace = [shutil.which("strace"), "-f", "-y", "-qq", "-s", "0", "-e", calls, "-o", "trace"]
+    inlet.finish(inlet.start("COPY INTO t BY POSITION FROM 'in.csv' FILEFORMAT = CSV", *strace))
+
+    unsynced, named, is_committed = set(), [], False
+    for call in finished_calls((inlet.home / "trace").read_text()):
+        paths, opened = re.findall(r'"(/[^"]+)"', call), re.match(r"\w+\(\d+<([^>]*)>", call)
+        if call.startswith("write(1<"):
+            assert is_committed and not unsynced
+            break
+        elif call.startswith("fsync"):
+            unsynced.discard(opened[1])
+        elif opened and opened[1].startswith(f"{inlet.home}/t/"):
+            unsynced.add(opened[1])
+        elif call.startswith(("rename", "mkdir")):
+            assert paths[0] not in unsynced
+            if paths[-1].endswith(commit):
+                assert not unsynced
+                assert sum("/part-" in name for name in named) == 2 and any("/segment-" in name for name in named)
+                is_committed = True
+            named.append(paths[-1])
+            unsynced.add(str(Path(paths[-1]).parent))
+    else:
+        pytest.fail("no result was printed")

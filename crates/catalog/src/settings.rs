@@ -11,6 +11,8 @@ use crate::Catalog;
 
 const USER_AGENT: &str = concat!("inlet/", env!("CARGO_PKG_VERSION"), " DataFusion/55 Delta-Kernel-Rust/0.28");
 
+const MAX_REPLY: &str = "maxReplyBytes";
+
 /// Gives the catalog that some settings describe, if they are of its kind. It sends nothing.
 pub type Connector = fn(&CatalogSettings) -> Result<Option<Arc<dyn Catalog>>>;
 
@@ -39,13 +41,17 @@ impl CatalogSettings {
 
     /// Refuses keys other than these and those that every catalog has.
     pub fn allow_only(&self, keys: &[&str]) -> Result<()> {
-        let known = || ["", "uri", "token", "warehouse", "userAgent", "allowHttp"].iter().chain(keys);
+        let known = || ["", "uri", "token", "warehouse", "userAgent", "allowHttp", MAX_REPLY].iter().chain(keys);
         match self.values.keys().find(|key| !known().any(|known| known.eq_ignore_ascii_case(key))) {
             Some(key) => {
                 let message =
                     format!("The catalog `{}` has no setting `{key}`.{}", self.name, suggestion(key, known()));
                 Err(Error::request("INVALID_CONF_VALUE", message))
             }
+            None if self.get(MAX_REPLY).is_some_and(|bytes| bytes.parse::<usize>().is_err()) => Err(Error::request(
+                "INVALID_CONF_VALUE",
+                format!("The catalog setting `{MAX_REPLY}` must be a whole number."),
+            )),
             None => Ok(()),
         }
     }
@@ -59,6 +65,10 @@ impl CatalogSettings {
             allows_http: self.get("allowHttp").is_some_and(|allows| allows.eq_ignore_ascii_case("true")),
             allow_http_setting: format!("spark.sql.catalog.{}.allowHttp = true", self.name),
             timeout: Duration::from_secs(60),
+            max_reply: (
+                self.get(MAX_REPLY).and_then(|bytes| bytes.parse().ok()).unwrap_or(256 << 20),
+                Some(format!("spark.sql.catalog.{}.{MAX_REPLY}", self.name)),
+            ),
         }
     }
 }

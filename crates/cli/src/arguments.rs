@@ -47,7 +47,7 @@ pub struct Arguments {
     #[arg(long, value_name = "PREFIX=DIR", global = true)]
     mount: Vec<String>,
 
-    /// The memory for sorts, joins and aggregates, such as 4g
+    /// The memory to stay within, such as 4g [default: four fifths of the machine's or container's]
     #[arg(short, long, value_name = "SIZE", value_parser = size, global = true)]
     pub memory_limit: Option<usize>,
 

@@ -4,6 +4,7 @@ mod arguments;
 mod comments_command;
 mod completion;
 mod interactive;
+mod memory;
 mod output;
 mod pipeline_command;
 mod reporter;

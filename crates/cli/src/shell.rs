@@ -4,12 +4,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use futures::TryStreamExt;
-use inlet::datafusion::execution::SessionStateBuilder;
-use inlet::datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use inlet::datafusion::prelude::SessionContext;
 use inlet::{Error, Inlet, Kind, Piece, Result, Session, SessionContextExt, SessionStateBuilderExt};
 
 use crate::arguments::Arguments;
+use crate::memory::session_within;
 use crate::output::{Format, Output};
 use crate::reporter::Reporter;
 
@@ -26,14 +25,8 @@ impl Shell {
     pub fn new(arguments: &Arguments, reporter: Arc<Reporter>) -> Result<Self> {
         let inlet =
             arguments.warehouse.as_ref().map_or_else(Inlet::default, Inlet::new).with_observer(reporter.clone());
-        let runtime = arguments
-            .memory_limit
-            .into_iter()
-            .fold(RuntimeEnvBuilder::new(), |runtime, limit| runtime.with_memory_limit(limit, 1.0));
-        let state = SessionStateBuilder::new()
-            .with_default_features()
-            .with_runtime_env(runtime.build_arc()?)
-            .with_inlet(arguments.with_mounts(inlet)?);
+        let state =
+            session_within(arguments.memory_limit)?.with_default_features().with_inlet(arguments.with_mounts(inlet)?);
         Ok(Self {
             session: arguments.prepare(SessionContext::new_with_state(state.build()).inlet())?,
             reporter,

@@ -55,9 +55,12 @@ impl Kernel {
         }
     }
 
-    fn damaged(&self, cause: impl std::fmt::Display) -> Error {
-        let message =
-            format!("Cannot read the Delta table {}: {}.", self.folder, cause.to_string().trim_end_matches('.'));
+    pub fn damaged(&self, cause: impl std::fmt::Display) -> Error {
+        let message = format!(
+            "Cannot read the Delta table {}: {}. Restore its _delta_log from a backup.",
+            self.folder,
+            cause.to_string().trim_end_matches('.')
+        );
         Error::data("DELTA_LOG_UNREADABLE", message).with_file(self.folder.to_string())
     }
 }

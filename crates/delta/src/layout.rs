@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray};
 use inlet_error::{Error, Result};
-use inlet_table::{Layout, PartitionField, Site};
+use inlet_table::{Encodings, Layout, PartitionField, Site};
 use inlet_values::{parse_size, same_name};
 
 use crate::schema::{self, Names};
@@ -37,6 +37,7 @@ impl State {
             })
         };
         let size = self.configuration.get("delta.targetFileSize").and_then(|size| parse_size(size));
+        let encodings = if self.is_on(ICEBERG_COMPATIBLE) { Encodings::Basic } else { Encodings::All };
         Ok(Layout {
             store: site.store.clone(),
             folder: site.folder.clone(),
@@ -44,6 +45,7 @@ impl State {
             columns: columns.collect::<Result<_>>()?,
             partitions: self.partition_columns.iter().map(partition).collect::<Result<_>>()?,
             target_file_size: size.unwrap_or(Layout::USUAL_FILE_SIZE),
+            encodings: encodings.unless_set_in(&self.configuration)?,
         })
     }
 }

@@ -88,6 +88,12 @@ impl DeltaTable {
             builder.build(engine)
         };
         let snapshot = kernel.run(build).await?;
+        // The kernel would take it for a commit that changed nothing.
+        if let Some(empty) =
+            snapshot.log_segment().listed.ascending_commit_files.iter().find(|file| file.location.size == 0)
+        {
+            return Err(kernel.damaged(format!("its commit {} is empty", empty.filename)));
+        }
         let state = State::of(&snapshot)?;
         let (definition, is_latest) = (Arc::new(state.definition()?), version.is_none());
         Ok(Self { site: site.clone(), kernel, snapshot, definition, state: Arc::new(state), staged, is_latest })

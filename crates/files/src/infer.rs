@@ -8,9 +8,9 @@ use futures::stream::{self, StreamExt};
 use inlet_error::{Error, Result};
 use inlet_values::{ShapeFields, list_of, map_of, same_name};
 
-use crate::FileSource;
 use crate::input::Input;
 use crate::misfit::is_corruption;
+use crate::{FileSource, ReadOptions};
 
 /// A type for one column, or for something within it.
 #[derive(Debug, Clone)]
@@ -24,13 +24,14 @@ pub struct Hint {
 /// A file that cannot be read is left to the scan, which knows whether it is wanted and whether it may be skipped.
 pub(crate) async fn columns(source: &FileSource) -> Result<Vec<Field>> {
     const LARGE_FILES_AT_ONCE: usize = 4;
+    const BYTES_AT_ONCE: u64 = 32 << 20;
     let (format, environment) = (source.format.0, &source.environment);
     if let Some(fixed) = format.fixed_columns(&source.options) {
         return Ok(fixed);
     }
-    let has_large_file = source.objects().any(|object| object.size > environment.block_size as u64);
+    let largest = source.objects().map(|object| object.size).max().filter(|_| format.name() != "parquet").unwrap_or(0);
     let at_once =
-        if has_large_file && format.name() != "parquet" { LARGE_FILES_AT_ONCE } else { environment.concurrent_files };
+        ((BYTES_AT_ONCE / largest.max(1)) as usize).max(LARGE_FILES_AT_ONCE).min(environment.concurrent_files);
     let inputs: Vec<_> =
         source.objects().map(|object| Arc::new(Input::new(&source.store, object, environment))).collect();
     let options = Arc::clone(&source.options);
@@ -45,7 +46,10 @@ pub(crate) async fn columns(source: &FileSource) -> Result<Vec<Field>> {
             .map_err(|_| Error::data("FAILED_READ_FILE", format!("A file in {} is damaged.", source.selection.base())))
             .flatten()
         {
-            Ok(found) => fields.merge(found, format.value_tag(&source.options))?,
+            Ok(found) => {
+                fields.merge(found, format.value_tag(&source.options))?;
+                check_width(&fields, &source.options)?;
+            }
             Err(error) if is_corruption(&error) => first_failure = first_failure.or(Some(error)),
             Err(error) if error.class() == "PATH_NOT_FOUND" && source.options.ignore_missing_files => {}
             Err(error) => return Err(error),
@@ -55,6 +59,19 @@ pub(crate) async fn columns(source: &FileSource) -> Result<Vec<Field>> {
         Some(error) if fields.count() == 0 && !source.options.ignore_corrupt_files => Err(error),
         _ => Ok(fields.to_fields(format.is_unordered())),
     }
+}
+
+/// Keys that are really data, such as ids, would give a column each.
+pub(crate) fn check_width(fields: &ShapeFields, options: &ReadOptions) -> Result<()> {
+    let limit = options.max_columns();
+    if fields.count_with_nested() <= limit {
+        return Ok(());
+    }
+    let message = format!(
+        "The files' columns and fields are past the limit of {limit}, which `maxColumns` raises. \
+         Where keys are data, declare a schema with a MAP or VARIANT."
+    );
+    Err(Error::request("EXCEED_LIMIT_LENGTH", message))
 }
 
 /// Gives the field at `path` this type, and adds it if there is none.

@@ -40,6 +40,10 @@ pub(crate) struct Input {
     pub checksum: OnceLock<u64>,
     /// Counts the requests for its data.
     pub requests: Count,
+    /// How many bytes it has unpacked to so far.
+    pub unpacked: AtomicU64,
+    /// Its content, if that was fetched together with other files'.
+    pub prefetched: Option<Bytes>,
 }
 
 impl Input {
@@ -53,6 +57,8 @@ impl Input {
             unreported: AtomicU64::new(0),
             checksum: OnceLock::new(),
             requests: Count::new(),
+            unpacked: AtomicU64::new(0),
+            prefetched: None,
         }
     }
 
@@ -80,7 +86,10 @@ impl Input {
                 let _ = slot.set(headers);
                 bytes
             }
-            None => self.store.fetch(&self.object, range).await?,
+            None => match self.prefetched.as_ref().filter(|_| range == (0..self.object.size)) {
+                Some(whole) => whole.clone(),
+                None => self.store.fetch(&self.object, range).await?,
+            },
         };
         self.report_progress(0, bytes.len() as u64);
         Ok(bytes)

@@ -35,11 +35,13 @@ pub struct Environment {
     pub block_size: usize,
     /// The longest record, in bytes.
     pub max_record_size: usize,
+    /// How many times its own size a compressed file may unpack to, once that is more than a gibibyte.
+    pub max_expansion: usize,
 }
 
 impl Environment {
     /// The default sizes, with this observer.
     pub fn new(observer: Arc<dyn Observer>) -> Self {
-        Self { observer, concurrent_files: 64, block_size: 4 << 20, max_record_size: 128 << 20 }
+        Self { observer, concurrent_files: 256, block_size: 4 << 20, max_record_size: 128 << 20, max_expansion: 1000 }
     }
 }

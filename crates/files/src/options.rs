@@ -37,7 +37,9 @@ pub(crate) enum Mode {
 /// The options of one read.
 #[derive(Debug, Clone, Default)]
 pub struct ReadOptions {
-    pub(crate) name_filter: Option<Glob>,
+    pub(crate) name_filter: Option<String>,
+    pub(crate) max_glob_alternatives: Option<usize>,
+    pub(crate) max_columns: Option<usize>,
     pub(crate) modified_after: Option<String>,
     pub(crate) modified_before: Option<String>,
     pub(crate) recursive: bool,
@@ -85,7 +87,7 @@ pub(crate) struct CsvOptions {
     pub trim_leading: Option<bool>,
     pub trim_trailing: bool,
     pub enforce_schema: bool,
-    pub max_columns: Option<usize>,
+
     pub max_chars: Option<usize>,
 }
 
@@ -117,6 +119,13 @@ pub(crate) struct XmlOptions {
 }
 
 impl ReadOptions {
+    pub(crate) fn max_columns(&self) -> usize {
+        self.max_columns.unwrap_or(20_480)
+    }
+
+    pub(crate) fn max_glob_alternatives(&self) -> usize {
+        self.max_glob_alternatives.unwrap_or(Glob::USUAL_LIMIT)
+    }
     /// Checks and applies options. An unknown one is an error; one of another format only gets a notice, and with no
     /// `format` yet every known one is applied. `zone` is the session's.
     pub fn new(
@@ -213,5 +222,12 @@ impl ReadOptions {
     /// Whether the user has said that records which do not fit may be set aside.
     pub(crate) fn is_lenient(&self) -> bool {
         matches!(self.mode, Some(Mode::Permissive | Mode::DropMalformed)) || self.bad_records_path.is_some()
+    }
+}
+
+impl JsonOptions {
+    /// The limit on nesting, which XML shares.
+    pub fn max_depth(&self) -> usize {
+        self.max_depth.unwrap_or(500)
     }
 }

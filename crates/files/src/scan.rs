@@ -27,7 +27,7 @@ use self::run::Run;
 use crate::hidden::FieldSet;
 use crate::plan::{ReadColumn, ReadPlan};
 use crate::table::{Origin, TableColumn};
-use crate::{FileFilters, FileTable, SourceFile};
+use crate::{FileFilters, FileTable, SourceFile, pool_size};
 
 /// Up to this many bytes are read by one partition, in order of their paths.
 const SMALL_SCAN: u64 = 4 << 20;
@@ -133,11 +133,12 @@ impl FileScanExec {
     }
 
     /// The execution that `partition` belongs to. Asking for a partition twice starts another.
-    fn join(&self, partition: usize) -> Arc<Run> {
+    fn join(&self, partition: usize, context: &TaskContext) -> Arc<Run> {
         let mut starting = self.starting.lock().unwrap_or_else(PoisonError::into_inner);
         let under_way = starting.take().filter(|(_, waiting)| waiting.contains(&partition));
-        let (run, mut waiting) =
-            under_way.unwrap_or_else(|| (Arc::new(Run::new(&self.job)), (0..self.job.partitions).collect()));
+        let (run, mut waiting) = under_way.unwrap_or_else(|| {
+            (Arc::new(Run::new(&self.job, pool_size(context) / 4)), (0..self.job.partitions).collect())
+        });
         waiting.retain(|other| *other != partition);
         *starting = (!waiting.is_empty()).then(|| (Arc::clone(&run), waiting));
         run
@@ -222,12 +223,17 @@ impl ExecutionPlan for FileScanExec {
         Ok(self)
     }
 
-    fn execute(&self, partition: usize, _: Arc<TaskContext>) -> datafusion::common::Result<SendableRecordBatchStream> {
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> datafusion::common::Result<SendableRecordBatchStream> {
         if partition >= self.job.partitions {
             return internal_err!("FileScanExec has no partition {partition}");
         }
         let baseline = BaselineMetrics::new(&self.metrics, partition);
-        let batches = self.join(partition).batches().inspect_ok(move |batch| baseline.record_output(batch.num_rows()));
+        let batches =
+            self.join(partition, &context).batches().inspect_ok(move |batch| baseline.record_output(batch.num_rows()));
         Ok(Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.job.schema), batches.map_err(Into::into))))
     }
 

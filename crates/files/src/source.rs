@@ -71,7 +71,7 @@ impl FileSource {
         let parse = |format| ReadOptions::new(format, entry, pairs, zone, environment.observer.as_ref());
         let mut options = parse(format)?;
         format.map(|format| format.0.check(&options)).transpose()?;
-        let selection = selection.recursive(options.recursive);
+        let selection = selection.recursive(options.recursive).with_glob_limit(options.max_glob_alternatives());
         let (listing, is_complete) = list(&store, &selection, &options, &environment, &declared).await?;
         let format = match format {
             Some(format) => format,

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use inlet_error::{Error, Result};
 use inlet_table::{
-    Attempt, Change, Commit, Definition, Layout, PartitionField, Removal, Site, Table, Transaction, Written, conflict,
+    Attempt, Change, Commit, Definition, Encodings, Layout, PartitionField, Removal, Site, Table, Transaction, Written,
+    conflict,
 };
 use serde_json::{Value, json};
 
@@ -59,6 +60,7 @@ impl IcebergTransaction {
                 .collect::<Result<_>>()?,
             partitions: shape.spec.fields.iter().map(partition).collect::<Result<_>>()?,
             target_file_size: size.unwrap_or(Layout::USUAL_FILE_SIZE),
+            encodings: Encodings::Basic.unless_set_in(&shape.properties)?,
         };
         let location = location.trim_end_matches('/').to_owned();
         Ok(Self {

@@ -1,6 +1,6 @@
 //! The record of the files that COPY INTO, or one stream, has loaded into a table.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use inlet_error::{Error, Notice, Result};
 use inlet_storage::{Location, Store};
@@ -8,7 +8,8 @@ use inlet_table::{HistoryEntry, Table, conflict};
 use serde_json::Value;
 
 use crate::Chain;
-use crate::segment::{Entry, Header, Segment, Source, Unreadable};
+use crate::index::Index;
+use crate::segment::{Block, Entry, Header, Segment, Source, Unreadable};
 
 /// A ledger as of one table version.
 pub struct Ledger {
@@ -19,8 +20,7 @@ pub struct Ledger {
     next_version: u64,
     /// Newest first, each with its id.
     segments: Vec<(i64, Segment)>,
-    /// The segment and position of each file's latest entry.
-    index: HashMap<String, (usize, usize)>,
+    index: Index,
     /// Why loaded files may be missing from it.
     gap: Option<String>,
     lacks_marker: bool,
@@ -71,12 +71,7 @@ impl Ledger {
             }
             Err(cause) => (Vec::new(), Some(cause)),
         };
-        let mut index = HashMap::new();
-        for (at, (_, segment)) in segments.iter().enumerate().rev() {
-            index.extend(
-                segment.entries.iter().enumerate().map(|(position, entry)| (entry.uri.clone(), (at, position))),
-            );
-        }
+        let index = Index::new(segments.iter().rev().flat_map(|(_, segment)| segment.blocks.clone()).collect());
         Ok(Self { segments, index, gap, lacks_marker: marker.is_none(), ..empty })
     }
 
@@ -91,16 +86,16 @@ impl Ledger {
     }
 
     /// Each load of each file, in order of their URIs and versions.
-    pub fn loads(&self) -> Vec<&Entry> {
-        let mut loads: Vec<_> = self.segments.iter().flat_map(|(_, segment)| segment.entries.iter().rev()).collect();
-        loads.sort_by_key(|entry| (&entry.uri, entry.version));
-        loads.dedup_by_key(|entry| (&entry.uri, entry.version));
+    pub fn loads(&self) -> Vec<Entry> {
+        let mut loads: Vec<_> = self.index.entries().rev().collect();
+        loads.sort_by(|a, b| (&a.uri, a.version).cmp(&(&b.uri, b.version)));
+        loads.dedup_by(|a, b| a.uri == b.uri && a.version == b.version);
         loads
     }
 
     /// The latest load of a file.
-    pub fn entry(&self, uri: &str) -> Option<&Entry> {
-        self.index.get(uri).map(|(segment, position)| &self.segments[*segment].1.entries[*position])
+    pub fn entry(&self, uri: &str) -> Option<Entry> {
+        self.index.latest(uri)
     }
 
     pub(crate) fn chain(&self) -> &Chain {
@@ -118,7 +113,7 @@ impl Ledger {
 
     /// Whether anything was loaded from this very folder, or from within it.
     pub(crate) fn has_loaded_from(&self, uri: &str) -> bool {
-        self.sources().map(|source| &source.uri).chain(self.index.keys()).any(|known| is_within(known, uri))
+        self.sources().map(|source| source.uri.as_str()).chain(self.index.uris()).any(|known| is_within(known, uri))
     }
 
     /// Why the ledger cannot say which of a source's files are loaded, if it cannot.
@@ -133,12 +128,14 @@ impl Ledger {
     pub(crate) async fn extend(
         &self,
         source: Option<Source>,
-        mut entries: Vec<Entry>,
+        entries: Vec<Entry>,
         state: Option<Value>,
     ) -> Result<(String, i64)> {
         let (mut sources, mut ancestors) = (BTreeSet::from_iter(source), self.segments.iter().peekable());
-        while let Some((_, older)) = ancestors.next_if(|(_, older)| older.entries.len() <= 2 * entries.len().max(1)) {
-            entries.splice(..0, older.entries.iter().cloned());
+        let (mut blocks, mut count) = (Vec::from_iter(Block::all_of(&entries)), entries.len());
+        while let Some((_, older)) = ancestors.next_if(|(_, older)| older.len() <= 2 * count.max(1)) {
+            blocks.splice(..0, older.blocks.iter().cloned());
+            count += older.len();
             sources.extend(older.header.sources.iter().cloned());
         }
         let parent = ancestors.next().map_or(0, |(id, _)| *id);
@@ -150,7 +147,7 @@ impl Ledger {
             gap: self.gap.clone(),
             state,
         };
-        let bytes = Segment { header, entries }.encode()?;
+        let bytes = Segment { header, blocks }.encode()?;
         loop {
             let id = rand::random_range(1..=i64::MAX);
             if self.store.create(&segment_file(&self.folder, id)?, bytes.clone()).await? {
@@ -175,11 +172,7 @@ impl Ledger {
     pub async fn ensure_marker(&self, just_committed: bool) -> Option<Notice> {
         let is_due = self.lacks_marker && (just_committed || !self.segments.is_empty());
         let marker = self.chain.marker_in(&self.folder).ok().filter(|_| is_due)?;
-        let error = async {
-            self.store.create(&marker, Segment { header: Header::default(), entries: Vec::new() }.encode()?).await
-        }
-        .await
-        .err()?;
+        let error = async { self.store.create(&marker, Segment::default().encode()?).await }.await.err()?;
         Some(Notice::new(
             "MARKER_NOT_WRITTEN",
             format!("The load stands, and the next will try again. {}", error.message()),

@@ -5,6 +5,7 @@
 //! leaves only unreachable garbage, and there is no recovery step.
 
 mod chain;
+mod index;
 mod ledger;
 mod load;
 mod options;
@@ -14,4 +15,4 @@ pub use chain::{ATTACHED, ATTACHMENT_PREFIX, Chain, unreachable_segments};
 pub use ledger::Ledger;
 pub use load::{Load, LoadSummary};
 pub use options::{CopyOptions, OnChange};
-pub use segment::Entry;
+pub use segment::{Entry, segment_entries};

@@ -136,7 +136,8 @@ impl Load {
     async fn choose(&mut self, source: &FileSource) -> Result<()> {
         let (mut seen, mut changed, mut unsure) = (HashSet::new(), Vec::new(), Vec::new());
         // Links may lead to one file by several names.
-        for object in source.objects().filter(|object| seen.insert(object.identity())) {
+        let has_links = source.objects().any(|object| object.link_target.is_some());
+        for object in source.objects().filter(|object| !has_links || seen.insert(object.identity())) {
             match self.ledger.entry(&object.identity().uri()).filter(|_| !self.options.force) {
                 None => drop(self.files.insert(object.location.clone(), (object.clone(), false))),
                 Some(_) if self.options.adopt && self.ledger.doubt_about(&self.source).is_none() => {
@@ -146,7 +147,7 @@ impl Load {
                 Some(entry) if entry.checksum.is_none() || entry.is_of(object) => {
                     self.summary.already_loaded_files += 1
                 }
-                Some(entry) => unsure.push((object.clone(), entry.clone())),
+                Some(entry) => unsure.push((object.clone(), entry)),
             }
         }
         let checks = stream::iter(unsure)
@@ -154,7 +155,9 @@ impl Load {
         let mut checks = checks.buffered(CONCURRENT_CHECKS).boxed();
         while let Some((checksum, object, entry)) = checks.try_next().await? {
             match checksum {
-                Ok(checksum) if checksum == entry.checksum => self.touched.push(Entry { etag: etag(&object), ..entry }),
+                Ok(checksum) if checksum == entry.checksum => {
+                    self.touched.push(Entry { etag: etag(&object).map(str::to_owned), ..entry })
+                }
                 Err(error) if error.kind() != inlet_error::Kind::Data => return Err(error),
                 _ => changed.push(object),
             }
@@ -277,7 +280,7 @@ impl Load {
             entries.push(Entry {
                 uri: object.identity().uri(),
                 size: object.size,
-                etag: etag(object),
+                etag: etag(object).map(str::to_owned),
                 checksum,
                 rows,
                 version: 0,

@@ -39,9 +39,6 @@ pub(crate) use self::select::filtered;
 pub(crate) use self::sources::{AsOf, Description, Request, Resolved, Source, Stream, declared_columns, take_option};
 use crate::session::{Home, Session};
 
-/// How deeply expressions, subqueries and views may be nested.
-const MAX_DEPTH: usize = 256;
-
 pub(crate) struct Binder<'a> {
     session: &'a Session,
     pub rules: Rules,
@@ -125,11 +122,9 @@ impl Binder<'_> {
 
     #[recursive::recursive]
     fn nested<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        if self.depth >= MAX_DEPTH {
-            return Err(Error::request(
-                "EXCEED_LIMIT_LENGTH",
-                format!("The statement is nested past the limit of {MAX_DEPTH} levels."),
-            ));
+        let limit = self.session.settings.max_depth();
+        if self.depth >= limit {
+            return Err(inlet_sql::too_deep(limit));
         }
         self.depth += 1;
         let bound = bind(self);

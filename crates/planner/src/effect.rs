@@ -1,6 +1,7 @@
 //! The plan node for a statement that changes something.
 
 mod exec;
+mod joins;
 
 use std::cmp::Ordering;
 use std::fmt;

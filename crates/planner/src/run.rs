@@ -34,6 +34,10 @@ impl Bindings for Binding<'_> {
         self.1.get(name).map(String::as_str).or_else(setting).map(str::to_owned)
     }
 
+    fn max_depth(&self) -> usize {
+        self.0.settings.max_depth()
+    }
+
     fn is_in_pipeline(&self) -> bool {
         self.0.stand_ins.is_some()
     }
@@ -90,7 +94,7 @@ pub(crate) async fn should_retry(error: &Error, attempts: &mut u32) -> bool {
     *attempts += 1;
     let is_worth_it = error.class() == "CONCURRENT_WRITE" && *attempts < MAX_ATTEMPTS;
     if is_worth_it {
-        tokio::time::sleep(Duration::from_millis(rand::random_range(0..10 * u64::from(*attempts)))).await;
+        tokio::time::sleep(Duration::from_millis(fastrand::u64(0..10 * u64::from(*attempts)))).await;
     }
     is_worth_it
 }

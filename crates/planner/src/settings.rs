@@ -32,6 +32,8 @@ const TIME_ZONE: &str = "spark.sql.session.timeZone";
 const CONCURRENT_FILES: &str = "inlet.read.concurrentFiles";
 const BLOCK_SIZE: &str = "inlet.read.blockSize";
 const MAX_RECORD_SIZE: &str = "inlet.read.maxRecordSize";
+const MAX_EXPANSION: &str = "inlet.read.maxExpansion";
+const MAX_DEPTH: &str = "inlet.sql.maxDepth";
 /// The settings that are defaults for a reader option.
 const READER_DEFAULTS: [(&str, &str); 2] = [
     ("spark.sql.files.ignoreCorruptFiles", "ignoreCorruptFiles"),
@@ -64,9 +66,11 @@ const KNOWN: &[(&str, Option<&str>, Values)] = &[
     (TXN_AUTO_RESET, Some("false"), FLAG),
     (READER_DEFAULTS[0].0, Some("false"), FLAG),
     (READER_DEFAULTS[1].0, Some("false"), FLAG),
-    (CONCURRENT_FILES, Some("64"), Values::Size),
+    (CONCURRENT_FILES, Some("256"), Values::Size),
     (BLOCK_SIZE, Some("4m"), Values::Size),
     (MAX_RECORD_SIZE, Some("128m"), Values::Size),
+    (MAX_EXPANSION, Some("1000"), Values::Size),
+    (MAX_DEPTH, Some("256"), Values::Size),
     ("ansi_mode", Some("true"), Values::OneOf(&["true"])),
     ("spark.sql.ansi.enabled", Some("true"), Values::OneOf(&["true"])),
     ("spark.sql.ansi.doubleQuotedIdentifiers", Some("false"), Values::OneOf(&["false"])),
@@ -191,6 +195,11 @@ impl Settings {
         self.values.retain(|known, _| key.is_some_and(|key| normalized(key) != *known));
     }
 
+    /// How deeply expressions, subqueries and views may be nested.
+    pub fn max_depth(&self) -> usize {
+        self.get(MAX_DEPTH).and_then(parse_size).unwrap_or(inlet_sql::USUAL_DEPTH)
+    }
+
     pub fn zone(&self) -> Option<Tz> {
         parse_zone(self.get(TIME_ZONE).filter(|zone| *zone != "UTC")?).ok()
     }
@@ -218,6 +227,7 @@ impl Settings {
             block_size: size(BLOCK_SIZE).unwrap_or(usual.block_size),
             // An Arrow string array ends at 2 GiB.
             max_record_size: size(MAX_RECORD_SIZE).unwrap_or(usual.max_record_size).min(1 << 30),
+            max_expansion: size(MAX_EXPANSION).unwrap_or(usual.max_expansion),
             ..usual
         }
     }

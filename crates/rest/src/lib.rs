@@ -17,7 +17,6 @@ pub use self::call::{Call, Reply};
 
 const MAX_ATTEMPTS: u32 = 7;
 const MAX_PAUSE: Duration = Duration::from_secs(30);
-const MAX_REPLY_BYTES: usize = 256 << 20;
 
 /// How to reach a server. It has no `Debug`, since it holds secrets.
 #[derive(Clone)]
@@ -34,6 +33,8 @@ pub struct Server {
     pub allow_http_setting: String,
     /// How long one request may take.
     pub timeout: Duration,
+    /// The limit on a reply's bytes, and the setting that raises it, if there is one.
+    pub max_reply: (usize, Option<String>),
 }
 
 /// A connection to a [`Server`].
@@ -41,6 +42,7 @@ pub struct Client {
     http: reqwest::Client,
     base: Url,
     tokens: Tokens,
+    max_reply: (usize, Option<String>),
 }
 
 impl std::fmt::Debug for Client {
@@ -89,7 +91,12 @@ impl Client {
         let http = http
             .build()
             .map_err(|error| Error::request("INVALID_CONF_VALUE", format!("Cannot set up HTTP: {}.", cause(error))))?;
-        Ok(Self { base: server.checked_url(&server.url)?, tokens: Tokens::new(server)?, http })
+        Ok(Self {
+            base: server.checked_url(&server.url)?,
+            tokens: Tokens::new(server)?,
+            http,
+            max_reply: server.max_reply.clone(),
+        })
     }
 
     /// Makes a call, and repeats it while the server is busy or out of reach. Any status is a reply.
@@ -151,8 +158,11 @@ impl Client {
         let (mut response, mut body) = (request.send().await.map_err(failed)?, Vec::new());
         while let Some(chunk) = response.chunk().await.map_err(failed)? {
             body.extend_from_slice(&chunk);
-            if body.len() > MAX_REPLY_BYTES {
-                let message = format!("A reply of {host} is past the limit of {MAX_REPLY_BYTES} bytes.");
+            let (limit, setting) = &self.max_reply;
+            if body.len() > *limit {
+                let remedy =
+                    setting.as_ref().map(|setting| format!(", which the setting {setting} raises")).unwrap_or_default();
+                let message = format!("A reply of {host} is past the limit of {limit} bytes{remedy}.");
                 return Err(Error::new(Kind::Environment, "SERVER_ERROR", message));
             }
         }
@@ -163,7 +173,7 @@ impl Client {
 
 /// How long to wait after this many failed attempts.
 pub fn backoff(attempts: u32) -> Duration {
-    Duration::from_millis(rand::random_range(50..100) << attempts.min(7))
+    Duration::from_millis(fastrand::u64(50..100) << attempts.min(7))
 }
 
 fn cause(error: reqwest::Error) -> String {

@@ -14,7 +14,10 @@ mod streams;
 mod substitute;
 mod tokens;
 
-pub use parse::{parse_columns, parse_expression, parse_hints, parse_name, parse_query, parse_select_item, parse_type};
+pub use parse::{
+    USUAL_DEPTH, parse_columns, parse_expression, parse_hints, parse_name, parse_query, parse_select_item, parse_type,
+    too_deep,
+};
 pub use references::tables_read;
 pub use script::{Piece, is_complete, split};
 pub use secrets::{is_secret_key, may_hold_secret};

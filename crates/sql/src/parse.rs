@@ -11,7 +11,7 @@ mod session;
 mod show;
 mod syntax_error;
 
-use inlet_error::Result;
+use inlet_error::{Error, Result};
 use sqlparser::ast::{DataType, Expr, Query, SelectItem};
 
 use self::cursor::{Cursor, Parsed};
@@ -73,7 +73,18 @@ fn run<T>(
         cursor.end()?;
         Ok(value)
     });
-    parsed.map_err(|failure| syntax_error::describe(failure, text, origin))
+    parsed.map_err(|failure| syntax_error::describe(failure, text, origin, bindings.max_depth()))
+}
+
+/// How deeply a statement may be nested, unless a setting says otherwise.
+pub const USUAL_DEPTH: usize = 256;
+
+/// The error for a statement that is nested more deeply than `limit`.
+pub fn too_deep(limit: usize) -> Error {
+    let message = format!(
+        "The statement is nested past the limit of {limit} levels, which the setting inlet.sql.maxDepth raises."
+    );
+    Error::request("EXCEED_LIMIT_LENGTH", message)
 }
 
 const NOT_RUN: [&str; 10] =

@@ -19,6 +19,11 @@ pub trait Bindings {
     /// The value of the constant string in an `IDENTIFIER` clause.
     fn evaluate(&self, constant: &Expr) -> Result<String>;
 
+    /// How deeply the statement may be nested.
+    fn max_depth(&self) -> usize {
+        crate::USUAL_DEPTH
+    }
+
     /// Whether the statement is a pipeline's. There `${name}` within a string is a parameter too, and `LIVE.` is ignored.
     fn is_in_pipeline(&self) -> bool {
         false

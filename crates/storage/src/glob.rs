@@ -1,7 +1,8 @@
 use globset::{GlobBuilder, GlobMatcher};
 use inlet_error::{Error, Result};
 
-const MAX_ALTERNATIVES: usize = 10_000;
+/// No store allows a longer name.
+const LONGEST_SEGMENT: usize = 1024;
 
 /// A Databricks glob: `?`, `*`, `[a-z]`, `[^a]`, nested `{a,b}` and `\` to escape, plus `**` for any depth.
 ///
@@ -26,18 +27,22 @@ enum Step {
 pub(crate) struct Progress(Vec<usize>);
 
 impl Glob {
-    /// Compiles a glob.
-    pub fn new(pattern: &str) -> Result<Self> {
+    /// The limit on alternatives, unless a user raises it.
+    pub const USUAL_LIMIT: usize = 10_000;
+
+    /// Compiles a glob whose braces expand to at most `limit` alternatives.
+    pub fn new(pattern: &str, limit: usize) -> Result<Self> {
         let invalid = |cause: &dyn std::fmt::Display| {
-            Error::request("INVALID_GLOB", format!("Cannot use the glob `{pattern}`: {cause}."))
+            Error::request("INVALID_GLOB", format!("Cannot use the glob `{}`: {cause}.", inlet_error::excerpt(pattern)))
         };
         let (mut steps, mut starts) = (Vec::new(), Vec::new());
-        for alternative in expand_braces(pattern).map_err(|cause| invalid(&cause))? {
+        for alternative in expand_braces(pattern, limit).map_err(|cause| invalid(&cause))? {
             starts.push(steps.len());
             for segment in alternative.split('/').filter(|segment| !matches!(*segment, "" | ".")) {
                 steps.push(match segment {
                     "**" => Step::AnyDepth,
                     _ if !is_glob(segment) => Step::Literal(segment.to_owned()),
+                    _ if segment.len() > LONGEST_SEGMENT => return Err(invalid(&"a part is longer than any name")),
                     _ => {
                         let glob = GlobBuilder::new(segment).backslash_escape(true).build();
                         Step::Pattern(glob.map_err(|error| invalid(error.kind()))?.compile_matcher())
@@ -104,7 +109,7 @@ pub(crate) fn split_fixed_prefix(path: &str) -> (&str, Option<&str>) {
     }
 }
 
-fn expand_braces(pattern: &str) -> Result<Vec<String>, String> {
+fn expand_braces(pattern: &str, limit: usize) -> Result<Vec<String>, String> {
     let (mut done, mut pending) = (Vec::new(), vec![pattern.to_owned()]);
     while let Some(pattern) = pending.pop() {
         match first_braces(&pattern)? {
@@ -114,8 +119,10 @@ fn expand_braces(pattern: &str) -> Result<Vec<String>, String> {
                 pending.extend(cuts.windows(2).map(|cut| format!("{before}{}{after}", &pattern[cut[0] + 1..cut[1]])));
             }
         }
-        if done.len() + pending.len() > MAX_ALTERNATIVES {
-            return Err(format!("it expands past the limit of {MAX_ALTERNATIVES} alternatives"));
+        if done.len() + pending.len() > limit {
+            return Err(format!(
+                "it expands past the limit of {limit} alternatives, which `maxGlobAlternatives` raises"
+            ));
         }
     }
     Ok(done)

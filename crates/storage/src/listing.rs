@@ -15,15 +15,16 @@ pub struct Selection {
     base: Location,
     narrowing: Narrowing,
     recursive: bool,
+    glob_limit: usize,
 }
 
 #[derive(Debug, Clone)]
 enum Narrowing {
     None,
     /// A glob in the path itself: each match is a source of its own.
-    PathGlob(Glob),
+    PathGlob(String),
     /// A glob that picks among the files of one source.
-    Pattern(Glob),
+    Pattern(String),
     Names(Vec<String>),
 }
 
@@ -66,13 +67,13 @@ impl Selection {
             ));
         }
         let (base, glob) = split_fixed_prefix(path);
-        let narrowing = glob.map(Glob::new).transpose()?.map_or(Narrowing::None, Narrowing::PathGlob);
-        Ok(Self { base: Location::parse(base)?, narrowing, recursive: false })
+        let narrowing = glob.map(str::to_owned).map_or(Narrowing::None, Narrowing::PathGlob);
+        Ok(Self { base: Location::parse(base)?, narrowing, recursive: false, glob_limit: Glob::USUAL_LIMIT })
     }
 
     /// Keeps only what matches a glob relative to the folder.
     pub fn with_pattern(self, pattern: &str) -> Result<Self> {
-        self.narrow(Narrowing::Pattern(Glob::new(pattern)?))
+        self.narrow(Narrowing::Pattern(pattern.to_owned()))
     }
 
     /// Keeps only these files, named relative to the folder. Each must exist.
@@ -84,6 +85,12 @@ impl Selection {
     #[must_use]
     pub fn recursive(self, recursive: bool) -> Self {
         Self { recursive, ..self }
+    }
+
+    /// Lets a glob's braces expand to this many alternatives.
+    #[must_use]
+    pub fn with_glob_limit(self, glob_limit: usize) -> Self {
+        Self { glob_limit, ..self }
     }
 
     /// The path up to any glob.
@@ -108,7 +115,9 @@ impl Selection {
     pub async fn list_where(&self, store: &Store, enter: impl FnMut(&Location) -> bool) -> Result<Listing> {
         let mut listing = match &self.narrowing {
             Narrowing::Names(names) => self.named(store, names).await?,
-            Narrowing::PathGlob(glob) | Narrowing::Pattern(glob) => self.walk(store, Some(glob), enter).await?,
+            Narrowing::PathGlob(glob) | Narrowing::Pattern(glob) => {
+                self.walk(store, Some(&Glob::new(glob, self.glob_limit)?), enter).await?
+            }
             Narrowing::None => match self.walk(store, None, enter).await {
                 Ok(listing) if listing.exists => listing,
                 // Reading one object needs no right to list, so a refusal is not yet the answer.

@@ -22,6 +22,7 @@ use object_store::{
 };
 
 pub(crate) use self::folder::list_folder;
+use crate::Object;
 
 /// How the name of a file starts until it is written whole.
 pub(crate) const UNFINISHED: &str = ".inlet-";
@@ -83,6 +84,17 @@ impl ObjectStore for LocalDisk {
 
 pub(crate) async fn delete_folder(key: &Path) -> Result<()> {
     blocking(key, std::fs::remove_dir_all).await
+}
+
+pub(crate) async fn read_whole(objects: impl Iterator<Item = &Object>) -> Vec<Option<Bytes>> {
+    let files: Vec<_> =
+        objects.map(|file| (["/", file.location.key().as_ref()].concat(), file.size, file.etag.clone())).collect();
+    let read = |(path, size, listed): (String, u64, Option<String>)| {
+        let (mut file, mut bytes) = (File::open(path).ok()?, vec![0; size as usize]);
+        file.read_exact(&mut bytes).ok()?;
+        (etag(&file.metadata().ok()?) == listed?).then(|| bytes.into())
+    };
+    tokio::task::spawn_blocking(move || files.into_iter().map(read).collect()).await.unwrap_or_default()
 }
 
 /// The outer error is the disk's, and the inner one a condition of `options` that failed.

@@ -3,7 +3,7 @@ use std::path::{Component, PathBuf};
 use std::sync::Arc;
 
 use inlet_error::{Error, Result};
-use object_store::path::Path;
+use object_store::path::{Path, PathPart};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use url::Url;
 
@@ -111,8 +111,10 @@ impl Location {
 
     /// The location at `relative` below this one. It cannot lead upwards.
     pub fn join(&self, relative: &str) -> Result<Self> {
-        let parts = self.key.as_ref().split('/').chain(relative.split('/')).filter(|part| !matches!(*part, "" | "."));
-        let key = Path::parse(parts.collect::<Vec<_>>().join("/"))
+        let parts = relative.split('/').filter(|part| !matches!(*part, "" | "."));
+        let key = parts
+            .map(PathPart::parse)
+            .try_fold(self.key.clone(), |key, part| part.map(|part| key.join(part)))
             .map_err(|_| invalid(format!("The path {relative:?} under {self} holds `..` or a control character.")))?;
         Ok(self.with_key(key))
     }

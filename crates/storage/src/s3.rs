@@ -127,6 +127,8 @@ fn given_credential(access: &Access) -> Result<Option<AwsCredential>> {
     }
 }
 
+const SEARCH_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(60);
+
 /// The AWS tools' own search: profiles, SSO, web identity, and the container's or instance's role.
 struct UsualPlaces {
     chain: DefaultCredentialsChain,
@@ -149,9 +151,13 @@ impl CredentialProvider for UsualPlaces {
             |credentials: &Credentials| credentials.expiry().is_none_or(|end| end > SystemTime::now() + RENEWAL_MARGIN);
         let credentials = match current.take().filter(is_fresh) {
             Some(credentials) => credentials,
-            None => self.chain.provide_credentials().await.map_err(|error| object_store::Error::Unauthenticated {
+            None => match tokio::time::timeout(SEARCH_TIMEOUT, self.chain.provide_credentials()).await {
+                Ok(found) => found.map_err(|error| error.to_string()),
+                Err(_) => Err("the search timed out".to_owned()),
+            }
+            .map_err(|cause| object_store::Error::Unauthenticated {
                 path: String::new(),
-                source: format!("found no usable AWS credentials ({error})").into(),
+                source: format!("found no usable AWS credentials ({cause})").into(),
             })?,
         };
         let credentials = current.insert(credentials);

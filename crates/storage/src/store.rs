@@ -187,6 +187,17 @@ impl Store {
         Ok(self.get(object, range, HeaderSource::None).await?.0)
     }
 
+    /// Whether this is the local file system, where [`Self::prefetch`] pays.
+    pub fn is_local(&self) -> bool {
+        self.headers == HeaderSource::None && self.mount.is_none()
+    }
+
+    /// Reads exactly these versions of small local files in one go, since handing each to a thread costs more than
+    /// reading it. For one that it gives nothing, [`Self::fetch`] tells why.
+    pub async fn prefetch(&self, objects: impl Iterator<Item = &Object>) -> Vec<Option<Bytes>> {
+        if self.is_local() { local::read_whole(objects).await } else { Vec::new() }
+    }
+
     /// Like [`Self::fetch`], with the headers of the reply if the store has any. An empty range asks for them alone.
     pub async fn fetch_with_headers(&self, object: &Object, range: Range<u64>) -> Result<(Bytes, Option<Headers>)> {
         match self.headers {

@@ -24,7 +24,7 @@ pub use changes::{RowAction, RowChanges};
 pub use definition::{Column, Definition, Identity, PADDED, Partitioning};
 pub use describe::{Detail, HistoryEntry};
 pub use transaction::{Attempt, Change, Commit, GARBAGE_AGE, Removal, Transaction, attempt, conflict, outcome_unknown};
-pub use write::{ColumnStats, DataFile, Derive, Layout, PartitionField, RowRules, Written, write_rows};
+pub use write::{ColumnStats, DataFile, Derive, Encodings, Layout, PartitionField, RowRules, Written, write_rows};
 pub use zorder::ZOrder;
 
 /// Where a table is.

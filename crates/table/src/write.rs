@@ -1,9 +1,11 @@
 //! Writes a plan's rows as Parquet files, each partition of the plan on a task of its own.
 
+mod encode;
 mod file;
 mod partitioned;
 mod rules;
 mod schema;
+mod spill;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -36,11 +38,35 @@ pub struct Layout {
     pub partitions: Vec<PartitionField>,
     /// A file is closed once it is this large.
     pub target_file_size: usize,
+    /// What the table's readers can be expected to decode.
+    pub encodings: Encodings,
+}
+
+/// The Parquet encodings that a table's files may use.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Encodings {
+    /// Plain values and dictionaries. Iceberg's reader for Spark knew no others until 2026.
+    Basic,
+    /// The delta encodings too, which Spark has read since 3.3.
+    All,
 }
 
 impl Layout {
     /// The size of a file where the table asks for none.
     pub const USUAL_FILE_SIZE: usize = 256 << 20;
+}
+
+impl Encodings {
+    /// What a table's property `write.parquet.encodings` says, or else these.
+    pub fn unless_set_in(self, properties: &BTreeMap<String, String>) -> Result<Self> {
+        const KEY: &str = "write.parquet.encodings";
+        match properties.get(KEY).map(|value| value.to_lowercase()).as_deref() {
+            None => Ok(self),
+            Some("basic") => Ok(Self::Basic),
+            Some("all") => Ok(Self::All),
+            Some(_) => Err(Error::request("DELTA_INVALID_PROPERTY", format!("'{KEY}' must be 'basic' or 'all'."))),
+        }
+    }
 }
 
 /// One of the values that tell a row's partition.
@@ -151,8 +177,10 @@ pub async fn write_rows(
 ) -> Result<Written> {
     let (shared, finished) = (Arc::new(layout.clone()), Finished::default());
     let (_unless_taken, mut tasks) = (Cancellation(Arc::clone(&shared), Arc::clone(&finished)), JoinSet::new());
-    for mut batches in execute_stream_partitioned(input, context)? {
-        let (mut writer, rules) = (Writer::new(&shared, &finished), Arc::clone(&rules));
+    let (pool, streams) = (inlet_files::pool_size(&context), execute_stream_partitioned(input, context)?);
+    let memory = (pool / 2 / streams.len().max(1)).clamp(16 << 20, 128 << 20);
+    for mut batches in streams {
+        let (mut writer, rules) = (Writer::new(&shared, &finished, memory), Arc::clone(&rules));
         tasks.spawn(async move {
             while let Some(batch) = batches.try_next().await? {
                 writer.write(&rules.apply(&batch)?).await?;

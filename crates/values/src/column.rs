@@ -1,10 +1,12 @@
+mod fields;
+
 use std::sync::Arc;
 
 use arrow::array::{
     ArrayRef, BinaryArray, BooleanArray, Decimal128Array, Float32Array, Float64Array, ListArray, MapArray,
-    NullBufferBuilder, PrimitiveArray, StringArray, StructArray, TimestampMicrosecondArray, new_null_array,
+    PrimitiveArray, StringArray, StructArray, TimestampMicrosecondArray, new_null_array,
 };
-use arrow::buffer::OffsetBuffer;
+use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Date32Type, Field, Fields, Int8Type, Int16Type, Int32Type, Int64Type, TimeUnit};
 use inlet_error::{Error, Result};
 use inlet_variant::{Encoded, VariantColumn, is_variant};
@@ -17,7 +19,7 @@ use crate::{Misread, TextRules, number, type_name};
 /// record turns out to be broken halfway.
 pub struct Column {
     data_type: DataType,
-    valid: NullBufferBuilder,
+    valid: Vec<bool>,
     values: Values,
     rounded: u64,
 }
@@ -87,7 +89,9 @@ impl Column {
             DataType::Float32 => Values::Float(Vec::with_capacity(rows)),
             DataType::Float64 => Values::Double(Vec::with_capacity(rows)),
             DataType::Decimal128(precision, scale) => Values::Decimal(*precision, *scale, Vec::with_capacity(rows)),
-            DataType::Utf8 | DataType::Binary => Values::Bytes { ends: ends(), bytes: Vec::with_capacity(rows * 16) },
+            DataType::Utf8 | DataType::Binary => {
+                Values::Bytes { ends: ends(), bytes: Vec::with_capacity(rows.min(256) * 64) }
+            }
             variant if is_variant(variant) => Values::Variant(VariantColumn::default()),
             DataType::Struct(fields) => {
                 Values::Struct(fields.clone(), fields.iter().map(|field| child(field)).collect::<Result<_>>()?)
@@ -99,7 +103,7 @@ impl Column {
             }
             _ => return Err(unsupported()),
         };
-        Ok(Self { data_type: data_type.clone(), valid: NullBufferBuilder::new(rows), values, rounded: 0 })
+        Ok(Self { data_type: data_type.clone(), valid: Vec::with_capacity(rows), values, rounded: 0 })
     }
 
     /// The column's type.
@@ -173,7 +177,7 @@ impl Column {
             }
             Values::Struct(..) | Values::Repeated { .. } | Values::Void => return Err(Misread::Invalid),
         }
-        self.valid.append_non_null();
+        self.valid.push(true);
         Ok(())
     }
 
@@ -184,7 +188,7 @@ impl Column {
         let (micros, rounded) = number::decimal(text, 38, 6, &TextRules::default())?;
         values.push((micros.abs() < YEAR_5000).then_some(micros as i64).ok_or(Misread::OutOfRange)?);
         self.rounded += u64::from(rounded);
-        self.valid.append_non_null();
+        self.valid.push(true);
         Ok(())
     }
 
@@ -192,13 +196,13 @@ impl Column {
     pub fn push_variant(&mut self, value: Encoded) -> Result<(), Misread> {
         let Values::Variant(values) = &mut self.values else { return Err(Misread::Invalid) };
         values.0.push(Some(value));
-        self.valid.append_non_null();
+        self.valid.push(true);
         Ok(())
     }
 
     /// Adds a NULL.
     pub fn push_null(&mut self) {
-        self.valid.append_null();
+        self.valid.push(false);
         match &mut self.values {
             Values::Whole(_, values) => values.push(0),
             Values::Double(values) => values.push(0.0),
@@ -230,7 +234,7 @@ impl Column {
         if let Values::Repeated { ends, children } = &mut self.values {
             ends.push(children.first().map_or(0, |child| child.rows() as i32));
         }
-        self.valid.append_non_null();
+        self.valid.push(true);
     }
 
     /// Keeps only the first `rows` values, and drops the parts of any that was not closed.
@@ -256,21 +260,28 @@ impl Column {
         }
     }
 
+    /// Takes a column that is not nested back to when it had `rows` values, of which `rounded` were rounded.
+    pub fn rewind(&mut self, rows: usize, rounded: u64) {
+        self.truncate(rows);
+        self.rounded = rounded;
+    }
+
     /// The finished array.
     pub fn finish(self) -> Result<ArrayRef> {
-        let (rows, nulls) = (self.valid.len(), self.valid.build());
+        let (rows, all_valid) = (self.valid.len(), self.valid.iter().fold(true, |all, valid| all & valid));
+        let nulls = (!all_valid).then(|| NullBuffer::new(BooleanBuffer::collect_bool(rows, |row| self.valid[row])));
         let finish_all = |children: Vec<Column>| children.into_iter().map(Self::finish).collect::<Result<Vec<_>>>();
         macro_rules! narrowed {
             ($values:ident, $arrow:ty, $native:ty) => {
                 Arc::new(PrimitiveArray::<$arrow>::try_new(
-                    $values.iter().map(|value| *value as $native).collect(),
+                    $values.iter().map(|value| *value as $native).collect::<Vec<_>>().into(),
                     nulls,
                 )?)
             };
         }
         Ok(match (self.values, &self.data_type) {
             (Values::Whole(_, values), DataType::Boolean) => {
-                Arc::new(BooleanArray::new(values.iter().map(|value| *value != 0).collect(), nulls))
+                Arc::new(BooleanArray::new(BooleanBuffer::collect_bool(rows, |row| values[row] != 0), nulls))
             }
             (Values::Whole(_, values), DataType::Int8) => narrowed!(values, Int8Type, i8),
             (Values::Whole(_, values), DataType::Int16) => narrowed!(values, Int16Type, i16),

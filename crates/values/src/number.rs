@@ -38,7 +38,7 @@ impl NumberStyle {
         }
     }
 
-    fn dot_is_decimal(self) -> bool {
+    pub(crate) fn dot_is_decimal(self) -> bool {
         !matches!(self, Self::DecimalComma | Self::EitherMarkDoubtfulDot)
     }
 }
@@ -65,15 +65,15 @@ pub(crate) fn integer(text: &[u8], rules: &TextRules) -> Result<i64, Misread> {
 
 #[inline]
 pub(crate) fn float<F: fast_float2::FastFloat + Into<f64>>(text: &[u8], rules: &TextRules) -> Result<f64, Misread> {
+    let trimmed = text.trim_ascii();
+    if let Some((_, special)) = rules.special_floats.iter().find(|(spelling, _)| spelling.as_bytes() == trimmed) {
+        return Ok(*special);
+    }
     if rules.numbers.dot_is_decimal()
         && let Ok(value) = fast_float2::parse::<F, _>(text).map(Into::into)
         && value.is_normal()
     {
         return Ok(value);
-    }
-    let trimmed = text.trim_ascii();
-    if let Some((_, special)) = rules.special_floats.iter().find(|(spelling, _)| spelling.as_bytes() == trimmed) {
-        return Ok(*special);
     }
     if !trimmed.iter().any(u8::is_ascii_digit) {
         return fast_float2::parse::<F, _>(trimmed)

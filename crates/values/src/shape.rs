@@ -72,6 +72,18 @@ impl Fields {
         self.fields.len()
     }
 
+    /// How many there are together with those within them.
+    pub fn count_with_nested(&self) -> usize {
+        fn within(shape: &Shape) -> usize {
+            match shape {
+                Shape::List(element) => within(element),
+                Shape::Struct(fields) => fields.count_with_nested(),
+                _ => 0,
+            }
+        }
+        self.fields.iter().map(|(_, shape)| 1 + within(shape)).sum()
+    }
+
     /// Adds what `other` knows. `value_tag` is as for [`Shape::merge`].
     pub fn merge(&mut self, other: Self, value_tag: Option<&str>) -> Result<()> {
         for (name, shape) in other.fields {

@@ -10,6 +10,8 @@ use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 use crate::{DEFAULT_CATALOG, DEFAULT_SCHEMA};
 
 const FILE_NAME: &str = "catalog.sqlite";
+/// Left once the catalog exists, so that a lost one is not taken for a new warehouse.
+const MARKER: &str = "catalog.created";
 const FORMAT_VERSION: i64 = 1;
 const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -63,12 +65,16 @@ impl Database {
         query: impl FnOnce(&Connection) -> Outcome<T> + Send + 'static,
     ) -> Result<T> {
         self.blocking(|database| {
+            let was_created = database.folder.join(MARKER).exists();
             if database.file().exists() {
                 let mut connection = database.connect()?;
                 let transaction = connection.transaction()?;
                 if database.is_initialised(&transaction)? {
                     return query(&transaction);
                 }
+            }
+            if was_created {
+                return Err(database.lost().into());
             }
             let empty = Connection::open_in_memory()?;
             initialise(&empty)?;
@@ -90,11 +96,18 @@ impl Database {
             let mut connection = database.connect()?;
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             let is_new = !database.is_initialised(&transaction)?;
-            if is_new {
+            let marker = database.folder.join(MARKER);
+            if is_new && marker.exists() {
+                return Err(database.lost().into());
+            } else if is_new {
                 initialise(&transaction)?;
             }
             let value = change(&transaction)?;
             transaction.commit()?;
+            if !marker.exists() {
+                // The change stands, and the next one tries again.
+                let _ = std::fs::write(marker, "");
+            }
             if is_new {
                 (database.notify)(Notice::new(
                     "WAREHOUSE_CREATED",
@@ -108,6 +121,15 @@ impl Database {
 
     fn file(&self) -> PathBuf {
         self.folder.join(FILE_NAME)
+    }
+
+    fn lost(&self) -> Error {
+        let file = self.file().display().to_string();
+        let message = format!(
+            "The catalog {file} is missing or empty. Restore it from a backup; the tables can still be read by path. \
+             To start an empty one, delete {MARKER} beside it."
+        );
+        Error::data("CATALOG_DAMAGED", message).with_file(file)
     }
 
     fn connect(&self) -> Outcome<Connection> {

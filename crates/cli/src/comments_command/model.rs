@@ -24,6 +24,7 @@ impl Model {
             allows_http: std::env::var_os("INLET_MODEL_ALLOW_HTTP").is_some_and(|allows| allows == "true"),
             allow_http_setting: "INLET_MODEL_ALLOW_HTTP=true".to_owned(),
             timeout: Duration::from_secs(300),
+            max_reply: (16 << 20, None),
         };
         Ok(Self { client: Client::new(&server)?, name: name.to_owned() })
     }

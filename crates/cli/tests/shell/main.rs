@@ -2,7 +2,9 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod comments;
+mod damage;
 mod fixture;
+mod hostile;
 mod pipelines;
 mod racing;
 mod scripts;

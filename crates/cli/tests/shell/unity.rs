@@ -106,6 +106,15 @@ fn credentials_of_each_cloud_are_renewed_when_they_expire_during_a_load() {
 }
 
 #[test]
+fn a_reply_past_the_limit_is_refused() {
+    let error = Setup::new(Cloud::Aws).error("SET spark.sql.catalog.c.maxReplyBytes = 20; SELECT * FROM s.t");
+    assert!(
+        error.contains("past the limit of 20 bytes, which the setting spark.sql.catalog.c.maxReplyBytes raises"),
+        "{error}"
+    );
+}
+
+#[test]
 fn rows_land_once_when_the_outcome_of_a_commit_is_not_heard() {
     let setup = Setup::new(Cloud::Aws);
     for (n, loss) in (1..).zip([

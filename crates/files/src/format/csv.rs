@@ -3,6 +3,7 @@
 mod decode;
 mod dialect;
 mod head;
+mod structure;
 
 use std::sync::Arc;
 
@@ -53,7 +54,7 @@ impl Format for Csv {
 
     async fn inspect(&self, input: Arc<Input>, options: Arc<ReadOptions>) -> Result<ShapeFields> {
         let infers_types = options.infer_types == Some(true);
-        let (mut inspection, mut members) = (Inspection::new(None), input.members(infers_types));
+        let (mut inspection, mut members) = (Inspection::new(&options, None), input.members(infers_types));
         while let Some(member) = members.try_next().await? {
             let mut reader = TextReader::open(&input, member, &options, "CSV").await?;
             let start = reader.head().await?;

@@ -53,7 +53,7 @@ impl Format for Json {
     }
 
     async fn inspect(&self, input: Arc<Input>, options: Arc<ReadOptions>) -> Result<ShapeFields> {
-        let (mut inspection, mut members) = (Inspection::new(None), input.members(true));
+        let (mut inspection, mut members) = (Inspection::new(&options, None), input.members(true));
         while let Some(member) = members.try_next().await? {
             let (mut reader, mut framer) =
                 (TextReader::open(&input, member, &options, "JSON").await?, Framer::new(&options));

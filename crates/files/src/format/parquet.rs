@@ -57,6 +57,7 @@ impl Format for Parquet {
             {
                 continue;
             }
+            input.count_unpacked(about.total_byte_size().max(0).cast_unsigned())?;
             let Some(batches) = fetch_row_group(&input, &footer, group, &adapter.needed).await? else { continue };
             let (input, adapter) = (Arc::clone(&input), Arc::clone(&adapter));
             let piece = batches.map(move |batch| {

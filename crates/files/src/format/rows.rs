@@ -8,6 +8,8 @@ use futures::stream::{FuturesOrdered, StreamExt};
 use inlet_error::{Error, Result};
 use inlet_values::{Column, ShapeFields};
 
+use crate::ReadOptions;
+use crate::infer::check_width;
 use crate::input::Chunk;
 use crate::misfit::{Misfit, SetAside};
 use crate::plan::{BATCH_ROWS, Decoded, Piece, ReadPlan};
@@ -105,13 +107,14 @@ pub(super) fn piece(
 /// Infers from a file's chunks on several threads, and merges the findings in order.
 pub(super) struct Inspection<'a> {
     fields: ShapeFields,
+    options: &'a ReadOptions,
     value_tag: Option<&'a str>,
     running: FuturesOrdered<SpawnedTask<Result<ShapeFields>>>,
 }
 
 impl<'a> Inspection<'a> {
-    pub fn new(value_tag: Option<&'a str>) -> Self {
-        Self { fields: ShapeFields::default(), value_tag, running: FuturesOrdered::new() }
+    pub fn new(options: &'a ReadOptions, value_tag: Option<&'a str>) -> Self {
+        Self { fields: ShapeFields::default(), options, value_tag, running: FuturesOrdered::new() }
     }
 
     pub async fn add(
@@ -133,6 +136,7 @@ impl<'a> Inspection<'a> {
             && let Some(found) = self.running.next().await
         {
             self.fields.merge(found.map_err(Error::internal)??, self.value_tag)?;
+            check_width(&self.fields, self.options)?;
         }
         Ok(())
     }

@@ -55,7 +55,7 @@ impl Format for Xml {
     }
 
     async fn inspect(&self, input: Arc<Input>, options: Arc<ReadOptions>) -> Result<ShapeFields> {
-        let (mut inspection, mut members) = (Inspection::new(self.value_tag(&options)), input.members(true));
+        let (mut inspection, mut members) = (Inspection::new(&options, self.value_tag(&options)), input.members(true));
         while let Some(member) = members.try_next().await? {
             let mut framer = Framer::new(TextReader::open(&input, member, &options, "XML").await?, &options);
             while let Some(chunk) = framer.next().await? {

@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use async_compression::tokio::bufread::{BzDecoder, GzipDecoder, XzDecoder, ZstdDecoder};
 use bytes::Bytes;
@@ -57,7 +58,7 @@ impl Input {
                 let mut decoder = $decoder::new(StreamReader::new(self.blocks(to_the_end).map_err(io::Error::other)));
                 decoder.multiple_members(true);
                 ReaderStream::with_capacity(decoder, OUTPUT_BLOCK)
-                    .map_err(move |error| input.failure($name, error))
+                    .map(move |block| input.counted(block.map_err(|error| input.failure($name, error))?))
                     .boxed()
             }};
         }
@@ -74,6 +75,25 @@ impl Input {
             }
         };
         stream::iter([Ok(Member { entry: None, blocks })]).boxed()
+    }
+
+    fn counted(&self, block: Bytes) -> Result<Bytes> {
+        self.count_unpacked(block.len() as u64).map(|()| block)
+    }
+
+    /// Notes that it unpacks to so many more bytes, and fails past the limit.
+    pub(crate) fn count_unpacked(&self, bytes: u64) -> Result<()> {
+        const ALWAYS_ALLOWED: u64 = 1 << 30;
+        let (total, limit) =
+            (self.unpacked.fetch_add(bytes, Ordering::Relaxed).saturating_add(bytes), self.environment.max_expansion);
+        if total <= self.object.size.saturating_mul(limit as u64).max(ALWAYS_ALLOWED) {
+            return Ok(());
+        }
+        let message = format!(
+            "{} unpacks past the limit of {limit} times its size, which the setting inlet.read.maxExpansion raises.",
+            self.name()
+        );
+        Err(Error::request("EXCEED_LIMIT_LENGTH", message).with_file(self.name()))
     }
 
     /// Tells a failed request, which passed through the decoder, from damaged data.
@@ -102,11 +122,9 @@ fn entries(spool: Spool, input: Arc<Input>) -> BoxStream<'static, Result<Member>
             loop {
                 let mut block = Vec::new();
                 let read = entry.by_ref().take(OUTPUT_BLOCK as u64).read_to_end(&mut block).map_err(failed);
-                let is_failure = read.is_err();
-                if matches!(read, Ok(0))
-                    || sender.blocking_send(read.map(|_| Bytes::from(block))).is_err()
-                    || is_failure
-                {
+                let read = read.and_then(|_| input.counted(block.into()));
+                let (is_end, is_failure) = (read.as_ref().is_ok_and(Bytes::is_empty), read.is_err());
+                if is_end || sender.blocking_send(read).is_err() || is_failure {
                     break;
                 }
             }

@@ -58,6 +58,8 @@ pub(crate) struct TextReader {
     entry: Option<String>,
     blocks: Blocks,
     buffer: Bytes,
+    /// The latest block, and how much of it has gone into the buffer.
+    block: (Bytes, usize),
     at_end: bool,
     line: usize,
     footer_lines: usize,
@@ -72,6 +74,7 @@ impl TextReader {
             entry,
             blocks,
             buffer: Bytes::new(),
+            block: Default::default(),
             at_end: false,
             line: 1,
             footer_lines: 0,
@@ -165,15 +168,25 @@ impl TextReader {
         Chunk { input: Arc::clone(&self.input), text, lines, is_last, first_line: self.line, entry: self.entry.clone() }
     }
 
+    /// Only what spans two blocks is copied.
     async fn fill(&mut self, wanted: usize) -> Result<()> {
+        if self.at_end {
+            return Ok(());
+        }
+        let (block, taken) = &mut self.block;
+        if let Some(start) = taken.checked_sub(self.buffer.len()) {
+            (self.buffer, *taken) = (block.slice(start..), block.len());
+        }
         let (mut length, mut parts) = (self.buffer.len(), Vec::new());
         while length < wanted && !self.at_end {
-            match self.blocks.try_next().await? {
-                Some(block) => {
-                    length += block.len();
-                    parts.push(block);
-                }
-                None => self.at_end = true,
+            if *taken < block.len() {
+                let end = if length == 0 { block.len() } else { block.len().min(*taken + wanted - length) };
+                length += end - *taken;
+                parts.push(block.slice(std::mem::replace(taken, end)..end));
+            } else if let Some(next) = self.blocks.try_next().await? {
+                (*block, *taken) = (next, 0);
+            } else {
+                self.at_end = true;
             }
         }
         match parts.len() {
@@ -190,7 +203,8 @@ impl TextReader {
     fn transcode(&mut self, encoding: &'static Encoding) {
         let unread = std::mem::replace(&mut self.blocks, stream::empty().boxed());
         let unread = if self.at_end { stream::empty().boxed() } else { unread };
-        let blocks = stream::iter([Ok(std::mem::take(&mut self.buffer))])
+        let (block, taken) = std::mem::take(&mut self.block);
+        let blocks = stream::iter([Ok(std::mem::take(&mut self.buffer)), Ok(block.slice(taken..))])
             .chain(unread)
             .map_ok(Some)
             .chain(stream::iter([Ok(None)]));

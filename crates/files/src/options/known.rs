@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use encoding_rs::Encoding;
 use inlet_error::{Error, Result};
-use inlet_storage::{Glob, Location};
+use inlet_storage::Location;
 use inlet_values::{NumberStyle, Pattern, parse_zone};
 
 use super::{Mode, ReadOptions};
@@ -51,7 +51,9 @@ macro_rules! known {
 
 pub(super) static KNOWN: &[Known] = known![
     ["pathGlobFilter", "fileNamePattern"], ALL, "", "A glob that a file's name must match",
-        |o, v| o.name_filter = Some(Glob::new(v)?);
+        |o, v| o.name_filter = Some(v.to_owned());
+    ["maxGlobAlternatives"], ALL, "10000", "The limit on what the braces of a glob expand to",
+        |o, v| o.max_glob_alternatives = Some(count(v)?);
     ["modifiedAfter"], ALL, "", "Only files changed after this time",
         |o, v| o.modified_after = Some(v.to_owned());
     ["modifiedBefore"], ALL, "", "Only files changed before this time",
@@ -140,8 +142,8 @@ pub(super) static KNOWN: &[Known] = known![
         |_, v| only(v, &["RAISE_ERROR"])?;
     ["failOnUnknownFields"], "csv", "", "Accepted; an unknown field is never dropped in silence",
         |_, v| flag(v)?;
-    ["maxColumns"], "csv", "20480", "The limit on a file's columns",
-        |o, v| o.csv.max_columns = Some(count(v)?);
+    ["maxColumns"], ALL, "20480", "The limit on a CSV file's columns, and on inferred columns and fields",
+        |o, v| o.max_columns = Some(count(v)?);
     ["maxCharsPerColumn"], "csv", "-1", "The limit on a field's characters; -1 for none",
         |o, v| o.csv.max_chars = (v != "-1").then(|| count(v)).transpose()?;
     ["allowSingleQuotes"], "json", "true", "Strings may be in single quotes",
@@ -158,7 +160,7 @@ pub(super) static KNOWN: &[Known] = known![
         |o, v| o.json.leading_zeros = flag(v)?;
     ["allowBackslashEscapingAnyCharacter"], "json", "false", "A backslash may stand before any character",
         |o, v| o.json.any_escape = flag(v)?;
-    ["maxNestingDepth"], "json", "500", "The limit on nesting, at most 1000",
+    ["maxNestingDepth"], "json xml", "500", "The limit on nesting, at most 1000",
         |o, v| o.json.max_depth = Some(Some(count(v)?).filter(|depth| *depth <= 1000).ok_or_else(|| wanted("at most 1000"))?);
     ["maxNumLen"], "json", "1000", "The limit on a number's length",
         |o, v| o.json.max_number_length = Some(count(v)?);

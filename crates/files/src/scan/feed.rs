@@ -1,10 +1,12 @@
 //! The I/O half of a scan: looks up each file's labels, then fetches it and cuts it into pieces.
 
+use std::ops::Range;
 use std::panic::AssertUnwindSafe;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::ArrayRef;
+use bytes::Bytes;
 use datafusion::common::runtime::{JoinSet, SpawnedTask};
 use futures::FutureExt;
 use futures::stream::{self, StreamExt};
@@ -15,7 +17,7 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 use super::report::Progress;
 use super::{Job, ScanReport};
 use crate::hidden::{Facts, FieldSet};
-use crate::input::Input;
+use crate::input::{Input, plain_name};
 use crate::misfit::is_corruption;
 use crate::plan::Piece;
 
@@ -37,16 +39,35 @@ pub(crate) struct Sink {
     job: Arc<Job>,
     file: Arc<OpenFile>,
     /// Absent when the file is only being checked.
-    work: Option<mpsc::Sender<Work>>,
-    /// Closes when the file before this one is done, if order is kept.
-    turn: Option<oneshot::Receiver<()>>,
+    outlet: Option<Outlet>,
     has_sent: bool,
+}
+
+/// The way from one task to the decoders.
+struct Outlet {
+    work: mpsc::Sender<Vec<Work>>,
+    /// Closes when the task before this one is done, if order is kept.
+    turn: Option<oneshot::Receiver<()>>,
+    /// The first pieces of small files, which go together.
+    held: Vec<Work>,
+}
+
+impl Outlet {
+    async fn flush(&mut self) -> Result<()> {
+        if let Some(turn) = self.turn.take() {
+            let _ = turn.await;
+        }
+        if self.held.is_empty() {
+            return Ok(());
+        }
+        self.work.send(std::mem::take(&mut self.held)).await.map_err(|_| Error::internal("the scan has stopped"))
+    }
 }
 
 impl Sink {
     /// Passes a piece on to be decoded, once there is room.
     pub async fn send(&mut self, piece: Piece) -> Result<()> {
-        let Some(work) = &self.work else {
+        let Some(outlet) = &mut self.outlet else {
             for decoded in piece {
                 self.job.check_shadows(&self.file, &decoded?)?;
                 tokio::task::yield_now().await;
@@ -58,11 +79,9 @@ impl Sink {
             self.job.counts.metadata_requests.add(1);
             input.fetch(0..0).await?;
         }
-        if let Some(turn) = self.turn.take() {
-            let _ = turn.await;
-        }
-        self.has_sent = true;
-        work.send((Arc::clone(&self.file), piece)).await.map_err(|_| Error::internal("the scan has stopped"))
+        outlet.held.push((Arc::clone(&self.file), piece));
+        let is_first = !std::mem::replace(&mut self.has_sent, true);
+        if is_first && input.prefetched.is_some() { Ok(()) } else { outlet.flush().await }
     }
 }
 
@@ -73,7 +92,12 @@ struct Labels {
 }
 
 /// Sends every piece of every file to `work`.
-pub(super) async fn feed(job: Arc<Job>, work: mpsc::Sender<Work>, report: Arc<ScanReport>) -> Result<()> {
+pub(super) async fn feed(
+    job: Arc<Job>,
+    work: mpsc::Sender<Vec<Work>>,
+    report: Arc<ScanReport>,
+    memory: usize,
+) -> Result<()> {
     let environment = &job.table.environment;
     environment.observer.planned(job.files.len() as u64, job.files.iter().map(|file| file.object.size).sum());
     // A file seldom has no rows, so no more files than the limit are opened at once.
@@ -81,28 +105,28 @@ pub(super) async fn feed(job: Arc<Job>, work: mpsc::Sender<Work>, report: Arc<Sc
     let look_ahead =
         if job.filters.label_fields() == FieldSet::NONE { at_once } else { environment.concurrent_files.max(1) };
     let (shared_job, shared_report) = (Arc::clone(&job), Arc::clone(&report));
-    let lookups = stream::iter(0..job.files.len()).map(move |position| {
-        let (job, report) = (Arc::clone(&shared_job), Arc::clone(&shared_report));
+    let lookups = stream::iter(job.groups(at_once)).map(move |group| {
+        let (job, report, position) = (Arc::clone(&shared_job), Arc::clone(&shared_report), group.start);
         let needs_requests = job.label_fields() != FieldSet::NONE;
         // A task of its own keeps the request going while the files before it are read.
         let lookup = needs_requests.then(|| SpawnedTask::spawn(async move { job.labels(position, &report).await }));
         async move {
             match lookup {
-                Some(lookup) => (position, lookup.await.map_err(Error::internal).flatten()),
-                None => (position, Ok(Some(Labels::default()))),
+                Some(lookup) => (group, lookup.await.map_err(Error::internal).flatten()),
+                None => (group, Ok(Some(Labels::default()))),
             }
         }
     });
     let mut lookups = lookups.buffered(look_ahead).boxed();
 
     // Each open file holds a few blocks, or a row group, so fewer large files than small ones are open at once.
-    const BLOCKS_PER_FILE: u64 = 4;
+    const MOST_KIB: u64 = 16 << 10;
     let is_local = job.files.first().is_some_and(|file| file.object.location.is_local());
     let large_files = job.partitions.max(if is_local { 2 } else { 8 });
-    let memory = Arc::new(Semaphore::new(large_files * BLOCKS_PER_FILE as usize));
+    let memory = Arc::new(Semaphore::new((memory >> 10).clamp(2 * MOST_KIB as usize, large_files * MOST_KIB as usize)));
     let (mut reading, mut previous_done) = (JoinSet::<Result<()>>::new(), None);
-    while let Some((position, labels)) = lookups.next().await {
-        let object = &job.files[position].object;
+    while let Some((group, labels)) = lookups.next().await {
+        let (position, object) = (group.start, &job.files[group.start].object);
         let labels = match labels {
             Ok(Some(labels)) => labels,
             pruned_or_failed => {
@@ -119,14 +143,14 @@ pub(super) async fn feed(job: Arc<Job>, work: mpsc::Sender<Work>, report: Arc<Sc
         {
             done.map_err(Error::internal)??;
         }
-        let blocks = (object.size / environment.block_size.max(1) as u64).min(BLOCKS_PER_FILE) as u32;
-        let permit = Arc::clone(&memory).acquire_many_owned(blocks).await.map_err(Error::internal)?;
+        let kib = if group.len() > 1 { MOST_KIB / 4 } else { (object.size >> 10).min(MOST_KIB) };
+        let permit = Arc::clone(&memory).acquire_many_owned(kib as u32).await.map_err(Error::internal)?;
         let (done, next_turn) = oneshot::channel::<()>();
         let turn = previous_done.replace(next_turn).filter(|_| job.partitions == 1);
         let (job, work, report) = (Arc::clone(&job), work.clone(), Arc::clone(&report));
         reading.spawn(async move {
             let _held_until_done = (permit, done);
-            job.read(position, labels, work, turn, &report).await
+            job.read_group(group, labels, Outlet { work, turn, held: Vec::new() }, &report).await
         });
     }
     while let Some(done) = reading.join_next().await {
@@ -136,6 +160,27 @@ pub(super) async fn feed(job: Arc<Job>, work: mpsc::Sender<Work>, report: Arc<Sc
 }
 
 impl Job {
+    /// The files, with neighbours that are small and local in groups of at most `most`.
+    fn groups(&self, most: usize) -> Vec<Range<usize>> {
+        const SMALL_FILE: u64 = 64 << 10;
+        const GROUP_FILES: usize = 128;
+        let may_group = self.table.store.is_local() && self.label_fields() == FieldSet::NONE;
+        let is_small = |at: usize| {
+            let (size, name) = (self.files[at].object.size, self.files[at].object.location.name());
+            may_group && size <= SMALL_FILE && plain_name(name) == name
+        };
+        let mut groups: Vec<Range<usize>> = Vec::new();
+        for at in 0..self.files.len() {
+            match groups.last_mut() {
+                Some(last) if last.len() < most.min(GROUP_FILES) && is_small(last.start) && is_small(at) => {
+                    last.end += 1
+                }
+                _ => groups.push(at..at + 1),
+            }
+        }
+        groups
+    }
+
     /// The hidden fields that are fetched ahead of a file's data.
     fn label_fields(&self) -> FieldSet {
         self.filters.label_fields() | self.hidden_fields.within(FieldSet::TAGS)
@@ -166,23 +211,46 @@ impl Job {
         Ok(passes.then_some(labels))
     }
 
-    async fn read(
+    /// Only a group of one can have labels.
+    async fn read_group(
         self: Arc<Self>,
+        group: Range<usize>,
+        mut labels: Labels,
+        outlet: Outlet,
+        report: &ScanReport,
+    ) -> Result<()> {
+        let objects = self.files[group.clone()].iter().map(|file| &file.object);
+        let mut contents =
+            if group.len() > 1 { self.table.store.prefetch(objects).await } else { Vec::new() }.into_iter();
+        let (mut outlet, mut outcome) = (Some(outlet), Ok(()));
+        for position in group {
+            outcome =
+                self.read(position, std::mem::take(&mut labels), contents.next().flatten(), &mut outlet, report).await;
+            if outcome.is_err() {
+                break;
+            }
+        }
+        outlet.ok_or_else(|| Error::internal("a lost outlet"))?.flush().await.and(outcome)
+    }
+
+    async fn read(
+        self: &Arc<Self>,
         position: usize,
         labels: Labels,
-        work: mpsc::Sender<Work>,
-        turn: Option<oneshot::Receiver<()>>,
+        prefetched: Option<Bytes>,
+        outlet: &mut Option<Outlet>,
         report: &ScanReport,
     ) -> Result<()> {
         let (file, table) = (&self.files[position], &self.table);
         let new_input = || Input {
             requests: self.counts.data_requests.clone(),
+            prefetched: prefetched.clone(),
             ..Input::new(&table.store, &file.object, &table.environment)
         };
-        let new_sink = |input: Input, tags, work, turn| {
+        let new_sink = |input: Input, tags, outlet| {
             let file =
                 OpenFile { position, input: Arc::new(input), tags, rows: Arc::default(), constants: OnceLock::new() };
-            Sink { job: Arc::clone(&self), file: Arc::new(file), work, turn, has_sent: false }
+            Sink { job: Arc::clone(self), file: Arc::new(file), outlet, has_sent: false }
         };
         report.record(&file.object, Progress::Started);
         let mut input = new_input();
@@ -193,18 +261,16 @@ impl Job {
         if let Some(load) = file.deleted_rows.clone() {
             input.deleted_rows = Some(load().await?.into());
         }
-        let mut sink = new_sink(input, labels.tags, Some(work), turn);
+        let mut sink = new_sink(input, labels.tags, outlet.take());
 
         let mut outcome = Ok(());
         if table.options.ignore_corrupt_files {
-            outcome = self.read_into(&mut new_sink(new_input(), None, None, None)).await;
+            outcome = self.read_into(&mut new_sink(new_input(), None, None)).await;
         }
         if outcome.is_ok() {
             outcome = self.read_into(&mut sink).await;
         }
-        if let Some(turn) = sink.turn.take() {
-            let _ = turn.await;
-        }
+        *outlet = sink.outlet.take();
         let OpenFile { input, rows, .. } = sink.file.as_ref();
         input.report_progress(1, u64::MAX);
         match outcome {

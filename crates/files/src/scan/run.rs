@@ -1,10 +1,12 @@
 //! One execution of a scan, shared by its partitions: each decodes whichever piece is next.
 
+use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
 use datafusion::common::runtime::SpawnedTask;
 use futures::Stream;
 use inlet_error::{Error, Result};
@@ -12,19 +14,25 @@ use tokio::sync::{Mutex, mpsc};
 
 use super::feed::{Work, feed};
 use super::{Job, ScanReport};
+use crate::plan::BATCH_ROWS;
+
+type Queue = Mutex<mpsc::Receiver<Vec<Work>>>;
 
 pub(super) struct Run {
+    /// How many fetched bytes may wait to be decoded.
+    memory: usize,
     job: Arc<Job>,
     report: Arc<ScanReport>,
     /// Started by the first partition to be polled, and stopped when the last is dropped.
-    feeder: OnceLock<(SpawnedTask<()>, Mutex<mpsc::Receiver<Work>>)>,
+    feeder: OnceLock<(SpawnedTask<()>, Queue)>,
     /// How the feeder ended. Without it, a feeder that died would look like the end of the data.
     ending: Arc<OnceLock<Result<()>>>,
 }
 
 impl Run {
-    pub fn new(job: &Arc<Job>) -> Self {
+    pub fn new(job: &Arc<Job>, memory: usize) -> Self {
         Self {
+            memory,
             job: Arc::clone(job),
             report: job.table.report.clone().unwrap_or_default(),
             feeder: OnceLock::new(),
@@ -34,38 +42,47 @@ impl Run {
 
     /// One partition's share of the rows.
     pub fn batches(self: Arc<Self>) -> impl Stream<Item = Result<RecordBatch>> {
-        futures::stream::try_unfold((self, None::<Work>), |(run, mut current)| async move {
+        futures::stream::try_unfold((self, VecDeque::new()), |(run, mut queue)| async move {
             loop {
-                let (file, mut piece) = match current.take() {
-                    Some(work) => work,
-                    None => match run.next_work().await? {
-                        Some(work) => work,
-                        None => return Ok(None),
-                    },
-                };
-                // Some decoders panic on a damaged file.
-                let decoded = catch_unwind(AssertUnwindSafe(|| piece.next()));
-                let decoded =
-                    decoded.map_err(|_| file.input.unreadable(run.job.table.format.name(), "it is damaged"))?;
-                let Some(decoded) = decoded.transpose()? else { continue };
-                file.rows.fetch_add(decoded.rows as u64, Ordering::Relaxed);
-                run.report.count(decoded.set_aside.tally);
-                let batch = run.job.assemble(&file, &decoded)?;
-                run.store_bad_records(decoded.set_aside.bad_records).await?;
-                current = Some((file, piece));
-                if batch.num_rows() > 0 {
-                    return Ok(Some((batch, (run, current))));
+                if queue.is_empty() {
+                    let Some(work) = run.next_work().await? else { return Ok(None) };
+                    queue = work.into();
+                }
+                if let Some(batch) = run.decode(&mut queue).await? {
+                    return Ok(Some((batch, (run, queue))));
                 }
             }
         })
     }
 
-    async fn next_work(&self) -> Result<Option<Work>> {
+    /// The next rows of these pieces. Those of several small files make one batch.
+    async fn decode(&self, queue: &mut VecDeque<Work>) -> Result<Option<RecordBatch>> {
+        let (mut batches, mut rows) = (Vec::new(), 0);
+        while rows < BATCH_ROWS / 2
+            && (batches.is_empty() || queue.len() > 1)
+            && let Some((file, mut piece)) = queue.pop_front()
+        {
+            // Some decoders panic on a damaged file.
+            let decoded = catch_unwind(AssertUnwindSafe(|| piece.next()));
+            let decoded = decoded.map_err(|_| file.input.unreadable(self.job.table.format.name(), "it is damaged"))?;
+            let Some(decoded) = decoded.transpose()? else { continue };
+            file.rows.fetch_add(decoded.rows as u64, Ordering::Relaxed);
+            rows += decoded.rows;
+            self.report.count(decoded.set_aside.tally);
+            batches.extend(Some(self.job.assemble(&file, &decoded)?).filter(|batch| batch.num_rows() > 0));
+            self.store_bad_records(decoded.set_aside.bad_records).await?;
+            queue.push_front((file, piece));
+        }
+        Ok(if batches.len() > 1 { Some(concat_batches(&self.job.schema, &batches)?) } else { batches.pop() })
+    }
+
+    async fn next_work(&self) -> Result<Option<Vec<Work>>> {
         let (_, queue) = self.feeder.get_or_init(|| {
             let (sender, receiver) = mpsc::channel(self.job.partitions);
             let (job, report, ending) = (Arc::clone(&self.job), Arc::clone(&self.report), Arc::clone(&self.ending));
+            let fed = feed(job, sender.clone(), report, self.memory);
             let feeder = SpawnedTask::spawn(async move {
-                let _ = ending.set(feed(job, sender.clone(), report).await);
+                let (_open_until_ended, _) = (sender, ending.set(fed.await));
             });
             (feeder, Mutex::new(receiver))
         });

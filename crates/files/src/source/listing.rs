@@ -8,7 +8,7 @@ use arrow::datatypes::{Field, TimestampMicrosecondType};
 use async_trait::async_trait;
 use futures::TryStreamExt;
 use inlet_error::{Error, Notice, Result, few};
-use inlet_storage::{Listing, Location, Selection, Store};
+use inlet_storage::{Glob, Listing, Location, Selection, Store};
 use inlet_values::{same_name, timestamp_type};
 
 use crate::input::Input;
@@ -58,11 +58,13 @@ fn filtered(mut listing: Listing, options: &ReadOptions) -> Result<Listing> {
     };
     let (after, before) =
         (micros("modifiedAfter", &options.modified_after)?, micros("modifiedBefore", &options.modified_before)?);
+    let name_filter =
+        options.name_filter.as_ref().map(|glob| Glob::new(glob, options.max_glob_alternatives())).transpose()?;
     listing.files.retain(|file| {
         let modified = file.object.modified.timestamp_micros();
         after.is_none_or(|after| modified > after)
             && before.is_none_or(|before| modified < before)
-            && options.name_filter.as_ref().is_none_or(|glob| glob.matches(file.object.location.name()))
+            && name_filter.as_ref().is_none_or(|glob| glob.matches(file.object.location.name()))
     });
     Ok(listing)
 }

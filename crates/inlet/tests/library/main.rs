@@ -9,5 +9,6 @@ mod host_store;
 mod manual;
 mod models;
 mod round_trips;
+mod short_cuts;
 mod sql_files;
 mod streams;

@@ -19,7 +19,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
 
-use super::{Action, Effect, Input};
+use super::{Action, Effect, Input, joins};
 
 struct EffectExec {
     action: Arc<Action>,
@@ -129,9 +129,12 @@ impl QueryPlanner for WrappingPlanner {
         match (Effect::of(plan), &self.0) {
             (Some(effect), _) => self.effect(effect, session).await,
             (None, None) => {
-                DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(EffectPlanner)])
-                    .create_physical_plan(plan, session)
-                    .await
+                joins::plan(
+                    &DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(EffectPlanner)]),
+                    plan,
+                    session,
+                )
+                .await
             }
             (None, Some(host)) if !plan.exists(|node| Ok(Effect::of(node).is_some()))? => {
                 host.create_physical_plan(plan, session).await

@@ -171,7 +171,7 @@ async fn check_nothing_cleaned(table: &dyn Table, binding: &Binding<'_>, files: 
         files.objects().map(|file| file.identity().uri()).collect(),
     );
     let gone: Vec<_> =
-        earlier.loads().into_iter().map(|entry| &entry.uri).filter(|uri| !present.contains(*uri)).collect();
+        earlier.loads().into_iter().map(|entry| entry.uri).filter(|uri| !present.contains(uri)).collect();
     if gone.is_empty() || earlier.state().is_none_or(|state| state["cleans"] != true) {
         return Ok(());
     }

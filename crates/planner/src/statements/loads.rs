@@ -65,7 +65,7 @@ pub(crate) async fn streamed_files(session: &Session, target: &NamedTable, only:
         (rows::schema([("path", Utf8), ("size", Int64)].into_iter().chain(times).chain(texts)), Vec::new());
     for (chain, ledger) in ledgers(session, target).await? {
         let Some(flow) = chain.stream_name().filter(|flow| only.is_none_or(|only| only == *flow)) else { continue };
-        listed.extend(ledger.loads().into_iter().filter(|entry| ledger.entry(&entry.uri) == Some(entry)).map(|entry| {
+        listed.extend(ledger.loads().into_iter().filter(|entry| ledger.entry(&entry.uri).as_ref() == Some(entry)).map(|entry| {
             let time = entry.loaded_at;
             json!({ "path": entry.uri, "size": entry.size, "processed_time": time, "commit_time": time, "source_id": "0", "flow_name": flow, "ingestion_state": "INGESTED" })
         }));

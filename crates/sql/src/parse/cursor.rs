@@ -37,7 +37,11 @@ pub(super) struct Cursor {
 impl Cursor {
     pub fn new(text: &str, bindings: &dyn Bindings) -> Parsed<Self> {
         let tokens = mark_streams(describe_as_table_function(substitute(tokenize(text)?, bindings)?));
-        Ok(Self { parser: Parser::new(&InletDialect).with_tokens_with_locations(tokens) })
+        Ok(Self {
+            parser: Parser::new(&InletDialect)
+                .with_recursion_limit(bindings.max_depth())
+                .with_tokens_with_locations(tokens),
+        })
     }
 
     /// Applies a rule, and gives SQL for what it consumed too, with its parameters filled in.

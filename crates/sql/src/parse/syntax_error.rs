@@ -9,12 +9,15 @@ use crate::may_hold_secret;
 /// How many characters of a long line are shown on each side of the error.
 const CONTEXT: usize = 60;
 
-pub(super) fn describe(failure: Failure, text: &str, (first_line, first_column): (u64, u64)) -> Error {
+pub(super) fn describe(
+    failure: Failure,
+    text: &str,
+    (first_line, first_column): (u64, u64),
+    max_depth: usize,
+) -> Error {
     let message = match failure {
         Failure::Refused(error) => return error,
-        Failure::Syntax(ParserError::RecursionLimitExceeded) => {
-            return Error::request("PARSE_SYNTAX_ERROR", "The statement is nested past the limit of 50 levels.");
-        }
+        Failure::Syntax(ParserError::RecursionLimitExceeded) => return super::too_deep(max_depth),
         Failure::Syntax(ParserError::ParserError(message) | ParserError::TokenizerError(message)) => message,
     };
     let end = || {

@@ -1,47 +1,61 @@
 //! Sends each row to a file of its partition, in bounded memory however many partitions there are.
+//!
+//! Rows wait until they fill the writer's memory. Those of the few largest partitions then go to their files, and the
+//! others to a temporary file until the end, so that no partition is cut into many small files.
 
-use std::collections::HashMap;
 use std::sync::{Arc, PoisonError};
 
-use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
-use arrow::compute::take_record_batch;
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::compute::interleave_record_batch;
 use arrow::datatypes::Schema;
 use arrow::row::{RowConverter, SortField};
 use datafusion::common::ScalarValue;
 use futures::{StreamExt, TryStreamExt};
 use inlet_error::{Error, Result};
-
 use inlet_values::{Conversion, FieldMatch, Fit, TextRules};
+use tokio::sync::Semaphore;
 
-use super::file::FileWriter;
+use super::file::{FileWriter, PART_SIZE};
+use super::spill::{Spill, Spilled};
 use super::{Finished, Layout};
 
-/// Rows wait for their partition's file until they take this much memory in all.
-const MAX_WAITING_BYTES: usize = 64 << 20;
-const MAX_OPEN_FILES: usize = 16;
+const BATCH_ROWS: usize = 8192;
+const CLOSING_AT_ONCE: usize = 16;
+/// What a file that is being written may hold, with its uploads.
+const FILE_MEMORY: usize = 4 * PART_SIZE;
 
 pub(super) struct Writer {
+    output: Output,
+    /// By their values in Arrow's row format.
+    numbers: foldhash::HashMap<Box<[u8]>, usize>,
+    partitions: Vec<Partition>,
+    waiting: Vec<RecordBatch>,
+    waiting_bytes: usize,
+    spill: Spill,
+}
+
+/// What the partitions of a writer share.
+struct Output {
     layout: Arc<Layout>,
     finished: Finished,
-    partitions: HashMap<Vec<ScalarValue>, Partition>,
-    waiting_bytes: usize,
+    memory: usize,
 }
 
 #[derive(Default)]
 struct Partition {
-    waiting: Vec<RecordBatch>,
-    waiting_bytes: usize,
-    file: Option<FileWriter>,
+    values: Vec<ScalarValue>,
+    spilled: Vec<Spilled>,
+    /// A waiting batch, and a row of it.
+    rows: Vec<(usize, usize)>,
+    file: Option<Box<FileWriter>>,
 }
 
 impl Writer {
-    pub fn new(layout: &Arc<Layout>, finished: &Finished) -> Self {
-        Self {
-            layout: Arc::clone(layout),
-            finished: Arc::clone(finished),
-            partitions: HashMap::new(),
-            waiting_bytes: 0,
-        }
+    /// `memory` is roughly how many bytes it may hold.
+    pub fn new(layout: &Arc<Layout>, finished: &Finished, memory: usize) -> Self {
+        let (numbers, partitions, waiting, spill) = Default::default();
+        let output = Output { layout: Arc::clone(layout), finished: Arc::clone(finished), memory };
+        Self { output, numbers, partitions, waiting, waiting_bytes: 0, spill }
     }
 
     pub async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
@@ -50,91 +64,117 @@ impl Writer {
         }
         let (stored, keys) = self.split_columns(batch)?;
         if keys.is_empty() {
-            let partition = self.partitions.entry(Vec::new()).or_default();
-            partition.waiting.push(stored);
-            return partition.drain(&self.layout, &[], &self.finished).await;
+            self.partitions.resize_with(1, Partition::default);
+            return self.partitions[0].write(&stored, &self.output).await;
         }
         let converter = RowConverter::new(keys.iter().map(|key| SortField::new(key.data_type().clone())).collect())?;
-        let (encoded, mut groups) = (converter.convert_columns(&keys)?, HashMap::<_, Vec<u32>>::new());
-        encoded.iter().enumerate().for_each(|(row, key)| groups.entry(key).or_default().push(row as u32));
-        for rows in groups.into_values() {
-            let values =
-                keys.iter().map(|key| ScalarValue::try_from_array(key, rows[0] as usize)).collect::<Result<_, _>>()?;
-            let (partition, rows) =
-                (self.partitions.entry(values).or_default(), take_record_batch(&stored, &UInt32Array::from(rows))?);
-            partition.waiting_bytes += rows.get_array_memory_size();
-            self.waiting_bytes += rows.get_array_memory_size();
-            partition.waiting.push(rows);
+        for (row, key) in converter.convert_columns(&keys)?.iter().enumerate() {
+            let number = self.numbers.get(key.data()).copied().unwrap_or(self.partitions.len());
+            if number == self.partitions.len() {
+                let values = keys.iter().map(|key| ScalarValue::try_from_array(key, row)).collect::<Result<_, _>>()?;
+                self.partitions.push(Partition { values, ..Partition::default() });
+                self.numbers.insert(key.data().into(), number);
+            }
+            self.partitions[number].rows.push((self.waiting.len(), row));
         }
-        while self.waiting_bytes > MAX_WAITING_BYTES {
-            self.spill_largest().await?;
-        }
-        Ok(())
+        self.waiting_bytes += stored.get_array_memory_size() + stored.num_rows() * 2 * size_of::<(usize, usize)>();
+        self.waiting.push(stored);
+        if self.waiting_bytes > self.output.memory / 2 { self.make_room().await } else { Ok(()) }
     }
 
     pub async fn finish(self) -> Result<()> {
-        let (layout, finished) = (&self.layout, &self.finished);
-        let closing = futures::stream::iter(self.partitions).map(Ok).try_for_each_concurrent(
-            MAX_OPEN_FILES,
-            |(values, mut partition)| async move {
-                partition.drain(layout, &values, finished).await?;
-                partition.close(finished).await
-            },
-        );
-        closing.await
+        let (output, waiting, spill) = (&self.output, &self.waiting, &self.spill);
+        let (most, row_bytes) = (output.memory / 2, self.waiting_bytes / rows_of(waiting).max(1));
+        let memory = &Semaphore::new(most >> 10);
+        let close = async |mut partition: Partition| {
+            let bytes = partition.rows.len() * row_bytes + partition.spilled.iter().map(Spilled::len).sum::<usize>();
+            let _held = memory.acquire_many((bytes.min(FILE_MEMORY).min(most) >> 10) as u32).await;
+            partition.drain(waiting, spill, output).await?;
+            partition.close(output).await
+        };
+        futures::stream::iter(self.partitions).map(Ok).try_for_each_concurrent(CLOSING_AT_ONCE, close).await
     }
 
-    async fn spill_largest(&mut self) -> Result<()> {
-        let open_files = self.partitions.values().filter(|partition| partition.file.is_some()).count();
-        let Some((values, partition)) = self.partitions.iter_mut().max_by_key(|(_, partition)| partition.waiting_bytes)
-        else {
-            return Ok(());
-        };
-        let may_stay_open = partition.file.is_some() || open_files < MAX_OPEN_FILES;
-        self.waiting_bytes -= std::mem::take(&mut partition.waiting_bytes);
-        partition.drain(&self.layout, values, &self.finished).await?;
-        match &mut partition.file {
-            Some(file) if may_stay_open => file.end_row_group().await,
-            _ => partition.close(&self.finished).await,
+    async fn make_room(&mut self) -> Result<()> {
+        let (waiting, output) = (std::mem::take(&mut self.waiting), &self.output);
+        let (most_open, large) = ((output.memory / PART_SIZE / 2).max(1), rows_of(&waiting) / 16);
+        self.waiting_bytes = 0;
+        // Input is often in order of its partitions, and then an idle one is done.
+        for idle in self.partitions.iter_mut().filter(|partition| partition.rows.is_empty()) {
+            idle.close(output).await?;
         }
+        let mut open = self.partitions.iter().filter(|partition| partition.file.is_some()).count();
+        for partition in &mut self.partitions {
+            if partition.file.is_some() || (partition.rows.len() > large && open < most_open) {
+                open += usize::from(partition.file.is_none());
+                partition.drain(&waiting, &self.spill, output).await?;
+                if let Some(file) = &mut partition.file {
+                    file.end_row_group().await?;
+                }
+            }
+            for rows in std::mem::take(&mut partition.rows).chunks(BATCH_ROWS) {
+                partition.spilled.push(self.spill.write(&gather(&waiting, rows)?)?);
+            }
+        }
+        Ok(())
     }
 
     /// The columns that go into files, under their stored names, and the partition columns.
     fn split_columns(&self, batch: &RecordBatch) -> Result<(RecordBatch, Vec<ArrayRef>)> {
         let rename = Conversion { fit: Fit::Exact, fields: FieldMatch::Position, rules: &TextRules::default() };
-        let (mut fields, mut arrays) = (Vec::new(), Vec::new());
-        for (field, array) in self.layout.columns.iter().zip(batch.columns()) {
+        let (layout, mut fields, mut arrays) = (&self.output.layout, Vec::new(), Vec::new());
+        for (field, array) in layout.columns.iter().zip(batch.columns()) {
             let Some(field) = field else { continue };
             let in_column =
                 |error: Error| Error::data(error.class(), format!("Column `{}`: {}.", field.name(), error.message()));
             arrays.push(rename.apply(array, field.data_type()).map_err(in_column)?);
             fields.push(Arc::clone(field));
         }
-        let keys = self.layout.partitions.iter().map(|field| (field.derive)(batch.column(field.source)));
+        let keys = layout.partitions.iter().map(|field| (field.derive)(batch.column(field.source)));
         Ok((RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays)?, keys.collect::<Result<_>>()?))
     }
 }
 
 impl Partition {
-    async fn drain(&mut self, layout: &Layout, values: &[ScalarValue], finished: &Finished) -> Result<()> {
-        for batch in std::mem::take(&mut self.waiting) {
-            let file = match &mut self.file {
-                Some(file) => file,
-                empty => empty.insert(FileWriter::new(layout, values, &batch)?),
-            };
-            file.write(&batch).await?;
-            if file.size() >= layout.target_file_size {
-                self.close(finished).await?;
-            }
+    /// Writes its spilled and its waiting rows.
+    async fn drain(&mut self, waiting: &[RecordBatch], spill: &Spill, output: &Output) -> Result<()> {
+        for spilled in std::mem::take(&mut self.spilled) {
+            self.write(&spill.read(&spilled)?, output).await?;
+        }
+        for rows in std::mem::take(&mut self.rows).chunks(BATCH_ROWS) {
+            self.write(&gather(waiting, rows)?, output).await?;
         }
         Ok(())
     }
 
-    async fn close(&mut self, finished: &Finished) -> Result<()> {
+    async fn write(&mut self, batch: &RecordBatch, output: &Output) -> Result<()> {
+        let file = match &mut self.file {
+            Some(file) => file,
+            empty => empty.insert(FileWriter::new(&output.layout, &self.values, batch.schema(), output.memory)?.into()),
+        };
+        file.write(batch).await?;
+        if file.size() >= output.layout.target_file_size { self.close(output).await } else { Ok(()) }
+    }
+
+    async fn close(&mut self, output: &Output) -> Result<()> {
         if let Some(file) = self.file.take() {
             let file = file.finish().await?;
-            finished.lock().unwrap_or_else(PoisonError::into_inner).push(file);
+            output.finished.lock().unwrap_or_else(PoisonError::into_inner).push(file);
         }
         Ok(())
     }
+}
+
+fn rows_of(batches: &[RecordBatch]) -> usize {
+    batches.iter().map(RecordBatch::num_rows).sum()
+}
+
+fn gather(batches: &[RecordBatch], rows: &[(usize, usize)]) -> Result<RecordBatch> {
+    // Interleaving pays for each batch that it is given, used or not.
+    let (mut used, mut positions) = (Vec::new(), Vec::with_capacity(rows.len()));
+    for of_batch in rows.chunk_by(|a, b| a.0 == b.0) {
+        positions.extend(of_batch.iter().map(|(_, row)| (used.len(), *row)));
+        used.push(&batches[of_batch[0].0]);
+    }
+    Ok(interleave_record_batch(&used, &positions)?)
 }

@@ -1,15 +1,18 @@
 //! Binds a file's fields to the scan's columns, and parses them.
 
+use std::ops::Range;
+
 use inlet_error::{Error, Result, few};
-use inlet_values::{Shape, push_json_string};
+use inlet_values::{Column, Shape, push_json_string};
 use inlet_variant::Encoded;
 
 use super::dialect::{Field, Scanned, extent};
 use super::head::Head;
+use super::structure::Index;
 use crate::format::rows::Rows;
 use crate::input::Chunk;
 use crate::misfit::{Misfit, json_string};
-use crate::plan::{Binding, ReadPlan, not_in_target};
+use crate::plan::{BATCH_ROWS, Binding, ReadPlan, not_in_target};
 
 pub(super) struct Decoder {
     pub head: Head,
@@ -129,10 +132,69 @@ impl Decoder {
 
     /// Adds the records from `at` on until the batch is full, and says whether more follow.
     pub fn fill(&self, rows: &mut Rows<'_>, at: &mut usize) -> Result<bool> {
+        let options = &rows.plan.options;
+        let is_simple = self.width > 0
+            && self.unbound.is_empty()
+            && options.variant_column.is_none()
+            && options.csv.max_chars.is_none()
+            && i32::try_from(rows.chunk.text.len()).is_ok();
+        let Some(marks) = self.head.dialect.marks().filter(|_| is_simple) else {
+            return self.fill_by_record(rows, at, usize::MAX);
+        };
+        let (mut index, mut fields) = (Index::new(marks, self.width), Vec::new());
+        while !rows.is_full() {
+            match index.find(&rows.chunk.text, *at, BATCH_ROWS - rows.count) {
+                Ok(records) if self.fill_by_column(rows, &index, records, &mut fields) => *at = index.end(),
+                Ok(records) | Err(records) => {
+                    if !self.fill_by_record(rows, at, records.max(1))? {
+                        return Ok(false);
+                    }
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    /// Adds all the indexed records if every value fits, and otherwise none.
+    fn fill_by_column(&self, rows: &mut Rows<'_>, index: &Index, records: usize, fields: &mut Vec<Range<u32>>) -> bool {
+        let (text, Head { dialect, rules, .. }) = (&rows.chunk.text[..], &self.head);
+        let rounded: Vec<_> = rows.columns.iter().map(Column::rounded).collect();
+        let all_fit = self.bound.iter().all(|&(column, field)| {
+            let (column, may_be_escaped) = (&mut rows.columns[column], index.is_escaped[field]);
+            index.raw_column(field, fields);
+            if dialect.has_plain_values() && !may_be_escaped {
+                index.strip_quotes(text, fields);
+                return column.push_fields(text, fields, rules);
+            }
+            fields.iter().all(|raw| {
+                let mut inner = [raw.clone()];
+                index.strip_quotes(text, &mut inner);
+                let (quoted, inner) = (inner[0] != *raw, inner[0].start as usize..inner[0].end as usize);
+                let value = dialect.value(text, &Field { text: inner, quoted, escaped: quoted && may_be_escaped });
+                value.map(|value| column.push_text(&value, rules).is_ok()).unwrap_or_else(|| {
+                    column.push_null();
+                    true
+                })
+            })
+        });
+        if all_fit {
+            self.absent.iter().for_each(|column| (0..records).for_each(|_| rows.columns[*column].push_null()));
+            rows.count += records;
+        } else {
+            rows.columns.iter_mut().zip(rounded).for_each(|(column, rounded)| column.rewind(rows.count, rounded));
+        }
+        all_fit
+    }
+
+    /// Like [`Self::fill`], for at most `most` records. It is the whole of the rules; the rest is a short cut.
+    fn fill_by_record(&self, rows: &mut Rows<'_>, at: &mut usize, most: usize) -> Result<bool> {
         let (text, dialect) = (&rows.chunk.text[..], &self.head.dialect);
         let is_variant = rows.plan.options.variant_column.is_some();
         let mut fields = Vec::with_capacity(self.width);
-        while !rows.is_full() {
+        for _ in 0..most {
+            if rows.is_full() {
+                break;
+            }
             let (record, fault) = match dialect.record(text, *at, &mut fields) {
                 Scanned::End => return Ok(false),
                 Scanned::Record { text: record, next, fault } => {

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use memchr::{memchr, memrchr2};
 
+use super::structure::Marks;
 use crate::ReadOptions;
 use crate::format::search::any_of;
 
@@ -28,7 +29,7 @@ pub(super) struct Dialect {
 pub(super) struct Field {
     pub text: Range<usize>,
     pub quoted: bool,
-    escaped: bool,
+    pub escaped: bool,
 }
 
 pub(super) enum Scanned {
@@ -65,10 +66,29 @@ impl Dialect {
         }
     }
 
+    /// Its special bytes, if it has no other rules.
+    pub fn marks(&self) -> Option<Marks> {
+        let (&[separator], quote, line_ends) = (&self.separator[..], self.quote?, self.line_ends) else { return None };
+        let has_rules =
+            self.spaced || self.trim_leading || self.trim_trailing || self.escape.or(self.comment).is_some();
+        let are_distinct = separator != quote && !line_ends.contains(&separator) && !line_ends.contains(&quote);
+        (are_distinct && !has_rules).then_some(Marks { separator, quote, line_ends })
+    }
+
+    /// Whether a field that is not escaped is its own value, and NULL just when it is empty.
+    pub fn has_plain_values(&self) -> bool {
+        self.null_value.is_none() && self.empty_value.is_none()
+    }
+
     /// Where the last whole record of `text` ends. Only lines with a quote need a closer look.
     pub fn cut(&self, text: &[u8]) -> Option<usize> {
         let [a, b] = self.line_ends;
         let text = &text[..memrchr2(a, b, text.strip_suffix(b"\r").unwrap_or(text))? + 1];
+        if let Some(marks) = self.marks().filter(|marks| memchr(marks.quote, text).is_some())
+            && let Some(length) = marks.whole_records(text)
+        {
+            return Some(length).filter(|length| *length > 0);
+        }
         let (mut at, mut fields) = (0, Vec::new());
         while let Some(quote) = self.quote.and_then(|quote| memchr(quote, &text[at..])) {
             let line = at + memrchr2(a, b, &text[at..at + quote]).map_or(0, |end| end + 1);
@@ -175,13 +195,15 @@ impl Dialect {
     }
 
     fn unescape(&self, raw: &[u8]) -> Vec<u8> {
-        let (mut value, mut bytes) = (Vec::with_capacity(raw.len()), raw.iter().copied().peekable());
-        while let Some(byte) = bytes.next() {
-            let can_escape = Some(byte) == self.quote || Some(byte) == self.escape;
-            value
-                .push(bytes.next_if(|next| can_escape && (Some(*next) == self.quote || *next == byte)).unwrap_or(byte));
+        let (mut value, mut at, quote) = (Vec::with_capacity(raw.len()), 0, self.quote.unwrap_or_default());
+        loop {
+            let special = any_of(raw, at, [quote, quote, self.escape.unwrap_or(quote)]);
+            value.extend_from_slice(&raw[at..special]);
+            let Some(&byte) = raw.get(special) else { return value };
+            let escaped = raw.get(special + 1).filter(|next| **next == quote || **next == byte);
+            value.push(*escaped.unwrap_or(&byte));
+            at = special + 1 + usize::from(escaped.is_some());
         }
-        value
     }
 }
 

@@ -13,7 +13,6 @@ use crate::plan::ReadPlan;
 const SEPARATORS: [&[u8]; 4] = [b",", b";", b"\t", b"|"];
 /// How many records are searched for a header, or compared with it.
 const SAMPLE_RECORDS: usize = 50;
-const MAX_COLUMNS: usize = 20_480;
 
 pub(super) struct Head {
     pub dialect: Dialect,
@@ -120,7 +119,7 @@ impl Head {
         let Some(first) = sample.records.get(index) else {
             return Err(fail(start, "a quote in the header is not closed"));
         };
-        let limit = options.csv.max_columns.unwrap_or(MAX_COLUMNS);
+        let limit = options.max_columns();
         if first.fields.len() > limit {
             return Err(fail(
                 first.start,

@@ -5,7 +5,6 @@ use std::borrow::Cow;
 use crate::format::search::string_end;
 use crate::options::JsonOptions;
 
-const MAX_DEPTH: usize = 500;
 const MAX_NUMBER_LENGTH: usize = 1000;
 
 /// Why the text is not JSON, or is past a limit. The lexer's position says where.
@@ -65,7 +64,7 @@ impl<'a> Lexer<'a> {
             Some(b'-' | b'0'..=b'9') => self.number(),
             Some(bracket @ (b'{' | b'[')) => {
                 (self.at, self.depth) = (self.at + 1, self.depth + 1);
-                let limit = self.options.max_depth.unwrap_or(MAX_DEPTH);
+                let limit = self.options.max_depth();
                 if self.depth > limit {
                     return Err(format!(
                         "it is nested past the limit of {limit} levels, which `maxNestingDepth` raises"

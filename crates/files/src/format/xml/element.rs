@@ -13,8 +13,6 @@ use crate::ReadOptions;
 use crate::input::Chunk;
 use crate::misfit::json_string;
 
-const MAX_DEPTH: usize = 32;
-
 type Parsed<T> = Result<T, Box<dyn std::error::Error>>;
 
 /// An element. Its attributes count as children, with a prefix to their names.
@@ -114,8 +112,9 @@ pub(super) fn next_row(
 }
 
 fn element(tag: &BytesStart<'_>, events: &mut Reader<&[u8]>, depth: usize, options: &ReadOptions) -> Parsed<Element> {
-    if depth > MAX_DEPTH {
-        return Err(format!("a row is nested past the limit of {MAX_DEPTH} levels").into());
+    let limit = options.json.max_depth();
+    if depth >= limit {
+        return Err(format!("a row is nested past the limit of {limit} levels, which `maxNestingDepth` raises").into());
     }
     let mut parent = Element { name: name(tag.name(), options).into_owned(), ..Element::default() };
     for attribute in tag.attributes() {

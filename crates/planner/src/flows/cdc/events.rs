@@ -8,7 +8,7 @@ use inlet_error::Result;
 use inlet_files::{FileTable, SourceFile, StoredColumn};
 use inlet_ingest::{ATTACHED, ATTACHMENT_PREFIX};
 use inlet_storage::Object;
-use inlet_table::{Definition, Layout, Table, Written};
+use inlet_table::{Definition, Encodings, Layout, Table, Written};
 use serde_json::Value;
 
 use super::replay::{ALL, NEW, TRUNCATE};
@@ -45,6 +45,7 @@ impl Events {
             columns: definition.columns.iter().map(|column| Some(Arc::new(column.field()))).collect(),
             partitions: Vec::new(),
             target_file_size: Layout::USUAL_FILE_SIZE,
+            encodings: Encodings::All,
         };
         Ok(Self { definition, layout, all: Vec::new(), new: Vec::new() })
     }

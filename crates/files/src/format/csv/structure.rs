@@ -1,0 +1,195 @@
+//! Finds the fields of many records at once, 64 bytes at a time.
+//!
+//! It takes on only regular text: each quote opens a field, closes one or is doubled, and each record has the same
+//! number of fields. It says when text is not, and [`Dialect::record`](super::dialect::Dialect::record) then reads it.
+
+use std::ops::Range;
+
+use wide::u8x16;
+
+/// How much text is indexed at a time, so that it is still in the cache when its columns are parsed.
+const WINDOW: usize = 24 << 10;
+
+/// The special bytes of a dialect that has no others.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Marks {
+    pub separator: u8,
+    pub quote: u8,
+    pub line_ends: [u8; 2],
+}
+
+/// A bit for each of 64 bytes.
+struct Block {
+    quotes: u64,
+    /// The second quote of each doubled one.
+    doubled: u64,
+    misplaced: u64,
+    separators: u64,
+    /// Those outside quotes.
+    line_ends: u64,
+    /// Those that do not follow another.
+    record_ends: u64,
+}
+
+/// What the last byte of the block before was.
+struct Carry {
+    inside: u64,
+    mark: u64,
+    closer: u64,
+    line_end: u64,
+}
+
+impl Carry {
+    const START: Self = Self { inside: 0, mark: 1, closer: 0, line_end: 1 };
+}
+
+impl Marks {
+    /// The block at `at`. Past its end, the text is taken to be line ends.
+    #[inline(always)]
+    fn block(self, text: &[u8], at: usize, carry: &mut Carry) -> Block {
+        let padded;
+        let bytes = match text[at..].first_chunk::<64>() {
+            Some(bytes) => bytes,
+            None => {
+                padded = std::array::from_fn(|offset| text.get(at + offset).copied().unwrap_or(self.line_ends[0]));
+                &padded
+            }
+        };
+        let (mut quotes, mut separators, mut line_ends) = (0, 0, 0);
+        for (part, lanes) in bytes.as_chunks::<16>().0.iter().enumerate() {
+            let is = |byte| u8x16::from_array(*lanes).simd_eq(u8x16::splat(byte));
+            let bits = |lanes: u8x16| u64::from(lanes.to_bitmask()) << (16 * part);
+            quotes |= bits(is(self.quote));
+            separators |= bits(is(self.separator));
+            line_ends |= bits(is(self.line_ends[0]) | is(self.line_ends[1]));
+        }
+        // A byte is inside quotes if an odd number of them have come so far.
+        let inside = [1, 2, 4, 8, 16, 32].iter().fold(quotes, |odd, shift| odd ^ odd << shift) ^ carry.inside;
+        let (separators, line_ends) = (separators & !inside, line_ends & !inside);
+        let (openers, closers) = (quotes & inside, quotes & !inside);
+        let after = |bits: u64, carry: &mut u64| bits << 1 | std::mem::replace(carry, bits >> 63);
+        let after_closer = after(closers, &mut carry.closer);
+        carry.inside = (inside >> 63).wrapping_neg();
+        Block {
+            quotes,
+            doubled: openers & after_closer,
+            misplaced: openers & !after(separators | line_ends | closers, &mut carry.mark)
+                | after_closer & !(separators | line_ends | openers),
+            separators,
+            line_ends,
+            record_ends: line_ends & !after(line_ends, &mut carry.line_end),
+        }
+    }
+
+    /// The length of the whole records in `text`, which starts with one and ends a line, if its quotes are regular.
+    pub fn whole_records(self, text: &[u8]) -> Option<usize> {
+        let (mut carry, mut misplaced, mut last) = (Carry::START, 0, (0, 0));
+        for at in (0..text.len()).step_by(64) {
+            let block = self.block(text, at, &mut carry);
+            misplaced |= block.misplaced;
+            last = if block.line_ends == 0 { last } else { (at + 64, block.line_ends) };
+        }
+        (misplaced == 0).then(|| text.len().min(last.0.saturating_sub(last.1.leading_zeros() as usize)))
+    }
+
+    fn is_line_end(self, byte: Option<&u8>) -> bool {
+        byte.is_some_and(|byte| *byte == self.line_ends[0] || *byte == self.line_ends[1])
+    }
+}
+
+/// The fields of some records.
+pub(super) struct Index {
+    marks: Marks,
+    width: usize,
+    /// Where each record starts.
+    starts: Vec<u32>,
+    /// Where each field ends, with its quotes.
+    ends: Vec<u32>,
+    has_quotes: bool,
+    /// Which fields have a doubled quote in some record.
+    pub is_escaped: Vec<bool>,
+}
+
+impl Index {
+    pub fn new(marks: Marks, width: usize) -> Self {
+        Self { marks, width, starts: Vec::new(), ends: Vec::new(), has_quotes: false, is_escaped: vec![false; width] }
+    }
+
+    /// Indexes up to `most` records from `from` on, and gives their number. If they are not regular, the error is about
+    /// how many there are.
+    pub fn find(&mut self, text: &[u8], from: usize, most: usize) -> Result<usize, usize> {
+        let (marks, mut ends) = (self.marks, std::mem::take(&mut self.ends));
+        let (mut carry, mut records, mut misplaced, mut quotes) = (Carry::START, 0, 0, 0);
+        // A wide record would leave too few to be worth a pass for each column.
+        let (mut at, enough) = (from, from + WINDOW.max(self.width << 9));
+        ends.clear();
+        self.is_escaped.fill(false);
+        while at <= text.len() && records < most && (at < enough || records == 0) && misplaced == 0 {
+            let block = marks.block(text, at, &mut carry);
+            let (mut bits, mut doubled) = (block.separators | block.record_ends, block.doubled);
+            while doubled != 0 {
+                let before = bits & ((1 << doubled.trailing_zeros()) - 1);
+                self.is_escaped[(ends.len() + before.count_ones() as usize) % self.width] = true;
+                doubled &= doubled - 1;
+            }
+            // Eight at a time, needed or not: how many there are is a branch that cannot be predicted.
+            let count = ends.len() + bits.count_ones() as usize;
+            while ends.len() < count {
+                ends.extend_from_slice(&[(); 8].map(|()| {
+                    let position = at as u32 + (bits | 1 << 63).trailing_zeros();
+                    bits &= bits.wrapping_sub(1);
+                    position
+                }));
+            }
+            ends.truncate(count);
+            records += block.record_ends.count_ones() as usize;
+            (misplaced, quotes, at) = (block.misplaced, quotes | block.quotes, at + 64);
+        }
+        (self.ends, self.has_quotes) = (ends, quotes != 0);
+        let is_regular = misplaced == 0 && records > 0 && self.find_starts(text, from, records);
+        self.starts.truncate(most);
+        if is_regular { Ok(self.starts.len()) } else { Err(records) }
+    }
+
+    /// Says whether every record has the right number of fields, and one that is not blank.
+    fn find_starts(&mut self, text: &[u8], mut start: usize, records: usize) -> bool {
+        let is_filler = |byte: &u8| byte.is_ascii_whitespace() || *byte == self.marks.separator;
+        self.starts.clear();
+        for fields in self.ends.chunks_exact(self.width).take(records) {
+            while self.marks.is_line_end(text.get(start)) {
+                start += 1;
+            }
+            let end = fields[self.width - 1] as usize;
+            if text.get(end) == Some(&self.marks.separator) || text[start..end].iter().all(is_filler) {
+                return false;
+            }
+            self.starts.push(start as u32);
+            start = end + 1;
+        }
+        self.starts.len() == records
+    }
+
+    /// Where the last record ends.
+    pub fn end(&self) -> usize {
+        self.ends[self.starts.len() * self.width - 1] as usize
+    }
+
+    /// One field of each record, with its quotes.
+    pub fn raw_column(&self, field: usize, out: &mut Vec<Range<u32>>) {
+        let records = self.ends.chunks_exact(self.width).zip(&self.starts);
+        out.clear();
+        match field {
+            0 => out.extend(records.map(|(ends, start)| *start..ends[0])),
+            _ => out.extend(records.map(|(ends, _)| ends[field - 1] + 1..ends[field])),
+        }
+    }
+
+    pub fn strip_quotes(&self, text: &[u8], fields: &mut [Range<u32>]) {
+        if self.has_quotes {
+            for field in fields {
+                let quotes = u32::from(text.get(field.start as usize) == Some(&self.marks.quote));
+                *field = field.start + quotes..field.end - quotes;
+            }
+        }
+    }
+}

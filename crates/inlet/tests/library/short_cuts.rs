@@ -1,0 +1,86 @@
+//! Reading CSV by columns gives what reading it by records does, for values that are right and for ones that are nearly so.
+
+use datafusion_inlet::SessionContextExt;
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+
+use crate::fixture::{Fixture, cells};
+
+const TIMES: &[&str] = &[
+    "20##-0#-1#T1#:3#:5#",
+    "19##-1#-3# 2#:##:##.###Z",
+    "####-02-29T00:00:00.######+0#:30",
+    "2026-03-29 02:30:00.#######-1#:##",
+];
+/// Each type with spellings of it, in which `#` is any digit.
+const TYPES: [(&str, &[&str]); 11] = [
+    ("TINYINT", &["#", "-##", "12#", "-12#"]),
+    ("INT", &["-#", "########", "21474836##", "00#"]),
+    ("BIGINT", &["#########", "-################", "92233720368547758##"]),
+    ("DOUBLE", &["#.#", "-0.0", "####.##", "#.#############", "########.########", "#e#", "-###"]),
+    ("DECIMAL(7,2)", &["#.#", "-#####.##", "######", "#.###", "-0"]),
+    ("DECIMAL(38,20)", &["#.#", "###############", "-#.############"]),
+    ("BOOLEAN", &["true", "false", "True", "False", "TRUE", "#"]),
+    ("DATE", &["20##-0#-1#", "####-##-##", "2###-02-29"]),
+    ("TIMESTAMP", TIMES),
+    ("TIMESTAMP_NTZ", TIMES),
+    (
+        "STRING",
+        &[
+            "#",
+            "\"a,#\"",
+            "\"\"\"#\"\" and\n#\"",
+            "é#",
+            "\"\"",
+            "a long one, or so it seems: ########################################",
+        ],
+    ),
+];
+
+fn value(spellings: &[&str], random: &mut StdRng) -> String {
+    let digit = |c: char, random: &mut StdRng| if c == '#' { random.random_range('0'..='9') } else { c };
+    let mut text: Vec<char> = spellings.choose(random).unwrap().chars().map(|c| digit(c, random)).collect();
+    let (at, stray) = (
+        random.random_range(0..text.len()),
+        *['-', '+', '.', ':', '/', ' ', 'Z', '0', '\0', 'ú'].choose(random).unwrap(),
+    );
+    match random.random_range(0..30) {
+        _ if text.contains(&'"') => {}
+        0 => text[at] = stray,
+        1 => text.insert(at, stray),
+        2 => text.truncate(at),
+        3 => text = [vec!['"'], text, vec!['"']].concat(),
+        _ => {}
+    }
+    text.into_iter().collect()
+}
+
+#[tokio::test]
+async fn columns_and_records_agree() {
+    let fixture = Fixture::new();
+    for (seed, (kind, spellings)) in (0..).zip(TYPES.iter().cycle().take(4 * TYPES.len())) {
+        let random = &mut StdRng::seed_from_u64(seed);
+        let line_end = *["\n", "\r\n", "\n\n"].choose(random).unwrap();
+        let rows =
+            (0..1500).map(|id| format!("{id},{},room to look past the value{line_end}", value(spellings, random)));
+        let path = fixture.file("table.csv", rows.collect::<String>());
+        // A chunk with a value that does not fit is read by records, so most chunks are kept to a row or two.
+        fixture.ctx.inlet().set("inlet.read.blockSize", ["400", "400", "400", "1m"][seed as usize % 4]).unwrap();
+        let reader = fixture.ctx.inlet().read().format("csv").schema(format!("id INT, v {kind}, rest STRING"));
+        let reader =
+            reader.option("mode", "PERMISSIVE").option("timeZone", if seed % 8 < 4 { "UTC" } else { "Europe/Oslo" });
+        let mut results = Vec::new();
+        // A limit on fields is checked record by record.
+        for reader in [reader.clone(), reader.option("maxCharsPerColumn", "1000")] {
+            let mut rows = cells(reader.load(&path).await.unwrap().to_dataframe().unwrap()).await;
+            rows.sort();
+            results.push(rows);
+        }
+        assert!(results[0].len() == 1500 && results[0].iter().filter(|row| row[1].is_some()).count() > 300, "{kind}");
+        results[0]
+            .iter()
+            .zip(&results[1])
+            .for_each(|(by_columns, by_records)| assert_eq!(by_columns, by_records, "seed {seed}"));
+    }
+}

@@ -1,0 +1,72 @@
+//! What the table may hold, given what was delivered, tried and acknowledged.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use inlet::Session;
+use inlet::datafusion::arrow::array::AsArray;
+use inlet::datafusion::arrow::datatypes::Int32Type;
+
+use crate::Checked;
+use crate::world::{World, locked};
+
+/// The `file` of the row that every UPDATE counts in. Files have positive numbers, and inserted rows negative ones.
+pub const COUNTER: i32 = 0;
+
+#[derive(Debug, Default)]
+pub struct Model {
+    /// The latest version of every file, vanished ones too.
+    pub versions: BTreeMap<i32, i32>,
+    /// The files that are in the bucket.
+    pub present: BTreeSet<i32>,
+    /// The files and rows that must be in the table, each with its least version.
+    pub required: BTreeMap<i32, i32>,
+    pub deleted: BTreeSet<i32>,
+    /// The rows that a DELETE may have removed.
+    pub doomed: BTreeSet<i32>,
+    pub updates_tried: i32,
+    pub updates_acknowledged: i32,
+}
+
+pub fn row_count(file: i32, version: i32) -> i32 {
+    if file > 0 { 1 + (file + version / 2) % 3 } else { 1 }
+}
+
+pub fn is_streamed(file: i32) -> bool {
+    file % 3 == 0
+}
+
+pub async fn audit(world: &World, auditor: &Session) -> Checked {
+    let query = format!("SELECT file, version, n, coalesce(touched, 0) FROM {}", world.table());
+    let (mut found, mut counted) = (BTreeMap::<_, Vec<_>>::new(), 0);
+    for batch in auditor.sql(&query).await?.collect().await? {
+        for row in 0..batch.num_rows() {
+            let [file, version, n, touched] =
+                [0, 1, 2, 3].map(|at| batch.column(at).as_primitive::<Int32Type>().value(row));
+            found.entry(file).or_default().push((version, n));
+            counted = if file == COUNTER { touched } else { counted };
+        }
+    }
+    let mut model = locked(&world.model);
+    if let Some(lost) = model.required.keys().find(|file| !found.contains_key(file) && !model.doomed.contains(file)) {
+        return Err(format!("the rows of {lost} are lost").into());
+    }
+    for (file, mut rows) in found {
+        rows.sort_unstable();
+        let (version, least) = (rows[0].0, model.required.get(&file).copied());
+        let may_change = world.replaces && !is_streamed(file);
+        if !rows.iter().copied().eq((0..row_count(file, version)).map(|n| (version, n))) {
+            return Err(format!("{file} is not there exactly once: its versions and rows are {rows:?}").into());
+        } else if model.deleted.contains(&file) {
+            return Err(format!("the deleted row {file} is back").into());
+        } else if may_change && least.is_some_and(|least| version < least) {
+            return Err(format!("{file} is at version {version}, though it was at {least:?}").into());
+        }
+        // What has been seen stays, acknowledged or not.
+        model.required.insert(file, version);
+    }
+    if !(model.updates_acknowledged..=model.updates_tried).contains(&counted) {
+        let (least, most) = (model.updates_acknowledged, model.updates_tried);
+        return Err(format!("{counted} updates took effect, of {most} tried and {least} acknowledged").into());
+    }
+    Ok(())
+}

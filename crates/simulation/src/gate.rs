@@ -1,0 +1,150 @@
+//! Every request of an actor passes its gate, which delays it and decides what goes wrong with it.
+//!
+//! Time is tokio's paused clock, which moves only when all tasks wait, and each actor wakes on milliseconds of its own. So
+//! one actor runs at a time. A decision follows from the seed and from what is asked, not from the order of asking.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::thread::ThreadId;
+use std::time::Duration;
+
+use crate::world::{World, locked};
+
+const MOST_ACTORS: u64 = 16;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fault {
+    Failure,
+    Stall,
+    /// It and the actor's next few requests are turned away.
+    Throttling,
+    CutBody,
+    /// It takes effect, and reports failure.
+    LostReply,
+    /// It takes effect, and the reply is that to a retry.
+    Repeat,
+    DeathBefore,
+    DeathAfter,
+}
+
+impl Fault {
+    pub const ALL: [Self; 8] = [
+        Self::Failure,
+        Self::Stall,
+        Self::Throttling,
+        Self::CutBody,
+        Self::LostReply,
+        Self::Repeat,
+        Self::DeathBefore,
+        Self::DeathAfter,
+    ];
+
+    pub fn name(self) -> String {
+        format!("fault: {self:?}")
+    }
+
+    /// Whether the request has no effect.
+    pub fn refuses(self) -> bool {
+        matches!(self, Self::Failure | Self::Throttling | Self::DeathBefore)
+    }
+
+    pub fn loses_reply(self) -> bool {
+        matches!(self, Self::LostReply | Self::DeathAfter)
+    }
+}
+
+/// One statement of an actor.
+#[derive(Debug, Default)]
+pub struct Turn {
+    /// When it began and ended, in the world's ticks.
+    pub began: u64,
+    pub ended: Arc<OnceLock<u64>>,
+    pub is_dead: bool,
+    pub has_fault: bool,
+    throttled: u32,
+    steps: u64,
+    times_asked: HashMap<String, u64>,
+}
+
+#[derive(Debug)]
+pub struct Gate {
+    pub world: Arc<World>,
+    /// Nothing for the auditor, whose requests take no time and never fail.
+    actor: Option<u64>,
+    pub turn: Mutex<Turn>,
+    thread: ThreadId,
+}
+
+impl Gate {
+    pub fn new(world: &Arc<World>, actor: Option<u64>) -> Arc<Self> {
+        Arc::new(Self { world: Arc::clone(world), actor, turn: Mutex::default(), thread: std::thread::current().id() })
+    }
+
+    pub fn begin_turn(&self) {
+        *locked(&self.turn) = Turn { began: self.world.tick(), ..Turn::default() };
+    }
+
+    /// Waits for about this many milliseconds.
+    pub async fn pause(&self, milliseconds: u64) {
+        if let Some(actor) = self.actor {
+            let due = (self.world.now() + milliseconds + 1).next_multiple_of(MOST_ACTORS) + actor;
+            tokio::time::sleep_until(self.world.start + Duration::from_millis(due)).await;
+        }
+    }
+
+    /// Waits until a request is due, and says what happens to it.
+    pub async fn admit(&self, action: &str, subject: &str) -> Option<Fault> {
+        let (actor, request) = (self.actor?, format!("{action} {}", without_random_names(subject)));
+        // The Delta kernel asks from threads of its own while the clock stands still, so it cannot be made to wait.
+        let can_wait = std::thread::current().id() == self.thread;
+        let mut chance = {
+            let (mut turn, mut hasher) = (locked(&self.turn), DefaultHasher::new());
+            (self.world.seed, actor, turn.began, &request).hash(&mut hasher);
+            if can_wait {
+                *turn.times_asked.entry(request.clone()).and_modify(|times| *times += 1).or_default()
+            } else {
+                turn.steps
+            }
+            .hash(&mut hasher);
+            fastrand::Rng::with_seed(hasher.finish())
+        };
+        let is_write = !matches!(action, "get" | "list");
+        let happens = chance.u64(0..1000) < self.world.faults_per_thousand * if is_write { 5 } else { 1 };
+        let applies = |fault: &Fault| match fault {
+            Fault::CutBody => action == "get",
+            Fault::LostReply | Fault::Repeat => is_write,
+            Fault::Failure => true,
+            _ => can_wait,
+        };
+        let fault = chance.choice(Fault::ALL).filter(|fault| happens && applies(fault));
+        if can_wait {
+            self.pause(chance.u64(0..if fault == Some(Fault::Stall) { 60_000 } else { 400 })).await;
+        }
+        let mut turn = locked(&self.turn);
+        turn.steps += u64::from(can_wait);
+        if turn.is_dead || (can_wait && turn.throttled > 0) {
+            turn.throttled = turn.throttled.saturating_sub(1);
+            return Some(Fault::Failure);
+        }
+        let fault = fault?;
+        turn.has_fault |= fault != Fault::Stall;
+        turn.is_dead = matches!(fault, Fault::DeathBefore | Fault::DeathAfter);
+        turn.throttled = if fault == Fault::Throttling { chance.u32(0..4) } else { turn.throttled };
+        self.world.count(fault.name());
+        self.world.note(format!("    actor {actor}: {fault:?} of {request}"));
+        Some(fault)
+    }
+}
+
+/// A path without the ids that inlet draws at random, which the seed does not settle.
+fn without_random_names(path: &str) -> &str {
+    let (folder, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
+    let kept = match () {
+        () if name.starts_with("part-") || name.starts_with("segment-") => name.find('-').unwrap_or(0),
+        () if name.ends_with(".avro") => 0,
+        () if folder.ends_with("_staged_commits/") => name.find('.').unwrap_or(0),
+        () => name.len(),
+    };
+    &path[..folder.len() + kept]
+}

@@ -1,0 +1,111 @@
+//! An actor's way to the bucket.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use object_store::path::Path;
+use object_store::{
+    CopyOptions, Error, GetOptions, GetResult, GetResultPayload, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
+    ObjectStoreExt, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
+};
+
+use crate::gate::{Fault, Gate};
+use crate::world::locked;
+
+#[derive(Debug, Clone)]
+pub struct FaultyStore(pub Arc<Gate>);
+
+impl std::fmt::Display for FaultyStore {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("FaultyStore")
+    }
+}
+
+fn failure(cause: impl std::fmt::Debug) -> Error {
+    Error::Generic { store: "simulated", source: format!("{cause:?}").into() }
+}
+
+impl FaultyStore {
+    /// Makes a request none, one or two times, as the gate says.
+    async fn request<T, F: Future<Output = Result<T>>>(
+        &self,
+        action: &str,
+        key: &Path,
+        make: impl Fn() -> F,
+    ) -> Result<(T, bool)> {
+        match self.0.admit(action, key.as_ref()).await {
+            Some(fault) if fault.refuses() => Err(failure(fault)),
+            Some(fault) if fault.loses_reply() => make().await.and(Err(failure(fault))),
+            Some(Fault::Repeat) => Ok((make().await.and(make().await)?, false)),
+            fault => Ok((make().await?, fault == Some(Fault::CutBody))),
+        }
+    }
+
+    /// What a statement wrote that ended before this one began looks more than a week old, which is VACUUM's worst case.
+    fn aged(&self, mut meta: ObjectMeta) -> ObjectMeta {
+        let ended = locked(&self.0.world.writers).get(&meta.location).and_then(|ended| ended.get().copied());
+        if ended.is_some_and(|ended| ended < locked(&self.0.turn).began) {
+            meta.last_modified -= chrono::TimeDelta::days(8);
+        }
+        meta
+    }
+}
+
+#[async_trait]
+impl ObjectStore for FaultyStore {
+    async fn put_opts(&self, key: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
+        let put = || async {
+            let written = self.0.world.bucket.put_opts(key, payload.clone(), options.clone()).await?;
+            let ended = Arc::clone(&locked(&self.0.turn).ended);
+            locked(&self.0.world.writers).insert(key.clone(), ended);
+            Ok(written)
+        };
+        Ok(self.request("put", key, put).await?.0)
+    }
+
+    async fn put_multipart_opts(&self, _: &Path, _: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
+        Err(failure("no file is large enough for parts"))
+    }
+
+    async fn get_opts(&self, key: &Path, options: GetOptions) -> Result<GetResult> {
+        let (reply, is_cut) = self.request("get", key, || self.0.world.bucket.get_opts(key, options.clone())).await?;
+        if !is_cut {
+            return Ok(reply);
+        }
+        let (meta, range, attributes) = (reply.meta.clone(), reply.range.clone(), reply.attributes.clone());
+        let body = reply.bytes().await?;
+        let parts = stream::iter([Ok(body.slice(..body.len() / 2)), Err(failure(Fault::CutBody))]);
+        Ok(GetResult { payload: GetResultPayload::Stream(parts.boxed()), meta, range, attributes })
+    }
+
+    fn delete_stream(&self, keys: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
+        let store = self.clone();
+        let delete = move |key: Path| {
+            let store = store.clone();
+            async move { store.request("delete", &key, || store.0.world.bucket.delete(&key)).await.map(|_| key.clone()) }
+        };
+        keys.and_then(delete).boxed()
+    }
+
+    fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
+        let (store, prefix) = (self.clone(), prefix.cloned().unwrap_or_default());
+        let listing = async move {
+            let list = || store.0.world.bucket.list(Some(&prefix)).try_collect::<Vec<_>>();
+            let (files, _) = store.request("list", &prefix, list).await?;
+            Ok::<_, Error>(stream::iter(files).map(move |file| Ok(store.aged(file))))
+        };
+        stream::once(listing).try_flatten().boxed()
+    }
+
+    async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
+        let folder = prefix.cloned().unwrap_or_default();
+        let (mut listed, _) = self.request("list", &folder, || self.0.world.bucket.list_with_delimiter(prefix)).await?;
+        listed.objects = listed.objects.into_iter().map(|file| self.aged(file)).collect();
+        Ok(listed)
+    }
+
+    async fn copy_opts(&self, _: &Path, _: &Path, _: CopyOptions) -> Result<()> {
+        Err(failure("nothing is copied"))
+    }
+}

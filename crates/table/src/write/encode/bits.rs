@@ -1,0 +1,106 @@
+//! Parquet's encodings of integers.
+
+use arrow::buffer::NullBuffer;
+
+pub(super) fn varint(mut value: u64, out: &mut Vec<u8>) {
+    while value >= 0x80 {
+        out.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    out.push(value as u8);
+}
+
+fn zigzag(value: i64, out: &mut Vec<u8>) {
+    varint(((value << 1) ^ (value >> 63)) as u64, out);
+}
+
+/// Appends the low `width` bits of each value, which has no others. The width is at most 56, or else 64.
+#[inline]
+pub(super) fn pack(values: impl ExactSizeIterator<Item = u64>, width: usize, out: &mut Vec<u8>) {
+    if width == 64 {
+        return out.extend(values.flat_map(u64::to_le_bytes));
+    }
+    let (start, length) = (out.len(), (values.len() * width).div_ceil(8));
+    out.resize(start + length + 8, 0);
+    let (room, mut at, mut pending, mut filled) = (&mut out[start..], 0, 0u64, 0);
+    for value in values {
+        pending |= value << filled;
+        filled += width;
+        room[at..at + 8].copy_from_slice(&pending.to_le_bytes());
+        at += filled / 8;
+        pending >>= filled & !7;
+        filled &= 7;
+    }
+    out.truncate(start + length);
+}
+
+/// The definition levels of a column that is not nested, after their length. Arrow's validity bits are just those.
+pub(super) fn levels(nulls: Option<&NullBuffer>, rows: usize, out: &mut Vec<u8>) {
+    let mut run = Vec::new();
+    match nulls.filter(|nulls| (1..rows).contains(&nulls.null_count())) {
+        Some(nulls) => {
+            varint((rows.div_ceil(8) as u64) << 1 | 1, &mut run);
+            run.extend_from_slice(&nulls.inner().sliced()[..rows.div_ceil(8)]);
+        }
+        None => {
+            varint((rows as u64) << 1, &mut run);
+            run.push(u8::from(nulls.is_none_or(|nulls| nulls.null_count() == 0)));
+        }
+    }
+    out.extend((run.len() as u32).to_le_bytes().into_iter().chain(run));
+}
+
+/// Runs of one value, and packed values between them.
+pub(super) fn runs(values: &[u32], width: usize, out: &mut Vec<u8>) {
+    const STEP: usize = 32;
+    let only_value =
+        |step: &[u32]| (step.iter().fold(0, |others, value| others | (value ^ step[0])) == 0).then(|| step[0]);
+    let steps: Vec<_> = values.chunks(STEP).map(only_value).collect();
+    let mut rest = values;
+    for alike in steps.chunk_by(|a, b| a == b) {
+        let (run, later) = rest.split_at(rest.len().min(alike.len() * STEP));
+        rest = later;
+        if let Some(value) = alike[0] {
+            varint((run.len() as u64) << 1, out);
+            out.extend_from_slice(&value.to_le_bytes()[..width.div_ceil(8)]);
+        } else {
+            let groups = run.len().div_ceil(8);
+            varint((groups as u64) << 1 | 1, out);
+            let end = out.len() + groups * width;
+            pack(run.iter().map(|value| u64::from(*value)), width, out);
+            out.resize(end, 0);
+        }
+    }
+}
+
+/// `DELTA_BINARY_PACKED`. The differences of 32-bit values wrap around at 32 bits.
+pub(super) fn deltas(values: &[i64], are_32_bit: bool, out: &mut Vec<u8>) {
+    const BLOCK: usize = 128;
+    const MINIBLOCK: usize = 32;
+    for number in [BLOCK, BLOCK / MINIBLOCK, values.len()] {
+        varint(number as u64, out);
+    }
+    zigzag(values.first().copied().unwrap_or(0), out);
+    let (spare, mut block) = (if are_32_bit { 32 } else { 0 }, [0i64; BLOCK]);
+    for (earlier, later) in values.chunks(BLOCK).zip(values.get(1..).unwrap_or_default().chunks(BLOCK)) {
+        let mut least = i64::MAX;
+        for ((delta, earlier), later) in block.iter_mut().zip(earlier).zip(later) {
+            *delta = later.wrapping_sub(*earlier) << spare >> spare;
+            least = least.min(*delta);
+        }
+        block[later.len()..].fill(least);
+        zigzag(least, out);
+        let widths = out.len();
+        out.extend_from_slice(&[0; BLOCK / MINIBLOCK]);
+        for (at, miniblock) in block.as_chunks::<MINIBLOCK>().0.iter().enumerate() {
+            let above = || miniblock.iter().map(|delta| delta.wrapping_sub(least) as u64);
+            let width = match 64 - above().fold(0, |all, bits| all | bits).leading_zeros() as usize {
+                0 => continue,
+                57.. => 64,
+                width => width,
+            };
+            out[widths + at] = width as u8;
+            pack(above(), width, out);
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! The values of a page that are not NULL, and their plain and delta encodings.
+
+use std::cell::OnceCell;
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
+use arrow::datatypes::{ArrowNativeType, DataType, Decimal128Type};
+use parquet::basic::{Encoding, Type};
+use parquet::schema::types::ColumnDescPtr;
+
+use super::bits;
+
+pub(super) enum Values {
+    /// Booleans and integers as themselves, and floats as their bits.
+    Numbers(Type, ScalarBuffer<i64>),
+    Strings(Strings),
+}
+
+pub(super) struct Strings {
+    pub bytes: Buffer,
+    starts: ScalarBuffer<i32>,
+    ends: ScalarBuffer<i32>,
+    shared: OnceCell<Vec<i64>>,
+}
+
+impl Values {
+    /// Nothing, if values of this type are left to the `parquet` crate.
+    pub fn of(array: &ArrayRef, leaf: &ColumnDescPtr) -> Option<Self> {
+        fn native<T: ArrowNativeType>(array: &ArrayRef) -> ScalarBuffer<T> {
+            let data = array.to_data();
+            ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len())
+        }
+        fn widened<T: ArrowNativeType + Into<i64>>(array: &ArrayRef) -> ScalarBuffer<i64> {
+            native::<T>(array).iter().map(|value| (*value).into()).collect::<Vec<_>>().into()
+        }
+        let numbers = match (array.data_type(), leaf.physical_type()) {
+            (DataType::Utf8, _) => {
+                let (strings, rows) = (array.as_string::<i32>(), array.len());
+                let offsets = |first| valid(strings.offsets().inner().slice(first, rows), array.nulls());
+                let (bytes, shared) = (strings.values().clone(), OnceCell::new());
+                return Some(Self::Strings(Strings { bytes, starts: offsets(0), ends: offsets(1), shared }));
+            }
+            (DataType::Boolean, _) => array.as_boolean().values().iter().map(i64::from).collect::<Vec<_>>().into(),
+            (DataType::Int8, _) => widened::<i8>(array),
+            (DataType::Int16, _) => widened::<i16>(array),
+            (DataType::Int32 | DataType::Date32 | DataType::Float32, _) => widened::<i32>(array),
+            (DataType::Int64 | DataType::Timestamp(..) | DataType::Float64, _) => native(array),
+            (DataType::Decimal128(..), Type::INT32 | Type::INT64) => {
+                array.as_primitive::<Decimal128Type>().values().iter().map(|value| *value as i64).collect()
+            }
+            _ => return None,
+        };
+        Some(Self::Numbers(leaf.physical_type(), valid(numbers, array.nulls())))
+    }
+
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Numbers(_, numbers) => numbers.len(),
+            Self::Strings(strings) => strings.starts.len(),
+        }
+    }
+
+    /// The values at these positions.
+    pub fn take(&self, positions: &[usize]) -> Self {
+        fn pick<T: ArrowNativeType>(from: &[T], positions: &[usize]) -> ScalarBuffer<T> {
+            positions.iter().map(|at| from[*at]).collect()
+        }
+        match self {
+            Self::Numbers(kind, numbers) => Self::Numbers(*kind, pick(numbers, positions)),
+            Self::Strings(Strings { bytes, starts, ends, .. }) => Self::Strings(Strings {
+                bytes: bytes.clone(),
+                starts: pick(starts, positions),
+                ends: pick(ends, positions),
+                shared: OnceCell::new(),
+            }),
+        }
+    }
+
+    pub fn plain_length(&self) -> usize {
+        match self {
+            Self::Numbers(Type::BOOLEAN, _) => self.len().div_ceil(8),
+            Self::Numbers(Type::INT32 | Type::FLOAT, _) => 4 * self.len(),
+            Self::Numbers(..) => 8 * self.len(),
+            Self::Strings(strings) => strings.spans().map(|(_, length)| 4 + length).sum(),
+        }
+    }
+
+    pub fn plain(&self, out: &mut Vec<u8>) -> Encoding {
+        out.reserve(self.plain_length() + 64);
+        match self {
+            Self::Numbers(Type::BOOLEAN, numbers) => bits::pack(numbers.iter().map(|bit| *bit as u64), 1, out),
+            Self::Numbers(Type::INT32 | Type::FLOAT, numbers) => {
+                out.extend(numbers.iter().flat_map(|number| (*number as i32).to_le_bytes()))
+            }
+            Self::Numbers(_, numbers) => out.extend(numbers.iter().flat_map(|number| number.to_le_bytes())),
+            Self::Strings(strings) => {
+                let bytes = strings.bytes.as_slice();
+                for (start, length) in strings.spans() {
+                    out.extend_from_slice(&(length as u32).to_le_bytes());
+                    inlet_values::append(out, bytes, start, length);
+                }
+            }
+        }
+        Encoding::PLAIN
+    }
+
+    /// Whether [`Self::delta`] applies.
+    pub fn has_deltas(&self) -> bool {
+        matches!(self, Self::Numbers(Type::INT32 | Type::INT64, _) | Self::Strings(_))
+    }
+
+    /// Writes what sets each value apart from the one before.
+    pub fn delta(&self, out: &mut Vec<u8>) -> Encoding {
+        match self {
+            Self::Numbers(kind, numbers) => {
+                bits::deltas(numbers, *kind == Type::INT32, out);
+                Encoding::DELTA_BINARY_PACKED
+            }
+            Self::Strings(strings) => {
+                let (bytes, shared) = (strings.bytes.as_slice(), strings.shared());
+                let rests: Vec<_> =
+                    strings.spans().zip(shared).map(|((_, length), shared)| length as i64 - shared).collect();
+                out.reserve(rests.iter().sum::<i64>() as usize + 2 * rests.len() + 64);
+                bits::deltas(shared, true, out);
+                bits::deltas(&rests, true, out);
+                for ((start, length), shared) in strings.spans().zip(shared) {
+                    inlet_values::append(out, bytes, start + *shared as usize, length - *shared as usize);
+                }
+                Encoding::DELTA_BYTE_ARRAY
+            }
+        }
+    }
+}
+
+impl Strings {
+    /// Where each starts among the bytes, and its length.
+    #[inline]
+    pub fn spans(&self) -> impl ExactSizeIterator<Item = (usize, usize)> {
+        self.starts.iter().zip(self.ends.iter()).map(|(start, end)| (*start as usize, (end - start) as usize))
+    }
+
+    /// How many of its first bytes each has in common with the one before.
+    pub fn shared(&self) -> &[i64] {
+        self.shared.get_or_init(|| {
+            let (bytes, mut before) = (self.bytes.as_slice(), (0, 0));
+            let shared = self.spans().map(|(start, length)| {
+                let (earlier, earlier_length) = std::mem::replace(&mut before, (start, length));
+                let (most, mut same) = (length.min(earlier_length), 0);
+                loop {
+                    let differences = sixteen(bytes, earlier + same) ^ sixteen(bytes, start + same);
+                    same += differences.trailing_zeros() as usize / 8;
+                    if differences != 0 || same >= most {
+                        return same.min(most) as i64;
+                    }
+                }
+            });
+            shared.collect()
+        })
+    }
+}
+
+/// The sixteen bytes from `at` on, the first lowest, with zeros past the end.
+#[inline(always)]
+pub(super) fn sixteen(bytes: &[u8], at: usize) -> u128 {
+    #[cold]
+    fn padded(rest: &[u8]) -> u128 {
+        rest.iter().rev().fold(0, |sum, byte| sum << 8 | u128::from(*byte))
+    }
+    let rest = bytes.get(at..).unwrap_or_default();
+    rest.first_chunk().map_or_else(|| padded(rest), |chunk| u128::from_le_bytes(*chunk))
+}
+
+fn valid<T: ArrowNativeType>(all: ScalarBuffer<T>, nulls: Option<&NullBuffer>) -> ScalarBuffer<T> {
+    let Some(nulls) = nulls.filter(|nulls| nulls.null_count() > 0) else { return all };
+    let (all, mut kept) = (&all[..], Vec::with_capacity(all.len() - nulls.null_count()));
+    kept.extend(nulls.valid_indices().map(|at| all[at]));
+    kept.into()
+}

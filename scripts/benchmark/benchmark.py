@@ -1,0 +1,39 @@
+"""Measures the figures of docs/performance.md. Start it with scripts/benchmark/run."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import growth
+import loads
+import remote
+
+PARTS = {
+    "loads": loads.usual,
+    "shapes": loads.other_shapes,
+    "iceberg": loads.iceberg,
+    "start": loads.start,
+    "scale": growth.scale,
+    "ledger": growth.ledger,
+    "commits": growth.commits,
+    "stream": growth.stream,
+    "latency": remote.latency,
+    "metadata": remote.metadata,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
+    parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir(), "inlet-benchmark"))
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"there is no part {unknown.pop()}")
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    for name in arguments.parts or PARTS:
+        print(f"\n## {name}\n", flush=True)
+        PARTS[name](arguments.folder.resolve())
+
+
+if __name__ == "__main__":
+    main()
