@@ -43,10 +43,24 @@ impl Kernel {
     }
 
     fn failure(&self, error: delta_kernel::Error) -> Error {
-        use delta_kernel::Error::{Backtraced, MaxCatalogVersion, ObjectStore, Unsupported};
+        use delta_kernel::Error::{Arrow, Backtraced, Generic, MaxCatalogVersion, ObjectStore, Parquet, Unsupported};
+        let failed_request = |wrapper: &(dyn std::error::Error + 'static)| {
+            let mut causes = std::iter::successors(Some(wrapper), |cause| cause.source());
+            causes.find_map(|cause| cause.downcast_ref()).map(|error| storage_error("read", &self.folder, error))
+        };
         match error {
             Backtraced { source, .. } => self.failure(*source),
             ObjectStore(error) => storage_error("read", &self.folder, &error),
+            Arrow(cause) if let Some(failure) = failed_request(&cause) => failure,
+            Parquet(cause) if let Some(failure) = failed_request(&cause) => failure,
+            // Here the kernel keeps only the text of a request's failure.
+            Generic(text) if text.contains("interacting with object store") || text.contains("External: Generic") => {
+                storage_error(
+                    "read",
+                    &self.folder,
+                    &object_store::Error::Generic { store: "Delta log", source: text.into() },
+                )
+            }
             Unsupported(cause) | MaxCatalogVersion(cause) => Error::request(
                 "DELTA_UNSUPPORTED_FEATURES_FOR_READ",
                 format!("Cannot read the Delta table {}: {cause}.", self.folder),

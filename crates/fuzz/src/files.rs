@@ -24,10 +24,11 @@ pub fn csv(input: &[u8]) {
     assert_eq!(read("csv", input, &choices, &[]), by_records);
 }
 
-/// JSON.
+/// JSON, likewise.
 pub fn json(input: &[u8]) {
     let flags = ["allowComments", "allowUnquotedFieldNames", "inferTimestamp"].map(|flag| (flag, "true"));
-    read("json", input, &[&flags[..], &[("singleVariantColumn", "v"), ("mode", "PERMISSIVE")]].concat(), &[]);
+    let choices = [&flags[..], &[("singleVariantColumn", "v"), ("mode", "PERMISSIVE")]].concat();
+    assert_eq!(read("json", input, &choices, &[]), read("json", input, &choices, &[("maxNumLen", "1000")]));
 }
 
 /// XML.

@@ -100,6 +100,10 @@ async fn latest_file(Site { store, folder, .. }: &Site) -> Result<Option<Locatio
     }
 }
 
+fn has_snapshot(metadata: &Value, id: i64) -> bool {
+    metadata["snapshots"].as_array().is_some_and(|all| all.iter().any(|snapshot| snapshot["snapshot-id"] == id))
+}
+
 /// One commit, which adds the snapshot `snapshot_id`.
 pub(crate) struct Request<'a> {
     pub site: &'a Site,
@@ -120,9 +124,11 @@ impl Request<'_> {
     }
 
     fn has_landed(&self, metadata: &Value) -> bool {
-        metadata["snapshots"]
-            .as_array()
-            .is_some_and(|all| all.iter().any(|snapshot| snapshot["snapshot-id"] == self.snapshot_id))
+        has_snapshot(metadata, self.snapshot_id)
+    }
+
+    fn parent(&self) -> Option<i64> {
+        self.base?.json["current-snapshot-id"].as_i64().filter(|id| *id >= 0)
     }
 
     async fn to_file(&self, number: u64) -> Result<Attempt> {
@@ -177,6 +183,10 @@ impl Request<'_> {
             };
             match committer.load().await.map(|reply| reply.map(|mut reply| reply["metadata"].take())) {
                 Ok(Some(now)) if self.has_landed(&now) => return Ok(Attempt::Committed(None)),
+                // Our snapshot may have expired together with its parent.
+                Ok(Some(now)) if may_have_landed && self.parent().is_some_and(|parent| !has_snapshot(&now, parent)) => {
+                    return Err(outcome_unknown(&self.site.folder, &failure));
+                }
                 Ok(now) if now.as_ref().map(state) != self.base.map(|base| state(&base.json)) => {
                     return Ok(Attempt::Overtaken);
                 }

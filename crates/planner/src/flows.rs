@@ -168,7 +168,12 @@ impl Target {
     }
 
     /// Makes one commit of rows, or none if nothing is new. It creates or widens the table as needed.
-    pub async fn step(&mut self, mode: Mode) -> Result<Outcome> {
+    #[inline(never)]
+    pub fn step(&mut self, mode: Mode) -> futures::future::BoxFuture<'_, Result<Outcome>> {
+        Box::pin(self.step_until_committed(mode))
+    }
+
+    async fn step_until_committed(&mut self, mode: Mode) -> Result<Outcome> {
         let mut attempts = 0;
         loop {
             match self.attempt(mode).await {

@@ -21,6 +21,7 @@ mod view;
 pub(crate) mod write;
 
 use datafusion::logical_expr::{ExplainFormat, ExplainOption, LogicalPlan, LogicalPlanBuilder};
+use futures::future::BoxFuture;
 use inlet_error::Result;
 use inlet_sql::Statement;
 
@@ -34,7 +35,13 @@ pub(crate) use self::view::over_query;
 pub(crate) use self::write::WriteOptions;
 use crate::session::Session;
 
-pub(crate) async fn plan(session: &Session, statement: &Statement) -> Result<LogicalPlan> {
+/// Boxed, since each crate that awaits a bare future compiles all of it again.
+#[inline(never)]
+pub(crate) fn plan<'a>(session: &'a Session, statement: &'a Statement) -> BoxFuture<'a, Result<LogicalPlan>> {
+    Box::pin(plan_any(session, statement))
+}
+
+async fn plan_any(session: &Session, statement: &Statement) -> Result<LogicalPlan> {
     match statement {
         Statement::Query(query) => session.bind(|binder| binder.query(query)?.into_plan()).await,
         Statement::Explain { analyze, verbose, statement } => {
@@ -42,9 +49,7 @@ pub(crate) async fn plan(session: &Session, statement: &Statement) -> Result<Log
                 .with_analyze(*analyze)
                 .with_verbose(*verbose)
                 .with_format(ExplainFormat::Indent);
-            Ok(LogicalPlanBuilder::new(Box::pin(plan(session, statement)).await?)
-                .explain_option_format(options)?
-                .build()?)
+            Ok(LogicalPlanBuilder::new(plan(session, statement).await?).explain_option_format(options)?.build()?)
         }
         Statement::Set { key, value } => session::plan_set(session, key, value),
         Statement::ShowSettings(key) => session::show(session, key.as_deref()),

@@ -130,6 +130,8 @@ impl Actor {
         world.count(format!("statement: {ending}"));
         match &outcome {
             _ if is_dead => {}
+            // `RETAIN 0 HOURS` takes manifests from under a running statement, as it does data files.
+            Err(error) if error.message().contains(".avro: it is missing") && world.kind == TableKind::Iceberg => {}
             Err(error) if NEVER.contains(&error.class()) || !(has_fault || RACES.contains(&error.class())) => {
                 return Err(format!("{step:?} gave {error}").into());
             }

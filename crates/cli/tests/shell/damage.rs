@@ -54,12 +54,6 @@ async fn stream(folder: &Path) -> u64 {
     writer.start("s3://landing/streamed").await.unwrap().await_termination().await.unwrap().rows
 }
 
-#[tokio::test]
-#[ignore]
-async fn make_once() {
-    stream(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1")).await;
-}
-
 #[test]
 fn damage_is_an_error_that_says_what_to_do() {
     let log = "warehouse/main/default/orders-*/_delta_log";

@@ -1,6 +1,7 @@
 //! JSON: lines, arrays, and documents that span lines or follow one another, in any mix.
 
 mod decode;
+mod flat;
 mod infer;
 mod lexer;
 mod records;

@@ -22,6 +22,13 @@ pub(super) fn string_end(text: &[u8], from: usize, quote: u8) -> usize {
     first(text, from, lanes, |byte| byte == quote || byte == b'\\' || byte < b' ')
 }
 
+/// The position of the first byte at or after `from` that is no digit, or the end of `text`.
+#[inline(always)]
+pub(super) fn digits_end(text: &[u8], from: usize) -> usize {
+    let lanes = |lanes: u8x16| (lanes ^ u8x16::splat(b'0')).max(u8x16::splat(10)).simd_eq(lanes ^ u8x16::splat(b'0'));
+    first(text, from, lanes, |byte| !byte.is_ascii_digit())
+}
+
 #[inline(always)]
 fn first(text: &[u8], mut at: usize, in_lanes: impl Fn(u8x16) -> u8x16, is_it: impl Fn(u8) -> bool) -> usize {
     while let Some(block) = text.get(at..).and_then(<[u8]>::first_chunk::<16>) {

@@ -1,4 +1,4 @@
-//! Reading CSV by columns gives what reading it by records does, for values that are right and for ones that are nearly so.
+//! Reading text by columns gives what reading it by records does, for values that are right and for ones that are nearly so.
 
 use datafusion_inlet::SessionContextExt;
 use rand::rngs::StdRng;
@@ -9,6 +9,7 @@ use crate::fixture::{Fixture, cells};
 
 const TIMES: &[&str] = &[
     "20##-0#-1#T1#:3#:5#",
+    "1###-10-2# 0#:0#:0#.####",
     "19##-1#-3# 2#:##:##.###Z",
     "####-02-29T00:00:00.######+0#:30",
     "2026-03-29 02:30:00.#######-1#:##",
@@ -56,23 +57,49 @@ fn value(spellings: &[&str], random: &mut StdRng) -> String {
     text.into_iter().collect()
 }
 
+/// The value as a token, which is mostly of the right kind, and now and then with its key missing or repeated.
+fn json_record(id: usize, kind: &str, value: &str, random: &mut StdRng) -> String {
+    let is_string = kind.starts_with(['S', 'T']) && kind != "TINYINT" || kind == "DATE";
+    let token = if is_string == random.random_bool(0.97) {
+        serde_json::to_string(value).unwrap()
+    } else {
+        value.replace(['"', '\n'], "")
+    };
+    let member = match random.random_range(0..40) {
+        0 => String::new(),
+        1 => r#""v":null,"#.to_owned(),
+        2 => format!(r#""v":null,"V":{token},"#),
+        3 => format!(r#" "V": {token} ,"#),
+        _ => format!(r#""v":{token},"#),
+    };
+    format!(r#"{{"id":{id},{member}"rest":"room to look"}}"#)
+}
+
 #[tokio::test]
-async fn columns_and_records_agree() {
+async fn csv_by_columns_and_by_records_agrees() {
+    check("csv", "maxCharsPerColumn", |id, _, value, _| format!("{id},{value},room to look past the value")).await;
+}
+
+#[tokio::test]
+async fn json_by_columns_and_by_records_agrees() {
+    check("json", "maxNumLen", json_record).await;
+}
+
+/// `limit` is an option that is checked record by record.
+async fn check(format: &str, limit: &str, record: fn(usize, &str, &str, &mut StdRng) -> String) {
     let fixture = Fixture::new();
     for (seed, (kind, spellings)) in (0..).zip(TYPES.iter().cycle().take(4 * TYPES.len())) {
         let random = &mut StdRng::seed_from_u64(seed);
         let line_end = *["\n", "\r\n", "\n\n"].choose(random).unwrap();
-        let rows =
-            (0..1500).map(|id| format!("{id},{},room to look past the value{line_end}", value(spellings, random)));
-        let path = fixture.file("table.csv", rows.collect::<String>());
+        let rows = (0..1500).map(|id| record(id, kind, &value(spellings, random), random) + line_end);
+        let path = fixture.file("table", rows.collect::<String>());
         // A chunk with a value that does not fit is read by records, so most chunks are kept to a row or two.
         fixture.ctx.inlet().set("inlet.read.blockSize", ["400", "400", "400", "1m"][seed as usize % 4]).unwrap();
-        let reader = fixture.ctx.inlet().read().format("csv").schema(format!("id INT, v {kind}, rest STRING"));
+        let reader = fixture.ctx.inlet().read().format(format).schema(format!("id INT, v {kind}, rest STRING"));
         let reader =
             reader.option("mode", "PERMISSIVE").option("timeZone", if seed % 8 < 4 { "UTC" } else { "Europe/Oslo" });
         let mut results = Vec::new();
-        // A limit on fields is checked record by record.
-        for reader in [reader.clone(), reader.option("maxCharsPerColumn", "1000")] {
+        for reader in [reader.clone(), reader.option(limit, "1000")] {
             let mut rows = cells(reader.load(&path).await.unwrap().to_dataframe().unwrap()).await;
             rows.sort();
             results.push(rows);

@@ -50,7 +50,7 @@ impl FileWriter {
             schema,
             unsent: Vec::new(),
             upload: None,
-            parts_in_flight: (memory / PART_SIZE / 2).clamp(1, 4),
+            parts_in_flight: (memory / PART_SIZE / 2).clamp(1, if layout.store.is_local() { 2 } else { 4 }),
         })
     }
 

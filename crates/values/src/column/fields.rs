@@ -7,15 +7,22 @@ use crate::TextRules;
 use crate::quick::{self, Calendar, POWERS_OF_TEN};
 
 impl Column {
-    /// Parses these parts of `text` as [`Self::push_text`] would, and adds them. An empty one is NULL, and so is a blank
-    /// one that is no value. It stops at the first that does not fit, and says whether all did.
-    pub fn push_fields(&mut self, text: &[u8], mut fields: &[Range<u32>], rules: &TextRules) -> bool {
+    /// Parses these parts of `text` as [`Self::push_text`] would, and adds them. `is_null` says which of the empty
+    /// ones are NULL; in any column but STRING it must be all. A blank one that is no value is NULL too. It stops at the
+    /// first that does not fit, and says whether all did.
+    pub fn push_fields(
+        &mut self,
+        text: &[u8],
+        mut fields: &[Range<u32>],
+        rules: &TextRules,
+        is_null: impl Fn(&Range<u32>) -> bool,
+    ) -> bool {
         loop {
             let (usual, rest) = fields.split_at(self.push_usual(text, fields, rules));
-            self.valid.extend(usual.iter().map(|field| field.start != field.end));
+            self.valid.extend(usual.iter().map(|field| !is_null(field)));
             let Some((odd, later)) = rest.split_first() else { return true };
             let value = &text[bytes_of(odd)];
-            if value.is_empty() || self.push_text(value, rules).is_err() {
+            if is_null(odd) || self.push_text(value, rules).is_err() {
                 if !value.trim_ascii().is_empty() {
                     return false;
                 }

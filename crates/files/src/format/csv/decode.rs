@@ -164,7 +164,7 @@ impl Decoder {
             index.raw_column(field, fields);
             if dialect.has_plain_values() && !may_be_escaped {
                 index.strip_quotes(text, fields);
-                return column.push_fields(text, fields, rules);
+                return column.push_fields(text, fields, rules, Range::is_empty);
             }
             fields.iter().all(|raw| {
                 let mut inner = [raw.clone()];

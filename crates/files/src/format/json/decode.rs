@@ -6,6 +6,7 @@ use inlet_error::{Result, excerpt};
 use inlet_values::{Column, Misread, Nested, NumberStyle, TextRules, same_name};
 use inlet_variant::Encoded;
 
+use super::flat::Flat;
 use super::lexer::{Lexer, Syntax, Token};
 use super::records::{Record, Records};
 use crate::format::rows::Rows;
@@ -20,8 +21,19 @@ pub(super) fn fill(rows: &mut Rows<'_>, records: &mut Records) -> Result<bool> {
         numbers: &TextRules { numbers: NumberStyle::Plain, ..options.rules.clone() },
         drops_null_fields: rows.plan.binding == Binding::Inferred,
     };
-    let mut keys = Vec::new();
+    let (mut keys, mut flat) = (Vec::new(), Flat::new(&chunk.text, rows.plan));
+    // The longer the short cut keeps failing, the less often it is tried.
+    let (mut pause, mut wait) = (1, 0);
     while !rows.is_full() {
+        if let Some(flat) = flat.as_mut().filter(|_| wait == 0) {
+            let before = rows.count;
+            if flat.fill(rows, records, rules.strings, rules.numbers) {
+                continue;
+            }
+            pause = if rows.count - before < 8 { (pause * 2).min(512) } else { 1 };
+            wait = pause;
+        }
+        wait -= usize::from(wait > 0);
         let read = |lexer: &mut Lexer<'_>| match options.variant_column {
             Some(_) => whole_record(lexer, rows, &rules),
             None => record(lexer, rows, &rules, &mut keys),

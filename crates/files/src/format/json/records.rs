@@ -76,6 +76,7 @@ fn between_lines(text: &[u8]) -> Option<usize> {
 }
 
 /// A position among the records of a chunk.
+#[derive(Clone, Copy)]
 pub(super) struct Records {
     at: usize,
     in_array: bool,
@@ -92,6 +93,27 @@ impl Records {
     /// The position at the framer's last cut.
     pub fn new(framer: &Framer) -> Self {
         Self { at: 0, in_array: framer.in_array, needs_comma: framer.in_array }
+    }
+
+    /// The position past the next record's opening brace, if nothing but blanks and a comma that is due come before it.
+    #[inline]
+    pub fn next_object(&self, text: &[u8]) -> Option<usize> {
+        let mut needs_comma = self.in_array && self.needs_comma;
+        for (at, byte) in (self.at..).zip(text.get(self.at..)?) {
+            match byte {
+                b'{' if !needs_comma => return Some(at + 1),
+                b',' if needs_comma => needs_comma = false,
+                b' ' | b'\n' | b'\r' | b'\t' => {}
+                _ => break,
+            }
+        }
+        None
+    }
+
+    /// Moves to the end of a record.
+    #[inline]
+    pub fn pass_to(&mut self, end: usize) {
+        (self.at, self.needs_comma) = (end, true);
     }
 
     /// Hands the next record to `read`. In an array nothing after a syntax error can be trusted, so there it is fatal.
@@ -120,7 +142,7 @@ impl Records {
         }
         let start = lexer.at;
         let outcome = read(&mut lexer);
-        (self.at, self.needs_comma) = (lexer.at, true);
+        self.pass_to(lexer.at);
         match outcome {
             Ok(value) => Ok(Some(Record::Read(start..lexer.at, value))),
             Err(reason) if self.in_array => Err(fatal(lexer.at, reason)),

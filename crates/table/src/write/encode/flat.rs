@@ -65,7 +65,7 @@ impl FlatChunk {
     }
 
     pub fn size(&self) -> usize {
-        self.stored_bytes + self.dictionary.as_ref().map_or(0, |dictionary| dictionary.plain.len())
+        self.stored_bytes + self.dictionary.as_ref().map_or(0, Dictionary::size)
     }
 
     pub fn write(&mut self, array: &ArrayRef) -> Result<()> {
