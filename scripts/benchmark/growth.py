@@ -80,7 +80,12 @@ def follow(folder: Path, interval: str, batches: int, pause: float) -> tuple[lis
     subprocess.run(command, cwd=folder, check=True, capture_output=True)
     log, before = next(folder.glob("warehouse/main/default/t-*/_delta_log")), len(os.listdir(folder / "in"))
     version, delays, memory = len(list(log.glob("0*.json"))), [], []
-    with subprocess.Popen([*command, "--continuous", "--interval", interval], cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as it:
+    with subprocess.Popen(
+        [*command, "--continuous", "--interval", interval],
+        cwd=folder,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    ) as it:
         for n in range(batches):
             time.sleep(pause * (n % 4))
             started = time.perf_counter()

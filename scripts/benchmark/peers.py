@@ -1,4 +1,4 @@
-"""`peers.py PEER FORMAT SOURCE TABLE` appends a folder to a Delta table, and prints the seconds that the load alone took."""
+"""`peers.py PEER FORMAT SOURCE TABLE` appends a folder to a Delta table, and prints the seconds of the load."""
 
 import sys
 import time

@@ -46,7 +46,9 @@ def far_bucket(folder: Path, objects: dict[str, bytes]) -> Iterator[None]:
         minio.client.create_bucket(Bucket="bench")
         labels = {"Bucket": "bench", "Metadata": {"batch": "7"}, "Tagging": "env=prod"}
         with ThreadPoolExecutor(8) as pool:
-            list(pool.map(lambda name: minio.client.put_object(Key=f"in/{name}", Body=objects[name], **labels), objects))
+            list(
+                pool.map(lambda name: minio.client.put_object(Key=f"in/{name}", Body=objects[name], **labels), objects)
+            )
         far = loop.run_until_complete(asyncio.start_server(connect, "127.0.0.1", 0, backlog=1024))
         threading.Thread(target=loop.run_forever, daemon=True).start()
         os.environ.update(

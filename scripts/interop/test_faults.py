@@ -85,14 +85,14 @@ def test_a_commit_that_lands_and_reports_failure_is_recognised(inlet, proxy, buc
 
 
 def test_a_write_that_finds_no_room_changes_nothing(inlet):
-    deliver(inlet, [0], rows=50_000)
+    deliver(inlet, [0])
     inlet.run("CREATE TABLE t (n BIGINT) LOCATION 't'")
     before = [file for file in inlet.home.rglob("*") if file.is_file()]
-    inlet.finish(inlet.start(COPY, "sh", "-c", 'trap "" XFSZ; ulimit -f 128; exec "$@"', "sh"), code=1)
+    inlet.finish(inlet.start(COPY, "sh", "-c", 'trap "" XFSZ; ulimit -f 0; exec "$@"', "sh"), code=1)
     assert inlet.messages[-1]["class"] == "STORAGE_FULL" and "/t/part-" in inlet.messages[-1]["file"]
     assert [file for file in inlet.home.rglob("*") if file.is_file()] == before
     inlet.run(COPY)
-    assert numbers(inlet) == list(range(50_000))
+    assert numbers(inlet) == list(range(ROWS))
 
 
 def test_ctrl_c_leaves_the_table_as_it_was(inlet, proxy, minio, bucket):

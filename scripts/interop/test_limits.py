@@ -50,10 +50,22 @@ def test_a_file_that_unpacks_past_the_limit(inlet):
     (inlet.home / "lines.txt.zst").write_bytes(pa.compress((b"x" * MIB + b"\n") * 16, "zstd", asbytes=True) * 70)
     count = "SELECT count(*) FROM text.`lines.txt.zst`"
     assert "limit of 1000 times its size, which the setting inlet.read.maxExpansion" in inlet.error(count)
-    assert inlet.rows(f"SET inlet.read.maxExpansion = 1000000; {count}") == [(16 * 70,)]
+    assert inlet.rows(f"SET inlet.read.maxExpansion = 1000000; {count}")[-1] == (16 * 70,)
 
 
-@pytest.mark.parametrize("sql", ["(" * 50_000 + "1" + ")" * 50_000, "1" + " + 1" * 50_000], ids=["brackets", "chain"])
+STATEMENTS = {
+    "brackets": "(" * 50_000 + "1" + ")" * 50_000,
+    "chain": "1" + " + 1" * 50_000,
+    "shorter chain": "1" + " + 1" * 4000,
+    "subqueries": "(SELECT " * 100 + "1" + ")" * 100,
+}
+
+
+def test_a_mistake_deep_within_brackets_is_found(inlet):
+    assert "Expected: an expression" in inlet.error("SELECT " + "CAST(" * 40 + "1 +")
+
+
+@pytest.mark.parametrize("sql", STATEMENTS.values(), ids=list(STATEMENTS))
 def test_a_statement_past_the_limit(inlet, sql):
     (inlet.home / "deep.sql").write_text(f"SELECT {sql}")
     _, memory = peak_memory(inlet, inlet.launch("-f", "deep.sql"), code=1)
@@ -98,8 +110,11 @@ def test_many_partitions_get_few_files_each(inlet):
 
 def test_sorts_and_joins_spill(inlet):
     deliver(inlet, 40, 20_000, 500)
-    rows = "(SELECT n || _metadata.file_name AS id, text FROM read_files('in', schema => 'n INT, text STRING', header => false))"
-    ranked = f"SELECT max(rank), max(length(text)) FROM (SELECT text, row_number() OVER (ORDER BY text) AS rank FROM {rows})"
+    files = "read_files('in', schema => 'n INT, text STRING', header => false)"
+    rows = f"(SELECT concat_ws(' ', n, _metadata.file_name) AS id, text FROM {files})"
+    ranked = (
+        f"SELECT max(rank), max(length(text)) FROM (SELECT text, row_number() OVER (ORDER BY text) AS rank FROM {rows})"
+    )
     joined = f"SELECT count(*) FROM {rows} a JOIN {rows} b ON a.id = b.id AND a.text >= b.text"
     assert within(inlet, ranked, 400) == [(800_000, 500)]
-    assert within(inlet, joined, 400)[0][0] >= 800_000
+    assert within(inlet, joined, 400) == [(800_000,)]

@@ -1,13 +1,16 @@
 //! Divides the memory limit.
 
+mod pool;
+
 use std::sync::Arc;
 
 use inlet::Result;
 use inlet::datafusion::execution::SessionStateBuilder;
-use inlet::datafusion::execution::memory_pool::FairSpillPool;
 use inlet::datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use inlet::datafusion::prelude::SessionConfig;
 use sysinfo::{MemoryRefreshKind, System};
+
+use self::pool::Pool;
 
 /// What the program takes before it has read a row.
 const OWN_SIZE: usize = 96 << 20;
@@ -16,11 +19,11 @@ const SMALLEST_POOL: usize = 32 << 20;
 
 /// A session that keeps to `limit`, or else to four fifths of the machine's or the container's memory.
 ///
-/// Half of what is left over is the pool of sorts, joins and aggregates. Scans and writers take the other half.
+/// A third of what is left over is the pool of sorts, joins and aggregates. Merges, scans and writers take the rest.
 pub fn session_within(limit: Option<usize>) -> Result<SessionStateBuilder> {
     let (limit, config) = (limit.unwrap_or_else(|| installed() / 5 * 4), SessionConfig::new());
-    let pool = (limit.saturating_sub(OWN_SIZE) / 2).max(SMALLEST_POOL);
-    let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(pool)));
+    let pool = (limit.saturating_sub(OWN_SIZE) / 3).max(SMALLEST_POOL);
+    let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(Pool::new(pool)));
     let cores = config.target_partitions().min(limit / PER_CORE).max(1);
     let config =
         config.with_target_partitions(cores).with_sort_spill_reservation_bytes((pool / cores / 16).min(10 << 20));

@@ -118,7 +118,9 @@ impl Dialect for InletDialect {
 
     /// Reads `struct(*)` as a call, and `INTERVAL 1 DAY 2 HOURS` as `INTERVAL '1 DAY 2 HOURS'`.
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
-        if sees_struct_with_star(parser) {
+        if !crate::depth::take_step() {
+            return Some(Err(ParserError::RecursionLimitExceeded));
+        } else if sees_struct_with_star(parser) {
             return Some(struct_as_call(parser));
         }
         if !matches!(&parser.peek_token_ref().token, Token::Word(word) if word.keyword == Keyword::INTERVAL) {

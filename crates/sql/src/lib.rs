@@ -4,6 +4,7 @@
 //! are `sqlparser`'s syntax trees; the statements around them have their own types, since `sqlparser` does not know
 //! Databricks' forms of them.
 
+mod depth;
 mod dialect;
 mod parse;
 mod references;
@@ -14,10 +15,8 @@ mod streams;
 mod substitute;
 mod tokens;
 
-pub use parse::{
-    USUAL_DEPTH, parse_columns, parse_expression, parse_hints, parse_name, parse_query, parse_select_item, parse_type,
-    too_deep,
-};
+pub use depth::{USUAL_DEPTH, too_deep};
+pub use parse::{parse_columns, parse_expression, parse_hints, parse_name, parse_query, parse_select_item, parse_type};
 pub use references::tables_read;
 pub use script::{Piece, is_complete, split};
 pub use secrets::{is_secret_key, may_hold_secret};

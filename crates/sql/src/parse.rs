@@ -11,10 +11,11 @@ mod session;
 mod show;
 mod syntax_error;
 
-use inlet_error::{Error, Result};
+use inlet_error::Result;
 use sqlparser::ast::{DataType, Expr, Query, SelectItem};
 
 use self::cursor::{Cursor, Parsed};
+use crate::depth::with_steps_for;
 use crate::substitute::NoBindings;
 use crate::{Bindings, Column, DropObject, Name, ObjectKind, Piece, Statement};
 
@@ -68,23 +69,12 @@ fn run<T>(
     bindings: &dyn Bindings,
     rule: impl FnOnce(&mut Cursor) -> Parsed<T>,
 ) -> Result<T> {
-    let parsed = Cursor::new(text, bindings).and_then(|mut cursor| {
+    let parsed = with_steps_for(text, || {
+        let mut cursor = Cursor::new(text, bindings)?;
         let value = rule(&mut cursor)?;
-        cursor.end()?;
-        Ok(value)
+        cursor.end().map(|()| value)
     });
     parsed.map_err(|failure| syntax_error::describe(failure, text, origin, bindings.max_depth()))
-}
-
-/// How deeply a statement may be nested, unless a setting says otherwise.
-pub const USUAL_DEPTH: usize = 256;
-
-/// The error for a statement that is nested more deeply than `limit`.
-pub fn too_deep(limit: usize) -> Error {
-    let message = format!(
-        "The statement is nested past the limit of {limit} levels, which the setting inlet.sql.maxDepth raises."
-    );
-    Error::request("EXCEED_LIMIT_LENGTH", message)
 }
 
 const NOT_RUN: [&str; 10] =

@@ -13,6 +13,9 @@ use sqlparser::ast::{self, Query};
 use super::select::filtered;
 use super::{Attribute, Binder, Relation, Scope, has_aggregate, has_window, refuse_if};
 
+/// How many levels of nesting a subquery counts as. Each one doubles the time that DataFusion takes to optimise.
+const LEVELS: usize = 16;
+
 pub(super) fn subquery(plan: LogicalPlan) -> Subquery {
     Subquery { outer_ref_columns: plan.all_out_ref_exprs(), subquery: Arc::new(plan), spans: Default::default() }
 }
@@ -23,7 +26,9 @@ impl Binder<'_> {
         let lambdas = std::mem::take(&mut self.frame.lambdas);
         self.frame.outer.push(outer.to_vec());
         let is_in_where = std::mem::take(&mut self.frame.is_in_where);
+        self.depth += LEVELS;
         let relation = self.query(query);
+        self.depth -= LEVELS;
         self.frame.is_in_where = is_in_where;
         self.frame.outer.pop();
         self.frame.lambdas = lambdas;

@@ -4,6 +4,7 @@ use inlet_error::Error;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
 
+use crate::depth::check_chains;
 use crate::dialect::InletDialect;
 use crate::streams::mark_streams;
 use crate::substitute::substitute;
@@ -36,7 +37,9 @@ pub(super) struct Cursor {
 
 impl Cursor {
     pub fn new(text: &str, bindings: &dyn Bindings) -> Parsed<Self> {
-        let tokens = mark_streams(describe_as_table_function(substitute(tokenize(text)?, bindings)?));
+        let tokens = tokenize(text)?;
+        check_chains(&tokens, bindings.max_depth())?;
+        let tokens = mark_streams(describe_as_table_function(substitute(tokens, bindings)?));
         Ok(Self {
             parser: Parser::new(&InletDialect)
                 .with_recursion_limit(bindings.max_depth())

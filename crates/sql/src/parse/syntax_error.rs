@@ -17,7 +17,7 @@ pub(super) fn describe(
 ) -> Error {
     let message = match failure {
         Failure::Refused(error) => return error,
-        Failure::Syntax(ParserError::RecursionLimitExceeded) => return super::too_deep(max_depth),
+        Failure::Syntax(ParserError::RecursionLimitExceeded) => return crate::too_deep(max_depth),
         Failure::Syntax(ParserError::ParserError(message) | ParserError::TokenizerError(message)) => message,
     };
     let end = || {
