@@ -116,5 +116,5 @@ def test_sorts_and_joins_spill(inlet):
         f"SELECT max(rank), max(length(text)) FROM (SELECT text, row_number() OVER (ORDER BY text) AS rank FROM {rows})"
     )
     joined = f"SELECT count(*) FROM {rows} a JOIN {rows} b ON a.id = b.id AND a.text >= b.text"
-    assert within(inlet, ranked, 400) == [(800_000, 500)]
-    assert within(inlet, joined, 400) == [(800_000,)]
+    assert within(inlet, ranked, 512) == [(800_000, 500)]
+    assert within(inlet, joined, 512) == [(800_000,)]

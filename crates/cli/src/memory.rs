@@ -27,6 +27,8 @@ pub fn session_within(limit: Option<usize>) -> Result<SessionStateBuilder> {
     let cores = config.target_partitions().min(limit / PER_CORE).max(1);
     let config =
         config.with_target_partitions(cores).with_sort_spill_reservation_bytes((pool / cores / 16).min(10 << 20));
+    // Operators hold several batches that the pool does not count.
+    let config = config.with_batch_size((pool / cores / (64 << 10)).clamp(512, 8192));
     Ok(SessionStateBuilder::new().with_config(config).with_runtime_env(runtime.build_arc()?))
 }
 
