@@ -44,12 +44,10 @@ def columns(chance, rows):
 
 
 @pytest.mark.parametrize("rows,null_share", [(1, 0), (130, 0.5), (40_001, 0), (25_000, 0.3)])
-@pytest.mark.parametrize("table_format", ["delta", "iceberg"])
-def test_other_readers_agree(inlet, table_format, rows, null_share):
+@pytest.mark.parametrize("encodings", ["all", "basic"])
+def test_other_readers_agree(inlet, encodings, rows, null_share):
     chance = random.Random(rows)
     made = columns(chance, rows)
-    if table_format == "iceberg":
-        del made["runs"], made["tiny"]
     arrays = {
         name: pa.array([None if chance.random() < null_share else value(n) for n in range(rows)], kind)
         for name, (_, kind, value) in made.items()
@@ -58,7 +56,8 @@ def test_other_readers_agree(inlet, table_format, rows, null_share):
     pq.write_table(source, inlet.home / "in.parquet")
     declared = ", ".join(f"`{name}` {sql}" for name, (sql, _, _) in made.items())
     inlet.run(
-        f"CREATE TABLE t (n INT NOT NULL, {declared}) USING {table_format} LOCATION 't';"
+        f"CREATE TABLE t (n INT NOT NULL, {declared}) LOCATION 't' "
+        f"TBLPROPERTIES (write.parquet.encodings = '{encodings}');"
         "COPY INTO t FROM 'in.parquet' FILEFORMAT = PARQUET"
     )
 
@@ -81,5 +80,5 @@ def test_other_readers_agree(inlet, table_format, rows, null_share):
                     assert len(chunk.statistics.max.encode()) <= 65
                 elif values:
                     assert (chunk.statistics.min, chunk.statistics.max) == (min(values), max(values))
-    deltas = {"DELTA_BINARY_PACKED", "DELTA_BYTE_ARRAY"} if table_format == "delta" else set()
+    deltas = {"DELTA_BINARY_PACKED", "DELTA_BYTE_ARRAY"} if encodings == "all" else set()
     assert rows < 1000 or used == {"PLAIN", "RLE", "RLE_DICTIONARY"} | deltas

@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.catalog.sql import SqlCatalog
@@ -150,6 +151,14 @@ def test_we_read_what_pyiceberg_evolved_and_overwrote(lake, version):
     ]
     assert lake.rows(f"SELECT id FROM {name} WHERE at = '2026-01-02 12:00' AND id = 20") == [(20,)]
     assert lake.rows(f"SELECT old FROM {name} VERSION AS OF {first} ORDER BY id") == [("a",), ("b",), ("c",)]
+
+
+def test_a_table_in_a_rest_catalog_gets_only_basic_encodings(lake):
+    lake.rows("CREATE TABLE t USING iceberg AS SELECT id FROM range(5000)")
+    table = lake.theirs()
+    with table.io.new_input(next(iter(table.scan().plan_files())).file.file_path).open() as file:
+        encodings = pq.read_metadata(file).row_group(0).column(0).encodings
+    assert ("DELTA_BINARY_PACKED" in encodings) == (not lake.rest)
 
 
 def test_the_ledger_survives_expiry_and_notices_a_rollback(inlet, iceberg_rest):

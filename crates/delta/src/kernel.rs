@@ -1,5 +1,6 @@
 //! Runs the Delta kernel, whose calls block.
 
+use std::num::NonZero;
 use std::sync::{Arc, LazyLock};
 
 use delta_kernel::{DeltaResult, Engine};
@@ -21,8 +22,11 @@ pub(crate) struct Kernel {
 
 impl Kernel {
     pub fn new(store: &Store, folder: &Location) -> Result<Self> {
-        let engine =
-            DefaultEngineBuilder::new(Arc::clone(store.objects())).with_task_executor(EXECUTOR.clone()?).build();
+        // Each local read in flight takes a thread, and each thread keeps memory of its own.
+        let at_once =
+            NonZero::new(if store.on_disk(folder).is_some() { 4 } else { 128 }).unwrap_or(NonZero::<usize>::MIN);
+        let engine = DefaultEngineBuilder::new(Arc::clone(store.objects())).with_buffer_size(at_once);
+        let engine = engine.with_task_executor(EXECUTOR.clone()?).build();
         Ok(Self { engine: Arc::new(engine), folder: folder.clone() })
     }
 

@@ -48,6 +48,11 @@ impl IcebergTransaction {
             })
         };
         let size = shape.properties.get("write.target-file-size-bytes").and_then(|size| inlet_values::parse_size(size));
+        // Spark clusters of any age may read a table that a catalog serves or that another engine has had a hand in.
+        let is_ours_alone = site.committer.is_none()
+            && base.as_ref().is_none_or(|base| {
+                !base.metadata.snapshots.is_empty() && base.metadata.snapshots.iter().all(crate::history::is_ours)
+            });
         let layout = Layout {
             store: site.store.clone(),
             folder: site.folder.clone(),
@@ -60,7 +65,8 @@ impl IcebergTransaction {
                 .collect::<Result<_>>()?,
             partitions: shape.spec.fields.iter().map(partition).collect::<Result<_>>()?,
             target_file_size: size.unwrap_or(Layout::USUAL_FILE_SIZE),
-            encodings: Encodings::Basic.unless_set_in(&shape.properties)?,
+            encodings: if is_ours_alone { Encodings::All } else { Encodings::Basic }
+                .unless_set_in(&shape.properties)?,
         };
         let location = location.trim_end_matches('/').to_owned();
         Ok(Self {

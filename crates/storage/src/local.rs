@@ -10,7 +10,6 @@ use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::sync::LazyLock;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -22,17 +21,11 @@ use object_store::{
     PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
 };
 
-use tokio::sync::Semaphore;
-
 pub(crate) use self::folder::list_folder;
 use crate::Object;
 
 /// How the name of a file starts until it is written whole.
 pub(crate) const UNFINISHED: &str = ".inlet-";
-
-/// Tokio would start a thread for each request in flight, and each thread keeps memory of its own.
-static THREADS: LazyLock<Semaphore> =
-    LazyLock::new(|| Semaphore::new(4 + 4 * std::thread::available_parallelism().map_or(1, usize::from)));
 
 #[derive(Debug)]
 pub(crate) struct LocalDisk;
@@ -149,12 +142,8 @@ async fn blocking<T: Send + 'static>(
     key: &Path,
     work: impl FnOnce(PathBuf) -> io::Result<T> + Send + 'static,
 ) -> Result<T> {
-    let (path, turn) = (PathBuf::from(format!("/{key}")), THREADS.acquire().await);
-    let work = move || {
-        let _held_until_done = turn;
-        work(path)
-    };
-    tokio::task::spawn_blocking(work).await?.map_err(|error| match error.kind() {
+    let path = PathBuf::from(format!("/{key}"));
+    tokio::task::spawn_blocking(move || work(path)).await?.map_err(|error| match error.kind() {
         ErrorKind::NotFound => Error::NotFound { path: key.to_string(), source: error.into() },
         ErrorKind::AlreadyExists => Error::AlreadyExists { path: key.to_string(), source: error.into() },
         _ => Error::Generic { store: "LocalDisk", source: error.into() },

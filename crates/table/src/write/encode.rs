@@ -7,7 +7,6 @@ mod bits;
 mod bounds;
 mod choice;
 mod dictionary;
-mod echo;
 mod flat;
 mod nested;
 mod values;

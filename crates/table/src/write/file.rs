@@ -1,11 +1,14 @@
 //! One Parquet file, uploaded as it is encoded.
 
+use std::collections::VecDeque;
+
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Float32Type, Float64Type, SchemaRef};
 use bytes::Bytes;
 use datafusion::common::ScalarValue;
 use datafusion::functions_aggregate::min_max::{MaxAccumulator, MinAccumulator};
 use datafusion::logical_expr::Accumulator;
+use futures::FutureExt;
 use inlet_error::{Error, Result};
 use inlet_storage::{Location, Store, storage_error};
 use inlet_values::Printer;
@@ -26,8 +29,8 @@ pub(super) struct FileWriter {
     file: DataFile,
     schema: SchemaRef,
     encoder: Encoder,
-    /// The file's start, until it is known to need an upload in parts.
-    unsent: Vec<Bytes>,
+    /// What the upload has had no room for, or the file's start until it is known to need one.
+    unsent: VecDeque<Bytes>,
     upload: Option<WriteMultipart>,
     parts_in_flight: usize,
     /// Parquet's bounds leave NaN out, whereas SQL sorts it last.
@@ -48,7 +51,7 @@ impl FileWriter {
             encoder: Encoder::new(schema.clone(), layout.encodings, memory / 2).map_err(Error::internal)?,
             has_nan: vec![false; schema.fields().len()],
             schema,
-            unsent: Vec::new(),
+            unsent: VecDeque::new(),
             upload: None,
             parts_in_flight: (memory / PART_SIZE / 2).clamp(1, if layout.store.is_local() { 2 } else { 4 }),
         })
@@ -62,7 +65,13 @@ impl FileWriter {
         self.has_nan.iter_mut().zip(batch.columns()).for_each(|(has_nan, values)| *has_nan |= holds_nan(values));
         self.file.rows += batch.num_rows() as u64;
         self.encoder.write(batch).map_err(Error::internal)?;
-        self.send_encoded().await
+        // One row group is sent while the next is encoded.
+        let encoded = self.encoder.take_output();
+        if !encoded.is_empty() {
+            self.send(true).await?;
+        }
+        self.unsent.extend(encoded);
+        self.send(false).await
     }
 
     pub async fn end_row_group(&mut self) -> Result<()> {
@@ -89,6 +98,11 @@ impl FileWriter {
 
     async fn send_encoded(&mut self) -> Result<()> {
         self.unsent.extend(self.encoder.take_output());
+        self.send(true).await
+    }
+
+    /// Sends what there is room for, and waits for more room if it `must_send_all`.
+    async fn send(&mut self, must_send_all: bool) -> Result<()> {
         let least = if self.upload.is_some() { 1 } else { PART_SIZE };
         if self.unsent.iter().map(Bytes::len).sum::<usize>() < least {
             return Ok(());
@@ -98,15 +112,20 @@ impl FileWriter {
             Some(upload) => upload,
             None => WriteMultipart::new_with_chunk_size(
                 self.store.objects().put_multipart(self.location.key()).await.map_err(failed)?,
-                PART_SIZE,
+                // A disk takes parts of any size, and small ones leave less to sync at the end.
+                if self.store.is_local() { PART_SIZE / 2 } else { PART_SIZE },
             ),
         };
-        for bytes in std::mem::take(&mut self.unsent) {
-            if let Err(error) = upload.wait_for_capacity(self.parts_in_flight).await {
-                let _ = upload.abort().await;
-                return Err(failed(error));
+        while !self.unsent.is_empty() {
+            let room = upload.wait_for_capacity(self.parts_in_flight);
+            match if must_send_all { Some(room.await) } else { room.now_or_never() } {
+                None => break,
+                Some(Ok(())) => upload.put(self.unsent.pop_front().unwrap_or_default()),
+                Some(Err(error)) => {
+                    let _ = upload.abort().await;
+                    return Err(failed(error));
+                }
             }
-            upload.put(bytes);
         }
         self.upload = Some(upload);
         Ok(())

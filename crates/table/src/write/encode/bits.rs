@@ -2,7 +2,7 @@
 
 use arrow::buffer::NullBuffer;
 
-pub(super) fn varint(mut value: u64, out: &mut Vec<u8>) {
+fn varint(mut value: u64, out: &mut Vec<u8>) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);
         value >>= 7;

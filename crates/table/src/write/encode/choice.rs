@@ -6,28 +6,19 @@
 use parquet::basic::Type;
 use parquet::errors::{ParquetError, Result};
 
+use super::Encodings;
 use super::dictionary::Dictionary;
 use super::values::Values;
-use super::{Encodings, echo};
 
 /// A dictionary of more values than this would soon be full.
 const MOST_DISTINCT: usize = 1 << 16;
-/// Without the delta encodings nothing is smaller than Snappy's output, so speed must be bought with some room.
-const BASIC_ALLOWANCE_PERCENT: usize = 115;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Method {
-    Plain,
-    Delta,
-    /// Plain, through [`echo`].
-    Echo,
-}
-
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Choice {
     /// Whether values go to a dictionary, for as long as that has room.
     pub has_dictionary: bool,
-    pub method: Method,
+    /// Whether other values are stored as deltas, or else plain.
+    pub has_deltas: bool,
     pub compresses: bool,
 }
 
@@ -48,14 +39,12 @@ pub(super) fn choose(samples: &[Option<Values>], encodings: Encodings) -> Result
     let mut trials = samples.iter().map(trial).collect::<Result<Vec<_>>>()?;
     let mut by_gain: Vec<_> = trials.iter_mut().flatten().collect();
     by_gain.sort_by_key(|trial| trial.compressed * 1024 / trial.quick.max(1));
-    let percent = if encodings == Encodings::Basic { BASIC_ALLOWANCE_PERCENT } else { 100 };
-    let allowed = by_gain.iter().map(|trial| trial.usual).sum::<usize>() * percent / 100;
+    let allowed: usize = by_gain.iter().map(|trial| trial.usual).sum();
     let mut total: usize = by_gain.iter().map(|trial| trial.quick).sum();
     for trial in by_gain.into_iter().filter(|trial| trial.compressed < trial.quick) {
         if total > allowed || trial.compressed * 2 <= trial.quick {
             total -= trial.quick - trial.compressed;
-            let method = if trial.choice.method == Method::Echo { Method::Plain } else { trial.choice.method };
-            trial.choice = Choice { method, compresses: true, ..trial.choice };
+            trial.choice.compresses = true;
         }
     }
     Ok(trials.into_iter().map(|trial| Some(trial?.choice)).collect())
@@ -66,18 +55,13 @@ impl Trial {
         let (mut plain, mut other) = (Vec::new(), Vec::new());
         sample.plain(&mut plain);
         let usual = snappy(&plain)?.len();
-        let choice = |method, compresses| Choice { has_dictionary: false, method, compresses };
-        let mut trial = Self { choice: choice(Method::Plain, false), quick: plain.len(), compressed: usual, usual };
+        let mut trial = Self { choice: Choice::default(), quick: plain.len(), compressed: usual, usual };
         if encodings == Encodings::All && sample.has_deltas() {
             sample.delta(&mut other);
             let compressed = snappy(&other)?.len();
             if other.len() < plain.len() && compressed <= usual + usual / 8 {
-                trial = Self { choice: choice(Method::Delta, false), quick: other.len(), compressed, usual };
-            }
-        } else if echo::applies_to(sample) {
-            let quick = echo::compress(&[], sample).len();
-            if quick < plain.len() {
-                trial = Self { choice: choice(Method::Echo, true), quick, ..trial };
+                trial =
+                    Self { choice: Choice { has_deltas: true, ..trial.choice }, quick: other.len(), compressed, usual };
             }
         }
 
@@ -85,9 +69,8 @@ impl Trial {
         dictionary.encode(sample, &mut indexes);
         // Among n values drawn from d, about n * n / 2d are repeats.
         let repeats = (sample.len() - dictionary.len()) * 2 * MOST_DISTINCT >= sample.len().pow(2);
-        let deltas_are_as_small = matches!(sample, Values::Numbers(..))
-            && trial.choice.method == Method::Delta
-            && trial.quick <= indexes.len();
+        let deltas_are_as_small =
+            matches!(sample, Values::Numbers(..)) && trial.choice.has_deltas && trial.quick <= indexes.len();
         if repeats && !deltas_are_as_small && !matches!(sample, Values::Numbers(Type::BOOLEAN, _)) {
             let choice = Choice { has_dictionary: true, compresses: true, ..trial.choice };
             trial = Self { choice, quick: 0, compressed: 0, usual: 0 };

@@ -12,10 +12,10 @@ use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
 use super::bounds::Bounds;
-use super::choice::{Choice, Method, snappy};
+use super::choice::{Choice, snappy};
 use super::dictionary::Dictionary;
 use super::values::Values;
-use super::{Encoded, bits, echo};
+use super::{Encoded, bits};
 
 const PAGE_ROWS: usize = 20_000;
 const PAGE_BYTES: usize = 1 << 20;
@@ -86,25 +86,16 @@ impl FlatChunk {
         if self.leaf.max_def_level() > 0 {
             bits::levels(array.nulls(), array.len(), &mut body);
         }
-        let (mut echoed_length, has_room) =
-            (None, |dictionary: &&mut Dictionary| dictionary.plain.len() < DICTIONARY_BYTES);
+        let has_room = |dictionary: &&mut Dictionary| dictionary.plain.len() < DICTIONARY_BYTES;
         let encoding = if let Some(dictionary) = self.dictionary.as_mut().filter(has_room) {
             self.bounds.widen(&dictionary.encode(&values, &mut body));
             Encoding::RLE_DICTIONARY
         } else {
             self.bounds.widen(&values);
-            match self.choice.method {
-                Method::Delta if values.len() > 0 => values.delta(&mut body),
-                Method::Echo => {
-                    echoed_length = Some(body.len() + values.plain_length());
-                    body = echo::compress(&body, &values);
-                    Encoding::PLAIN
-                }
-                Method::Delta | Method::Plain => values.plain(&mut body),
-            }
+            if self.choice.has_deltas && values.len() > 0 { values.delta(&mut body) } else { values.plain(&mut body) }
         };
-        let length = echoed_length.unwrap_or(body.len());
-        let buf = if self.choice.compresses && echoed_length.is_none() { snappy(&body)? } else { body }.into();
+        let length = body.len();
+        let buf = if self.choice.compresses { snappy(&body)? } else { body }.into();
         let page = Page::DataPage {
             buf,
             num_values: array.len() as u32,

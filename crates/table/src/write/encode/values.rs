@@ -76,7 +76,7 @@ impl Values {
         }
     }
 
-    pub fn plain_length(&self) -> usize {
+    fn plain_length(&self) -> usize {
         match self {
             Self::Numbers(Type::BOOLEAN, _) => self.len().div_ceil(8),
             Self::Numbers(Type::INT32 | Type::FLOAT, _) => 4 * self.len(),
