@@ -93,6 +93,15 @@ impl Ledger {
         loads
     }
 
+    /// Those of the [`Self::loads`] whose rows no later one has replaced.
+    pub fn standing_loads(&self) -> Vec<Entry> {
+        let replaces =
+            |load: &Entry| self.segments.iter().any(|(_, segment)| segment.header.replacing.contains(&load.version));
+        let loads = self.loads();
+        let of_files = loads.chunk_by(|a, b| a.uri == b.uri);
+        of_files.flat_map(|loads| &loads[loads.iter().rposition(replaces).unwrap_or(0)..]).cloned().collect()
+    }
+
     /// The latest load of a file.
     pub fn entry(&self, uri: &str) -> Option<Entry> {
         self.index.latest(uri)
@@ -129,13 +138,16 @@ impl Ledger {
         &self,
         source: Option<Source>,
         entries: Vec<Entry>,
+        replaces: bool,
         state: Option<Value>,
     ) -> Result<(String, i64)> {
+        let mut replacing = BTreeSet::from_iter(replaces.then_some(self.next_version));
         let (mut sources, mut ancestors) = (BTreeSet::from_iter(source), self.segments.iter().peekable());
         let (mut blocks, mut count) = (Vec::from_iter(Block::all_of(&entries)), entries.len());
         while let Some((_, older)) = ancestors.next_if(|(_, older)| older.len() <= 2 * count.max(1)) {
             blocks.splice(..0, older.blocks.iter().cloned());
             count += older.len();
+            replacing.extend(&older.header.replacing);
             sources.extend(older.header.sources.iter().cloned());
         }
         let parent = ancestors.next().map_or(0, |(id, _)| *id);
@@ -144,6 +156,7 @@ impl Ledger {
             table_id: self.table_id.clone(),
             version: self.next_version(),
             sources: Vec::from_iter(sources),
+            replacing,
             gap: self.gap.clone(),
             state,
         };
@@ -158,7 +171,7 @@ impl Ledger {
 
     /// Writes a segment that only changes a stream's [state](Self::state), and gives the pointer to it.
     pub async fn note(&self, state: Value) -> Result<(String, i64)> {
-        self.extend(None, Vec::new(), Some(state)).await
+        self.extend(None, Vec::new(), false, Some(state)).await
     }
 
     /// Deletes a segment that no commit came to point to. One that stays is only garbage.

@@ -209,15 +209,17 @@ impl Load {
             .extend([("numSkippedCorruptFiles", summary.corrupt_files), ("numLoadedFiles", summary.loaded_files)]);
         commit.metrics.extend((summary.changed_files > 0).then_some(("numChangedFiles", summary.changed_files)));
         commit.metrics.extend(self.options.adopt.then_some(("numAdoptedFiles", entries.len() as u64)));
+        let replaces = self.options.on_change == OnChange::Replace && self.changed_files().next().is_some();
         let mut newer: Option<Ledger> = None;
         let failure = loop {
             let ledger = newer.as_ref().unwrap_or(&self.ledger);
-            let pointer =
-                match ledger.extend(Some(self.recorded_source(ledger)), self.entries_for(ledger, &entries), None).await
-                {
-                    Ok(pointer) => pointer,
-                    Err(error) => break error,
-                };
+            let pointer = match ledger
+                .extend(Some(self.recorded_source(ledger)), self.entries_for(ledger, &entries), replaces, None)
+                .await
+            {
+                Ok(pointer) => pointer,
+                Err(error) => break error,
+            };
             commit.pointers = vec![pointer.clone()];
             if let Attempt::Committed(notice) = attempt(transaction.as_ref(), &written, &commit).await? {
                 summary.notices.extend(notice.into_iter().chain(ledger.ensure_marker(true).await));
@@ -244,7 +246,7 @@ impl Load {
             summary,
             Some(
                 self.ledger
-                    .extend(Some(self.source.clone()), self.entries_for(&self.ledger, &entries), Some(state))
+                    .extend(Some(self.source.clone()), self.entries_for(&self.ledger, &entries), false, Some(state))
                     .await?,
             ),
         ))

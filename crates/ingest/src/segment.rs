@@ -1,5 +1,6 @@
 //! One link of a ledger, as a Parquet file. `docs/formats.md` describes it.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -31,6 +32,9 @@ pub(crate) struct Header {
     pub version: u64,
     /// What has been loaded from, or adopted.
     pub sources: Vec<Source>,
+    /// The table versions in which changed files took the place of their earlier rows.
+    #[serde(default)]
+    pub replacing: BTreeSet<u64>,
     /// Why files that were loaded before this chain began may be missing from it.
     pub gap: Option<String>,
     /// What a stream must remember besides its files.

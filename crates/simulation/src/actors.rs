@@ -160,8 +160,7 @@ impl Actor {
         audit(world, &auditor.session).await.map_err(|cause| format!("after {step:?} of {}, {cause}", self.name))?;
         // What a dead actor left running must find it still dead.
         self.gate.pause(500).await;
-        let ended = Arc::clone(&locked(&self.gate.turn).ended);
-        ended.get_or_init(|| world.tick());
+        self.gate.end_turn();
         Ok(ending == "succeeded")
     }
 

@@ -82,7 +82,15 @@ impl Gate {
     }
 
     pub fn begin_turn(&self) {
-        *locked(&self.turn) = Turn { began: self.world.tick(), ..Turn::default() };
+        let began = self.world.tick();
+        locked(&self.world.running).insert(began);
+        *locked(&self.turn) = Turn { began, ..Turn::default() };
+    }
+
+    pub fn end_turn(&self) {
+        let turn = locked(&self.turn);
+        turn.ended.get_or_init(|| self.world.tick());
+        locked(&self.world.running).remove(&turn.began);
     }
 
     /// Waits for about this many milliseconds.

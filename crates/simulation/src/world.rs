@@ -1,6 +1,6 @@
 //! What the actors of one seed share, and each one's session.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
@@ -42,6 +42,8 @@ pub struct World {
     pub bucket: InMemory,
     /// For each object, when the statement that wrote it ended.
     pub writers: Mutex<HashMap<Path, Arc<OnceLock<u64>>>>,
+    /// When each running statement began.
+    pub running: Mutex<BTreeSet<u64>>,
     pub ratified: Mutex<Option<Ratified>>,
     pub model: Mutex<Model>,
     pub story: Mutex<Story>,
@@ -53,7 +55,7 @@ pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl World {
     pub fn new(seed: u64) -> Arc<Self> {
-        let (ticks, bucket, writers, ratified, model, story) = Default::default();
+        let (ticks, bucket, writers, running, ratified, model, story) = Default::default();
         Arc::new(Self {
             seed,
             kind: [TableKind::Delta, TableKind::Managed, TableKind::Iceberg][(seed % 3) as usize],
@@ -63,6 +65,7 @@ impl World {
             ticks,
             bucket,
             writers,
+            running,
             ratified,
             model,
             story,

@@ -33,7 +33,7 @@ use super::schema::parquet_schema;
 const MAGIC: &[u8] = b"PAR1";
 const CREATED_BY: &str =
     concat!("inlet version ", env!("CARGO_PKG_VERSION"), " (build ", env!("CARGO_PKG_VERSION"), ")");
-const ROW_GROUP_BYTES: usize = 16 << 20;
+const ROW_GROUP_BYTES: usize = 12 << 20;
 const ROW_GROUP_ROWS: usize = 1 << 20;
 /// Smaller batches are gathered until they have this many rows or bytes, since a batch is at least a page.
 const ENOUGH_ROWS: usize = 2048;

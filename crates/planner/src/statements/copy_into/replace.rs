@@ -89,7 +89,7 @@ impl Replacement {
         let stray = counts
             .keys()
             .find(|value| value.as_ref().is_none_or(|uri| ledger.entry(uri).is_none() && !known.contains(uri)));
-        let (Some(stray), loads) = (stray, ledger.loads()) else { return Ok(()) };
+        let (Some(stray), loads) = (stray, ledger.standing_loads()) else { return Ok(()) };
         for file in files {
             let uri = file.identity().uri();
             let loaded: Option<u64> = loads.iter().filter(|entry| entry.uri == uri).map(|entry| entry.rows).sum();
