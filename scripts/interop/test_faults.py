@@ -2,8 +2,12 @@
 
 import random
 import re
+import select
 import shutil
 import signal
+import socket
+import socketserver
+import struct
 import threading
 import time
 from pathlib import Path
@@ -82,6 +86,29 @@ def test_a_commit_that_lands_and_reports_failure_is_recognised(inlet, proxy, buc
         (ROWS, ROWS, 0, 1, 0, 0),
         (ROWS,),
     ]
+
+
+def test_a_commit_whose_connection_is_reset_is_sent_again(inlet, minio, bucket):
+    resets = []
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(("127.0.0.1", minio.port)) as server:
+                other = {server: self.request, self.request: server}
+                while data := (ready := select.select(list(other), [], [])[0][0]).recv(1 << 16):
+                    if re.match(rb"PUT \S*1\.json ", data) and not resets:
+                        resets.append(data)
+                        self.request.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                        return self.request.close()
+                    other[ready].sendall(data)
+
+    inlet.run(f"CREATE TABLE t (n BIGINT) LOCATION 's3://{bucket}/t'")
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as relay:
+        threading.Thread(target=relay.serve_forever, daemon=True).start()
+        inlet.settings["fs.s3a.endpoint"] = f"http://127.0.0.1:{relay.server_address[1]}"
+        rows = inlet.rows("INSERT INTO t VALUES (1); SELECT count(*) FROM t")
+        relay.shutdown()
+    assert resets and rows[-1] == (1,)
 
 
 def test_a_write_that_finds_no_room_changes_nothing(inlet):

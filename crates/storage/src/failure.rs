@@ -1,6 +1,7 @@
 use std::io::ErrorKind;
 
 use inlet_error::{Error, Kind};
+use object_store::client::{HttpError, HttpErrorKind};
 
 /// Words a failed request as "Cannot `action` `file`: cause".
 pub fn storage_error(action: &str, file: impl ToString, error: &object_store::Error) -> Error {
@@ -36,6 +37,13 @@ pub fn storage_error(action: &str, file: impl ToString, error: &object_store::Er
     };
     let file = file.to_string();
     Error::new(kind, class, format!("Cannot {action} {file}: {}.", cause.trim_end_matches('.'))).with_file(file)
+}
+
+/// Whether a request was under way when its connection failed.
+pub(crate) fn is_broken_connection(error: &object_store::Error) -> bool {
+    let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
+    let http = causes.find_map(|cause| cause.downcast_ref::<HttpError>());
+    http.is_some_and(|http| matches!(http.kind(), HttpErrorKind::Interrupted | HttpErrorKind::Unknown))
 }
 
 /// The code and message of an XML error reply. The rest may echo the signed request, session token and all.

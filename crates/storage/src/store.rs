@@ -8,6 +8,7 @@ use inlet_error::{Error, Result};
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use tokio::sync::OnceCell;
 
+use crate::failure::is_broken_connection;
 use crate::local::{self, LocalDisk};
 use crate::mount::Mounted;
 use crate::transport::Capture;
@@ -258,12 +259,17 @@ impl Store {
         found(async { self.objects.get(location.key()).await?.bytes().await }.await, "read", location)
     }
 
-    /// Writes a file unless one is there, and says whether it did.
+    /// Writes a file unless one is there, and says whether it did. After a retry, the one that is there may be our own.
     pub async fn create(&self, location: &Location, bytes: Bytes) -> Result<bool> {
-        match self.objects.put_opts(location.key(), bytes.into(), PutMode::Create.into()).await {
-            Ok(_) => Ok(true),
-            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
-            Err(error) => Err(storage_error("write", location, &error)),
+        let mut retries = 0..3;
+        loop {
+            match self.objects.put_opts(location.key(), bytes.clone().into(), PutMode::Create.into()).await {
+                Ok(_) => return Ok(true),
+                Err(object_store::Error::AlreadyExists { .. }) => return Ok(false),
+                // A server may close a connection after a refusal, and `object_store` does not repeat a conditional write.
+                Err(error) if is_broken_connection(&error) && retries.next().is_some() => {}
+                Err(error) => return Err(storage_error("write", location, &error)),
+            }
         }
     }
 
