@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import duckdb
+from deltalake import DeltaTable
 from measure import RUNS, Cost, emptied, inlet, median, run
 from peers import PEERS
 from workloads import CSV, OTHER_SHAPES, USUAL, Workload
@@ -31,7 +32,7 @@ def compare(folder: Path, workloads: list[Workload], runs: int) -> dict[str, dic
         costs: dict[str, list[Cost]] = {loader: [] for loader in loaders}
         for loader in loaders * runs:
             costs[loader].append(load(folder, work, loader))
-            files = [str(file) for file in (folder / "table").glob("*.parquet")]
+            files = DeltaTable(folder / "table").file_uris()
             written[loader] = sum(Path(file).stat().st_size for file in files) // 10**6
             if len(costs[loader]) == 1 and fingerprint(f"FROM read_parquet({files})") != expected:
                 raise RuntimeError(f"{loader} loaded other rows than {work.name} has")
