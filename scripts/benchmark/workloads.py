@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import duckdb
+from measure import emptied
 
 # For each column its type in Databricks' SQL, and its value in row `n` in DuckDB's.
 Columns = dict[str, tuple[str, str]]
@@ -53,7 +54,7 @@ class Workload:
         """The folder of its files, which are written once."""
         source = folder / f"{self.name}-{self.files}"
         if not source.exists():
-            (draft := folder / "draft").mkdir(exist_ok=True)
+            draft = emptied(folder / "draft")
             database = duckdb.connect()
             database.execute("SET TimeZone = 'UTC'")
             times = "" if self.format == "parquet" else ", TIMESTAMPFORMAT '%Y-%m-%dT%H:%M:%S.%gZ'"
