@@ -4,6 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import cluster
 import growth
 import loads
 import remote
@@ -19,6 +20,7 @@ PARTS = {
     "stream": growth.stream,
     "latency": remote.latency,
     "metadata": remote.metadata,
+    "cluster": cluster.cluster,
 }
 
 

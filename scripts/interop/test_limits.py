@@ -1,13 +1,16 @@
 """Input past a limit is refused in bounded memory, and --memory-limit holds."""
 
+import io
 import os
 import time
 import zlib
 
 import duckdb
+import fastavro
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable
+from pyarrow import orc
 
 MIB = 1 << 20
 
@@ -51,6 +54,19 @@ def test_a_file_that_unpacks_past_the_limit(inlet):
     count = "SELECT count(*) FROM text.`lines.txt.zst`"
     assert "limit of 1000 times its size, which the setting inlet.read.maxExpansion" in inlet.error(count)
     assert inlet.rows(f"SET inlet.read.maxExpansion = 1000000; {count}")[-1] == (16 * 70,)
+
+
+@pytest.mark.parametrize("name", ["bzip2.avro", "xz.avro", "zstd.orc"])
+def test_blocks_that_unpack_past_the_limit(inlet, name):
+    codec, kind = name.split(".")
+    if kind == "orc":
+        orc.write_table(pa.table({"text": ["x" * 16 * MIB] * 70}), inlet.home / name, compression=codec, batch_size=1)
+    else:
+        schema = {"type": "record", "name": "r", "fields": [{"name": "text", "type": "string"}]}
+        fastavro.writer(file := io.BytesIO(), schema, [{"text": "x" * 16 * MIB}], codec, sync_marker=b"#" * 16)
+        header, block, _ = file.getvalue().split(b"#" * 16)
+        (inlet.home / name).write_bytes((b"#" * 16).join([header, *[block] * 70, b""]))
+    assert "limit of 1000 times its size" in inlet.error(f"SELECT max(length(text)) FROM {kind}.`{name}`")
 
 
 STATEMENTS = {

@@ -51,6 +51,9 @@ pub struct Arguments {
     #[arg(short, long, value_name = "SIZE", value_parser = size, global = true)]
     pub memory_limit: Option<usize>,
 
+    #[command(flatten)]
+    cluster: crate::cluster::ClusterArguments,
+
     #[command(subcommand)]
     pub command: Option<Command>,
 }
@@ -69,6 +72,8 @@ pub enum Command {
     /// Have a model describe a table
     #[command(subcommand)]
     Comments(crate::comments_command::Action),
+    /// Read and write files for shells that name this one in --workers
+    Worker(crate::cluster::WorkerArguments),
 }
 
 pub enum Script {
@@ -77,7 +82,7 @@ pub enum Script {
     StandardInput,
 }
 
-fn size(text: &str) -> Result<usize, &'static str> {
+pub fn size(text: &str) -> Result<usize, &'static str> {
     inlet::parse_size(text).ok_or("it must be a number of bytes, perhaps with k, m or g")
 }
 
@@ -119,8 +124,9 @@ impl Arguments {
         (arguments, scripts.into_iter().map(|(_, script)| script).collect())
     }
 
-    pub fn with_mounts(&self, inlet: Inlet) -> Result<Inlet> {
-        self.mount.iter().try_fold(inlet, |inlet, mount| match pair(mount, "--mount")? {
+    /// Adds the mounts and workers.
+    pub fn configure(&self, inlet: Inlet) -> Result<Inlet> {
+        self.mount.iter().try_fold(self.cluster.configure(inlet)?, |inlet, mount| match pair(mount, "--mount")? {
             (prefix, folder) if std::path::Path::new(folder).is_dir() => inlet.with_mount(prefix, folder),
             (_, folder) => Err(Error::request("PATH_NOT_FOUND", format!("There is no folder {folder} to mount."))),
         })

@@ -1,6 +1,7 @@
 //! The `inlet` shell.
 
 mod arguments;
+mod cluster;
 mod comments_command;
 mod completion;
 mod interactive;
@@ -55,6 +56,8 @@ async fn run(arguments: Arguments, mut scripts: Vec<Script>, reporter: &Arc<Repo
         return Err(Error::request("INVALID_ARGUMENT", "-c and -f cannot go with a subcommand."));
     } else if let Some(Command::Test { paths }) = &arguments.command {
         return tests_command::run(&arguments, paths, reporter).await;
+    } else if let Some(Command::Worker(worker)) = &arguments.command {
+        return worker.serve(arguments.memory_limit, reporter).await;
     }
     let shell = Shell::new(&arguments, Arc::clone(reporter))?;
     match arguments.command {

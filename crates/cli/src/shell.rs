@@ -26,7 +26,7 @@ impl Shell {
         let inlet =
             arguments.warehouse.as_ref().map_or_else(Inlet::default, Inlet::new).with_observer(reporter.clone());
         let state =
-            session_within(arguments.memory_limit)?.with_default_features().with_inlet(arguments.with_mounts(inlet)?);
+            session_within(arguments.memory_limit)?.with_default_features().with_inlet(arguments.configure(inlet)?);
         Ok(Self {
             session: arguments.prepare(SessionContext::new_with_state(state.build()).inlet())?,
             reporter,

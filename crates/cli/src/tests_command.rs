@@ -19,7 +19,7 @@ pub async fn run(arguments: &Arguments, paths: &[PathBuf], reporter: &Reporter) 
     }
     let mut failed = 0;
     for file in &files {
-        match inlet::testing::run_file(file, |inlet| arguments.with_mounts(inlet), |session| arguments.prepare(session))
+        match inlet::testing::run_file(file, |inlet| arguments.configure(inlet), |session| arguments.prepare(session))
             .await
         {
             Ok(()) => reporter.line(&format!("ok   {}", file.display())),

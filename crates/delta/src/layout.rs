@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray};
 use inlet_error::{Error, Result};
-use inlet_table::{Encodings, Layout, PartitionField, Site};
+use inlet_table::{Derive, Encodings, Layout, PartitionField, Site};
 use inlet_values::{parse_size, same_name};
 
 use crate::schema::{self, Names};
 use crate::state::State;
 
 pub(crate) const ICEBERG_COMPATIBLE: &str = "delta.enableIcebergCompatV2";
+
+const RULE: &str = "deltaColumn";
 
 impl State {
     pub fn layout(&self, site: &Site) -> Result<Layout> {
@@ -29,11 +31,12 @@ impl State {
                     format!("{} is partitioned by `{name}`, which it lacks.", site.folder),
                 )
             };
-            let column = name.clone();
+
             Ok(PartitionField {
                 name: self.stored_name(name),
                 source: source.ok_or_else(missing)?,
-                derive: Arc::new(move |values| not_empty(&column, values)),
+                derive: value_of(name.clone()),
+                rule: serde_json::json!({ RULE: name }),
             })
         };
         let size = self.configuration.get("delta.targetFileSize").and_then(|size| parse_size(size));
@@ -41,13 +44,21 @@ impl State {
         Ok(Layout {
             store: site.store.clone(),
             folder: site.folder.clone(),
-            prefix: "",
+            prefix: String::new(),
             columns: columns.collect::<Result<_>>()?,
             partitions: self.partition_columns.iter().map(partition).collect::<Result<_>>()?,
             target_file_size: size.unwrap_or(Layout::USUAL_FILE_SIZE),
             encodings: encodings.unless_set_in(&self.configuration)?,
         })
     }
+}
+
+pub(crate) fn derivation(rule: &serde_json::Value) -> Option<Derive> {
+    Some(value_of(rule.get(RULE)?.as_str()?.to_owned()))
+}
+
+fn value_of(column: String) -> Derive {
+    Arc::new(move |values| not_empty(&column, values))
 }
 
 fn not_empty(column: &str, values: &ArrayRef) -> Result<ArrayRef> {

@@ -56,6 +56,10 @@ impl TableFormat for Delta {
         Ok(outline)
     }
 
+    fn derivation(&self, rule: &Value) -> Option<inlet_table::Derive> {
+        layout::derivation(rule)
+    }
+
     fn create(&self, site: &Site, definition: &Definition) -> Result<Box<dyn Transaction>> {
         Ok(Box::new(DeltaTransaction::create(site, definition)?))
     }

@@ -1,5 +1,6 @@
 //! One error type for all of inlet: Databricks' error class, a [`Kind`] that says what to do next, and the cause.
 
+mod class;
 #[cfg(feature = "datafusion")]
 mod engine;
 mod sqlstate;
@@ -7,11 +8,15 @@ mod sqlstate;
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
+use self::class::Class;
+
 /// A result whose error is inlet's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What the caller should do about an error.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Kind {
     /// Change the statement, its options or the settings.
@@ -27,16 +32,18 @@ pub enum Kind {
 }
 
 /// An error, displayed as `[CLASS] message`.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Error(Box<Details>);
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 struct Details {
     kind: Kind,
-    class: &'static str,
+    #[serde(deserialize_with = "class::read")]
+    class: Class,
     message: String,
     file: Option<String>,
     place: Option<(u64, u64)>,
+    #[serde(skip)]
     cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
@@ -137,11 +144,12 @@ impl std::error::Error for Error {
 }
 
 /// Something that the user should know about a statement that carries on.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Notice {
     /// What kind of thing happened, such as `SUBFOLDERS_NOT_READ`.
-    pub class: &'static str,
+    #[serde(deserialize_with = "class::read")]
+    pub class: Class,
     /// A sentence about it.
     pub message: String,
 }

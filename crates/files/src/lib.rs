@@ -24,6 +24,6 @@ pub use infer::Hint;
 pub use memory::pool_size;
 pub use observer::{Environment, LogObserver, Observer};
 pub use options::{EntryPoint, ReadOptions, option_table};
-pub use scan::{FileOutcome, ScanFindings, ScanReport};
+pub use scan::{FileOutcome, FileScanExec, Gathering, ScanDefinition, ScanFindings, ScanReport, ShareOutcome};
 pub use source::{Columns, FileSource, ReadRequest};
 pub use table::{DeletedRows, FileFilters, FileIndex, FileTable, SourceFile, StoredColumn};

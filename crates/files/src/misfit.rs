@@ -61,7 +61,7 @@ pub(crate) struct Place {
 }
 
 /// How many records and values did not fit, by what became of them.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Tally {
     pub rescued: u64,
     pub corrupt: u64,

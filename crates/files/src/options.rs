@@ -1,5 +1,6 @@
 //! Reader options, typed. Every entry point shares them.
 
+mod given;
 mod known;
 
 use arrow::array::timezone::Tz;
@@ -8,12 +9,13 @@ use inlet_error::{Error, Notice, Result, suggestion};
 use inlet_storage::{Glob, Location, Store};
 use inlet_values::TextRules;
 
+pub(crate) use self::given::GivenOptions;
 pub use self::known::option_table;
 use self::known::{KNOWN, REFUSED};
 use crate::{FileFormat, Observer};
 
 /// Where a read was asked for. Each has its own defaults, as on Databricks.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum EntryPoint {
     /// ``format.`path` ``, `USING format` and the reader builder.
     Reader,
@@ -37,6 +39,8 @@ pub(crate) enum Mode {
 /// The options of one read.
 #[derive(Debug, Clone, Default)]
 pub struct ReadOptions {
+    /// Where they were given, and those of them that took effect. A table's own files have none.
+    pub(crate) given: Option<(EntryPoint, Vec<(String, String)>)>,
     pub(crate) name_filter: Option<String>,
     pub(crate) max_glob_alternatives: Option<usize>,
     pub(crate) max_columns: Option<usize>,
@@ -144,7 +148,7 @@ impl ReadOptions {
             let has_records = format.is_none_or(|format| !["text", "binaryFile"].contains(&format.name()));
             options.rescued_column = (inferring && has_records).then(|| "_rescued_data".to_owned());
         }
-        let mut given: Vec<(&str, &str)> = Vec::new();
+        let (mut given, mut applied) = (Vec::<(&str, &str)>::new(), Vec::new());
         for (key, value) in pairs {
             let is_key = |name: &&str| name.eq_ignore_ascii_case(key);
             let Some(known) = KNOWN.iter().find(|known| known.names.iter().any(is_key)) else {
@@ -171,6 +175,7 @@ impl ReadOptions {
                 ));
                 continue;
             }
+            applied.push((key.clone(), value.clone()));
             (known.set)(&mut options, value).map_err(|cause| {
                 Error::request(
                     "INVALID_OPTION_VALUE",
@@ -181,7 +186,7 @@ impl ReadOptions {
         if options.variant_column.is_some() {
             options.rescued_column = None;
         }
-        Ok(options)
+        Ok(Self { given: Some((entry, applied)), ..options })
     }
 
     /// Where `badRecordsPath` points. The caller opens its store and passes it to [`Self::with_bad_records_store`].

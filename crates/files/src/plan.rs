@@ -13,7 +13,7 @@ use crate::ReadOptions;
 use crate::misfit::SetAside;
 
 /// Where a scan's columns came from, which decides what a file's other columns mean.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Binding {
     /// From the files themselves.
     Inferred,

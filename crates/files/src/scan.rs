@@ -4,6 +4,7 @@ mod assemble;
 mod feed;
 mod report;
 mod run;
+mod share;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -24,6 +25,7 @@ use inlet_error::Result;
 pub(crate) use self::feed::Sink;
 pub use self::report::{FileOutcome, ScanFindings, ScanReport};
 use self::run::Run;
+pub use self::share::{Gathering, ScanDefinition, ShareOutcome};
 use crate::hidden::FieldSet;
 use crate::plan::{ReadColumn, ReadPlan};
 use crate::table::{Origin, TableColumn};
@@ -37,6 +39,7 @@ struct Job {
     table: FileTable,
     files: Vec<SourceFile>,
     filters: FileFilters,
+    projection: Vec<usize>,
     plan: Arc<ReadPlan>,
     /// Each output column, with its place among the plan's columns if it is read from the files.
     outputs: Vec<(TableColumn, Option<usize>)>,
@@ -59,7 +62,7 @@ struct Counts {
 }
 
 /// Reads files. The partitions share the work between them, so a row may come from any.
-pub(crate) struct FileScanExec {
+pub struct FileScanExec {
     job: Arc<Job>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
@@ -68,7 +71,7 @@ pub(crate) struct FileScanExec {
 }
 
 impl FileScanExec {
-    pub fn new(
+    pub(crate) fn new(
         table: FileTable,
         listed: Vec<SourceFile>,
         projection: &[usize],
@@ -106,9 +109,7 @@ impl FileScanExec {
             .within(table.hidden_fields);
         let schema =
             Arc::new(Schema::new(outputs.iter().map(|(column, _)| Arc::clone(&column.field)).collect::<Vec<_>>()));
-        let small_scan = SMALL_SCAN.min(table.environment.block_size as u64);
-        let partitions =
-            if files.iter().map(|file| file.object.size).sum::<u64>() <= small_scan { 1 } else { cores.max(1) };
+        let partitions = if is_small(&table, &files) { 1 } else { cores.max(1) };
         let equivalences = EquivalenceProperties::new(Arc::clone(&schema));
         let properties = PlanProperties::new(
             equivalences,
@@ -120,6 +121,7 @@ impl FileScanExec {
             table,
             files,
             filters,
+            projection: projection.to_vec(),
             plan: Arc::new(plan),
             outputs,
             shadows,
@@ -143,6 +145,10 @@ impl FileScanExec {
         *starting = (!waiting.is_empty()).then(|| (Arc::clone(&run), waiting));
         run
     }
+}
+
+fn is_small(table: &FileTable, files: &[SourceFile]) -> bool {
+    files.iter().map(|file| file.object.size).sum::<u64>() <= SMALL_SCAN.min(table.environment.block_size as u64)
 }
 
 /// The stored columns in order, then the shadows of partition columns.

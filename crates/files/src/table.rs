@@ -79,7 +79,7 @@ pub enum StoredColumn {
     Partition(usize),
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Origin {
     Stored(FieldRef),
     Partition(usize),
@@ -88,7 +88,7 @@ pub(crate) enum Origin {
     Hidden,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub(crate) struct TableColumn {
     pub field: FieldRef,
     pub origin: Origin,
@@ -113,6 +113,8 @@ pub struct FileTable {
     /// The fields of the hidden columns that anything reads.
     pub(crate) hidden_fields: FieldSet,
     pub(crate) report: Option<Arc<ScanReport>>,
+    /// Whether a ledger will record the files that are read.
+    pub(crate) is_load: bool,
 }
 
 impl FileTable {
@@ -151,6 +153,7 @@ impl FileTable {
             shows_hidden: false,
             hidden_fields: FieldSet::ALL,
             report: None,
+            is_load: false,
         }
     }
 
@@ -239,7 +242,7 @@ impl FileTable {
     /// Has scans record what they read in `report`, rather than tell the observer.
     #[must_use]
     pub fn with_report(self, report: Arc<ScanReport>) -> Self {
-        Self { report: Some(report), ..self }
+        Self { report: Some(report), is_load: true, ..self }
     }
 }
 

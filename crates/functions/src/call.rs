@@ -12,7 +12,7 @@ use inlet_values::{timestamp_ntz_type, timestamp_type};
 
 use crate::kernel::Kernel;
 use crate::value::{Row, Value, build, reader};
-use crate::{CastMode, Rules, Typed};
+use crate::{CastMode, Recipe, Rules, Typed};
 
 /// How a function may be used.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -101,6 +101,7 @@ impl Function {
         }
         (self.build)(Call {
             name: self.name,
+            recipe: Recipe::of_call(self.name, &args, lambdas.as_ref(), rules),
             args,
             rules,
             detail: String::new(),
@@ -187,6 +188,7 @@ pub(crate) struct Call<'a> {
     pub rules: Rules,
     /// What the kernel captures besides the zone.
     pub detail: String,
+    pub recipe: Recipe,
     pub aggregation: Aggregation,
     pub lambdas: Option<Lambdas<'a>>,
 }
@@ -254,7 +256,8 @@ impl Call<'_> {
     ) -> Result<Typed> {
         let zone = self.rules.zone.map_or(String::new(), |zone| format!("<{zone}>"));
         let is_fallible = is_fallible && !self.is_lenient();
-        Ok(Kernel::new(format!("{}{}{zone}", self.name, self.detail), result, is_fallible, run).over(self.args))
+        Ok(Kernel::new(format!("{}{}{zone}", self.name, self.detail), result, is_fallible, self.recipe, run)
+            .over(self.args))
     }
 
     /// A function of one row, which is NULL if any argument is.

@@ -18,10 +18,10 @@ pub(crate) use self::scalar::{Failure, convert, rescale};
 use crate::coerce::{DAYS, DURATION, digits, is_moment, map_parts};
 use crate::kernel::Kernel;
 use crate::value::{Value, build, reader};
-use crate::{Rules, Typed};
+use crate::{Recipe, Rules, Typed};
 
 /// Why a value is being converted, which decides what is allowed and what a failure does.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum CastMode {
     /// `CAST`.
     Explicit,
@@ -59,7 +59,8 @@ impl Rules {
         let name = format!("cast<{}, {}{zone}>", type_name(to), format!("{mode:?}").to_lowercase());
         let is_fallible =
             !matches!(mode, CastMode::Try | CastMode::Layout) && (*to != DataType::Utf8 || *from == DataType::Binary);
-        Ok(Kernel::new(name, to.clone(), is_fallible, move |arguments, _| caster.apply(&arguments[0], &target))
+        let recipe = Recipe::of_cast(from, to, mode, self);
+        Ok(Kernel::new(name, to.clone(), is_fallible, recipe, move |arguments, _| caster.apply(&arguments[0], &target))
             .over(vec![value]))
     }
 }

@@ -11,16 +11,17 @@ use datafusion::logical_expr::{
 };
 use inlet_error::Result;
 
-use crate::Typed;
+use crate::{Recipe, Typed};
 
 type Run = Arc<dyn Fn(&[ArrayRef], usize) -> Result<ArrayRef> + Send + Sync>;
 
 pub(crate) struct Kernel {
     /// It says everything that the closure has captured, since two kernels of one name and type count as equal.
-    name: String,
-    result: DataType,
+    pub name: String,
+    pub result: DataType,
     /// Whether some values make it fail.
     pub is_fallible: bool,
+    pub recipe: Recipe,
     signature: Signature,
     run: Run,
 }
@@ -31,11 +32,12 @@ impl Kernel {
         name: String,
         result: DataType,
         is_fallible: bool,
+        recipe: Recipe,
         run: impl Fn(&[ArrayRef], usize) -> Result<ArrayRef> + Send + Sync + 'static,
     ) -> Self {
         let signature =
             Signature::one_of(vec![TypeSignature::Nullary, TypeSignature::VariadicAny], Volatility::Immutable);
-        Self { name, result, is_fallible, signature, run: Arc::new(run) }
+        Self { name, result, is_fallible, recipe, signature, run: Arc::new(run) }
     }
 
     pub fn over(self, arguments: Vec<Typed>) -> Typed {

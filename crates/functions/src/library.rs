@@ -63,6 +63,11 @@ pub fn function(name: &str) -> Option<&'static Function> {
     REGISTRY.get(name)
 }
 
+/// One of the functions that only other functions call.
+pub(crate) fn helper(name: &str) -> Option<&'static Function> {
+    [aggregate::HELPERS, logic::HELPERS, pattern::HELPERS].into_iter().flatten().find(|helper| helper.name == name)
+}
+
 /// The name and kind of every function that SQL can call by name, in order.
 pub fn function_names() -> impl Iterator<Item = (&'static str, FunctionKind)> {
     REGISTRY

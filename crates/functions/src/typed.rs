@@ -134,6 +134,7 @@ impl Rules {
     /// Applies a scalar function or operator of the registry.
     pub fn call(self, name: &str, arguments: Vec<Typed>) -> Result<Typed> {
         crate::function(name)
+            .or_else(|| crate::library::helper(name))
             .ok_or_else(|| Error::internal(format!("there is no function {name}")))?
             .apply(arguments, self, None, None)
     }

@@ -35,6 +35,8 @@ use self::table::IcebergTable;
 use self::transaction::IcebergTransaction;
 
 const FORMAT: &str = "iceberg";
+/// The key of a partition field's transform and result type.
+const RULE: &str = "icebergTransform";
 
 /// The Iceberg table format.
 #[derive(Debug)]
@@ -54,6 +56,11 @@ impl TableFormat for Iceberg {
         let mut shape = Shape::default().replaced(definition)?;
         shape.properties.insert(shape::FORMAT_VERSION.to_owned(), shape.format_version.to_string());
         Ok(json!({ "schema": shape.schema, "partition-spec": shape.spec, "properties": shape.properties }))
+    }
+
+    fn derivation(&self, rule: &Value) -> Option<inlet_table::Derive> {
+        let (transform, result): (transform::Transform, _) = serde_json::from_value(rule.get(RULE)?.clone()).ok()?;
+        Some(transform.derivation(result))
     }
 
     fn create(&self, site: &Site, definition: &Definition) -> Result<Box<dyn Transaction>> {

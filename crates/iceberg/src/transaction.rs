@@ -44,7 +44,8 @@ impl IcebergTransaction {
             Ok(PartitionField {
                 name: field.name.clone(),
                 source,
-                derive: Arc::new(move |values| transform.of_array(values, &result)),
+                rule: json!({ crate::RULE: [transform, result] }),
+                derive: transform.derivation(result),
             })
         };
         let size = shape.properties.get("write.target-file-size-bytes").and_then(|size| inlet_values::parse_size(size));
@@ -56,7 +57,7 @@ impl IcebergTransaction {
         let layout = Layout {
             store: site.store.clone(),
             folder: site.folder.clone(),
-            prefix: "data/",
+            prefix: "data/".to_owned(),
             columns: shape
                 .schema
                 .fields

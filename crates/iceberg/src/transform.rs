@@ -109,6 +109,10 @@ impl Transform {
         }
     }
 
+    pub fn derivation(self, result: DataType) -> inlet_table::Derive {
+        std::sync::Arc::new(move |values| self.of_array(values, &result))
+    }
+
     pub fn of_array(&self, values: &ArrayRef, result: &DataType) -> Result<ArrayRef> {
         // A column that was declared smaller than INT is stored as one.
         let values = if matches!(values.data_type(), DataType::Int8 | DataType::Int16) {

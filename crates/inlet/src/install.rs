@@ -18,12 +18,21 @@ pub struct Inlet {
     observer: Arc<dyn Observer>,
     mounts: Vec<Mount>,
     tags: Option<Arc<dyn TagSource>>,
+    #[cfg(feature = "cluster")]
+    cluster: Option<inlet_cluster::Cluster>,
 }
 
 impl Inlet {
     /// With its catalog and managed tables in the folder `warehouse`, which the first write creates.
     pub fn new(warehouse: impl Into<PathBuf>) -> Self {
-        Self { warehouse: warehouse.into(), observer: Arc::new(LogObserver), mounts: Vec::new(), tags: None }
+        Self {
+            warehouse: warehouse.into(),
+            observer: Arc::new(LogObserver),
+            mounts: Vec::new(),
+            tags: None,
+            #[cfg(feature = "cluster")]
+            cluster: None,
+        }
     }
 
     /// Sends notices and progress to `observer`. Otherwise notices go to the `log` crate, as warnings.
@@ -42,6 +51,13 @@ impl Inlet {
     #[must_use]
     pub fn with_tag_source(self, source: Arc<dyn TagSource>) -> Self {
         Self { tags: Some(source), ..self }
+    }
+
+    /// Has these workers read and write the files.
+    #[cfg(feature = "cluster")]
+    #[must_use]
+    pub fn with_cluster(self, cluster: inlet_cluster::Cluster) -> Self {
+        Self { cluster: Some(cluster), ..self }
     }
 }
 
@@ -63,7 +79,11 @@ pub trait SessionStateBuilderExt {
 
 impl SessionStateBuilderExt for SessionStateBuilder {
     fn with_inlet(mut self, inlet: Inlet) -> Self {
-        let Inlet { warehouse, observer, mounts, tags } = inlet;
+        #[cfg(feature = "cluster")]
+        if let Some(cluster) = inlet.cluster {
+            self = cluster.install(self);
+        }
+        let Inlet { warehouse, observer, mounts, tags, .. } = inlet;
         let listener = Arc::clone(&observer);
         let services = Services {
             catalogs: Catalogs::new(
@@ -75,12 +95,7 @@ impl SessionStateBuilderExt for SessionStateBuilder {
                     inlet_unity::connect,
                 ],
             ),
-            formats: vec![
-                #[cfg(feature = "delta")]
-                Arc::new(inlet_delta::Delta),
-                #[cfg(feature = "iceberg")]
-                Arc::new(inlet_iceberg::Iceberg),
-            ],
+            formats: formats(),
             stores: Stores::new(tags),
             mounts,
             observer,
@@ -91,4 +106,13 @@ impl SessionStateBuilderExt for SessionStateBuilder {
             .with_optimizer_rule(Arc::new(GuardFallibleFilters))
             .with_optimizer_rule(Arc::new(PruneHiddenFields))
     }
+}
+
+pub(crate) fn formats() -> Vec<Arc<dyn inlet_table::TableFormat>> {
+    vec![
+        #[cfg(feature = "delta")]
+        Arc::new(inlet_delta::Delta),
+        #[cfg(feature = "iceberg")]
+        Arc::new(inlet_iceberg::Iceberg),
+    ]
 }

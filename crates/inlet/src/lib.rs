@@ -17,6 +17,8 @@
 //! # }
 //! ```
 
+#[cfg(feature = "cluster")]
+pub mod cluster;
 mod install;
 mod reader;
 mod session;

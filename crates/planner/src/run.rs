@@ -73,7 +73,7 @@ pub async fn plan(
 }
 
 /// Runs a statement. A query is only planned, and runs when its result is asked for; anything else is done on return.
-/// A write that loses a race with another is planned again.
+/// A write that loses a race with another, or a worker whose rows it has taken, is planned again.
 pub async fn run(
     context: &SessionContext,
     piece: Piece<'_>,
@@ -92,7 +92,7 @@ pub async fn run(
 /// Waits a little, if it is worth planning again.
 pub(crate) async fn should_retry(error: &Error, attempts: &mut u32) -> bool {
     *attempts += 1;
-    let is_worth_it = error.class() == "CONCURRENT_WRITE" && *attempts < MAX_ATTEMPTS;
+    let is_worth_it = matches!(error.class(), "CONCURRENT_WRITE" | "WORKER_LOST") && *attempts < MAX_ATTEMPTS;
     if is_worth_it {
         tokio::time::sleep(Duration::from_millis(fastrand::u64(0..10 * u64::from(*attempts)))).await;
     }

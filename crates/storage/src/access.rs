@@ -7,11 +7,12 @@ use inlet_error::{Error, Result, suggestion};
 use object_store::ObjectStore;
 use tokio::sync::Mutex;
 
+use crate::address::Source;
 use crate::vended::Lease;
 use crate::{Location, Store, TagSource, Vendor, azure, gcs, s3};
 
 /// Credentials and connection settings. It has no `Debug`, since it holds secrets.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Access {
     credential: BTreeMap<String, String>,
     encryption: BTreeMap<String, String>,
@@ -113,7 +114,9 @@ impl Stores {
             };
         }
         if let Some(registered) = registered.filter(|_| !access.is_inline()) {
-            return Ok(Store::new(registered).with_tags(self.host_tags.clone()));
+            return Ok(Store::new(registered)
+                .opened_from(Source::Host(location.clone()))
+                .with_tags(self.host_tags.clone()));
         }
         let key = (location.root().to_owned(), access.clone());
         let mut open = self.open.lock().await;
@@ -144,7 +147,8 @@ impl Stores {
 }
 
 async fn open_cloud(location: &Location, access: &Access, lease: Option<Arc<Lease>>) -> Result<Store> {
-    match location.root().split_once("://") {
+    let source = Source::Cloud(location.clone(), access.clone(), lease.clone());
+    let store = match location.root().split_once("://") {
         Some(("s3", bucket)) => s3::open(bucket, access, lease).await,
         Some(("gs", bucket)) => gcs::open(bucket, access, lease),
         Some((scheme @ ("az" | "abfs" | "abfss" | "wasb" | "wasbs"), authority)) => {
@@ -154,5 +158,6 @@ async fn open_cloud(location: &Location, access: &Access, lease: Option<Arc<Leas
             "UNSUPPORTED_FEATURE",
             format!("The storage of {location} is not supported. A mount can map it to a local folder."),
         )),
-    }
+    };
+    Ok(store?.opened_from(source))
 }

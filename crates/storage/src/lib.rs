@@ -4,6 +4,7 @@
 //! [`Object`]s under it.
 
 mod access;
+mod address;
 mod azure;
 mod failure;
 mod gcs;
@@ -21,6 +22,7 @@ mod transport;
 mod vended;
 
 pub use access::{Access, Stores};
+pub use address::Address;
 pub use failure::storage_error;
 pub use glob::Glob;
 pub use headers::Headers;

@@ -175,6 +175,21 @@ impl fmt::Display for Location {
     }
 }
 
+/// Exactly as it is, so that reading it back looks at no file system.
+impl serde::Serialize for Location {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format_args!("{} {}", self.root, self.key))
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Location {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        let (root, key) = text.split_once(' ').unwrap_or((&text, ""));
+        Ok(Self { root: root.into(), key: Path::parse(key).map_err(serde::de::Error::custom)? })
+    }
+}
+
 fn invalid(message: impl Into<String>) -> Error {
     Error::request("INVALID_PATH", message)
 }

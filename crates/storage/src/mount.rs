@@ -11,12 +11,12 @@ use object_store::{
     CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore, PutMultipartOptions,
     PutOptions, PutPayload, PutResult,
 };
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Headers, Location, Object, Store, TagSource, Tags};
 
 /// Serves what is at or below `prefix` from `folder`.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mount {
     /// The path that scripts name.
     pub prefix: Location,

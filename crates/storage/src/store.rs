@@ -8,6 +8,7 @@ use inlet_error::{Error, Result};
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use tokio::sync::OnceCell;
 
+use crate::address::Source;
 use crate::failure::is_broken_connection;
 use crate::local::{self, LocalDisk};
 use crate::mount::Mounted;
@@ -17,7 +18,7 @@ use crate::{Headers, Location, Mount, TagSource, Tags, storage_error};
 const PROBE: &str = "conditional-write-probe";
 
 /// One version of a file.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Object {
     /// Where it was found.
     pub location: Location,
@@ -69,8 +70,10 @@ pub struct Store {
     tagging: Tagging,
     /// The one name that stands for all the names of this bucket.
     identity: Option<Location>,
-    mount: Option<Arc<Mounted>>,
-    withholds_metadata: bool,
+    pub(crate) mount: Option<Arc<Mounted>>,
+    pub(crate) withholds_metadata: bool,
+    /// How it was opened, if another process could do the same.
+    pub(crate) source: Option<Arc<Source>>,
     /// Set once the store is known to refuse a second write of one name.
     is_exclusive: Arc<OnceCell<()>>,
 }
@@ -107,6 +110,7 @@ impl Store {
             identity: None,
             mount: None,
             withholds_metadata: false,
+            source: None,
             is_exclusive: Arc::default(),
         }
     }
@@ -142,13 +146,18 @@ impl Store {
         Self { identity: Location::parse(root).ok(), ..self }
     }
 
-    pub(crate) fn with_tags(self, source: Option<Arc<dyn TagSource>>) -> Self {
-        Self { tagging: source.map_or(self.tagging, Tagging::From), ..self }
+    pub(crate) fn opened_from(self, source: Source) -> Self {
+        Self { source: Some(Arc::new(source)), ..self }
+    }
+
+    pub(crate) fn with_tags(self, tags: Option<Arc<dyn TagSource>>) -> Self {
+        let Some(tags) = tags else { return self };
+        Self { tagging: Tagging::From(tags), source: None, ..self }
     }
 
     /// The local file system. Writes are on disk before they return.
     pub fn local() -> Self {
-        Self { headers: HeaderSource::None, ..Self::new(Arc::new(LocalDisk)) }
+        Self { headers: HeaderSource::None, ..Self::new(Arc::new(LocalDisk)) }.opened_from(Source::Disk)
     }
 
     /// The spelling of `location` that is the same under every name of its bucket.

@@ -13,7 +13,7 @@ use tokio::sync::Mutex;
 const RENEWAL_MARGIN: Duration = Duration::from_secs(300);
 
 /// The keys to a store. They have no `Debug`.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Keys {
     /// For S3: the key's id, its secret and any session token.
     Aws(String, String, Option<String>),
@@ -56,7 +56,7 @@ impl Lease {
         Some(Arc::new(Self { vendor, writes, current: Mutex::new((first.keys.clone()?, renewal(first))) }))
     }
 
-    async fn keys(&self) -> Result<Keys> {
+    pub async fn keys(&self) -> Result<Keys> {
         let mut current = self.current.lock().await;
         if current.1.is_some_and(|due| due <= SystemTime::now()) {
             let vended = self.vendor.vend(self.writes).await?;

@@ -78,7 +78,7 @@ impl Partitioning {
 }
 
 /// One column of a table.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub struct Column {
     /// The name, as spelt.
     pub name: String,

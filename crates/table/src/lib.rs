@@ -24,7 +24,10 @@ pub use changes::{RowAction, RowChanges};
 pub use definition::{Column, Definition, Identity, PADDED, Partitioning};
 pub use describe::{Detail, HistoryEntry};
 pub use transaction::{Attempt, Change, Commit, GARBAGE_AGE, Removal, Transaction, attempt, conflict, outcome_unknown};
-pub use write::{ColumnStats, DataFile, Derive, Encodings, Layout, PartitionField, RowRules, Written, write_rows};
+pub use write::{
+    ColumnStats, DataFile, Delegate, Derive, Encodings, Layout, PartitionField, RowRules, WriteDefinition, Written,
+    write_rows,
+};
 pub use zorder::ZOrder;
 
 /// Where a table is.
@@ -49,6 +52,9 @@ pub trait TableFormat: Debug + Send + Sync {
 
     /// A definition as catalogs are told it, or the reason why the format cannot have it.
     fn outline(&self, definition: &Definition) -> Result<serde_json::Value>;
+
+    /// The function that a [`PartitionField::rule`] stands for, if the rule is this format's.
+    fn derivation(&self, rule: &serde_json::Value) -> Option<Derive>;
 
     /// The transaction that creates a table.
     fn create(&self, site: &Site, definition: &Definition) -> Result<Box<dyn Transaction>>;

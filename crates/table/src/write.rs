@@ -1,5 +1,6 @@
 //! Writes a plan's rows as Parquet files, each partition of the plan on a task of its own.
 
+mod elsewhere;
 mod encode;
 mod file;
 mod partitioned;
@@ -20,6 +21,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use inlet_error::{Error, Result};
 use inlet_storage::{Location, Store};
 
+pub use self::elsewhere::{Delegate, WriteDefinition};
 use self::partitioned::Writer;
 pub use self::rules::RowRules;
 
@@ -31,7 +33,7 @@ pub struct Layout {
     /// The table's folder.
     pub folder: Location,
     /// What the paths of data files start with.
-    pub prefix: &'static str,
+    pub prefix: String,
     /// Each of the table's columns as files have it, unless only its partition does.
     pub columns: Vec<Option<FieldRef>>,
     /// What tells a row's partition.
@@ -43,7 +45,7 @@ pub struct Layout {
 }
 
 /// The Parquet encodings that a table's files may use.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Encodings {
     /// Plain values and dictionaries. Iceberg's reader for Spark knew no others until 2026.
     Basic,
@@ -78,6 +80,8 @@ pub struct PartitionField {
     pub source: usize,
     /// Computes it, or refuses a value.
     pub derive: Derive,
+    /// The same as data, for [another process](crate::TableFormat::derivation).
+    pub rule: serde_json::Value,
 }
 
 /// A function from a column's values to partition values.
@@ -177,18 +181,29 @@ pub async fn write_rows(
 ) -> Result<Written> {
     let (shared, finished) = (Arc::new(layout.clone()), Finished::default());
     let (_unless_taken, mut tasks) = (Cancellation(Arc::clone(&shared), Arc::clone(&finished)), JoinSet::new());
-    let (pool, streams) = (inlet_files::pool_size(&context), execute_stream_partitioned(input, context)?);
-    let memory = (pool / 2 / streams.len().max(1)).clamp(16 << 20, 128 << 20);
-    for mut batches in streams {
-        let (mut writer, rules) = (Writer::new(&shared, &finished, memory), Arc::clone(&rules));
+    let delegate = context.session_config().get_extension::<Arc<dyn Delegate>>();
+    if let Some(mut stored) = delegate.and_then(|delegate| delegate.write(layout, &rules, &input, &context)) {
+        let finished = Arc::clone(&finished);
         tasks.spawn(async move {
-            while let Some(batch) = batches.try_next().await? {
-                writer.write(&rules.apply(&batch)?).await?;
-                // Encoding never waits, and the tasks that fetch the next bytes need their turn.
-                tokio::task::yield_now().await;
+            while let Some(files) = stored.try_next().await? {
+                finished.lock().unwrap_or_else(PoisonError::into_inner).extend(files);
             }
-            writer.finish().await
+            Ok(())
         });
+    } else {
+        let (pool, streams) = (inlet_files::pool_size(&context), execute_stream_partitioned(input, context)?);
+        let memory = (pool / 2 / streams.len().max(1)).clamp(16 << 20, 128 << 20);
+        for mut batches in streams {
+            let (mut writer, rules) = (Writer::new(&shared, &finished, memory), Arc::clone(&rules));
+            tasks.spawn(async move {
+                while let Some(batch) = batches.try_next().await? {
+                    writer.write(&rules.apply(&batch)?).await?;
+                    // Encoding never waits, and the tasks that fetch the next bytes need their turn.
+                    tokio::task::yield_now().await;
+                }
+                writer.finish().await
+            });
+        }
     }
     let mut outcome = Ok(());
     while let Some(done) = tasks.join_next().await {

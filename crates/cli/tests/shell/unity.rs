@@ -3,7 +3,9 @@
 mod bucket;
 mod double;
 
+use std::io::{BufRead, BufReader};
 use std::path::Path;
+use std::time::Duration;
 
 use serde_json::json;
 
@@ -16,6 +18,7 @@ const COPY: &str = "COPY INTO s.t (n) FROM '/Volumes/c/s/v' FILEFORMAT = CSV";
 struct Setup {
     fixture: Fixture,
     server: Server<Workspace>,
+    worker: Option<String>,
 }
 
 impl Setup {
@@ -23,7 +26,7 @@ impl Setup {
     fn new(cloud: Cloud) -> Self {
         let (fixture, server) = (Fixture::new(), Server::start(Workspace::default(), Workspace::answer));
         server.state().cloud = cloud;
-        let setup = Self { fixture, server };
+        let setup = Self { fixture, server, worker: None };
         setup.csv("CREATE TABLE s.t (n INT, more ARRAY<INT>) CLUSTER BY (n) TBLPROPERTIES ('delta.feature.catalogManaged' = 'supported', 'delta.checkpointInterval' = 2) USING delta");
         setup
     }
@@ -42,6 +45,7 @@ impl Setup {
         ];
         let client = [(".auth.oauth.clientId", "client"), (".auth.oauth.clientSecret", "hush-client")];
         let mut command = self.fixture.command(&["--format=csv", "--conf=spark.sql.defaultCatalog=c", "-c", script]);
+        command.args(self.worker.iter().map(|address| format!("--workers={address}")));
         command
             .args(catalog.iter().chain(&client).map(|(key, value)| format!("--conf=spark.sql.catalog.c{key}={value}")));
         command.args(
@@ -74,6 +78,21 @@ impl Setup {
     fn requests_to(&self, end: &str) -> usize {
         self.server.state().requests.iter().filter(|request| request.path.ends_with(end)).count()
     }
+}
+
+#[test]
+fn a_worker_gets_new_credentials_while_its_share_lasts() {
+    let mut setup = Setup::new(Cloud::Aws);
+    let mut command = setup.fixture.command(&["worker", "--listen=127.0.0.1:0"]);
+    let mut worker = command.env("AWS_EC2_METADATA_DISABLED", "true").spawn().unwrap();
+    let mut messages = BufReader::new(worker.stderr.take().unwrap()).lines().map(Result::unwrap);
+    setup.worker = messages.next().and_then(|line| Some(line.strip_prefix("Listening on ")?.to_owned()));
+    (0..25).for_each(|n| setup.deliver(n));
+    setup.server.state().key_life = Some(Duration::from_secs(6));
+    let outcome = setup.run(&format!("SET inlet.read.concurrentFiles = 1; {COPY}; SELECT sum(n) FROM s.t"));
+    worker.kill().and_then(|()| worker.wait()).unwrap();
+    assert!(setup.worker.is_some() && outcome.stdout.ends_with("\n300\n"), "{}", outcome.stderr);
+    assert!(messages.all(|line| !line.contains(SECRET)));
 }
 
 #[test]

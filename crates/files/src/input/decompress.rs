@@ -96,6 +96,15 @@ impl Input {
         Err(Error::request("EXCEED_LIMIT_LENGTH", message).with_file(self.name()))
     }
 
+    /// Counts what a block unpacks to, for a library that would unpack it whole whatever its size. Damage is for that
+    /// library to report.
+    pub(crate) fn count_block(&self, mut unpacked: impl Read) -> Result<()> {
+        while let Ok(bytes @ 1..) = io::copy(&mut unpacked.by_ref().take(OUTPUT_BLOCK as u64), &mut io::sink()) {
+            self.count_unpacked(bytes)?;
+        }
+        Ok(())
+    }
+
     /// Tells a failed request, which passed through the decoder, from damaged data.
     fn failure(&self, codec: &str, error: io::Error) -> Error {
         error.downcast::<Error>().unwrap_or_else(|error| {

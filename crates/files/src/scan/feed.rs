@@ -203,7 +203,7 @@ impl Job {
             match store.tags(&file.object).await.map_err(|error| report.lacks_tags(error)) {
                 Ok(tags) => labels.tags = tags,
                 // A load would record the file as done, with the rows that NULL tags happen to let through.
-                Err(()) if self.table.report.is_some() && self.filters.reads_tags() => return Ok(None),
+                Err(()) if self.table.is_load && self.filters.reads_tags() => return Ok(None),
                 Err(()) => {}
             }
         }

@@ -7,11 +7,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use chrono::{DateTime, Utc};
 use inlet_error::{Error, Notice, few};
 use inlet_storage::{Location, Object};
+use serde::{Deserialize, Serialize};
 
 use crate::misfit::Tally;
 
 /// What became of a file.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum FileOutcome {
     /// It was read to its end.
     Read {
@@ -52,7 +53,7 @@ struct State {
 }
 
 /// All that a finished scan found.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct ScanFindings {
     /// Each file that no filter ruled out.
     pub files: BTreeMap<Location, FileOutcome>,
@@ -85,6 +86,23 @@ impl ScanReport {
 
     pub(super) fn record(&self, object: &Object, progress: Progress) {
         self.state().files.insert(object.location.clone(), progress);
+    }
+
+    /// Takes what another scan found in place of what was known of its `files`.
+    pub(super) fn absorb<'a>(&self, files: impl Iterator<Item = &'a Object>, findings: ScanFindings) {
+        let progress = |outcome| match outcome {
+            FileOutcome::Read { rows, checksum } => Progress::Read { rows: Arc::new(rows.into()), checksum },
+            FileOutcome::Corrupt(error) => Progress::Corrupt(error),
+            FileOutcome::Missing => Progress::Missing,
+            FileOutcome::Unfinished => Progress::Started,
+        };
+        let mut state = self.state();
+        files.for_each(|object| drop(state.files.remove(&object.location)));
+        state.files.extend(findings.files.into_iter().map(|(file, outcome)| (file, progress(outcome))));
+        state.tally += findings.tally;
+        if let Some((files, first)) = findings.tag_failures {
+            state.tag_failures.get_or_insert((0, first)).0 += files;
+        }
     }
 
     pub(super) fn count(&self, tally: Tally) {

@@ -117,10 +117,17 @@ impl Run {
 impl Drop for Run {
     fn drop(&mut self) {
         let is_whole = matches!(self.ending.get(), Some(Ok(())));
-        let mut notices = self.job.plan.take_notices(is_whole && self.report.has_rows());
-        if self.job.table.report.is_none() {
-            notices.extend(self.report.take().notices());
+        self.job.tell_observer(&self.report, is_whole && self.report.has_rows());
+    }
+}
+
+impl Job {
+    /// Passes on the notices of an execution that has ended.
+    pub(super) fn tell_observer(&self, report: &ScanReport, read_any_row: bool) {
+        let mut notices = self.plan.take_notices(read_any_row);
+        if self.table.report.is_none() {
+            notices.extend(report.take().notices());
         }
-        notices.into_iter().for_each(|notice| self.job.table.environment.observer.notice(notice));
+        notices.into_iter().for_each(|notice| self.table.environment.observer.notice(notice));
     }
 }

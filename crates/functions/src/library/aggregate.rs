@@ -17,7 +17,6 @@ use super::MANY;
 use crate::call::Call;
 use crate::call::Want::{Bool, Double, Long, Same, Text, Type};
 use crate::coerce::mismatch;
-use crate::kernel::Kernel;
 use crate::value::Value;
 use crate::{CastMode, Function, Typed};
 
@@ -111,18 +110,24 @@ fn extreme(mut call: Call<'_>, is_least: bool) -> Result<Typed> {
         call.args = vec![value];
         return native(&call, function);
     }
-    // It turns a double's bits into an integer of the same order, and back.
-    let flip = |bits: i64| bits ^ ((bits >> 63).cast_unsigned() >> 1).cast_signed();
-    let to_rank = Kernel::new("rank_of_double".to_owned(), DataType::Int64, false, move |arguments, _| {
+    call.args = vec![rules.call("rank_of_double", vec![rules.cast(value, &DataType::Float64, CastMode::Implicit)?])?];
+    rules.cast(rules.call("double_of_rank", vec![native(&call, function)?])?, &data_type, CastMode::Explicit)
+}
+
+pub(super) const HELPERS: &[Function] = functions! { Scalar:
+    "rank_of_double" 1..=1 => |call| call.arrays(DataType::Int64, false, |arguments, _| {
         let rank = |value: f64| flip(inlet_values::positive_nan(value).to_bits().cast_signed());
         Ok(Arc::new(arguments[0].as_primitive::<Float64Type>().unary::<_, Int64Type>(rank)))
     });
-    let from_rank = Kernel::new("double_of_rank".to_owned(), DataType::Float64, false, move |arguments, _| {
+    "double_of_rank" 1..=1 => |call| call.arrays(DataType::Float64, false, |arguments, _| {
         let value = |rank| f64::from_bits(flip(rank).cast_unsigned());
         Ok(Arc::new(arguments[0].as_primitive::<Int64Type>().unary::<_, Float64Type>(value)))
     });
-    call.args = vec![to_rank.over(vec![rules.cast(value, &DataType::Float64, CastMode::Implicit)?])];
-    rules.cast(from_rank.over(vec![native(&call, function)?]), &data_type, CastMode::Explicit)
+};
+
+/// Turns a double's bits into an integer of the same order, and back.
+fn flip(bits: i64) -> i64 {
+    bits ^ ((bits >> 63).cast_unsigned() >> 1).cast_signed()
 }
 
 fn only_where(mut call: Call<'_>, condition: Typed) -> Call<'_> {

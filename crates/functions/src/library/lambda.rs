@@ -100,6 +100,7 @@ impl Body {
             return Err(Error::unsupported("A random value within a lambda"));
         }
         call.capture(&expr);
+        call.recipe.add_lambda(Typed::new(expr.clone(), body.data_type.clone()), &fields[names.len()..]);
         let schema = Arc::new(Schema::new(fields));
         Ok(Self {
             expr: compile(expr, &DFSchema::try_from(Arc::clone(&schema))?)?,

@@ -17,6 +17,14 @@ use crate::coerce::mismatch;
 use crate::guard::{can_fail, lazy_case};
 use crate::{CastMode, Function, Rules, Typed};
 
+pub(super) const HELPERS: &[Function] = functions! { Scalar:
+    "limit_length" 3..=3 => fit_length;
+    "typeof_aggregate" 1..=1 => |call| {
+        let name = type_name(call.type_of(0));
+        call.arrays(DataType::Utf8, false, move |_, rows| Ok(Arc::new(StringArray::new_repeated(&name, rows))))
+    };
+};
+
 pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
     "=" 2..=2 => |call| compare(call, Operator::Eq);
     "<>" 2..=2 => |call| compare(call, Operator::NotEq);
@@ -62,12 +70,11 @@ pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
         })
     };
     "typeof" 1..=1 => |call| {
-        let name = type_name(call.type_of(0));
         // An aggregate within makes the query one of groups, so it must stay.
         if !call.args[0].expr.exists(|expr| Ok(matches!(expr, Expr::AggregateFunction(_))))? {
-            return Ok(name.as_str().into());
+            return Ok(type_name(call.type_of(0)).as_str().into());
         }
-        call.arrays(DataType::Utf8, false, move |_, rows| Ok(Arc::new(StringArray::new_repeated(&name, rows))))
+        call.rules.call("typeof_aggregate", call.args)
     };
     "named_struct" 2..=MANY => named_struct;
     "boolean" 1..=1 => |call| cast_to(call, DataType::Boolean);
@@ -182,9 +189,7 @@ impl Rules {
             }
             _ => return Ok(value),
         };
-        let function =
-            Function { name: "limit_length", kind: crate::FunctionKind::Scalar, arity: 3..=3, build: fit_length };
-        function.apply(vec![value, (limit as i64).into(), pads.into()], self, None, None)
+        self.call("limit_length", vec![value, (limit as i64).into(), pads.into()])
     }
 }
 

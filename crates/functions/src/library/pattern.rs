@@ -13,6 +13,8 @@ use crate::call::Want::{Bool, Int, Text};
 use crate::call::{Call, invalid_argument};
 use crate::{Function, Typed};
 
+pub(super) const HELPERS: &[Function] = functions! { Scalar: "like_pattern" 2..=2 => respell; };
+
 pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
     "like" 2..=3 => |call| like(call, false);
     "ilike" 2..=3 => |call| like(call, true);
@@ -61,11 +63,7 @@ fn like(mut call: Call<'_>, ignores_case: bool) -> Result<Typed> {
     let (rules, pattern) = (call.rules, call.args.remove(1));
     let pattern = match pattern.expr.as_literal().and_then(|literal| literal.try_as_str().flatten()) {
         Some(literal) => lit(with_backslashes(literal, escape)?),
-        None => {
-            let respell =
-                Function { name: "like_pattern", kind: crate::FunctionKind::Scalar, arity: 2..=2, build: respell };
-            respell.apply(vec![pattern, escape.to_string().as_str().into()], rules, None, None)?.expr
-        }
+        None => rules.call("like_pattern", vec![pattern, escape.to_string().as_str().into()])?.expr,
     };
     Ok(Typed::condition(Expr::Like(Like::new(
         false,

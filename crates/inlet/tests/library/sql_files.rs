@@ -1,14 +1,15 @@
 use std::path::Path;
 
-use datafusion_inlet::Session;
 use datafusion_inlet::testing::run_file;
+use datafusion_inlet::{Inlet, Session};
 
 /// Runs every file in a folder of `sql-tests/` with a default table format, and reports all that fail.
-async fn run(folder: &str, format: &str) {
+async fn run(folder: &str, format: &str, install: &dyn Fn(Inlet) -> Inlet) {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../sql-tests").join(folder);
     let files = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
     let prepare = |session: Session| session.set("spark.sql.sources.default", format).map(|()| session);
-    let outcomes = futures::future::join_all(files.map(|file| async move { run_file(&file, Ok, prepare).await })).await;
+    let run = async |file: std::path::PathBuf| run_file(&file, |inlet| Ok(install(inlet)), prepare).await;
+    let outcomes = futures::future::join_all(files.map(run)).await;
     assert!(!outcomes.is_empty());
     let failures: Vec<_> = outcomes.iter().filter_map(|outcome| Some(outcome.as_ref().err()?.message())).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n\n"));
@@ -19,8 +20,18 @@ macro_rules! folders {
         $(mod $folder {
             $(#[tokio::test]
             async fn $format() {
-                super::run(stringify!($folder), stringify!($format)).await;
+                super::run(stringify!($folder), stringify!($format), &|inlet| inlet).await;
             })+
+
+            #[cfg(feature = "cluster")]
+            mod on_a_cluster {
+                $(#[tokio::test]
+                async fn $format() {
+                    let cluster = crate::cluster::two_workers();
+                    let install = |inlet: super::super::Inlet| inlet.with_cluster(cluster.clone());
+                    super::super::run(stringify!($folder), stringify!($format), &install).await;
+                })+
+            }
         })*
 
         #[test]

@@ -15,9 +15,9 @@ use crate::{Column, Identity, RowChanges};
 /// else the columns of [`RowChanges`].
 #[derive(Debug)]
 pub struct RowRules {
-    columns: Vec<Column>,
+    pub(super) columns: Vec<Column>,
     /// The name and SQL of each check, and the columns that it reads.
-    checks: Vec<(String, String, Vec<usize>)>,
+    pub(super) checks: Vec<(String, String, Vec<usize>)>,
     /// The identity columns to fill in, by position.
     counters: Mutex<BTreeMap<usize, Identity>>,
     changes: Option<Arc<RowChanges>>,
@@ -88,6 +88,11 @@ impl RowRules {
         }
         let fields = schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
         Ok(RecordBatch::try_new(Arc::new(arrow::datatypes::Schema::new(fields.collect::<Vec<_>>())), arrays)?)
+    }
+
+    /// Whether every row must pass through this very value.
+    pub(super) fn has_state(&self) -> bool {
+        self.changes.is_some() || !self.counters.lock().unwrap_or_else(PoisonError::into_inner).is_empty()
     }
 
     pub(super) fn last_identities(&self) -> BTreeMap<String, i64> {

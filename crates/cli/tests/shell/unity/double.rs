@@ -45,12 +45,14 @@ pub struct Workspace {
     pub loss: Option<Loss>,
     /// Whether reading a source file takes until every credential has expired.
     pub is_slow: bool,
+    /// If set, keys expire by the clock after this long, and reading a source file takes a twentieth of it.
+    pub key_life: Option<Duration>,
     pub is_uniform: bool,
     pub ignores_reports: usize,
     pub tags: BTreeMap<String, Value>,
     tokens: Vec<String>,
-    /// Each with the folder that it is for, and whether it may write.
-    keys: BTreeMap<String, (&'static str, bool)>,
+    /// Each with the folder that it is for, whether it may write, and when it expires.
+    keys: BTreeMap<String, (&'static str, bool, Duration)>,
     issued: usize,
     properties: Option<Value>,
     commits: Vec<Value>,
@@ -99,8 +101,9 @@ impl Workspace {
 
     fn store(&mut self, key: &str, request: &Request) -> Reply {
         let path = request.query.get("prefix").map_or(key, String::as_str);
-        if !self.keys.get(credential(request)).is_some_and(|(folder, writes)| {
-            path.starts_with(folder) && (*writes || ["GET", "HEAD"].contains(&request.method.as_str()))
+        if !self.keys.get(credential(request)).is_some_and(|(folder, writes, end)| {
+            let is_live = self.key_life.is_none() || UNIX_EPOCH.elapsed().unwrap() < *end;
+            is_live && path.starts_with(folder) && (*writes || ["GET", "HEAD"].contains(&request.method.as_str()))
         }) {
             return Reply::new(
                 403,
@@ -109,6 +112,8 @@ impl Workspace {
         } else if self.is_slow && key.ends_with(".csv") {
             std::thread::sleep(KEY_LIFE);
             (self.keys, self.tokens) = Default::default();
+        } else if let Some(life) = self.key_life.filter(|_| key.ends_with(".csv")) {
+            std::thread::sleep(life / 20);
         }
         self.bucket.answer(key, request)
     }
@@ -123,9 +128,9 @@ impl Workspace {
 
     /// A key, and when it expires.
     fn key(&mut self, folder: &'static str, writes: bool) -> (String, u64) {
-        let key = self.secret();
-        self.keys.insert(key.clone(), (folder, writes));
-        (key, (UNIX_EPOCH.elapsed().unwrap() + KEY_LIFE).as_millis() as u64)
+        let (key, end) = (self.secret(), UNIX_EPOCH.elapsed().unwrap() + self.key_life.unwrap_or(KEY_LIFE));
+        self.keys.insert(key.clone(), (folder, writes, end));
+        (key, end.as_millis() as u64)
     }
 
     fn table_credentials(&mut self, operation: &str) -> Value {

@@ -41,7 +41,7 @@ impl Events {
         let layout = Layout {
             store: table.site().store.clone(),
             folder: table.ledger_folder()?,
-            prefix: ATTACHMENT_PREFIX,
+            prefix: ATTACHMENT_PREFIX.to_owned(),
             columns: definition.columns.iter().map(|column| Some(Arc::new(column.field()))).collect(),
             partitions: Vec::new(),
             target_file_size: Layout::USUAL_FILE_SIZE,

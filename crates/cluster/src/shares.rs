@@ -1,0 +1,61 @@
+//! Divides files by their bytes.
+
+use std::ops::Range;
+
+/// Opening a file costs about as much as reading this many bytes.
+const FILE_COST: u64 = 64 << 10;
+
+fn cost(size: &u64) -> u128 {
+    u128::from(*size) + u128::from(FILE_COST)
+}
+
+/// Shares of about `share_size` at most, in such a number that all the workers get as many. The largest come first.
+pub(crate) fn plan(sizes: &[u64], workers: usize, share_size: u64) -> Vec<Range<usize>> {
+    let least = sizes.iter().map(cost).sum::<u128>().div_ceil(u128::from(share_size.max(1)));
+    let mut shares = divide(sizes, (least.min(sizes.len() as u128) as usize).max(1).next_multiple_of(workers.max(1)));
+    shares.retain(|share| !share.is_empty());
+    shares.sort_by_cached_key(|share| std::cmp::Reverse(sizes[share.clone()].iter().map(cost).sum::<u128>()));
+    shares
+}
+
+/// Exactly `count` runs of files, some perhaps empty. Neighbours stay together, as they tend to fill the same partitions
+/// of a table. A file goes to the run in which its middle falls.
+pub(crate) fn divide(sizes: &[u64], count: usize) -> Vec<Range<usize>> {
+    let total: u128 = sizes.iter().map(cost).sum();
+    let (mut next, mut passed) = (0, 0);
+    let run = |run: usize| {
+        let (start, limit) = (next, total * run as u128 / count as u128);
+        while let Some(cost) = sizes.get(next).map(cost).filter(|cost| passed + cost / 2 < limit) {
+            (next, passed) = (next + 1, passed + cost);
+        }
+        start..next
+    };
+    (1..=count).map(run).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const GIB: u64 = 1 << 30;
+
+    #[test]
+    fn bytes_decide_and_not_the_number_of_files() {
+        assert_eq!(plan(&[4 * GIB, GIB, GIB, GIB, GIB], 2, u64::MAX), [1..5, 0..1]);
+    }
+
+    #[test]
+    fn every_file_is_in_one_share_of_a_fair_size() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..500 {
+            let sizes: Vec<_> = (0..random.usize(0..200)).map(|_| random.u64(0..GIB) >> random.u32(0..32)).collect();
+            let (workers, share_size) = (random.usize(1..9), random.u64(0..4 * GIB));
+            let mut shares = plan(&sizes, workers, share_size);
+            let (total, largest) = (sizes.iter().map(cost).sum::<u128>(), sizes.iter().map(cost).max().unwrap_or(0));
+            let fair = total.div_ceil(workers as u128).min(share_size.into()).max(largest);
+            assert!(shares.iter().all(|share| sizes[share.clone()].iter().map(cost).sum::<u128>() <= fair + largest));
+            shares.sort_by_key(|share| share.start);
+            assert!(shares.into_iter().flatten().eq(0..sizes.len()));
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! One share as a plan node, which `datafusion-distributed` carries to a worker and runs there.
+
+mod message;
+mod perform;
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use datafusion::common::not_impl_err;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
+use datafusion_distributed::{WorkUnitFeed, WorkUnitFeedProto};
+use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
+use inlet_error::{Error, Result};
+use inlet_storage::{Address, Store};
+use inlet_table::WriteDefinition;
+use prost::Message as _;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::message::{Done, Message};
+pub(crate) use self::perform::Workshop;
+use crate::keys::KeyFeed;
+use crate::scan::{File, Scan};
+use crate::steps::Steps;
+use crate::wire::{from_json, to_json};
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Task {
+    pub scan: Scan,
+    pub files: Vec<File>,
+    pub steps: Steps,
+    /// Without it, the rows are sent back.
+    pub write: Option<(WriteDefinition, Address)>,
+}
+
+/// Its rows are [`Message`]s.
+pub(crate) struct TaskExec {
+    task: Vec<u8>,
+    pub keys: WorkUnitFeed<KeyFeed>,
+    properties: Arc<PlanProperties>,
+}
+
+impl TaskExec {
+    /// `rows` describes those that it sends back. `stores` are the scan's, then any that it writes to.
+    pub fn new(task: &Task, rows: &SchemaRef, stores: Vec<Store>) -> Result<Arc<Self>> {
+        Ok(Self::of_parts(to_json(task)?, Message::schema(rows), WorkUnitFeed::new(KeyFeed(stores))))
+    }
+
+    fn of_parts(task: Vec<u8>, schema: SchemaRef, keys: WorkUnitFeed<KeyFeed>) -> Arc<Self> {
+        let (equivalences, one) = (EquivalenceProperties::new(schema), Partitioning::UnknownPartitioning(1));
+        let properties = PlanProperties::new(equivalences, one, EmissionType::Incremental, Boundedness::Bounded);
+        Arc::new(Self { task, keys, properties: Arc::new(properties) })
+    }
+}
+
+impl fmt::Debug for TaskExec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl DisplayAs for TaskExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl ExecutionPlan for TaskExec {
+    fn name(&self) -> &str {
+        "TaskExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        Vec::new()
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> datafusion::common::Result<TreeNodeRecursion>,
+    ) -> datafusion::common::Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        _: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> datafusion::common::Result<Arc<dyn ExecutionPlan>> {
+        Ok(self)
+    }
+
+    fn execute(&self, _: usize, context: Arc<TaskContext>) -> datafusion::common::Result<SendableRecordBatchStream> {
+        let workshop = context.session_config().get_extension::<Workshop>();
+        let workshop = workshop.ok_or_else(|| Error::internal("a task outside a worker"))?;
+        Ok(workshop.start(from_json(&self.task), self.keys.feed(0, context)?, self.schema()))
+    }
+}
+
+#[derive(prost::Message)]
+#[prost(skip_debug)]
+struct Envelope {
+    #[prost(bytes, tag = "1")]
+    task: Vec<u8>,
+    #[prost(bytes, tag = "2")]
+    schema: Vec<u8>,
+    #[prost(message, required, tag = "3")]
+    keys: WorkUnitFeedProto,
+}
+
+/// The library asks a host's codecs only about nodes, never about functions. So a task holds its plan as bytes.
+#[derive(Debug)]
+pub(crate) struct TaskCodec;
+
+impl PhysicalExtensionCodec for TaskCodec {
+    fn try_decode(
+        &self,
+        bytes: &[u8],
+        _: &[Arc<dyn ExecutionPlan>],
+        _: &TaskContext,
+        _: &dyn PhysicalProtoConverterExtension,
+    ) -> datafusion::common::Result<Arc<dyn ExecutionPlan>> {
+        let Envelope { task, schema, keys } = Envelope::decode(bytes).map_err(Error::internal)?;
+        Ok(TaskExec::of_parts(task, from_json(&schema)?, WorkUnitFeed::from_proto(keys)?))
+    }
+
+    fn try_encode(
+        &self,
+        node: Arc<dyn ExecutionPlan>,
+        bytes: &mut Vec<u8>,
+        _: &dyn PhysicalProtoConverterExtension,
+    ) -> datafusion::common::Result<()> {
+        let Some(exec) = node.downcast_ref::<TaskExec>() else { return not_impl_err!("{} is no task", node.name()) };
+        let envelope =
+            Envelope { task: exec.task.clone(), schema: to_json(&exec.schema())?, keys: exec.keys.to_proto() };
+        Ok(envelope.encode(bytes).map_err(Error::internal)?)
+    }
+}

@@ -1,0 +1,18 @@
+//! Reads the class of an error or notice that another process has sent.
+
+use std::collections::BTreeSet;
+use std::sync::{Mutex, PoisonError};
+
+use serde::{Deserialize, Deserializer};
+
+/// Under this name, serde does not try to borrow it from the input.
+pub(crate) type Class = &'static str;
+
+/// Each class is kept for good, once. There are only so many.
+pub(crate) fn read<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Class, D::Error> {
+    static SEEN: Mutex<BTreeSet<Class>> = Mutex::new(BTreeSet::new());
+    let (name, mut seen) = (String::deserialize(deserializer)?, SEEN.lock().unwrap_or_else(PoisonError::into_inner));
+    let class = seen.get(name.as_str()).copied().unwrap_or_else(|| name.leak());
+    seen.insert(class);
+    Ok(class)
+}

@@ -1,0 +1,190 @@
+//! A scan that other processes do, each for a share of the files.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use datafusion::catalog::Session;
+use datafusion::logical_expr::Expr;
+use datafusion::physical_plan::metrics::Count;
+use inlet_error::{Error, Notice, Result};
+use inlet_storage::{Location, Store};
+use serde::{Deserialize, Serialize};
+
+use super::report::Progress;
+use super::{Counts, FileScanExec, Job, is_small};
+use crate::hidden::FieldSet;
+use crate::options::GivenOptions;
+use crate::plan::Binding;
+use crate::table::TableColumn;
+use crate::{
+    Environment, FileFilters, FileFormat, FileOutcome, FileTable, Observer, ScanFindings, ScanReport, SourceFile,
+};
+
+/// What a scan does, apart from its stores, files and filters.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ScanDefinition {
+    format: String,
+    options: GivenOptions,
+    binding: Binding,
+    columns: Vec<TableColumn>,
+    shadows: Vec<String>,
+    ignored: Vec<String>,
+    hidden_fields: FieldSet,
+    is_load: bool,
+    projection: Vec<usize>,
+    limit: Option<usize>,
+    concurrent_files: usize,
+    block_size: usize,
+    max_record_size: usize,
+    max_expansion: usize,
+}
+
+/// What the scan of one share has found.
+#[derive(Serialize, Deserialize)]
+pub struct ShareOutcome {
+    findings: ScanFindings,
+    counts: [usize; 5],
+}
+
+impl ShareOutcome {
+    /// The files that were passed over, as they were not there.
+    pub fn missing_files(&self) -> impl Iterator<Item = &Location> {
+        self.findings.files.iter().filter(|(_, outcome)| matches!(outcome, FileOutcome::Missing)).map(|(file, _)| file)
+    }
+}
+
+impl ScanDefinition {
+    /// Whether the outcome matters as much as the rows do.
+    pub fn is_load(&self) -> bool {
+        self.is_load
+    }
+
+    /// The scan of some files. `stores` and `filters` stand for those of [`FileScanExec`].
+    ///
+    /// With an `observer` it is the scan of a share, and keeps its [outcome](FileScanExec::take_outcome).
+    pub fn scan(
+        self,
+        stores: Vec<Store>,
+        files: Vec<SourceFile>,
+        filters: &[Expr],
+        observer: Option<Arc<dyn Observer>>,
+        session: &dyn Session,
+    ) -> Result<FileScanExec> {
+        let Self { concurrent_files, block_size, max_record_size, max_expansion, .. } = self;
+        let (format, mut stores) = (FileFormat::named(&self.format)?, stores.into_iter());
+        let (report, observer) =
+            (observer.is_some().then(Arc::default), observer.unwrap_or_else(|| Arc::new(crate::LogObserver)));
+        let table = FileTable {
+            store: stores.next().ok_or_else(|| Error::internal("a scan without a store"))?,
+            format,
+            options: Arc::new(self.options.parse(format, stores.next())?),
+            environment: Environment { observer, concurrent_files, block_size, max_record_size, max_expansion },
+            binding: self.binding,
+            index: Arc::new(Vec::new()),
+            columns: self.columns,
+            shadows: self.shadows,
+            ignored: self.ignored,
+            shows_hidden: true,
+            hidden_fields: self.hidden_fields,
+            report,
+            is_load: self.is_load,
+        };
+        let filters = FileFilters::new(&table, filters, session)?;
+        FileScanExec::new(table, files, &self.projection, filters, self.limit, session.config().target_partitions())
+    }
+}
+
+impl FileScanExec {
+    /// The rest of what it does.
+    pub fn definition(&self) -> ScanDefinition {
+        let Job { table, projection, limit, .. } = self.job.as_ref();
+        let Environment { observer: _, concurrent_files, block_size, max_record_size, max_expansion } =
+            table.environment;
+        ScanDefinition {
+            format: table.format.name().to_owned(),
+            options: GivenOptions::of(&table.options),
+            binding: table.binding,
+            columns: table.columns.clone(),
+            shadows: table.shadows.clone(),
+            ignored: table.ignored.clone(),
+            hidden_fields: table.hidden_fields,
+            is_load: table.is_load,
+            projection: projection.clone(),
+            limit: *limit,
+            concurrent_files,
+            block_size,
+            max_record_size,
+            max_expansion,
+        }
+    }
+
+    /// The store of its files, then any for bad records.
+    pub fn stores(&self) -> Vec<Store> {
+        [self.job.table.store.clone()].into_iter().chain(self.job.table.options.bad_records_store.clone()).collect()
+    }
+
+    /// The files that the listing has not ruled out.
+    pub fn files(&self) -> &[SourceFile] {
+        &self.job.files
+    }
+
+    /// The filters that it was given.
+    pub fn filters(&self) -> &[Expr] {
+        self.job.filters.expressions()
+    }
+
+    /// Whether it reads so little that its rows keep the order of the files.
+    pub fn keeps_order(&self) -> bool {
+        is_small(&self.job.table, &self.job.files)
+    }
+
+    /// Who hears of its notices and progress.
+    pub fn observer(&self) -> &dyn Observer {
+        self.job.table.environment.observer.as_ref()
+    }
+
+    /// What the scan of a share has found, once every partition has ended.
+    pub fn take_outcome(&self) -> ShareOutcome {
+        let findings = self.job.table.report.clone().unwrap_or_default().take();
+        ShareOutcome { findings, counts: self.job.counts.all().map(Count::value) }
+    }
+
+    /// Starts an execution that reads nothing itself.
+    pub fn gather(&self) -> Gathering {
+        let files = self.files();
+        self.observer().planned(files.len() as u64, files.iter().map(|file| file.object.size).sum());
+        Gathering { job: Arc::clone(&self.job), report: self.job.table.report.clone().unwrap_or_default() }
+    }
+}
+
+/// Makes of the shares' outcomes what one execution of the whole scan would have left.
+pub struct Gathering {
+    job: Arc<Job>,
+    report: Arc<ScanReport>,
+}
+
+impl Gathering {
+    /// Rows of the files at these positions may arrive from now on.
+    pub fn start(&self, share: Range<usize>) {
+        self.job.files[share].iter().for_each(|file| self.report.record(&file.object, Progress::Started));
+    }
+
+    /// All their rows have arrived.
+    pub fn finish(&self, share: Range<usize>, outcome: ShareOutcome, notices: Vec<Notice>) {
+        self.report.absorb(self.job.files[share].iter().map(|file| &file.object), outcome.findings);
+        self.job.counts.all().into_iter().zip(outcome.counts).for_each(|(count, more)| count.add(more));
+        notices.into_iter().for_each(|notice| self.job.plan.note(notice.class, notice.message));
+    }
+}
+
+impl Drop for Gathering {
+    fn drop(&mut self) {
+        self.job.tell_observer(&self.report, false);
+    }
+}
+
+impl Counts {
+    fn all(&self) -> [&Count; 5] {
+        [&self.files_pruned, &self.files_read, &self.data_requests, &self.metadata_requests, &self.tag_requests]
+    }
+}
