@@ -66,3 +66,9 @@ fn the_first_seeds_lose_nothing() {
         assert!(stories.values().any(|story| story.counts.contains_key(&fault.name())), "{fault:?} never happened");
     }
 }
+
+#[test]
+fn a_seed_tells_the_same_story_again() {
+    let [first, second] = [(); 2].map(|()| run_all(0..3).into_values().map(|story| story.lines).collect::<Vec<_>>());
+    assert_eq!(first, second);
+}
