@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 use arrow::array::{ArrayRef, StringBuilder};
 use arrow::datatypes::DataType;
 use inlet_error::{Error, Result, excerpt};
-use inlet_values::{Misread, push_json_string, type_name};
+use inlet_values::{Misread, push_json_string, same_name, type_name};
 
 use crate::input::Input;
 use crate::options::Mode;
@@ -127,6 +127,18 @@ impl SetAside {
     ) -> Result<bool> {
         let options = &plan.options;
         if plan.has_rescued_column && misfits.iter().all(|misfit| misfit.rescue.is_some()) {
+            let is_lost = |misfit: &&Misfit| {
+                let is_taken = |(key, _): &(String, String)| plan.unrescued.iter().any(|name| same_name(name, key));
+                misfit.unknown_field.is_none() && misfit.rescue.as_ref().is_some_and(is_taken)
+            };
+            if let Some(lost) = misfits.iter().find(is_lost) {
+                return Err(input.malformed(format!(
+                    "{}: {}. Select `{}` to keep such values, or change the type with `schemaHints` and a full refresh",
+                    place().position,
+                    lost.reason,
+                    options.rescued_column().unwrap_or_default()
+                )));
+            }
             let mut pairs: Vec<_> = misfits.into_iter().filter_map(|misfit| misfit.rescue).collect();
             pairs.dedup();
             pairs.push(("_file_path".to_owned(), json_string(&input.object.location.uri())));

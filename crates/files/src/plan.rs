@@ -37,6 +37,8 @@ pub(crate) struct ReadColumn {
     pub is_shadow: bool,
 }
 
+pub(crate) const MISSING_COLUMNS: &str = "MISSING_COLUMNS";
+
 /// The same for every file of a scan.
 pub(crate) struct ReadPlan {
     pub options: Arc<ReadOptions>,
@@ -44,6 +46,8 @@ pub(crate) struct ReadPlan {
     pub columns: Vec<ReadColumn>,
     pub has_rescued_column: bool,
     pub has_corrupt_column: bool,
+    /// The columns that a load takes while it leaves out the rescued-data column, so that their misfits would be lost.
+    pub unrescued: Vec<String>,
     /// Rules out Parquet row groups. Its columns are named as the `source` fields are.
     pub predicate: Option<Arc<PruningPredicate>>,
     /// The columns of each lower-case name.
@@ -67,6 +71,7 @@ impl ReadPlan {
             columns,
             has_rescued_column,
             has_corrupt_column,
+            unrescued: Vec::new(),
             predicate: None,
             by_name,
             presence,
@@ -97,6 +102,14 @@ impl ReadPlan {
         }
     }
 
+    /// For each column, whether some file had it, and whether some file lacked it.
+    pub fn presence(&self) -> Vec<[bool; 2]> {
+        self.presence
+            .iter()
+            .map(|(present, absent)| [present, absent].map(|flag| flag.load(Ordering::Relaxed)))
+            .collect()
+    }
+
     /// Keeps a notice for the end of the scan, unless there are already several of its class.
     pub fn note(&self, class: &'static str, message: String) {
         let mut notes = self.notes.lock().unwrap_or_else(PoisonError::into_inner);
@@ -113,7 +126,7 @@ impl ReadPlan {
         let lacking = few(lacking.map(|(_, column)| format!("`{}`", column.source.name())));
         if read_any_row && !lacking.is_empty() && matches!(self.binding, Binding::Declared | Binding::Target) {
             self.note(
-                "MISSING_COLUMNS",
+                MISSING_COLUMNS,
                 format!("Some or all of the files have no {lacking}, which is NULL for their rows."),
             );
         }

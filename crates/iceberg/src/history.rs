@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::home::{Origin, file_number};
 use crate::manifest::{ADDED, DATA, DELETED};
 use crate::metadata::Snapshot;
-use crate::shape::POINTER;
+use crate::shape::{POINTER, Shape};
 use crate::table::IcebergTable;
 
 pub(crate) const OPERATION: &str = "operation";
@@ -18,18 +18,15 @@ pub(crate) const OPERATION: &str = "operation";
 const OURS: &str = "inlet.commit";
 const USER_METADATA: &str = "userMetadata";
 
-/// What a snapshot of ours adds to Iceberg's summary. `properties` lets `RESTORE` bring them back.
-pub(crate) fn summary(
-    commit: &Commit,
-    metrics: &BTreeMap<&str, String>,
-    properties: &BTreeMap<String, String>,
-) -> BTreeMap<String, String> {
+/// What a snapshot of ours adds to Iceberg's summary. It tells the `shape`'s properties and spec, for `RESTORE`.
+pub(crate) fn summary(commit: &Commit, metrics: &BTreeMap<&str, String>, shape: &Shape) -> BTreeMap<String, String> {
     let ours = json!({
         "operation": commit.operation,
         "parameters": commit.parameters,
         "metrics": metrics,
         "isBlindAppend": commit.is_blind_append(),
-        "properties": properties,
+        "properties": shape.properties,
+        "specId": shape.spec.spec_id,
     });
     let engine = ["engine-name", "engine-version"].into_iter().zip(HistoryEntry::ENGINE.split('/').map(str::to_owned));
     let mark = commit.user_metadata.clone().map(|mark| (USER_METADATA, mark));
@@ -47,6 +44,11 @@ fn ours(snapshot: &Snapshot) -> serde_json::Value {
 /// The table's properties as of a snapshot, if it tells them.
 pub(crate) fn properties(snapshot: &Snapshot) -> Option<BTreeMap<String, String>> {
     serde_json::from_value(ours(snapshot)["properties"].take()).ok()
+}
+
+/// The id of the partition spec that was the default as of a snapshot, if it tells it.
+pub(crate) fn spec_id(snapshot: &Snapshot) -> Option<i32> {
+    serde_json::from_value(ours(snapshot)["specId"].take()).ok()
 }
 
 pub(crate) fn entry(snapshot: &Snapshot) -> HistoryEntry {

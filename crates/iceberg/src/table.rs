@@ -89,6 +89,12 @@ impl IcebergTable {
         })
     }
 
+    /// The partition spec of this version. Another engine's snapshot does not tell it, so the present one stands in.
+    pub fn spec_in_use(&self) -> crate::metadata::Spec {
+        let told = self.snapshot.as_ref().and_then(history::spec_id).and_then(|id| self.metadata.spec(id));
+        told.unwrap_or(&self.shape.spec).clone()
+    }
+
     pub fn ancestry(&self) -> impl Iterator<Item = &Snapshot> {
         self.metadata.ancestry(self.snapshot.as_ref().map(|snapshot| snapshot.snapshot_id))
     }

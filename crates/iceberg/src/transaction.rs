@@ -103,7 +103,8 @@ impl IcebergTransaction {
             Change::Replace(definition) => old.replaced(definition)?,
             Change::Alter { definition, origins } => old.altered(definition, origins)?,
             Change::Restore(version) => {
-                let earlier = base.earlier(*version)?;
+                let mut earlier = base.earlier(*version)?;
+                earlier.shape = Arc::new(Shape { spec: earlier.spec_in_use(), ..earlier.shape.as_ref().clone() });
                 restores = earlier.snapshot;
                 let counts = base
                     .definition()
@@ -250,11 +251,7 @@ impl Transaction for IcebergTransaction {
         };
         writer.write(&written.files, if self.restores.is_some() { &Removal::Nothing } else { &commit.removal }).await?;
         let (removed_files, SnapshotWriter { mut snapshot, files, .. }) = (writer.removed_files(), writer);
-        snapshot.summary.extend(history::summary(
-            commit,
-            &commit.all_metrics(written, removed_files),
-            &shape.properties,
-        ));
+        snapshot.summary.extend(history::summary(commit, &commit.all_metrics(written, removed_files), &shape));
         snapshot.summary.insert(OPERATION.to_owned(), self.operation(written, removed_files).to_owned());
         updates.push(json!({ "action": "add-snapshot", "snapshot": snapshot }));
         let mut main = old.refs.get(MAIN).cloned().unwrap_or(json!({ "type": "branch" }));

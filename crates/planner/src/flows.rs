@@ -10,6 +10,7 @@ mod clean;
 mod expectations;
 mod files;
 mod flow;
+mod former;
 mod incremental;
 mod mark;
 mod options;

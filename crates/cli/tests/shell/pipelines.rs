@@ -196,3 +196,31 @@ fn flows_share_a_table_and_a_full_refresh_spares_a_sink() {
             .contains("CONFLICTING_PIPELINE_REFRESH_OPTIONS")
     );
 }
+
+#[test]
+fn a_renamed_flow_neither_doubles_nor_loses_rows() {
+    for (source, is_cleaned) in [
+        ("read_files('in')", false),
+        ("main.default.source", false),
+        ("read_files('in', cleanSource => 'DELETE', `cleanSource.retentionDuration` => '0 seconds')", true),
+    ] {
+        let sql = |flow| {
+            format!(
+                "CREATE STREAMING TABLE t; CREATE FLOW {flow} AS INSERT INTO t BY NAME SELECT n FROM STREAM {source}"
+            )
+        };
+        let fixture = project(&[("t", &sql("a"))]);
+        fixture.file("in/1.csv", "n\n1\n");
+        fixture.csv("CREATE TABLE source AS SELECT 1 AS n");
+        pipeline(&fixture, "run", 0);
+        fixture.file("sql/t.sql", &sql("b"));
+        fixture.file("in/2.csv", "n\n2\n");
+        if is_cleaned {
+            assert!(pipeline(&fixture, "run --full-refresh-all", 1).stderr.contains("FULL_REFRESH_REFUSED"));
+        } else {
+            assert!(pipeline(&fixture, "run", 1).stderr.contains("FLOW_CHANGED"));
+        }
+        assert_eq!(fixture.csv("SELECT n FROM home.t"), "n\n1\n");
+        pipeline(&fixture, if is_cleaned { "run" } else { "run --full-refresh-all" }, 0);
+    }
+}

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use datafusion::catalog::Session;
 use datafusion::logical_expr::Expr;
@@ -14,7 +15,7 @@ use super::report::Progress;
 use super::{Counts, FileScanExec, Job, is_small};
 use crate::hidden::FieldSet;
 use crate::options::GivenOptions;
-use crate::plan::Binding;
+use crate::plan::{Binding, MISSING_COLUMNS};
 use crate::table::TableColumn;
 use crate::{
     Environment, FileFilters, FileFormat, FileOutcome, FileTable, Observer, ScanFindings, ScanReport, SourceFile,
@@ -44,6 +45,7 @@ pub struct ScanDefinition {
 pub struct ShareOutcome {
     findings: ScanFindings,
     counts: [usize; 5],
+    presence: Vec<[bool; 2]>,
 }
 
 impl ShareOutcome {
@@ -146,14 +148,18 @@ impl FileScanExec {
     /// What the scan of a share has found, once every partition has ended.
     pub fn take_outcome(&self) -> ShareOutcome {
         let findings = self.job.table.report.clone().unwrap_or_default().take();
-        ShareOutcome { findings, counts: self.job.counts.all().map(Count::value) }
+        ShareOutcome { findings, counts: self.job.counts.all().map(Count::value), presence: self.job.plan.presence() }
     }
 
     /// Starts an execution that reads nothing itself.
     pub fn gather(&self) -> Gathering {
         let files = self.files();
         self.observer().planned(files.len() as u64, files.iter().map(|file| file.object.size).sum());
-        Gathering { job: Arc::clone(&self.job), report: self.job.table.report.clone().unwrap_or_default() }
+        Gathering {
+            job: Arc::clone(&self.job),
+            report: self.job.table.report.clone().unwrap_or_default(),
+            unfinished: files.len().into(),
+        }
     }
 }
 
@@ -161,6 +167,8 @@ impl FileScanExec {
 pub struct Gathering {
     job: Arc<Job>,
     report: Arc<ScanReport>,
+    /// How many files are in shares that are not finished.
+    unfinished: AtomicUsize,
 }
 
 impl Gathering {
@@ -171,15 +179,22 @@ impl Gathering {
 
     /// All their rows have arrived.
     pub fn finish(&self, share: Range<usize>, outcome: ShareOutcome, notices: Vec<Notice>) {
+        self.unfinished.fetch_sub(share.len(), Ordering::Relaxed);
         self.report.absorb(self.job.files[share].iter().map(|file| &file.object), outcome.findings);
         self.job.counts.all().into_iter().zip(outcome.counts).for_each(|(count, more)| count.add(more));
-        notices.into_iter().for_each(|notice| self.job.plan.note(notice.class, notice.message));
+        for (column, flags) in outcome.presence.into_iter().enumerate().take(self.job.plan.columns.len()) {
+            let seen = [true, false].into_iter().zip(flags).filter(|(_, is_seen)| *is_seen);
+            seen.for_each(|(is_present, _)| self.job.plan.record_presence(column, is_present));
+        }
+        // Which columns are missing is for the whole scan to say.
+        let notices = notices.into_iter().filter(|notice| notice.class != MISSING_COLUMNS);
+        notices.for_each(|notice| self.job.plan.note(notice.class, notice.message));
     }
 }
 
 impl Drop for Gathering {
     fn drop(&mut self) {
-        self.job.tell_observer(&self.report, false);
+        self.job.tell_observer(&self.report, *self.unfinished.get_mut() == 0 && self.report.has_rows());
     }
 }
 

@@ -106,6 +106,7 @@ async fn many_shares_give_what_one_machine_gives() {
                 "DELETE FROM t WHERE k = 2",
                 "CREATE TABLE u AS SELECT n, aggregate(sequence(0, k), n, (sum, it) -> sum + it * k) AS sum FROM t",
                 "SELECT k, count(*), min(n / 3), sum(sum), max(file) FROM t JOIN u USING (n) GROUP BY k ORDER BY k",
+                "SELECT median(n), percentile(n, 0.9), round(stddev(n), 6), size(collect_set(k)), max_by(file, n) FROM t",
                 "SELECT count(*), count(DISTINCT k) FROM t WHERE n > 1150 AND day = '2026-01-02'",
             ] {
                 rows.extend(fixture.run(statement).await);

@@ -87,6 +87,7 @@ impl Target {
             ));
         }
         let mut parts = self.bind(Some(&table), mode, false).await?;
+        self.check_former_flows(table.as_ref(), &parts, mode).await?;
         let mut begun = self.begin(&session, table.as_ref(), &parts, mode).await;
         if begun
             .as_ref()

@@ -27,10 +27,17 @@ use crate::bind::{Attribute, Binder, Relation};
 use crate::statements::assign::{listed, widened};
 use crate::statements::rewrite::Rewrite;
 
+/// What decides which rows the events make, as JSON. Flows that feed one table must agree on it, and keep to it.
+pub(super) fn rules(cdc: Option<&Cdc>) -> Value {
+    let names = |names: &[String]| names.iter().map(|name| name.to_lowercase()).collect::<Vec<_>>();
+    let Some(cdc) = cdc else { return Value::Null };
+    let history = cdc.history.as_ref().map(|tracked| (tracked.is_except, names(&tracked.names)));
+    serde_json::json!({ "keys": names(&cdc.keys), "ignoresNulls": cdc.ignores_nulls, "history": history })
+}
+
 /// Whether two flows can feed one table.
 pub(super) fn can_share(a: Option<&Cdc>, b: Option<&Cdc>) -> bool {
-    let rules = |cdc: &Cdc| (cdc.keys.join(",").to_lowercase(), cdc.ignores_nulls, cdc.history.clone());
-    a.map(rules) == b.map(rules)
+    rules(a) == rules(b)
 }
 
 fn is_chosen(choice: &ColumnChoice, name: &str) -> bool {

@@ -1,6 +1,6 @@
 //! `STREAM read_files`: chooses the files of a batch.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use chrono::{TimeDelta, Utc};
@@ -166,13 +166,23 @@ fn within_caps(files: &FileSource, options: &StreamOptions) -> HashSet<Location>
 }
 
 async fn check_nothing_cleaned(table: &dyn Table, binding: &Binding<'_>, files: &FileSource) -> Result<()> {
-    let (earlier, present): (_, HashSet<_>) = (
-        Ledger::open(table, binding.chain.clone()).await?,
-        files.objects().map(|file| file.identity().uri()).collect(),
-    );
-    let gone: Vec<_> =
-        earlier.loads().into_iter().map(|entry| entry.uri).filter(|uri| !present.contains(uri)).collect();
-    if gone.is_empty() || earlier.state().is_none_or(|state| state["cleans"] != true) {
+    let earlier = Ledger::open(table, binding.chain.clone()).await?;
+    if earlier.state().is_none_or(|state| state["cleans"] != true) {
+        return Ok(());
+    }
+    let (present, mut gone): (HashMap<_, _>, _) =
+        (files.objects().map(|file| (file.identity().uri(), file)).collect(), Vec::new());
+    for entry in earlier.loads() {
+        // Another file may have taken the name since.
+        let is_there = match present.get(&entry.uri).filter(|file| file.size == entry.size) {
+            Some(file) => {
+                entry.is_of(file) || entry.checksum.is_none() || files.checksum(file).await? == entry.checksum
+            }
+            None => false,
+        };
+        gone.extend((!is_there).then_some(entry.uri));
+    }
+    if gone.is_empty() {
         return Ok(());
     }
     Err(Error::request(

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::clean::Cleaner;
 use super::files::FileStream;
-use super::{Mode, incremental, tables};
+use super::{Mode, cdc, incremental, tables};
 use crate::bind::{Binder, Relation, Request, Resolved, Source, Stream};
 use crate::session::Session;
 
@@ -129,6 +129,12 @@ impl Flow {
     pub async fn bind(&mut self, binding: &Binding<'_>) -> Result<Part> {
         let (session, report, query) = (self.session.renewed(), Arc::<ScanReport>::default(), Arc::clone(&self.query));
         let (mut ledger, mut streamed) = (ledger(binding).await?, None);
+        let rules = cdc::rules(self.changes.as_ref());
+        if ledger.as_ref().and_then(Ledger::state).is_some_and(|state| state["cdc"] != rules) {
+            let message = "The flow's rows were made under other AUTO CDC rules: KEYS, IGNORE NULL UPDATES, the SCD type or \
+                           TRACK HISTORY. Make a full refresh of its pipeline, or drop the table first.";
+            return Err(Error::request("FLOW_CHANGED", message));
+        }
         let (rows, names_used) = loop {
             let bound = session.bind(|binder| Ok((query(binder)?, binder.names_used))).await;
             let Some(stream) = take_unanswered(&session).filter(|_| !binding.is_view) else { break bound? };
@@ -168,7 +174,7 @@ impl Flow {
                 return Err(incremental::refused("A second stream"));
             }
         };
-        let news = match streamed {
+        let mut news = match streamed {
             Some(news) if !self.is_once => incremental::check(&rows.plan, &report).map(|()| news)?,
             None if self.is_once || binding.is_view => {
                 let (state, nothing) = (
@@ -194,6 +200,9 @@ impl Flow {
                 ));
             }
         };
+        if !rules.is_null() {
+            news.state["cdc"] = rules;
+        }
         Ok(Part { session, rows, names_used, news, report })
     }
 }

@@ -15,8 +15,11 @@ pub(super) async fn news(
     qualifier: Vec<String>,
     skips_changes: bool,
 ) -> Result<News> {
-    let (mut table, state) =
-        (source.provider(session.environment())?, json!({ "table": source.id(), "version": source.version() }));
+    let columns: Vec<_> = source.definition().columns.iter().map(|column| column.name.to_lowercase()).collect();
+    let (mut table, state) = (
+        source.provider(session.environment())?,
+        json!({ "table": source.id(), "version": source.version(), "columns": columns }),
+    );
     let known = ledger.as_ref().and_then(Ledger::state).cloned();
     if let Some(known) = &known {
         let name = if qualifier.is_empty() { source.folder().to_string() } else { qualifier.join(".") };
@@ -31,6 +34,13 @@ pub(super) async fn news(
                 "it is not the table that was read before, or has been rolled back".to_owned(),
             )
         })?;
+        let earlier: Vec<String> = serde_json::from_value(known["columns"].clone()).unwrap_or_default();
+        if let Some(gone) = earlier.iter().find(|name| !columns.contains(name))
+            && let Some(new) = columns.iter().find(|name| !earlier.contains(name))
+        {
+            let what = format!("its column `{gone}` is gone and `{new}` is new, as after a renaming");
+            return Err(stopped("DELTA_STREAMING_INCOMPATIBLE_SCHEMA_CHANGE", what));
+        }
         let growths = source.growth_after(read).await?;
         let mut files = Vec::new();
         for growth in growths.ok_or_else(|| {

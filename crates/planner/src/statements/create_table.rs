@@ -94,6 +94,12 @@ impl Creation<'_> {
             (IfExists::Replace, Some(existing)) if self.options.is_repeat(existing.as_ref()).await? => {
                 return Effect::command(description, async { Ok(()) });
             }
+            (IfExists::Replace, Some(existing)) if crate::flows::Mark::of(existing.definition()).is_some() => {
+                let message = format!(
+                    "{place} is a streaming table or materialized view. Drop it first, or choose another name."
+                );
+                return Err(Error::request("EXPECT_TABLE_NOT_VIEW", message));
+            }
             (IfExists::Replace, _) | (_, None) => {}
             (_, Some(existing)) if self.rows.is_none() => {
                 check_same(&self.definition, existing.as_ref())?;
