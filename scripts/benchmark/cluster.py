@@ -3,14 +3,19 @@
 import os
 import resource
 import statistics
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-from growth import BY_POSITION, with_files
+from growth import BY_POSITION, multiplied, with_files
 from measure import RUNS, emptied, inlet, run
 from shell import Shell
 from workers import Worker, worker
-from workloads import CSV
+from workloads import CSV, Workload
+
+PINS = [("taskset", "-c", str(core)) for core in range(2)]
+# The seconds that a statement takes, the CPU seconds of coordinator and workers, and the coordinator's MiB.
+Costs = tuple[float, float, float, int]
 
 
 def children_seconds() -> float:
@@ -23,31 +28,49 @@ def cpu_seconds(workers: list[Worker]) -> float:
     return sum(int(field[13]) + int(field[14]) for field in fields) / os.sysconf("SC_CLK_TCK")
 
 
-def spread(folder: Path, workers: list[Worker], sql: str, *flags: str) -> tuple[float, float, float, int]:
-    """The seconds that a statement takes, the CPU seconds of coordinator and workers, and the former's MiB."""
+def spread(folder: Path, workers: list[Worker], sql: str, *flags: str) -> Costs:
     names, own, theirs = ",".join(it.address for it in workers), children_seconds(), cpu_seconds(workers)
     cost = run(os.environ["INLET"], "--warehouse", folder / "warehouse", "-q", "--workers", names, *flags, "-c", sql)
     return cost.seconds, children_seconds() - own, cpu_seconds(workers) - theirs, cost.mebibytes
 
 
+def new_table(folder: Path, name: str) -> str:
+    table = f"delta.`{emptied(folder / name)}`"
+    inlet(folder, f"CREATE TABLE {table} ({CSV.declaration()})")
+    return table
+
+
+def apart(folder: Path, count: int) -> float:
+    """The seconds that so many shells of one core take, with no coordinator, each for its part of the files."""
+    source, commands = CSV.source(folder), []
+    for n, pin in enumerate(PINS[:count]):
+        names = ", ".join(f"'{name}'" for name in sorted(os.listdir(source))[n::count])
+        sql = CSV.copy(source, new_table(folder, f"table{n}")).replace(
+            "FORMAT_OPTIONS", f"FILES = ({names}) FORMAT_OPTIONS"
+        )
+        commands.append((*pin, os.environ["INLET"], "--warehouse", str(folder / "warehouse"), "-q", "-c", sql))
+    with ThreadPoolExecutor(count) as pool:
+        return max(pool.map(lambda command: run(*command).seconds, commands))
+
+
+def medians(rounds: list[list[Costs]]) -> list[list[float]]:
+    return [[statistics.median(part) for part in zip(*runs, strict=True)] for runs in zip(*rounds, strict=True)]
+
+
 def cluster(folder: Path) -> None:
-    def load(count: int, *flags: str) -> tuple[float, float, float, int]:
-        table = f"delta.`{emptied(folder / 'table')}`"
-        inlet(folder, f"CREATE TABLE {table} ({CSV.declaration()})")
-        return spread(folder, workers[:count], CSV.copy(CSV.source(folder), table), *flags)
+    def load(work: Workload, count: int, *flags: str) -> Costs:
+        return spread(folder, workers[:count], work.copy(work.source(folder), new_table(folder, "table")), *flags)
 
     with ExitStack() as stack:
-        pinned = [("taskset", "-c", str(core)) for core in sorted(os.sched_getaffinity(0))[:2]]
-        workers = [stack.enter_context(worker(Shell(folder), "--listen=127.0.0.1:0", before=pin)) for pin in pinned]
-        CSV.source(folder)
-        rounds = [(load(1), load(2), load(2, "--share-size=1")) for _ in range(3 * RUNS)]
-        one, two, eight = (
-            [statistics.median(it) for it in zip(*runs, strict=True)] for runs in zip(*rounds, strict=True)
-        )
-        print(f"CSV on one worker: {one[0]:.2f} s. On two: {two[0]:.2f} s, {one[0] / two[0]:.2f} times as fast.")
-        print(
-            f"CPU of the coordinator: {two[1]:.3f} s, {two[1] / (two[1] + two[2]):.1%}. Of the workers: {two[2]:.2f} s."
-        )
+        workers = [stack.enter_context(worker(Shell(folder), "--listen=127.0.0.1:0", before=pin)) for pin in PINS]
+        for work in multiplied(folder, CSV, 4), CSV:
+            one, two = medians([[load(work, 1), load(work, 2)] for _ in range(RUNS)])
+            print(f"{work.files} CSV files on one worker: {one[0]:.2f} s. On two: {two[0]:.2f} s", end="")
+            print(f", {one[0] / two[0]:.2f} times as fast. CPU of the workers: {one[2]:.2f} s and {two[2]:.2f} s.")
+            print(f"CPU of the coordinator: {two[1]:.3f} s, {two[1] / (two[1] + two[2]):.1%}.")
+        ceiling = statistics.median(apart(folder, 1) / apart(folder, 2) for _ in range(RUNS))
+        print(f"Two shells with no coordinator are {ceiling:.2f} times as fast as one.")
+        [eight] = medians([[load(CSV, 2, "--share-size=1")] for _ in range(RUNS)])
         print(f"Each further share costs the coordinator {(eight[1] - two[1]) / (CSV.files - 2) * 1000:.1f} ms.")
         files = 200_000
         _, own, theirs, memory = spread(folder, workers, BY_POSITION.format(with_files(folder / "cluster", files)))

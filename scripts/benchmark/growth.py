@@ -10,7 +10,7 @@ from pathlib import Path
 
 from loads import load
 from measure import RUNS, emptied, inlet, median, run
-from workloads import CSV, SMALL
+from workloads import CSV, SMALL, Workload
 
 BY_POSITION = "COPY INTO delta.`{0}/table` BY POSITION FROM '{0}/in' FILEFORMAT = CSV"
 
@@ -27,14 +27,20 @@ def with_files(folder: Path, count: int) -> Path:
     return folder
 
 
+def multiplied(folder: Path, work: Workload, times: int) -> Workload:
+    """The same files, each under so many names."""
+    more = replace(work, files=times * work.files)
+    if not (source := folder / f"{more.name}-{more.files}").exists():
+        source.mkdir()
+        for file in work.source(folder).iterdir():
+            for copy in range(times):
+                os.link(file, source / f"{copy}-{file.name}")
+    return more
+
+
 def scale(folder: Path) -> None:
     for work in CSV, SMALL:
-        more = replace(work, files=10 * work.files)
-        if not (source := folder / f"{more.name}-{more.files}").exists():
-            source.mkdir()
-            for file in work.source(folder).iterdir():
-                for copy in range(10):
-                    os.link(file, source / f"{copy}-{file.name}")
+        more = multiplied(folder, work, 10)
         once, tenfold = (median([load(folder, it) for _ in range(3)]) for it in (work, more))
         print(f"{work.name}: {once}. Ten times as many: {tenfold}, {tenfold.seconds / once.seconds:.1f} times as long.")
 

@@ -66,9 +66,9 @@ def far_bucket(folder: Path, objects: dict[str, bytes]) -> Iterator[None]:
 def latency(folder: Path) -> None:
     fetch = Path(os.environ["INLET"]).parent / "examples/fetch"
     with far_bucket(folder, {file.name: file.read_bytes() for file in SMALL.source(folder).iterdir()}):
-        fetches: dict[int, list[list[float]]] = {64: [], 128: [], 256: [], 512: []}
+        fetches: dict[int, list[list[float]]] = {64: [], 128: [], 256: []}
         loads = []
-        for _ in range(3):
+        for _ in range(RUNS):
             for at_once, times in fetches.items():
                 times.append([float(part) for part in run(fetch, "bench", "in", str(at_once)).output.split()])
             table = f"delta.`{emptied(folder / 'table')}`"
