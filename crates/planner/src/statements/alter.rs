@@ -9,7 +9,7 @@ use datafusion::functions_aggregate::count::count;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, lit};
 use inlet_catalog::{Relation, Securable, TableName};
 use inlet_error::{Error, Result};
-use inlet_sql::{Alter, Alteration, Name, ObjectKind};
+use inlet_sql::{Alter, Alteration, ColumnChange, Name, ObjectKind};
 use inlet_storage::Access;
 use inlet_table::{Change, Definition, Table, Written};
 use inlet_values::same_name;
@@ -20,6 +20,7 @@ use super::create_table::{check_definition, check_properties};
 use super::write;
 use crate::bind::Binder;
 use crate::effect::Effect;
+use crate::flows::{Kind, Mark};
 use crate::open::Intent;
 use crate::rows;
 use crate::session::Session;
@@ -79,6 +80,10 @@ struct Draft {
 async fn table(session: &Session, name: &Name, change: &Alteration) -> Result<LogicalPlan> {
     let (target, session) = (session.open_table(name, Access::default(), Intent::Write).await?, session.clone());
     let (table, old) = (target.table.as_ref(), target.table.definition());
+    if changes_shape(change) && Mark::of(old).is_some_and(|mark| mark.kind == Kind::MaterializedView) {
+        let message = format!("{target} is a materialized view, so its query gives its columns. Replace the query.");
+        return Err(Error::request("EXPECT_TABLE_NOT_VIEW", message));
+    }
     let mut draft =
         Draft { definition: old.clone(), origins: (0..old.columns.len()).map(Some).collect(), conditions: Vec::new() };
     let (operation, parameter) = draft.apply(table, change).await?;
@@ -127,6 +132,14 @@ async fn table(session: &Session, name: &Name, change: &Alteration) -> Result<Lo
         }
         Ok(None)
     })
+}
+
+fn changes_shape(change: &Alteration) -> bool {
+    match change {
+        Alteration::AddColumns(_) | Alteration::DropColumns { .. } => true,
+        Alteration::Columns(changes) => changes.iter().any(|(_, change)| !matches!(change, ColumnChange::Comment(_))),
+        _ => false,
+    }
 }
 
 /// The plan that counts the rows which fail any of the conditions, if there are conditions.
@@ -212,7 +225,7 @@ impl Draft {
             }
             Alteration::Columns(changes) => {
                 changes.iter().try_for_each(|(name, change)| self.change(name, change))?;
-                let renames = matches!(changes[..], [(_, inlet_sql::ColumnChange::Rename(_))]);
+                let renames = matches!(changes[..], [(_, ColumnChange::Rename(_))]);
                 (
                     if renames { "RENAME COLUMN" } else { "CHANGE COLUMN" },
                     ("columns", json!(changes.iter().map(|(name, _)| name).collect::<Vec<_>>()).to_string()),
