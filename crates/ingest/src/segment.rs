@@ -11,7 +11,7 @@ use crc_fast::{CrcAlgorithm, Digest};
 use inlet_error::{Error, Result};
 use inlet_storage::Object;
 use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::basic::Compression;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::WriterProperties;
@@ -192,7 +192,10 @@ impl Segment {
         checksum(&bytes)
             .filter(|(place, checksum)| bytes[place.clone()] == *checksum.as_bytes())
             .ok_or(Unreadable::Damaged)?;
-        let reader = ParquetRecordBatchReaderBuilder::try_new(bytes).map_err(|_| Unreadable::Damaged)?;
+        // Arrow's own copy of the schema is not needed, and its parser panics on a bad one.
+        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+        let reader =
+            ParquetRecordBatchReaderBuilder::try_new_with_options(bytes, options).map_err(|_| Unreadable::Damaged)?;
         let metadata = reader.metadata().file_metadata().key_value_metadata().cloned().unwrap_or_default();
         let value = |key: &str| metadata.iter().find(|pair| pair.key == key)?.value.as_deref();
         if let Some(newer) =

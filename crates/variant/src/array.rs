@@ -4,8 +4,9 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, StructArray};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Field, Fields};
+use arrow::error::ArrowError;
 use inlet_error::{Error, Result};
-use parquet_variant::{Variant, VariantBuilder};
+use parquet_variant::{Variant, VariantBuilder, VariantMetadata};
 
 /// Marks the inner `metadata` field, as Spark does. A mark on the outer field would be lost by most expressions, whereas
 /// this one is part of the data type.
@@ -105,9 +106,25 @@ impl<'a> Variants<'a> {
         if self.array.is_null(row) {
             return Ok(None);
         }
-        let variant = Variant::try_new(self.metadata.value(row), self.value.value(row));
-        variant
+        let (metadata, value) = (self.metadata.value(row), self.value.value(row));
+        Variant::try_new(metadata, value)
+            .or_else(|error| with_empty_key(metadata, value, &error).ok_or(error))
             .map(Some)
             .map_err(|error| Error::data("MALFORMED_VARIANT", format!("A stored VARIANT is damaged: {error}.")))
     }
+}
+
+/// The library takes an empty key in an unsorted dictionary for damage. So the value is checked with another key in its
+/// place, which sorts first too.
+fn with_empty_key<'a>(metadata: &'a [u8], value: &'a [u8], error: &ArrowError) -> Option<Variant<'a, 'a>> {
+    // To get as far as this error, the header must be sound.
+    let dictionary =
+        error.to_string().ends_with("offsets not monotonically increasing").then(|| VariantMetadata::new(metadata))?;
+    let keys = dictionary.iter_try().map(|key| key.map(|key| if key.is_empty() { "\0" } else { key }));
+    let mut builder = VariantBuilder::new().with_field_names(keys.collect::<Result<Vec<_>, _>>().ok()?);
+    builder.append_value(Variant::Null);
+    let (stand_in, _) = builder.finish();
+    let is_sound = VariantMetadata::try_new(&stand_in).ok()?.len() == dictionary.len()
+        && Variant::try_new(&stand_in, value).is_ok();
+    is_sound.then(|| Variant::new(metadata, value))
 }

@@ -170,7 +170,8 @@ fn end_of_broken(text: &[u8], start: usize) -> usize {
         {
             break;
         }
-        if !text[line_start..line_end].trim_ascii().is_empty() {
+        // The first line counts even if it is only a form feed, or it would be read for ever.
+        if line_start == start || !text[line_start..line_end].trim_ascii().is_empty() {
             end = line_end;
         }
         line_start = next;
