@@ -9,7 +9,6 @@ use datafusion::config::ConfigOptions;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -106,15 +105,8 @@ impl PhysicalOptimizerRule for FormStages {
             }
             let Some(stage) = StageExec::over(&node, &self.0, stages + 1) else { return Ok(Transformed::no(node)) };
             stages += 1;
-            // The rest of the plan counts on as many partitions as there were. But dealing rows out also joins small
-            // batches, and DataFusion's ungrouped `percentile_cont` merges only the first state of a batch.
+            // The rest of the plan counts on as many partitions as there were.
             let stage = match node.output_partitioning().partition_count() {
-                _ if node
-                    .downcast_ref::<AggregateExec>()
-                    .is_some_and(|node| node.group_expr().is_true_no_grouping()) =>
-                {
-                    stage
-                }
                 1 => stage,
                 count => Arc::new(RepartitionExec::try_new(stage, Partitioning::RoundRobinBatch(count))?),
             };

@@ -20,7 +20,7 @@ mod value;
 pub use call::{Aggregation, Function, FunctionKind, Lambdas, Window};
 pub use cast::CastMode;
 pub use guard::{GuardFallibleFilters, junction, lazy_case};
-pub use library::{function, function_names};
+pub use library::{PERCENTILE, function, function_names};
 pub use literal::{interval_literal, number_literal};
 pub use recipe::Recipe;
 pub use typed::{Rules, Typed};

@@ -21,6 +21,7 @@ mod logic;
 mod map;
 mod math;
 mod pattern;
+mod percentile;
 mod string;
 mod variant;
 
@@ -28,6 +29,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 pub(crate) use self::lambda::field_of_each;
+pub use self::percentile::PERCENTILE;
 use crate::{Function, FunctionKind};
 
 /// As many arguments as there are.

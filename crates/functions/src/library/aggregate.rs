@@ -4,16 +4,17 @@ use std::sync::Arc;
 
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::{DataType, Decimal256Type, Float64Type, Int64Type, i256};
+use datafusion::common::ScalarValue;
 use datafusion::functions_aggregate::{
     array_agg, average, bit_and_or_xor, bool_and_or, correlation, count, covariance, first_last, grouping, min_max,
-    percentile_cont, stddev, sum, variance,
+    stddev, sum, variance,
 };
 use datafusion::functions_window::{cume_dist, lead_lag, nth_value, ntile, rank, row_number};
 use datafusion::logical_expr::{WindowFunctionDefinition, cast};
 use inlet_error::{Error, Result};
 use inlet_values::list_of;
 
-use super::MANY;
+use super::{MANY, PERCENTILE};
 use crate::call::Call;
 use crate::call::Want::{Bool, Double, Long, Same, Text, Type};
 use crate::coerce::mismatch;
@@ -68,12 +69,8 @@ pub(super) const AGGREGATES: &[Function] = functions! { Aggregate:
     "covar_samp" 2..=2 => |call| native(&call.wanting(&[Double])?, covariance::covar_samp_udaf());
     "covar_pop" 2..=2 => |call| native(&call.wanting(&[Double])?, covariance::covar_pop_udaf());
     "corr" 2..=2 => |call| native(&call.wanting(&[Double])?, correlation::corr_udaf());
-    "median" 1..=1 => |call| native(&call.or(1, 0.5).wanting(&[Double])?, datafusion::functions_aggregate::percentile_cont::percentile_cont_udaf());
-    "percentile" 2..=2 => |call| {
-        let mut call = call.wanting(&[Double])?;
-        call.args[1] = call.args[1].constant("The fraction of `percentile`")?.into();
-        native(&call, percentile_cont::percentile_cont_udaf())
-    };
+    "median" 1..=1 => |call| percentile(call.or(1, 0.5));
+    "percentile" 2..=2 => percentile;
     "grouping" 1..=1 => |call| call.rules.cast(native(&call, grouping::grouping_udaf())?, &DataType::Int8, CastMode::Explicit);
     "schema_of_variant_agg" 1..=1 => |mut call| {
         (call.args, call.aggregation.distinct) = (vec![call.rules.call("(variant_schema)", call.args.clone())?], true);
@@ -216,6 +213,16 @@ fn mean(mut call: Call<'_>) -> Result<Typed> {
         ),
         None => native(&call.wanting(&[Double])?, average::avg_udaf()),
     }
+}
+
+fn percentile(call: Call<'_>) -> Result<Typed> {
+    let mut call = call.wanting(&[Double])?;
+    let fraction = call.args[1].constant("The fraction of `percentile`")?;
+    if !matches!(fraction, ScalarValue::Float64(Some(0.0..=1.0))) {
+        return Err(mismatch(format!("The fraction of `percentile` must be from 0 to 1, not {fraction}.")));
+    }
+    call.args[1] = fraction.into();
+    native(&call, Arc::clone(&PERCENTILE))
 }
 
 fn end(mut call: Call<'_>, of_group: WindowFunctionDefinition, of_window: WindowFunctionDefinition) -> Result<Typed> {
