@@ -101,6 +101,14 @@ impl Rules {
         }
     }
 
+    /// A [comparable](Self::comparable) value in which the two zeros are one, as Arrow's sorts and sets need.
+    pub fn key(self, value: Typed, what: &str) -> Result<Typed> {
+        match value.data_type.is_floating() {
+            true => self.call("+", vec![value, 0.0.into()]),
+            false => self.comparable(value, what),
+        }
+    }
+
     /// Refuses a value that cannot be compared, sorted or grouped. `what` names the use.
     pub fn comparable(self, value: Typed, what: &str) -> Result<Typed> {
         fn has_order(data_type: &DataType) -> bool {

@@ -22,6 +22,7 @@ mod map;
 mod math;
 mod pattern;
 mod percentile;
+mod sliding;
 mod string;
 mod variant;
 

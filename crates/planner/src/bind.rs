@@ -9,6 +9,7 @@
 
 mod aggregate;
 mod call;
+mod correlation;
 mod display;
 mod expr;
 mod from;

@@ -14,7 +14,7 @@ mod types;
 
 pub use column::{Column, Nested};
 pub use convert::{Conversion, FIELD_ID, FORMER_NAMES, FieldMatch, Fit, find_field};
-pub use number::{NumberStyle, parse_decimal, parse_size, positive_nan};
+pub use number::{NumberStyle, parse_decimal, parse_size, positive_nan, with_positive_nans};
 pub use pattern::Pattern;
 pub use quick::append;
 pub use render::{Printer, push_json_string};

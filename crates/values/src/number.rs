@@ -1,6 +1,10 @@
 //! Text to numbers. Each parser has a quick path for the plain spelling, and [`plain`] brings the others into it.
 
 use std::borrow::Cow;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::{ArrowPrimitiveType, Float32Type, Float64Type};
 
 use crate::{Misread, TextRules};
 
@@ -90,6 +94,16 @@ pub(crate) fn float<F: fast_float2::FastFloat + Into<f64>>(text: &[u8], rules: &
 #[inline]
 pub fn positive_nan(value: f64) -> f64 {
     if value.is_nan() { f64::NAN } else { value }
+}
+
+/// See [`positive_nan`].
+pub fn with_positive_nans(array: ArrayRef) -> ArrayRef {
+    fn of<T: ArrowPrimitiveType<Native: PartialOrd>>(array: &ArrayRef, nan: T::Native) -> Option<ArrayRef> {
+        let (values, is_nan) = (array.as_primitive_opt::<T>()?, |value: &T::Native| value.partial_cmp(value).is_none());
+        let has_nan = values.values().iter().fold(false, |found, value| found | is_nan(value));
+        has_nan.then(|| Arc::new(values.unary::<_, T>(|value| if is_nan(&value) { nan } else { value })) as _)
+    }
+    of::<Float64Type>(&array, f64::NAN).or_else(|| of::<Float32Type>(&array, f32::NAN)).unwrap_or(array)
 }
 
 /// The unscaled value, rounded half up as Spark does, and whether rounding changed it.

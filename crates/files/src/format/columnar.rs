@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::AsArray;
 use arrow::array::{Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, StructArray, new_null_array};
 use arrow::compute::{concat, filter, filter_record_batch};
-use arrow::datatypes::{ArrowPrimitiveType, Fields, Float32Type, Float64Type};
+use arrow::datatypes::Fields;
 use datafusion::common::runtime::SpawnedTask;
 use inlet_error::{Error, Result};
-use inlet_values::{Conversion, FieldMatch, Fit, Printer, Shape, ShapeFields, canonical, find_field};
+use inlet_values::{
+    Conversion, FieldMatch, Fit, Printer, Shape, ShapeFields, canonical, find_field, with_positive_nans,
+};
 use tokio::sync::mpsc;
 
 use crate::input::Input;
@@ -153,16 +154,6 @@ impl Adapter {
         }
         Ok(concat(&values.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
     }
-}
-
-/// See [`inlet_values::positive_nan`].
-fn with_positive_nans(array: ArrayRef) -> ArrayRef {
-    fn of<T: ArrowPrimitiveType<Native: PartialOrd>>(array: &ArrayRef, nan: T::Native) -> Option<ArrayRef> {
-        let (values, is_nan) = (array.as_primitive_opt::<T>()?, |value: &T::Native| value.partial_cmp(value).is_none());
-        let has_nan = values.values().iter().fold(false, |found, value| found | is_nan(value));
-        has_nan.then(|| Arc::new(values.unary::<_, T>(|value| if is_nan(&value) { nan } else { value })) as _)
-    }
-    of::<Float64Type>(&array, f64::NAN).or_else(|| of::<Float32Type>(&array, f32::NAN)).unwrap_or(array)
 }
 
 /// The fields of a file, and its batches with all of them.

@@ -6,14 +6,15 @@ use arrow::array::{Array, AsArray};
 use arrow::datatypes::{DataType, Decimal256Type, Float64Type, Int64Type, i256};
 use datafusion::common::ScalarValue;
 use datafusion::functions_aggregate::{
-    array_agg, average, bit_and_or_xor, bool_and_or, correlation, count, covariance, first_last, grouping, min_max,
-    stddev, sum, variance,
+    array_agg, average, bit_and_or_xor, bool_and_or, count, covariance, first_last, grouping, min_max, stddev, sum,
+    variance,
 };
 use datafusion::functions_window::{cume_dist, lead_lag, nth_value, ntile, rank, row_number};
 use datafusion::logical_expr::{WindowFunctionDefinition, cast};
 use inlet_error::{Error, Result};
 use inlet_values::list_of;
 
+use super::sliding::recomputed;
 use super::{MANY, PERCENTILE};
 use crate::call::Call;
 use crate::call::Want::{Bool, Double, Long, Same, Text, Type};
@@ -66,9 +67,9 @@ pub(super) const AGGREGATES: &[Function] = functions! { Aggregate:
     "stddev_pop" 1..=1 => |call| native(&call.wanting(&[Double])?, stddev::stddev_pop_udaf());
     "variance var_samp" 1..=1 => |call| native(&call.wanting(&[Double])?, variance::var_samp_udaf());
     "var_pop" 1..=1 => |call| native(&call.wanting(&[Double])?, variance::var_pop_udaf());
-    "covar_samp" 2..=2 => |call| native(&call.wanting(&[Double])?, covariance::covar_samp_udaf());
-    "covar_pop" 2..=2 => |call| native(&call.wanting(&[Double])?, covariance::covar_pop_udaf());
-    "corr" 2..=2 => |call| native(&call.wanting(&[Double])?, correlation::corr_udaf());
+    "covar_samp" 2..=2 => |call| native(&pairs(call)?, covariance::covar_samp_udaf());
+    "covar_pop" 2..=2 => |call| native(&pairs(call)?, covariance::covar_pop_udaf());
+    "corr" 2..=2 => correlation;
     "median" 1..=1 => |call| percentile(call.or(1, 0.5));
     "percentile" 2..=2 => percentile;
     "grouping" 1..=1 => |call| call.rules.cast(native(&call, grouping::grouping_udaf())?, &DataType::Int8, CastMode::Explicit);
@@ -91,8 +92,19 @@ pub(super) const WINDOWS: &[Function] = functions! { Window:
 };
 
 fn native(call: &Call<'_>, function: impl Into<WindowFunctionDefinition>) -> Result<Typed> {
-    let function = function.into();
-    call.rules.foreign(call.args.clone(), |arguments| call.aggregation.call(function.clone(), arguments))
+    let slides = call.aggregation.window.as_ref().is_some_and(|window| !window.frame.is_ever_expanding());
+    let function = match function.into() {
+        // These take rows out exactly, and so more quickly. An exact sum is of decimals.
+        WindowFunctionDefinition::AggregateUDF(function)
+            if slides && !["count", "min", "max"].contains(&function.name()) && !call.type_of(0).is_decimal() =>
+        {
+            recomputed(function, call.args.iter().map(|value| value.data_type.clone()).collect())?.into()
+        }
+        function => function,
+    };
+    let result =
+        call.rules.foreign(call.args.clone(), |arguments| call.aggregation.call(function.clone(), arguments))?;
+    if result.data_type.is_floating() { call.rules.call("positive_nan", vec![result]) } else { Ok(result) }
 }
 
 /// DataFusion's `min` and `max` are wrong for infinity and NaN in groups, and for NULLs within a value.
@@ -112,6 +124,11 @@ fn extreme(mut call: Call<'_>, is_least: bool) -> Result<Typed> {
 }
 
 pub(super) const HELPERS: &[Function] = functions! { Scalar:
+    // On x86, arithmetic makes a negative one.
+    "positive_nan" 1..=1 => |call| {
+        let data_type = call.type_of(0).clone();
+        call.arrays(data_type, false, |arguments, _| Ok(inlet_values::with_positive_nans(Arc::clone(&arguments[0]))))
+    };
     "rank_of_double" 1..=1 => |call| call.arrays(DataType::Int64, false, |arguments, _| {
         let rank = |value: f64| flip(inlet_values::positive_nan(value).to_bits().cast_signed());
         Ok(Arc::new(arguments[0].as_primitive::<Float64Type>().unary::<_, Int64Type>(rank)))
@@ -135,6 +152,9 @@ fn only_where(mut call: Call<'_>, condition: Typed) -> Call<'_> {
 
 /// Several arguments count the rows in which none is NULL.
 fn count_rows(mut call: Call<'_>) -> Result<Typed> {
+    for value in call.args.iter_mut().filter(|value| call.aggregation.distinct && value.data_type.is_floating()) {
+        *value = call.rules.key(value.clone(), "DISTINCT")?;
+    }
     if call.args.len() > 1 {
         let present = call.args.iter().map(|value| value.expr.clone().is_not_null()).collect();
         let fields =
@@ -213,6 +233,28 @@ fn mean(mut call: Call<'_>) -> Result<Typed> {
         ),
         None => native(&call.wanting(&[Double])?, average::avg_udaf()),
     }
+}
+
+/// A call on two numbers, over the rows that have both.
+fn pairs(call: Call<'_>) -> Result<Call<'_>> {
+    if call.aggregation.distinct {
+        return Err(Error::unsupported(format!("DISTINCT in `{}`", call.name)));
+    }
+    let call = call.wanting(&[Double])?;
+    let has_both = call.args[0].expr.clone().is_not_null().and(call.args[1].expr.clone().is_not_null());
+    Ok(only_where(call, Typed::condition(has_both)))
+}
+
+/// In groups, DataFusion's subtracts sums of squares, which leaves nothing of large values that vary little.
+fn correlation(call: Call<'_>) -> Result<Typed> {
+    let mut call = pairs(call)?;
+    let (rules, covariance) = (call.rules, native(&call, covariance::covar_pop_udaf())?);
+    let variances = std::mem::take(&mut call.args).into_iter().map(|value| {
+        call.args = vec![value];
+        native(&call, variance::var_pop_udaf())
+    });
+    let product = rules.call("*", variances.collect::<Result<_>>()?)?;
+    rules.call("try_divide", vec![covariance, rules.call("sqrt", vec![product])?])
 }
 
 fn percentile(call: Call<'_>) -> Result<Typed> {

@@ -116,7 +116,8 @@ fn real(call: Call<'_>, operator: Operator) -> Result<Typed> {
         .into_iter()
         .find(|(known, _)| *known == operator);
     if let (Some((_, native)), [left, right]) = (native, &call.args[..]) {
-        return Ok(Typed::new(binary_expr(left.expr.clone(), native, right.expr.clone()), left.data_type.clone()));
+        let result = Typed::new(binary_expr(left.expr.clone(), native, right.expr.clone()), left.data_type.clone());
+        return call.rules.call("positive_nan", vec![result]);
     }
     call.try_map(&[Same], Same, move |row| match (row.real(0), row.real(1)) {
         (_, 0.0) => Err(by_zero(operator)),

@@ -34,8 +34,9 @@ pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
     ">=" 2..=2 => |call| compare(call, Operator::GtEq);
     "<=> equal_null" 2..=2 => |call| compare(call, Operator::IsNotDistinctFrom);
     "(in)" 2..=MANY => |call| {
-        let mut values = comparable(call)?.into_iter().map(|value| value.expr);
-        Ok(Typed::condition(values.next().unwrap_or_default().in_list(values.collect(), false)))
+        let rules = call.rules;
+        let mut values = comparable(call)?.into_iter().map(|value| Ok(rules.key(value, "IN")?.expr));
+        Ok(Typed::condition(values.next().transpose()?.unwrap_or_default().in_list(values.collect::<Result<_>>()?, false)))
     };
     "(case)" 2..=MANY => |call| case(call.args, call.rules);
     "if iff" 3..=3 => |call| case(call.args, call.rules);

@@ -52,16 +52,6 @@ impl Accumulator for Percentile {
         Ok(())
     }
 
-    /// Rows leave a window in the order in which they came.
-    fn retract_batch(&mut self, arguments: &[ArrayRef]) -> Result<()> {
-        self.values.drain(..present(&arguments[0]).count().min(self.values.len()));
-        Ok(())
-    }
-
-    fn supports_retract_batch(&self) -> bool {
-        true
-    }
-
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
         let list = ListArray::from_iter_primitive::<Float64Type, _, _>([Some(self.values.iter().copied().map(Some))]);
         Ok(vec![ScalarValue::List(list.into())])

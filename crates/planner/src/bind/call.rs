@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 
+use arrow::datatypes::DataType;
 use datafusion::execution::SessionStateDefaults;
 use datafusion::logical_expr::expr::NullTreatment;
 use datafusion::logical_expr::{WindowFrame, WindowFunctionDefinition};
@@ -11,7 +12,7 @@ use inlet_files::is_hidden_name;
 use inlet_functions::{Aggregation, FunctionKind, Lambdas, Typed, Window, function, function_names};
 use sqlparser::ast::{
     DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments,
-    LambdaFunction, NamedWindowExpr, OrderByExpr, WindowSpec, WindowType,
+    LambdaFunction, NamedWindowExpr, OrderByExpr, WindowFrameBound, WindowFrameUnits, WindowSpec, WindowType,
 };
 
 use super::{Attribute, Binder, Scope, Visibility, refuse_if};
@@ -287,9 +288,15 @@ impl Binder<'_> {
         let partition = spec
             .partition_by
             .iter()
-            .map(|key| Ok(self.rules.comparable(self.expr(key, scope)?, "PARTITION BY")?.expr))
+            .map(|key| Ok(self.rules.key(self.expr(key, scope)?, "PARTITION BY")?.expr))
             .collect::<Result<_>>()?;
-        let mut order = self.sorts(&spec.order_by, scope)?;
+        let mut order = match &spec.order_by[..] {
+            [order] if spec.window_frame.as_ref().is_some_and(is_range_of_numbers) => {
+                let key = self.expr(&order.expr, scope)?;
+                vec![self.sort(self.as_number(key)?, order)?]
+            }
+            order => self.sorts(order, scope)?,
+        };
         let frame = spec
             .window_frame
             .clone()
@@ -297,4 +304,23 @@ impl Binder<'_> {
         frame.regularize_order_bys(&mut order)?;
         Ok(Window { partition, order, frame })
     }
+
+    /// A key that numbers are added to. A date counts in days, where DataFusion would count months.
+    fn as_number(&self, key: Typed) -> Result<Typed> {
+        match &key.data_type {
+            DataType::Date32 => self.as_number(self.rules.call("unix_date", vec![key])?),
+            whole if whole.is_integer() => self.rules.call("bigint", vec![key]),
+            other if other.is_numeric() => Ok(key),
+            _ => Err(Error::request(
+                "DATATYPE_MISMATCH",
+                "A RANGE frame with numbers needs an order by a number or a date. For a timestamp, give an INTERVAL.",
+            )),
+        }
+    }
+}
+
+fn is_range_of_numbers(frame: &sqlparser::ast::WindowFrame) -> bool {
+    use WindowFrameBound::{Following, Preceding};
+    let is_number = |bound: &WindowFrameBound| matches!(bound, Preceding(Some(offset)) | Following(Some(offset)) if matches!(**offset, Expr::Value(_)));
+    frame.units == WindowFrameUnits::Range && frame.end_bound.iter().chain([&frame.start_bound]).any(is_number)
 }

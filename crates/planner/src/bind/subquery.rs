@@ -5,11 +5,12 @@ use std::sync::Arc;
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::expr::Exists;
-use datafusion::logical_expr::{Expr, LogicalPlan, Subquery, lit};
+use datafusion::logical_expr::{Expr, FetchType, LogicalPlan, SkipType, Subquery, lit};
 use inlet_error::{Error, Result};
 use inlet_functions::Typed;
 use sqlparser::ast::{self, Query};
 
+use super::correlation::{self, is_correlated, summarised};
 use super::select::filtered;
 use super::{Attribute, Binder, Relation, Scope, has_aggregate, has_window, refuse_if};
 
@@ -23,6 +24,12 @@ pub(super) fn subquery(plan: LogicalPlan) -> Subquery {
 impl Binder<'_> {
     /// Binds a query that may name the attributes of the one around it.
     pub(super) fn correlated(&mut self, query: &Query, outer: &[Attribute]) -> Result<Relation> {
+        let relation = self.within(query, outer)?;
+        correlation::check(&relation.plan)?;
+        Ok(relation)
+    }
+
+    fn within(&mut self, query: &Query, outer: &[Attribute]) -> Result<Relation> {
         let lambdas = std::mem::take(&mut self.frame.lambdas);
         self.frame.outer.push(outer.to_vec());
         let is_in_where = std::mem::take(&mut self.frame.is_in_where);
@@ -76,7 +83,20 @@ impl Binder<'_> {
     }
 
     pub(super) fn exists(&mut self, query: &Query, scope: Scope<'_>) -> Result<Typed> {
-        let plan = self.correlated(query, scope.attributes)?.plan;
+        let plan = match self.within(query, scope.attributes)?.plan {
+            LogicalPlan::Limit(limit)
+                if is_correlated(&limit.input)
+                    && matches!(limit.get_skip_type()?, SkipType::Literal(0))
+                    && matches!(limit.get_fetch_type()?, FetchType::Literal(Some(1..))) =>
+            {
+                Arc::unwrap_or_clone(limit.input)
+            }
+            plan => plan,
+        };
+        if summarised(&plan).is_some() {
+            return Ok(true.into());
+        }
+        correlation::check(&plan)?;
         self.has_rows(plan).map(Typed::condition)
     }
 
@@ -86,6 +106,9 @@ impl Binder<'_> {
         refuse_if(value.expr.is_volatile(), "IN with a subquery on a random value")?;
         let mut sides = self.rules.unify(vec![self.rules.comparable(value, "IN")?, column.value], "The sides of IN")?;
         let (value, column) = (sides.remove(0), sides.remove(0));
+        if summarised(&plan).is_some() {
+            return self.rules.call("=", vec![value, self.as_value(plan, column)?]);
+        }
         let rows_where = |condition| filtered(plan.clone(), Some(Typed::condition(condition)));
         let matches = match as_outer(&value, scope) {
             Some(outer) => self.has_rows(rows_where(column.expr.clone().eq(outer))?)?,
