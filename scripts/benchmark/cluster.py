@@ -58,8 +58,8 @@ def medians(rounds: list[list[Costs]]) -> list[list[float]]:
 
 
 def cluster(folder: Path) -> None:
-    def load(work: Workload, count: int, *flags: str) -> Costs:
-        return spread(folder, workers[:count], work.copy(work.source(folder), new_table(folder, "table")), *flags)
+    def load(work: Workload, count: int) -> Costs:
+        return spread(folder, workers[:count], work.copy(work.source(folder), new_table(folder, "table")))
 
     with ExitStack() as stack:
         workers = [stack.enter_context(worker(Shell(folder), "--listen=127.0.0.1:0", before=pin)) for pin in PINS]
@@ -70,8 +70,12 @@ def cluster(folder: Path) -> None:
             print(f"CPU of the coordinator: {two[1]:.3f} s, {two[1] / (two[1] + two[2]):.1%}.")
         ceiling = statistics.median(apart(folder, 1) / apart(folder, 2) for _ in range(RUNS))
         print(f"Two shells with no coordinator are {ceiling:.2f} times as fast as one.")
-        [eight] = medians([[load(CSV, 2, "--share-size=1")] for _ in range(RUNS)])
-        print(f"Each further share costs the coordinator {(eight[1] - two[1]) / (CSV.files - 2) * 1000:.1f} ms.")
+        shares = 500
+        few, many = (
+            spread(folder, workers, BY_POSITION.format(with_files(folder / "cluster", shares)), *flags)[1]
+            for flags in ([], ["--share-size=1"])
+        )
+        print(f"Each further share costs the coordinator {(many - few) / (shares - 2) * 1000:.1f} ms.")
         files = 200_000
         _, own, theirs, memory = spread(folder, workers, BY_POSITION.format(with_files(folder / "cluster", files)))
         print(f"Each of {files} one-row files costs the coordinator {own / files * 1e6:.0f} µs", end="")

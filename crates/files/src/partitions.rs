@@ -27,8 +27,9 @@ fn pairs_of(file: &Found, options: &ReadOptions) -> Result<Vec<(String, Option<S
         Some(base) => below(location, base)?.matches('/').count(),
         None => file.depth,
     };
-    let folders: Vec<&str> = location.key().as_ref().split('/').collect();
-    Ok(pairs(folders[..folders.len() - 1][(folders.len() - 1).saturating_sub(depth)..].iter().copied()))
+    let mut pairs = pairs(location.key().as_ref().rsplit('/').skip(1).take(depth));
+    pairs.reverse();
+    Ok(pairs)
 }
 
 fn below<'a>(file: &'a Location, base: &Location) -> Result<&'a str> {

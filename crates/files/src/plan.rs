@@ -1,12 +1,13 @@
 //! What a format is asked to read, and what it hands back.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, FieldRef};
 use datafusion::physical_optimizer::pruning::PruningPredicate;
+use foldhash::HashMap;
 use inlet_error::{Error, Notice, Result, few};
 
 use crate::ReadOptions;
@@ -59,7 +60,7 @@ pub(crate) struct ReadPlan {
 
 impl ReadPlan {
     pub fn new(options: Arc<ReadOptions>, binding: Binding, columns: Vec<ReadColumn>) -> Self {
-        let mut by_name: HashMap<String, Vec<usize>> = HashMap::new();
+        let mut by_name: HashMap<String, Vec<usize>> = HashMap::default();
         for (index, column) in columns.iter().enumerate() {
             by_name.entry(column.source.name().to_lowercase()).or_default().push(index);
         }
@@ -81,7 +82,7 @@ impl ReadPlan {
 
     /// The columns that a file's column of this name feeds.
     pub fn columns_named(&self, name: &str) -> &[usize] {
-        self.by_name.get(&name.to_lowercase()).map_or(&[], Vec::as_slice)
+        self.by_name.get(name).or_else(|| self.by_name.get(&name.to_lowercase())).map_or(&[], Vec::as_slice)
     }
 
     /// The columns that a file should have, in order.

@@ -1,8 +1,8 @@
 //! One load: which files it takes, and its commit.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 use futures::stream::{self, StreamExt, TryStreamExt};
 use inlet_error::{Error, Notice, Result, few};
 use inlet_files::{FileOutcome, FileSource, ScanFindings};

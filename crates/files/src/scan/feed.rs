@@ -143,7 +143,7 @@ pub(super) async fn feed(
         {
             done.map_err(Error::internal)??;
         }
-        let kib = if group.len() > 1 { MOST_KIB / 4 } else { (object.size >> 10).min(MOST_KIB) };
+        let kib = if group.len() > 1 { MOST_KIB / 2 } else { (object.size >> 10).min(MOST_KIB) };
         let permit = Arc::clone(&memory).acquire_many_owned(kib as u32).await.map_err(Error::internal)?;
         let (done, next_turn) = oneshot::channel::<()>();
         let turn = previous_done.replace(next_turn).filter(|_| job.partitions == 1);

@@ -3,6 +3,7 @@
 use std::fs::{self, DirEntry};
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
+use std::thread;
 
 use inlet_error::{Error, Result};
 use object_store::ObjectMeta;
@@ -12,20 +13,52 @@ use super::{blocking, object_meta};
 use crate::store::{Contents, Subfolder};
 use crate::{Location, Object, storage_error};
 
+const THREADS: usize = 4;
+const ENTRIES_PER_THREAD: usize = 1024;
+
 /// What a folder holds directly, if it exists. Symbolic links are followed, and their targets noted.
 pub(crate) async fn list_folder(folder: Subfolder) -> Result<Option<Contents>> {
     let location = folder.location.clone();
     let listed = blocking(location.key(), move |path| {
-        let Some(entries) = if_present(fs::read_dir(path))? else { return Ok(Ok(None)) };
+        let Some(mut entries) = if_present(fs::read_dir(path))? else { return Ok(Ok(None)) };
+        let mut contents = Contents::default();
+        loop {
+            let round = entries.by_ref().take(THREADS * ENTRIES_PER_THREAD).collect::<io::Result<Vec<_>>>()?;
+            if round.is_empty() {
+                return Ok(Ok(Some(contents)));
+            }
+            for part in describe_in_parallel(&folder, &round)? {
+                let part = match part {
+                    Ok(part) => part,
+                    Err(error) => return Ok(Err(error)),
+                };
+                contents.objects.extend(part.objects);
+                contents.folders.extend(part.folders);
+            }
+        }
+    });
+    listed.await.map_err(|error| storage_error("list", &location, &error))?
+}
+
+/// Each entry takes a system call of its own, so a large folder is shared out.
+fn describe_in_parallel(folder: &Subfolder, entries: &[DirEntry]) -> io::Result<Vec<Result<Contents>>> {
+    let describe = |entries: &[DirEntry]| {
         let mut contents = Contents::default();
         for entry in entries {
-            if let Err(error) = add_entry(&folder, &entry?, &mut contents)? {
+            if let Err(error) = add_entry(folder, entry, &mut contents)? {
                 return Ok(Err(error));
             }
         }
-        Ok(Ok(Some(contents)))
-    });
-    listed.await.map_err(|error| storage_error("list", &location, &error))?
+        Ok(Ok(contents))
+    };
+    thread::scope(|scope| {
+        let mut parts = entries.chunks(ENTRIES_PER_THREAD);
+        let own = parts.next().unwrap_or_default();
+        let others = parts.map(|part| thread::Builder::new().spawn_scoped(scope, move || describe(part)));
+        let others = others.collect::<io::Result<Vec<_>>>()?.into_iter();
+        let joined = others.map(|other| other.join().map_err(|_| io::Error::other("a listing thread stopped"))?);
+        std::iter::once(describe(own)).chain(joined).collect()
+    })
 }
 
 /// The outer error is the disk's, and the inner one a name that cannot be a location.

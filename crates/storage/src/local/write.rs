@@ -39,10 +39,7 @@ impl MultipartUpload for Upload {
     fn put_part(&mut self, payload: PutPayload) -> UploadPart {
         let (key, file, offset) = (self.key.clone(), Arc::clone(&self.file), self.length);
         self.length += payload.content_length() as u64;
-        // Syncing each part lets the disk work while later ones are encoded, instead of all at the end.
-        Box::pin(async move {
-            blocking(&key, move |_| write_at(&file, &payload, offset).and_then(|()| file.sync_data())).await
-        })
+        Box::pin(async move { blocking(&key, move |_| write_part(&file, &payload, offset)).await })
     }
 
     async fn complete(&mut self) -> Result<PutResult> {
@@ -74,6 +71,16 @@ fn write_at(file: &File, payload: &PutPayload, mut offset: u64) -> io::Result<()
         file.write_all_at(bytes, offset)?;
         offset += bytes.len() as u64;
     }
+    Ok(())
+}
+
+/// Syncing each part lets the disk work while later ones are encoded, instead of all at the end.
+fn write_part(file: &File, payload: &PutPayload, offset: u64) -> io::Result<()> {
+    write_at(file, payload, offset)?;
+    file.sync_data()?;
+    // The next part then reuses these pages, and a large load does not push other files out of the cache.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
     Ok(())
 }
 

@@ -3,10 +3,10 @@
 //! It notes where the values of many records are, then parses them a column at a time. Whatever it does not take on is
 //! left as it was, for the general decoder.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
 use arrow::datatypes::DataType;
+use foldhash::{HashMap, HashMapExt};
 use inlet_values::{Column, TextRules};
 
 use super::records::Records;
@@ -60,7 +60,8 @@ fn token_of(data_type: &DataType) -> Option<Token> {
 impl<'a> Flat<'a> {
     /// Nothing, if the options call for the general decoder.
     pub fn new(text: &'a [u8], plan: &'a ReadPlan) -> Option<Self> {
-        let (options, (keys, by_spelling, values, one_column)) = (&plan.options, Default::default());
+        let (options, (values, one_column)) = (&plan.options, Default::default());
+        let (keys, by_spelling) = (Vec::with_capacity(plan.columns.len()), HashMap::with_capacity(plan.columns.len()));
         let has_own_limits = options.json.max_number_length.or(options.json.max_depth).is_some();
         (options.variant_column.is_none()
             && !has_own_limits
