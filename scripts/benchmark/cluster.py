@@ -11,7 +11,7 @@ from growth import BY_POSITION, multiplied, with_files
 from measure import RUNS, emptied, inlet, run
 from shell import Shell
 from workers import Worker, worker
-from workloads import CSV, Workload
+from workloads import CSV, SMALL, Workload
 
 PINS = [("taskset", "-c", str(core)) for core in range(2)]
 # The seconds that a statement takes, the CPU seconds of coordinator and workers, and the coordinator's MiB.
@@ -53,6 +53,13 @@ def apart(folder: Path, count: int) -> float:
         return max(pool.map(lambda command: run(*command).seconds, commands))
 
 
+def by_shares(folder: Path, workers: list[Worker], share_size: str) -> tuple[int, float]:
+    """How many shares the small files make, each of which writes one file, and the coordinator's CPU seconds."""
+    sql = SMALL.copy(SMALL.source(folder), new_table(folder, "table"))
+    _, seconds, _, _ = spread(folder, workers, sql, f"--share-size={share_size}")
+    return len(list(folder.glob("table/*.parquet"))), seconds
+
+
 def medians(rounds: list[list[Costs]]) -> list[list[float]]:
     return [[statistics.median(part) for part in zip(*runs, strict=True)] for runs in zip(*rounds, strict=True)]
 
@@ -70,12 +77,8 @@ def cluster(folder: Path) -> None:
             print(f"CPU of the coordinator: {two[1]:.3f} s, {two[1] / (two[1] + two[2]):.1%}.")
         ceiling = statistics.median(apart(folder, 1) / apart(folder, 2) for _ in range(RUNS))
         print(f"Two shells with no coordinator are {ceiling:.2f} times as fast as one.")
-        shares = 500
-        few, many = (
-            spread(folder, workers, BY_POSITION.format(with_files(folder / "cluster", shares)), *flags)[1]
-            for flags in ([], ["--share-size=1"])
-        )
-        print(f"Each further share costs the coordinator {(many - few) / (shares - 2) * 1000:.1f} ms.")
+        (few, at_few), (many, at_many) = (by_shares(folder, workers, size) for size in ("1g", "256k"))
+        print(f"Each of {many - few} further shares costs it {(at_many - at_few) / (many - few) * 1000:.1f} ms.")
         files = 200_000
         _, own, theirs, memory = spread(folder, workers, BY_POSITION.format(with_files(folder / "cluster", files)))
         print(f"Each of {files} one-row files costs the coordinator {own / files * 1e6:.0f} µs", end="")
