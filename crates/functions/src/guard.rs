@@ -1,7 +1,6 @@
 //! Spark evaluates the right side of `AND` and `OR` only where the left leaves the answer open, and people rely on it:
 //! `x <> 0 AND 1 / x > 2`. DataFusion evaluates both sides, so whatever can fail is put inside a `CASE`.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
@@ -26,7 +25,7 @@ pub fn junction(conditions: Vec<Expr>, is_and: bool, is_guarded: bool) -> Expr {
         let otherwise = junction(conditions.clone(), is_and, false);
         return lazy_case(settles.map(|settles| (settles, lit(!is_and))), Some(otherwise));
     }
-    let mut level = with_lists_apart(conditions);
+    let mut level = conditions;
     // A balanced tree keeps a long chain from being a deep one.
     while level.len() > 1 {
         let mut rest = level.into_iter();
@@ -35,24 +34,6 @@ pub fn junction(conditions: Vec<Expr>, is_and: bool, is_guarded: bool) -> Expr {
             .collect();
     }
     level.pop().unwrap_or(lit(is_and))
-}
-
-/// Hides each `IN` after the first on one value. DataFusion would merge their lists as sets, with no regard to NULL.
-fn with_lists_apart(conditions: Vec<Expr>) -> Vec<Expr> {
-    fn tested(condition: &Expr) -> Option<&Expr> {
-        match condition {
-            Expr::InList(list) => Some(&list.expr),
-            Expr::Not(inner) => tested(inner),
-            _ => None,
-        }
-    }
-    let mut seen = HashSet::new();
-    let is_repeat: Vec<_> = conditions
-        .iter()
-        .map(|it| tested(it).is_some_and(|value| !value.is_volatile() && !seen.insert(value)))
-        .collect();
-    let hidden = |condition: Expr| lazy_case([(condition.clone().is_not_null(), condition)].into_iter(), None);
-    conditions.into_iter().zip(is_repeat).map(|(it, is_repeat)| if is_repeat { hidden(it) } else { it }).collect()
 }
 
 /// `CASE true WHEN condition THEN result ...`. The plain form would be simplified back into `AND` and `OR`.

@@ -7,7 +7,7 @@ use datafusion::execution::SessionStateBuilder;
 use inlet_catalog::EmbeddedCatalog;
 use inlet_error::Result;
 use inlet_files::{LogObserver, Observer, PruneHiddenFields};
-use inlet_functions::GuardFallibleFilters;
+use inlet_functions::{GuardFallibleFilters, SimplifyWithListsApart};
 use inlet_planner::{Catalogs, Services, WrappingPlanner};
 use inlet_storage::{Location, Mount, Stores, TagSource};
 
@@ -101,6 +101,7 @@ impl SessionStateBuilderExt for SessionStateBuilder {
             observer,
         };
         self.config().get_or_insert_default().set_extension(Arc::new(services));
+        SimplifyWithListsApart::install(&mut self.optimizer().get_or_insert_default().rules);
         let planner = WrappingPlanner(self.query_planner().take());
         self.with_query_planner(Arc::new(planner))
             .with_optimizer_rule(Arc::new(GuardFallibleFilters))

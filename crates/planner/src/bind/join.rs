@@ -8,6 +8,7 @@ use inlet_values::same_name;
 use sqlparser::ast::{Expr, Ident, JoinConstraint, JoinOperator, TableFactor, TableWithJoins, Value};
 
 use super::call::function_name;
+use super::correlation::is_correlated;
 use super::scope::find;
 use super::select::filtered;
 use super::subquery::subquery;
@@ -75,7 +76,7 @@ impl Binder<'_> {
             TableFactor::Derived { lateral: true, subquery: query, alias, sample: None } => {
                 let relation = self.correlated(query, &left.attributes)?;
                 let mut relation = self.aliased(relation, alias.as_ref())?;
-                if !relation.plan.all_out_ref_exprs().is_empty() {
+                if is_correlated(&relation.plan) {
                     relation.attributes.retain(Attribute::is_shown);
                     relation.plan =
                         LogicalPlan::Subquery(subquery(self.exactly(relation.plan, &mut relation.attributes)?));

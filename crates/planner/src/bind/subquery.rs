@@ -55,7 +55,7 @@ impl Binder<'_> {
 
     pub(super) fn scalar_subquery(&mut self, query: &Query, scope: Scope<'_>) -> Result<Typed> {
         let (plan, column) = self.one_column(query, scope)?;
-        if plan.all_out_ref_exprs().is_empty() || plan.max_rows().is_some_and(|rows| rows <= 1) {
+        if !is_correlated(&plan) || plan.max_rows().is_some_and(|rows| rows <= 1) {
             return self.as_value(plan, column.value);
         }
         let value = self.rules.call("(only_row)", vec![column.value])?;
@@ -75,7 +75,7 @@ impl Binder<'_> {
 
     /// DataFusion plans `EXISTS` only in a filter.
     fn has_rows(&mut self, plan: LogicalPlan) -> Result<Expr> {
-        if self.frame.is_in_where && !plan.all_out_ref_exprs().is_empty() {
+        if self.frame.is_in_where && is_correlated(&plan) {
             return Ok(Expr::Exists(Exists::new(subquery(plan), false)));
         }
         let count = self.rules.call("count", vec![1_i64.into()])?;
