@@ -1,13 +1,17 @@
-"""Whichever encodings the writer chooses, three other readers get the same values, and the bounds are right."""
+"""Whether pages are encoded or copied, three other readers get the same values, and the bounds are right."""
 
 import datetime
 import decimal
+import functools
 import math
 import random
+from collections import Counter
+from pathlib import Path
 
 import duckdb
 import polars
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
@@ -37,48 +41,181 @@ def columns(chance, rows):
         "path": ("STRING", pa.string(), lambda n: f"s3://bucket/{chance.choice('éè')}/{chance.getrandbits(n % 300):x}"),
         "long": ("STRING", pa.string(), lambda n: "😀" * 30 + chance.randbytes(40_000 if n % 9000 == 5 else 20).hex()),
         "outgrows": ("STRING", pa.string(), lambda n: "" if n < 2000 else chance.randbytes(60).hex()),
+        "near": (
+            "STRING",
+            pa.string(),
+            lambda n: "k" * chance.randrange(17, 36) + "".join(chance.choices("\0kl", k=n % 3)),
+        ),
         "late": ("STRING", pa.string(), lambda n: str(n) if n > rows * 0.9 else None),
         "early": ("BIGINT", pa.int64(), lambda n: n * n if n < 1500 else None),
         "nested": ("ARRAY<INT>", pa.list_(pa.int32()), lambda n: [n] * (n % 3)),
     }
 
 
-@pytest.mark.parametrize("rows,null_share", [(1, 0), (130, 0.5), (40_001, 0), (25_000, 0.3)])
-@pytest.mark.parametrize("encodings", ["all", "basic"])
-def test_other_readers_agree(inlet, encodings, rows, null_share):
+@functools.cache
+def made_up(rows, null_share):
+    """Some rows, and their columns in SQL."""
     chance = random.Random(rows)
     made = columns(chance, rows)
     arrays = {
         name: pa.array([None if chance.random() < null_share else value(n) for n in range(rows)], kind)
         for name, (_, kind, value) in made.items()
     }
-    source = pa.table({"n": pa.array(range(rows), pa.int32())} | arrays)
-    pq.write_table(source, inlet.home / "in.parquet")
     declared = ", ".join(f"`{name}` {sql}" for name, (sql, _, _) in made.items())
-    inlet.run(
-        f"CREATE TABLE t (n INT NOT NULL, {declared}) LOCATION 't' "
-        f"TBLPROPERTIES (write.parquet.encodings = '{encodings}');"
-        "COPY INTO t FROM 'in.parquet' FILEFORMAT = PARQUET"
-    )
+    return pa.table({"n": pa.array(range(rows), pa.int32())} | arrays), f"n INT NOT NULL, {declared}"
 
-    files = [str(file) for file in (inlet.home / "t").rglob("part-*.parquet")]
+
+def data_files(inlet):
+    return [str(file) for file in (inlet.home / "t").rglob("part-*.parquet")]
+
+
+def chunks(files):
+    """Each chunk's metadata and bytes."""
+    for file in files:
+        metadata, content = pq.read_metadata(file), Path(file).read_bytes()
+        for group in map(metadata.row_group, range(metadata.num_row_groups)):
+            for chunk in map(group.column, range(group.num_columns)):
+                start = chunk.dictionary_page_offset or chunk.data_page_offset
+                yield chunk, content[start : start + chunk.total_compressed_size]
+
+
+def copied_rows(inlet):
+    """For each column, how many rows the table has in the source's very bytes."""
+    original, rows = {content for _, content in chunks([inlet.home / "in.parquet"])}, Counter()
+    for chunk, content in chunks(data_files(inlet)):
+        rows[chunk.path_in_schema] += chunk.num_values * (content in original)
+    return +rows
+
+
+def check_table(inlet, expected):
+    files = data_files(inlet)
     by_duckdb, by_polars = duckdb.read_parquet(files).to_arrow_table(), polars.read_parquet(files).to_arrow()
     for read in pq.read_table(files), by_duckdb, by_polars:
-        read = read.cast(source.schema).sort_by("n")
-        assert [name for name in source.column_names if read[name] != source[name]] == []
-    assert inlet.rows("SELECT count(*) FROM (SELECT * FROM t EXCEPT SELECT * FROM parquet.`in.parquet`)") == [(0,)]
+        read = read.cast(expected.schema).sort_by("n")
+        assert [name for name in expected.column_names if read[name] != expected[name]] == []
+    assert inlet.rows("SELECT count(long) FROM t") == [(len(expected["long"].drop_null()),)]
 
-    used = set()
     for file in map(pq.ParquetFile, files):
         for group in range(file.num_row_groups):
             for at, column in enumerate(file.read_row_group(group).columns[:-1]):
                 chunk, values = file.metadata.row_group(group).column(at), column.drop_null().to_pylist()
-                used |= {*chunk.encodings}
                 assert chunk.statistics.null_count == column.null_count
                 if values and isinstance(values[0], str):
-                    assert min(values).startswith(chunk.statistics.min) and chunk.statistics.max >= max(values)
-                    assert len(chunk.statistics.max.encode()) <= 65
+                    low, high = chunk.statistics.min, chunk.statistics.max
+                    assert low == min(values).encode()[:64].decode(errors="ignore")
+                    assert high == max(values) or high > max(values) and len(max(values).encode()) > 64
+                    assert len(high.encode()) <= 65
                 elif values:
                     assert (chunk.statistics.min, chunk.statistics.max) == (min(values), max(values))
+
+
+def load(inlet, declared, source="'in.parquet'", encodings="all"):
+    inlet.run(
+        f"CREATE TABLE t ({declared}) LOCATION 't' TBLPROPERTIES (write.parquet.encodings = '{encodings}');"
+        f"COPY INTO t FROM {source} FILEFORMAT = PARQUET"
+    )
+
+
+@pytest.mark.parametrize("rows,null_share", [(1, 0), (130, 0.5), (40_001, 0), (25_000, 0.3)])
+@pytest.mark.parametrize("encodings", ["all", "basic"])
+def test_encoded_pages(inlet, encodings, rows, null_share):
+    source, declared = made_up(rows, null_share)
+    pq.write_table(source, inlet.home / "in.parquet", compression="none")
+    load(inlet, declared, encodings=encodings)
+    check_table(inlet, source)
+    assert inlet.rows("SELECT count(*) FROM (SELECT * FROM t EXCEPT SELECT * FROM parquet.`in.parquet`)") == [(0,)]
+    used = {encoding for chunk, _ in chunks(data_files(inlet)) for encoding in chunk.encodings}
     deltas = {"DELTA_BINARY_PACKED", "DELTA_BYTE_ARRAY"} if encodings == "all" else set()
     assert rows < 1000 or used == {"PLAIN", "RLE", "RLE_DICTIONARY"} | deltas
+
+
+ROWS, GROUP = 50_000, 24_576
+WRITERS = {
+    "pyarrow": lambda rows, path: pq.write_table(rows, path, row_group_size=GROUP, write_statistics=False),
+    "pyarrow, version 2 pages": lambda rows, path: pq.write_table(
+        rows, path, row_group_size=GROUP, data_page_version="2.0", compression="zstd", write_page_checksum=True
+    ),
+    "duckdb": lambda rows, path: duckdb.from_arrow(rows).write_parquet(str(path), row_group_size=GROUP),
+    "polars": lambda rows, path: polars.from_arrow(rows).write_parquet(path, row_group_size=GROUP),
+}
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_pages_are_copied_unless_encoding_halves_them(inlet, writer):
+    source, declared = made_up(ROWS, 0.1)
+    WRITERS[writer](source, inlet.home / "in.parquet")
+    load(inlet, declared)
+    check_table(inlet, source)
+    assert inlet.rows("SELECT count(*) FROM (SELECT * FROM t EXCEPT SELECT * FROM parquet.`in.parquet`)") == [(0,)]
+    copied = copied_rows(inlet)
+    assert all(copied[name] >= 2 * GROUP for name in ["wild", "real", "word", "long"]), copied
+    assert not {"n", "serial", "tiny", "huge"} & {*copied}
+
+
+@pytest.mark.parametrize(
+    "written,encodings",
+    [
+        ({"compression": "gzip"}, "all"),
+        ({"row_group_size": 5000}, "all"),
+        (
+            {
+                "use_dictionary": False,
+                "column_encoding": {"long": "DELTA_LENGTH_BYTE_ARRAY", "outgrows": "DELTA_BYTE_ARRAY"},
+                "row_group_size": 12_000,
+            },
+            "all",
+        ),
+        ({}, "basic"),
+    ],
+)
+def test_other_pages_are_encoded(inlet, written, encodings):
+    source, declared = made_up(ROWS, 0.1)
+    pq.write_table(source, inlet.home / "in.parquet", **written)
+    load(inlet, declared, encodings=encodings)
+    check_table(inlet, source)
+    assert copied_rows(inlet)["long"] == 0
+
+
+def test_only_unchanged_columns_are_copied(inlet):
+    source, declared = made_up(ROWS, 0.1)
+    # The table's column may hold NULL, so its pages need levels that these lack.
+    source = source.set_column(2, pa.field("wild", pa.int64(), nullable=False), source["wild"].fill_null(0))
+    WRITERS["pyarrow"](source, inlet.home / "in.parquet")
+    load(
+        inlet,
+        declared,
+        "(SELECT * EXCEPT (real, word, path), -real AS real, path AS word, word AS path FROM 'in.parquet')",
+    )
+    expected = source
+    for name, values in {"real": pc.negate(source["real"]), "word": source["path"], "path": source["word"]}.items():
+        expected = expected.set_column(expected.column_names.index(name), name, values)
+    check_table(inlet, expected)
+    copied = copied_rows(inlet)
+    assert [copied[name] for name in ["wild", "real", "word", "path"]] == [0, 0, 2 * GROUP, 2 * GROUP]
+
+
+@pytest.mark.parametrize(
+    "dropped", [range(0, 1), range(9000, 9001), range(8192, 16_384), range(16_384, GROUP), range(16_384, ROWS)]
+)
+def test_a_row_group_that_loses_rows_is_encoded(inlet, dropped):
+    source, declared = made_up(ROWS, 0.1)
+    WRITERS["pyarrow"](source, inlet.home / "in.parquet")
+    inlet.run(
+        f"CREATE TABLE t ({declared}) LOCATION 't';"
+        f"INSERT INTO t SELECT * FROM parquet.`in.parquet` WHERE n + 0 NOT BETWEEN {dropped[0]} AND {dropped[-1]}"
+    )
+    check_table(inlet, pa.concat_tables([source[: dropped.start], source[dropped.stop :]]))
+    assert copied_rows(inlet)["long"] <= GROUP
+
+
+def test_pages_with_more_rows_than_the_footer_says_are_encoded(inlet):
+    source, declared = made_up(ROWS, 0.1)
+    path = inlet.home / "in.parquet"
+    pq.write_table(source[:GROUP], path)
+    content = path.read_bytes()
+    start = len(content) - 8 - int.from_bytes(content[-8:-4], "little")
+    # In Thrift, a field of 24,576 becomes one of 16,384.
+    path.write_bytes(content[:start] + content[start:].replace(b"\x16\x80\x80\x03", b"\x16\x80\x80\x02"))
+    assert pq.read_metadata(path).row_group(0).num_rows == 16_384
+    load(inlet, declared)
+    check_table(inlet, source[:GROUP])

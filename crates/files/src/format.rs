@@ -7,6 +7,7 @@ mod csv;
 mod json;
 mod orc;
 mod parquet;
+mod piece;
 mod rows;
 mod search;
 mod text;
@@ -22,6 +23,8 @@ use inlet_error::{Error, Result, suggestion};
 use inlet_storage::{Object, Store};
 use inlet_values::ShapeFields;
 
+pub use self::parquet::{Origin, SourceChunk};
+pub(crate) use self::piece::{Piece, TextBatch};
 use crate::input::{Input, plain_name};
 use crate::plan::ReadPlan;
 use crate::scan::Sink;

@@ -8,7 +8,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, FieldRef};
 use datafusion::physical_optimizer::pruning::PruningPredicate;
 use foldhash::HashMap;
-use inlet_error::{Error, Notice, Result, few};
+use inlet_error::{Error, Notice, few};
 
 use crate::ReadOptions;
 use crate::misfit::SetAside;
@@ -155,9 +155,6 @@ pub(crate) struct Decoded {
     pub row_index: Option<ArrayRef>,
     pub set_aside: SetAside,
 }
-
-/// Part of a file that is fetched and can be decoded on any thread, with no further I/O.
-pub(crate) type Piece = Box<dyn Iterator<Item = Result<Decoded>> + Send>;
 
 /// The most rows that are decoded at a time.
 pub(crate) const BATCH_ROWS: usize = 8192;

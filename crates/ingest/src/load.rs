@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
+use foldhash::fast::RandomState;
+use foldhash::{HashSet, HashSetExt};
 use futures::stream::{self, StreamExt, TryStreamExt};
+use indexmap::IndexMap;
 use inlet_error::{Error, Notice, Result, few};
 use inlet_files::{FileOutcome, FileSource, ScanFindings};
 use inlet_storage::{Location, Object};
@@ -39,8 +41,8 @@ pub struct Load {
     ledger: Ledger,
     options: CopyOptions,
     source: Source,
-    /// The files to read or adopt, each with whether it is a changed one.
-    files: HashMap<Location, (Object, bool)>,
+    /// The files to read or adopt, each with whether it is a changed one. In the listing's order, they are quick to sort.
+    files: IndexMap<Location, (Object, bool), RandomState>,
     /// The entries of files that have only a new ETag. Recording that spares later loads the checksum.
     touched: Vec<Entry>,
     summary: LoadSummary,
@@ -75,7 +77,7 @@ impl Load {
             ledger,
             options,
             source,
-            files: HashMap::new(),
+            files: IndexMap::default(),
             touched: Vec::new(),
             summary: LoadSummary::default(),
         };

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use chrono::DateTime;
+use chrono::{DateTime, Utc};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::{
@@ -87,9 +87,8 @@ pub(crate) async fn delete_folder(key: &Path) -> Result<()> {
 }
 
 pub(crate) async fn read_whole(objects: impl Iterator<Item = &Object>) -> Vec<Option<Bytes>> {
-    let files: Vec<_> =
-        objects.map(|file| (["/", file.location.key().as_ref()].concat(), file.size, file.etag.clone())).collect();
-    let read = |(path, size, listed): (String, u64, Option<String>)| {
+    let files: Vec<_> = objects.map(|file| (path_of(file.location.key()), file.size, file.etag.clone())).collect();
+    let read = |(path, size, listed): (PathBuf, u64, Option<String>)| {
         let (mut file, mut bytes) = (File::open(path).ok()?, vec![0; size as usize]);
         file.read_exact(&mut bytes).ok()?;
         (etag(&file.metadata().ok()?) == listed?).then(|| bytes.into())
@@ -129,8 +128,12 @@ fn get(path: &std::path::Path, key: Path, options: &GetOptions) -> io::Result<Re
 }
 
 fn object_meta(key: Path, metadata: &Metadata) -> ObjectMeta {
-    let last_modified = DateTime::from_timestamp(metadata.mtime(), metadata.mtime_nsec() as u32).unwrap_or_default();
-    ObjectMeta { location: key, last_modified, size: metadata.len(), e_tag: Some(etag(metadata)), version: None }
+    let (last_modified, e_tag) = (modified(metadata), Some(etag(metadata)));
+    ObjectMeta { location: key, last_modified, size: metadata.len(), e_tag, version: None }
+}
+
+fn modified(metadata: &Metadata) -> DateTime<Utc> {
+    DateTime::from_timestamp(metadata.mtime(), metadata.mtime_nsec() as u32).unwrap_or_default()
 }
 
 /// Built on the inode's change time, which no program can set back as it can the modification time.
@@ -142,12 +145,20 @@ async fn blocking<T: Send + 'static>(
     key: &Path,
     work: impl FnOnce(PathBuf) -> io::Result<T> + Send + 'static,
 ) -> Result<T> {
-    let path = PathBuf::from(format!("/{key}"));
-    tokio::task::spawn_blocking(move || work(path)).await?.map_err(|error| match error.kind() {
+    let path = path_of(key);
+    tokio::task::spawn_blocking(move || work(path)).await?.map_err(|error| disk_error(key, error))
+}
+
+fn path_of(key: &Path) -> PathBuf {
+    ["/", key.as_ref()].concat().into()
+}
+
+fn disk_error(key: &Path, error: io::Error) -> Error {
+    match error.kind() {
         ErrorKind::NotFound => Error::NotFound { path: key.to_string(), source: error.into() },
         ErrorKind::AlreadyExists => Error::AlreadyExists { path: key.to_string(), source: error.into() },
         _ => Error::Generic { store: "LocalDisk", source: error.into() },
-    })
+    }
 }
 
 fn not_implemented(operation: &str) -> Error {

@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::fmt;
 use std::path::{Component, PathBuf};
 use std::sync::Arc;
@@ -30,7 +31,11 @@ const URI_ESCAPED: &AsciiSet = &CONTROLS
 
 /// A file or folder. Two spellings of the same place are equal, and display alike.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Location {
+pub struct Location(Arc<Parts>);
+
+/// Shared, since a load keeps each file's location in several places.
+#[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+struct Parts {
     root: Arc<str>,
     key: Path,
 }
@@ -50,7 +55,7 @@ impl Location {
             return Self::local(text.as_ref());
         };
         if scheme.eq_ignore_ascii_case("dbfs") {
-            return Self { root: DBFS_ROOT.into(), key: Path::default() }.join(rest);
+            return Self::top_of(DBFS_ROOT).join(rest);
         }
         let (authority, key) = match rest.strip_prefix("//") {
             Some(rest) => rest.split_at(rest.find('/').unwrap_or(rest.len())),
@@ -74,7 +79,7 @@ impl Location {
         if !authority.chars().all(|c| c.is_ascii_alphanumeric() || "-._@:$".contains(c)) {
             return Err(invalid(format!("The bucket or host in a {scheme} path holds a character that none can.")));
         }
-        Self { root: format!("{scheme}://{authority}").into(), key: Path::default() }.join(key)
+        Self::top_of(&format!("{scheme}://{authority}")).join(key)
     }
 
     /// Reads what [`Self::uri`] gave.
@@ -87,7 +92,7 @@ impl Location {
         let path = percent_encoding::percent_decode_str(url.path()).decode_utf8();
         let path = path.map_err(|_| invalid(format!("`{url}` is not UTF-8 once decoded.")))?;
         match url.scheme() {
-            "file" => Self { root: LOCAL_ROOT.into(), key: Path::default() }.join(&path),
+            "file" => Self::top_of(LOCAL_ROOT).join(&path),
             scheme => Self::parse(&format!("{scheme}://{}{path}", url.authority())),
         }
     }
@@ -106,7 +111,11 @@ impl Location {
             }
         }
         let text = resolved.to_str().ok_or_else(|| invalid(format!("`{}` is not UTF-8.", resolved.display())))?;
-        Self { root: LOCAL_ROOT.into(), key: Path::default() }.join(text)
+        Self::top_of(LOCAL_ROOT).join(text)
+    }
+
+    fn top_of(root: &str) -> Self {
+        Self(Arc::new(Parts { root: root.into(), key: Path::default() }))
     }
 
     /// The location at `relative` below this one. It cannot lead upwards.
@@ -114,51 +123,51 @@ impl Location {
         let parts = relative.split('/').filter(|part| !matches!(*part, "" | "."));
         let key = parts
             .map(PathPart::parse)
-            .try_fold(self.key.clone(), |key, part| part.map(|part| key.join(part)))
+            .try_fold(self.0.key.clone(), |key, part| part.map(|part| key.join(part)))
             .map_err(|_| invalid(format!("The path {relative:?} under {self} holds `..` or a control character.")))?;
         Ok(self.with_key(key))
     }
 
     /// Another key in the same bucket.
     pub fn with_key(&self, key: Path) -> Self {
-        Self { root: Arc::clone(&self.root), key }
+        Self(Arc::new(Parts { root: Arc::clone(&self.0.root), key }))
     }
 
     /// The scheme and bucket, such as `s3://landing`.
     pub fn root(&self) -> &str {
-        &self.root
+        &self.0.root
     }
 
     /// The path within the bucket.
     pub fn key(&self) -> &Path {
-        &self.key
+        &self.0.key
     }
 
     /// The last part of the path.
     pub fn name(&self) -> &str {
-        self.key.filename().unwrap_or_default()
+        self.0.key.as_ref().rsplit('/').next().unwrap_or_default()
     }
 
     /// Whether this is on the local file system.
     pub fn is_local(&self) -> bool {
-        &*self.root == LOCAL_ROOT
+        &*self.0.root == LOCAL_ROOT
     }
 
     /// The catalog, schema and volume of a path below `/Volumes`.
     pub fn volume(&self) -> Option<[&str; 3]> {
-        let mut parts = self.key.as_ref().strip_prefix("Volumes/").filter(|_| &*self.root == DBFS_ROOT)?.split('/');
+        let mut parts = self.0.key.as_ref().strip_prefix("Volumes/").filter(|_| &*self.0.root == DBFS_ROOT)?.split('/');
         Some([parts.next()?, parts.next()?, parts.next()?])
     }
 
     /// The path from `folder` down to here, if this is `folder` or lies within it.
     pub fn relative_to(&self, folder: &Location) -> Option<&str> {
-        let rest = self.key.as_ref().strip_prefix(folder.key.as_ref()).filter(|_| self.root == folder.root)?;
-        if rest.is_empty() || folder.key.as_ref().is_empty() { Some(rest) } else { rest.strip_prefix('/') }
+        let rest = self.0.key.as_ref().strip_prefix(folder.0.key.as_ref()).filter(|_| self.0.root == folder.0.root)?;
+        if rest.is_empty() || folder.0.key.as_ref().is_empty() { Some(rest) } else { rest.strip_prefix('/') }
     }
 
     /// The percent-encoded URI.
     pub fn uri(&self) -> String {
-        format!("{}/{}", self.root, utf8_percent_encode(self.key.as_ref(), URI_ESCAPED))
+        [self.root(), "/", &Cow::from(utf8_percent_encode(self.0.key.as_ref(), URI_ESCAPED))].concat()
     }
 
     /// The URL of this location as a folder, with a closing slash.
@@ -171,14 +180,14 @@ impl Location {
 /// The form that [`Location::parse`] reads back: not percent-encoded, and a plain path if local.
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", if self.is_local() { "" } else { &self.root }, self.key)
+        write!(f, "{}/{}", if self.is_local() { "" } else { &self.0.root }, self.0.key)
     }
 }
 
 /// Exactly as it is, so that reading it back looks at no file system.
 impl serde::Serialize for Location {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&format_args!("{} {}", self.root, self.key))
+        serializer.collect_str(&format_args!("{} {}", self.0.root, self.0.key))
     }
 }
 
@@ -186,7 +195,7 @@ impl<'de> serde::Deserialize<'de> for Location {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = String::deserialize(deserializer)?;
         let (root, key) = text.split_once(' ').unwrap_or((&text, ""));
-        Ok(Self { root: root.into(), key: Path::parse(key).map_err(serde::de::Error::custom)? })
+        Ok(Self(Arc::new(Parts { root: root.into(), key: Path::parse(key).map_err(serde::de::Error::custom)? })))
     }
 }
 

@@ -8,8 +8,8 @@ use async_trait::async_trait;
 use inlet_error::Result;
 use inlet_values::timestamp_type;
 
-use super::Format;
 use super::columnar::Adapter;
+use super::{Format, Piece};
 use crate::ReadOptions;
 use crate::input::Input;
 use crate::plan::ReadPlan;
@@ -63,6 +63,6 @@ impl Format for BinaryFile {
         let batch = RecordBatch::try_new(Arc::new(Schema::new(columns())), values)?;
         let adapter = Adapter::new(&input, &plan, batch.schema_ref().fields())?;
         let batch = batch.project(&adapter.needed)?;
-        sink.send(Box::new(std::iter::once(adapter.adapt(&batch, 0)))).await
+        sink.send(Piece::batches(std::iter::once(adapter.adapt(&batch, 0)))).await
     }
 }

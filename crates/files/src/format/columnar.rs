@@ -13,6 +13,7 @@ use inlet_values::{
 };
 use tokio::sync::mpsc;
 
+use super::Piece;
 use crate::input::Input;
 use crate::misfit::{Misfit, Place, SetAside};
 use crate::plan::{Binding, Decoded, ReadPlan, not_in_target};
@@ -191,7 +192,7 @@ pub(super) async fn read_blocking(
     });
     let forwarding = async move {
         while let Some(decoded) = receiver.recv().await {
-            sink.send(Box::new(std::iter::once(Ok(decoded)))).await?;
+            sink.send(Piece::batches(std::iter::once(Ok(decoded)))).await?;
         }
         Ok(())
     };

@@ -16,8 +16,8 @@ use inlet_values::{Shape, ShapeFields};
 use self::decode::Decoder;
 use self::dialect::Scanned;
 use self::head::Head;
-use super::Format;
-use super::rows::{Inspection, piece};
+use super::rows::Inspection;
+use super::{Format, Piece};
 use crate::ReadOptions;
 use crate::input::{Chunk, Input, TextReader};
 use crate::plan::{Binding, ReadPlan};
@@ -83,7 +83,7 @@ impl Format for Csv {
             let decoder = Arc::new(Decoder::bind(head, &start, &plan)?);
             while let Some(chunk) = reader.next(|text| decoder.head.dialect.cut(text)).await? {
                 let (decoder, mut at) = (Arc::clone(&decoder), 0);
-                sink.send(piece(chunk, &plan, move |rows| decoder.fill(rows, &mut at))).await?;
+                sink.send(Piece::text(chunk, &plan, move |rows| decoder.fill(rows, &mut at))).await?;
             }
         }
         Ok(())

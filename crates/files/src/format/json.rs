@@ -15,8 +15,8 @@ use inlet_error::{Error, Result};
 use inlet_values::ShapeFields;
 
 use self::records::{Framer, Records};
-use super::Format;
-use super::rows::{Inspection, piece};
+use super::rows::Inspection;
+use super::{Format, Piece};
 use crate::ReadOptions;
 use crate::input::{Input, TextReader};
 use crate::plan::ReadPlan;
@@ -75,7 +75,7 @@ impl Format for Json {
             while let (mut records, Some(chunk)) = (Records::new(&framer), reader.next(|text| framer.cut(text)).await?)
             {
                 saw_end = chunk.is_last;
-                sink.send(piece(chunk, &plan, move |rows| decode::fill(rows, &mut records))).await?;
+                sink.send(Piece::text(chunk, &plan, move |rows| decode::fill(rows, &mut records))).await?;
             }
             if framer.in_array && !saw_end {
                 return Err(input.malformed("at its end: the array is never closed. The file may be cut short"));

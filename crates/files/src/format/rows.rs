@@ -1,7 +1,6 @@
 //! What the formats that parse text record by record have in common.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use datafusion::common::runtime::SpawnedTask;
 use futures::stream::{FuturesOrdered, StreamExt};
@@ -12,7 +11,7 @@ use crate::ReadOptions;
 use crate::infer::check_width;
 use crate::input::Chunk;
 use crate::misfit::{Misfit, SetAside};
-use crate::plan::{BATCH_ROWS, Decoded, Piece, ReadPlan};
+use crate::plan::{BATCH_ROWS, ReadPlan};
 
 /// A batch being built. A format gives each column at most one value, lists what did not fit, and ends the row.
 pub(super) struct Rows<'a> {
@@ -60,48 +59,6 @@ impl Rows<'_> {
         self.set_aside
             .judge((self.plan, &self.chunk.input), misfits, self.count, &text, || self.chunk.place(record.start))
     }
-
-    fn finish(mut self) -> Result<Decoded> {
-        self.set_aside.tally.rounded += self.columns.iter().map(Column::rounded).sum::<u64>();
-        let finish = |(index, column): (usize, Column)| {
-            let array = (column.rows() == self.count).then(|| column.finish()).transpose()?;
-            if array.as_ref().is_some_and(|array| array.null_count() < array.len()) {
-                self.plan.record_presence(index, true);
-            }
-            Ok(array)
-        };
-        let columns = self.columns.into_iter().enumerate().map(finish).collect::<Result<_>>()?;
-        Ok(Decoded { rows: self.count, columns, row_index: None, set_aside: self.set_aside })
-    }
-}
-
-/// The piece that decodes `chunk`. Each call of `fill` adds rows until the batch is full, and says whether more follow.
-pub(super) fn piece(
-    chunk: Chunk,
-    plan: &Arc<ReadPlan>,
-    mut fill: impl FnMut(&mut Rows<'_>) -> Result<bool> + Send + 'static,
-) -> Piece {
-    let (plan, mut is_first, mut has_more) = (Arc::clone(plan), true, true);
-    Box::new(std::iter::from_fn(move || {
-        std::mem::take(&mut has_more).then(|| {
-            if std::mem::take(&mut is_first) {
-                chunk.checked()?;
-            }
-            let new_column =
-                |column: &crate::plan::ReadColumn| Column::new(column.source.data_type(), chunk.lines.min(BATCH_ROWS));
-            let columns = plan.columns.iter().map(new_column).collect::<Result<_>>()?;
-            let mut rows = Rows {
-                plan: &plan,
-                chunk: &chunk,
-                columns,
-                count: 0,
-                misfits: Vec::new(),
-                set_aside: SetAside::default(),
-            };
-            has_more = fill(&mut rows)?;
-            rows.finish()
-        })
-    }))
 }
 
 /// Infers from a file's chunks on several threads, and merges the findings in order.

@@ -8,8 +8,8 @@ use futures::TryStreamExt;
 use inlet_error::Result;
 use memchr::memmem;
 
-use super::Format;
-use super::rows::{Rows, piece};
+use super::rows::Rows;
+use super::{Format, Piece};
 use crate::ReadOptions;
 use crate::input::{Input, TextReader, after_last_line_end, lines};
 use crate::misfit::Misfit;
@@ -44,7 +44,7 @@ impl Format for Text {
             let mut reader = TextReader::open(&input, member, options, "text").await?;
             while let Some(chunk) = reader.next(cut).await? {
                 let mut at = 0;
-                sink.send(piece(chunk, &plan, move |rows| fill(rows, &mut at))).await?;
+                sink.send(Piece::text(chunk, &plan, move |rows| fill(rows, &mut at))).await?;
             }
         }
         Ok(())

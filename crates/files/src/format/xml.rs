@@ -12,8 +12,8 @@ use inlet_values::{Column, Misread, Nested, Shape, ShapeFields, same_name};
 
 use self::element::{Element, next_row};
 use self::framer::Framer;
-use super::Format;
-use super::rows::{Inspection, Rows, piece};
+use super::rows::{Inspection, Rows};
+use super::{Format, Piece};
 use crate::ReadOptions;
 use crate::input::{Chunk, Input, TextReader};
 use crate::misfit::Misfit;
@@ -72,7 +72,7 @@ impl Format for Xml {
             let mut framer = Framer::new(TextReader::open(&input, member, &plan.options, "XML").await?, &plan.options);
             while let Some(chunk) = framer.next().await? {
                 let mut at = 0;
-                sink.send(piece(chunk, &plan, move |rows| fill(rows, &mut at))).await?;
+                sink.send(Piece::text(chunk, &plan, move |rows| fill(rows, &mut at))).await?;
             }
         }
         Ok(())

@@ -17,10 +17,14 @@ use crate::plan::Decoded;
 use crate::table::{Origin, TableColumn};
 
 impl Job {
+    /// Whether rows of text are assembled alike whichever file they are from. Only a table's Parquet files have fallbacks.
+    pub(super) fn ignores_files(&self) -> bool {
+        self.shadows.is_empty() && !self.outputs.iter().any(|(column, _)| is_constant(column))
+    }
+
     pub(super) fn assemble(&self, file: &OpenFile, decoded: &Decoded) -> Result<RecordBatch> {
         self.check_shadows(file, decoded)?;
         let constants = file.constants.get_or_init(|| {
-            let is_constant = |column: &TableColumn| matches!(column.origin, Origin::Partition(_) | Origin::Hidden);
             self.outputs
                 .iter()
                 .map(|(column, _)| is_constant(column).then(|| self.constant(file, column)).transpose())
@@ -101,6 +105,11 @@ impl Job {
         }
         Ok(Arc::new(StructArray::try_new(fields, children, nulls)?))
     }
+}
+
+/// Whether a column is the same throughout a file, but for a row's index.
+fn is_constant(column: &TableColumn) -> bool {
+    matches!(column.origin, Origin::Partition(_) | Origin::Hidden)
 }
 
 fn repeated(one: &ArrayRef, rows: usize) -> Result<ArrayRef> {

@@ -16,10 +16,10 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use super::report::Progress;
 use super::{Job, ScanReport};
+use crate::format::Piece;
 use crate::hidden::{Facts, FieldSet};
 use crate::input::{Input, plain_name};
 use crate::misfit::is_corruption;
-use crate::plan::Piece;
 
 /// A file that is being read.
 pub(super) struct OpenFile {

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use chrono::{DateTime, Utc};
+use foldhash::HashMap;
 use inlet_error::{Error, Notice, few};
 use inlet_storage::{Location, Object};
 use serde::{Deserialize, Serialize};
@@ -47,7 +48,7 @@ pub struct ScanReport {
 
 #[derive(Debug, Default)]
 struct State {
-    files: BTreeMap<Location, Progress>,
+    files: HashMap<Location, Progress>,
     tally: Tally,
     tag_failures: Option<(u64, Error)>,
 }
@@ -56,7 +57,7 @@ struct State {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ScanFindings {
     /// Each file that no filter ruled out.
-    pub files: BTreeMap<Location, FileOutcome>,
+    pub files: HashMap<Location, FileOutcome>,
     tally: Tally,
     tag_failures: Option<(u64, Error)>,
 }
@@ -126,12 +127,22 @@ impl ScanReport {
 }
 
 impl ScanFindings {
-    /// Why each skipped file could not be read.
+    /// Why each skipped file could not be read, in order of their paths.
     pub fn corrupt_files(&self) -> impl Iterator<Item = &Error> {
-        self.files.values().filter_map(|outcome| match outcome {
+        self.not_read().filter_map(|(_, outcome)| match outcome {
             FileOutcome::Corrupt(error) => Some(error),
             _ => None,
         })
+    }
+
+    /// The files that were skipped as they had vanished, in order.
+    pub(super) fn missing_files(&self) -> impl Iterator<Item = &Location> {
+        self.not_read().filter(|(_, outcome)| matches!(outcome, FileOutcome::Missing)).map(|(file, _)| file)
+    }
+
+    fn not_read(&self) -> impl Iterator<Item = (&Location, &FileOutcome)> {
+        let not_read = self.files.iter().filter(|(_, outcome)| !matches!(outcome, FileOutcome::Read { .. }));
+        not_read.collect::<BTreeMap<_, _>>().into_iter()
     }
 
     /// The counts that are not zero, under their names among a commit's metrics.
@@ -148,12 +159,7 @@ impl ScanFindings {
             .map(|(count, _, about)| Notice::new("ROWS_DID_NOT_FIT", format!("{about}: {count}.")))
             .collect();
         notices.extend(self.corrupt_files().map(|error| Notice::new("CORRUPT_FILE_SKIPPED", error.message())));
-        let missing: Vec<_> = self
-            .files
-            .iter()
-            .filter(|(_, outcome)| matches!(outcome, FileOutcome::Missing))
-            .map(|(file, _)| file)
-            .collect();
+        let missing: Vec<_> = self.missing_files().collect();
         if !missing.is_empty() {
             notices.push(Notice::new(
                 "MISSING_FILE_SKIPPED",

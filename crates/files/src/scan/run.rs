@@ -12,9 +12,10 @@ use futures::Stream;
 use inlet_error::{Error, Result};
 use tokio::sync::{Mutex, mpsc};
 
-use super::feed::{Work, feed};
+use super::feed::{OpenFile, Work, feed};
 use super::{Job, ScanReport};
-use crate::plan::BATCH_ROWS;
+use crate::format::{Piece, TextBatch};
+use crate::plan::{BATCH_ROWS, Decoded};
 
 type Queue = Mutex<mpsc::Receiver<Vec<Work>>>;
 
@@ -60,20 +61,57 @@ impl Run {
         let (mut batches, mut rows) = (Vec::new(), 0);
         while rows < BATCH_ROWS / 2
             && (batches.is_empty() || queue.len() > 1)
-            && let Some((file, mut piece)) = queue.pop_front()
+            && let Some((file, decoded)) = self.next_decoded(queue)?
         {
-            // Some decoders panic on a damaged file.
-            let decoded = catch_unwind(AssertUnwindSafe(|| piece.next()));
-            let decoded = decoded.map_err(|_| file.input.unreadable(self.job.table.format.name(), "it is damaged"))?;
-            let Some(decoded) = decoded.transpose()? else { continue };
-            file.rows.fetch_add(decoded.rows as u64, Ordering::Relaxed);
             rows += decoded.rows;
             self.report.count(decoded.set_aside.tally);
             batches.extend(Some(self.job.assemble(&file, &decoded)?).filter(|batch| batch.num_rows() > 0));
             self.store_bad_records(decoded.set_aside.bad_records).await?;
-            queue.push_front((file, piece));
         }
         Ok(if batches.len() > 1 { Some(concat_batches(&self.job.schema, &batches)?) } else { batches.pop() })
+    }
+
+    /// The next rows, and the file of the first. If nothing in a row depends on its file, others may be from later files.
+    fn next_decoded(&self, queue: &mut VecDeque<Work>) -> Result<Option<(Arc<OpenFile>, Decoded)>> {
+        if let (Some((file, Piece::Text(_))), true) = (queue.front(), queue.len() > 1 && self.job.ignores_files()) {
+            return Ok(Some((Arc::clone(file), self.decode_together(queue)?)));
+        }
+        while let Some((file, piece)) = queue.front_mut() {
+            if let Some(decoded) = self.guarded(file, || piece.next().transpose())? {
+                file.rows.fetch_add(decoded.rows as u64, Ordering::Relaxed);
+                return Ok(Some((Arc::clone(file), decoded)));
+            }
+            queue.pop_front();
+        }
+        Ok(None)
+    }
+
+    /// For a file of a few records, making its own columns would cost more than filling them.
+    fn decode_together(&self, queue: &mut VecDeque<Work>) -> Result<Decoded> {
+        const MOST_BYTES: usize = 8 << 20;
+        let lines = |(_, piece): &Work| if let Piece::Text(piece) = piece { piece.chunk().lines } else { 0 };
+        let (mut batch, mut bytes) = (TextBatch::new(&self.job.plan, queue.iter().map(lines).sum())?, 0);
+        while batch.rows() < BATCH_ROWS
+            && bytes < MOST_BYTES
+            && let Some((file, Piece::Text(piece))) = queue.front_mut()
+        {
+            let before = batch.rows();
+            if piece.has_more() {
+                batch = self.guarded(file, || piece.add_to(batch))?;
+            }
+            file.rows.fetch_add((batch.rows() - before) as u64, Ordering::Relaxed);
+            bytes += piece.chunk().text.len();
+            if !piece.has_more() {
+                queue.pop_front();
+            }
+        }
+        batch.finish(&self.job.plan)
+    }
+
+    /// Some decoders panic on a damaged file.
+    fn guarded<T>(&self, file: &OpenFile, decode: impl FnOnce() -> Result<T>) -> Result<T> {
+        let damaged = |_| Err(file.input.unreadable(self.job.table.format.name(), "it is damaged"));
+        catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(damaged)
     }
 
     async fn next_work(&self) -> Result<Option<Vec<Work>>> {

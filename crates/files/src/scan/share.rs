@@ -17,9 +17,7 @@ use crate::hidden::FieldSet;
 use crate::options::GivenOptions;
 use crate::plan::{Binding, MISSING_COLUMNS};
 use crate::table::TableColumn;
-use crate::{
-    Environment, FileFilters, FileFormat, FileOutcome, FileTable, Observer, ScanFindings, ScanReport, SourceFile,
-};
+use crate::{Environment, FileFilters, FileFormat, FileTable, Observer, ScanFindings, ScanReport, SourceFile};
 
 /// What a scan does, apart from its stores, files and filters.
 #[derive(Clone, Serialize, Deserialize)]
@@ -51,7 +49,7 @@ pub struct ShareOutcome {
 impl ShareOutcome {
     /// The files that were passed over, as they were not there.
     pub fn missing_files(&self) -> impl Iterator<Item = &Location> {
-        self.findings.files.iter().filter(|(_, outcome)| matches!(outcome, FileOutcome::Missing)).map(|(file, _)| file)
+        self.findings.missing_files()
     }
 }
 

@@ -1,5 +1,6 @@
 //! Local listings.
 
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, DirEntry};
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
@@ -9,83 +10,78 @@ use inlet_error::{Error, Result};
 use object_store::ObjectMeta;
 use object_store::path::Path;
 
-use super::{blocking, object_meta};
+use super::{disk_error, etag, modified, object_meta, path_of};
 use crate::store::{Contents, Subfolder};
 use crate::{Location, Object, storage_error};
 
 const THREADS: usize = 4;
-const ENTRIES_PER_THREAD: usize = 1024;
+const FEWEST_PER_THREAD: usize = 1024;
+/// How many entries are sorted and described at a time.
+const ROUND: usize = 1 << 16;
 
 /// What a folder holds directly, if it exists. Symbolic links are followed, and their targets noted.
 pub(crate) async fn list_folder(folder: Subfolder) -> Result<Option<Contents>> {
-    let location = folder.location.clone();
-    let listed = blocking(location.key(), move |path| {
-        let Some(mut entries) = if_present(fs::read_dir(path))? else { return Ok(Ok(None)) };
+    let listed = tokio::task::spawn_blocking(move || {
+        let entries = if_present(fs::read_dir(path_of(folder.location.key())));
+        let Some(mut entries) = entries.map_err(|error| failure(&folder, error))? else { return Ok(None) };
         let mut contents = Contents::default();
         loop {
-            let round = entries.by_ref().take(THREADS * ENTRIES_PER_THREAD).collect::<io::Result<Vec<_>>>()?;
+            let named = entries.by_ref().take(ROUND).map(|entry| entry.map(|entry| (entry.file_name(), entry)));
+            let mut round = named.collect::<io::Result<Vec<_>>>().map_err(|error| failure(&folder, error))?;
             if round.is_empty() {
-                return Ok(Ok(Some(contents)));
+                return Ok(Some(contents));
             }
+            // Every later step goes by name, and is quicker if the objects lie in memory in that order.
+            round.sort_unstable_by(|a, b| a.0.cmp(&b.0));
             for part in describe_in_parallel(&folder, &round)? {
-                let part = match part {
-                    Ok(part) => part,
-                    Err(error) => return Ok(Err(error)),
-                };
                 contents.objects.extend(part.objects);
                 contents.folders.extend(part.folders);
             }
         }
     });
-    listed.await.map_err(|error| storage_error("list", &location, &error))?
+    listed.await.map_err(Error::internal)?
+}
+
+fn failure(folder: &Subfolder, error: io::Error) -> Error {
+    storage_error("list", &folder.location, &disk_error(folder.location.key(), error))
 }
 
 /// Each entry takes a system call of its own, so a large folder is shared out.
-fn describe_in_parallel(folder: &Subfolder, entries: &[DirEntry]) -> io::Result<Vec<Result<Contents>>> {
-    let describe = |entries: &[DirEntry]| {
-        let mut contents = Contents::default();
-        for entry in entries {
-            if let Err(error) = add_entry(folder, entry, &mut contents)? {
-                return Ok(Err(error));
-            }
-        }
-        Ok(Ok(contents))
+fn describe_in_parallel(folder: &Subfolder, entries: &[(OsString, DirEntry)]) -> Result<Vec<Contents>> {
+    let describe = |entries: &[(OsString, DirEntry)]| {
+        let mut contents = Contents { objects: Vec::with_capacity(entries.len()), folders: Vec::new() };
+        entries.iter().try_for_each(|(name, entry)| add_entry(folder, name, entry, &mut contents)).map(|()| contents)
     };
     thread::scope(|scope| {
-        let mut parts = entries.chunks(ENTRIES_PER_THREAD);
+        let mut parts = entries.chunks(entries.len().div_ceil(THREADS).max(FEWEST_PER_THREAD));
         let own = parts.next().unwrap_or_default();
         let others = parts.map(|part| thread::Builder::new().spawn_scoped(scope, move || describe(part)));
-        let others = others.collect::<io::Result<Vec<_>>>()?.into_iter();
-        let joined = others.map(|other| other.join().map_err(|_| io::Error::other("a listing thread stopped"))?);
+        let others = others.collect::<io::Result<Vec<_>>>().map_err(|error| failure(folder, error))?.into_iter();
+        let joined = others.map(|other| other.join().map_err(|_| Error::internal("a listing thread stopped"))?);
         std::iter::once(describe(own)).chain(joined).collect()
     })
 }
 
-/// The outer error is the disk's, and the inner one a name that cannot be a location.
-fn add_entry(folder: &Subfolder, entry: &DirEntry, contents: &mut Contents) -> io::Result<Result<()>> {
-    let is_link = entry.file_type()?.is_symlink();
-    let Some(metadata) = if_present(if is_link { fs::metadata(entry.path()) } else { entry.metadata() })? else {
-        return Ok(Ok(()));
+fn add_entry(folder: &Subfolder, name: &OsStr, entry: &DirEntry, contents: &mut Contents) -> Result<()> {
+    let is_link = entry.file_type().map_err(|error| failure(folder, error))?.is_symlink();
+    let metadata = if_present(if is_link { fs::metadata(entry.path()) } else { entry.metadata() });
+    let Some(metadata) = metadata.map_err(|error| failure(folder, error))? else { return Ok(()) };
+    let name = name.to_str().ok_or_else(|| {
+        Error::data("INVALID_PATH", format!("The name {name:?} in {} is not UTF-8. Rename it.", folder.location))
+    })?;
+    let location = folder.location.join(name)?;
+    let target = match &folder.target {
+        _ if is_link => Some(Location::local(&entry.path())?),
+        Some(target) => Some(target.join(name)?),
+        None => None,
     };
-    let mut add = || {
-        let name = entry.file_name().into_string().map_err(|name| {
-            Error::data("INVALID_PATH", format!("The name {name:?} in {} is not UTF-8. Rename it.", folder.location))
-        })?;
-        let location = folder.location.join(&name)?;
-        let target = match &folder.target {
-            _ if is_link => Some(Location::local(&entry.path())?),
-            Some(target) => Some(target.join(&name)?),
-            None => None,
-        };
-        if metadata.is_file() {
-            let object = Object::new(&location, object_meta(location.key().clone(), &metadata));
-            contents.objects.push(Object { link_target: target, ..object });
-        } else if metadata.is_dir() && !(is_link && leads_back(&entry.path())) {
-            contents.folders.push(Subfolder { location, target });
-        }
-        Ok(())
-    };
-    Ok(add())
+    if metadata.is_file() {
+        let (size, modified, etag) = (metadata.len(), modified(&metadata), Some(etag(&metadata)));
+        contents.objects.push(Object { location, link_target: target, size, modified, etag });
+    } else if metadata.is_dir() && !(is_link && leads_back(&entry.path())) {
+        contents.folders.push(Subfolder { location, target });
+    }
+    Ok(())
 }
 
 /// Whether a link points at a folder that the path to the link has already passed through.

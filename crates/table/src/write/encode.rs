@@ -2,10 +2,14 @@
 //!
 //! Encoding is most of what a load costs, so columns of numbers and strings are encoded here, a page at a time and each
 //! in the way that suits its values. The `parquet` crate encodes the others, and writes page headers and the footer.
+//!
+//! Where the rows of a Parquet file's row group arrive whole and in order, they make one row group here too, and the pages
+//! of columns that arrive unchanged can be copied.
 
 mod bits;
 mod bounds;
 mod choice;
+mod copied;
 mod dictionary;
 mod flat;
 mod nested;
@@ -17,13 +21,15 @@ use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
+use inlet_files::{Origin, SourceChunk};
 use parquet::errors::Result;
 use parquet::file::metadata::{
     ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData,
 };
-use parquet::schema::types::SchemaDescPtr;
+use parquet::schema::types::{ColumnDescPtr, SchemaDescPtr};
 
-use self::choice::Choice;
+use self::choice::{Choice, Sample};
+use self::copied::CopiedChunk;
 use self::flat::FlatChunk;
 use self::nested::NestedChunk;
 use self::values::Values;
@@ -40,12 +46,15 @@ const ENOUGH_ROWS: usize = 2048;
 const ENOUGH_BYTES: usize = 4 << 20;
 /// How many row groups share one choice of encodings.
 const GROUPS_PER_CHOICE: usize = 4;
+/// A source's row group with fewer bytes to copy is better merged with its neighbours.
+const LEAST_COPIED_BYTES: usize = 2 << 20;
 
 /// A finished column chunk. Its offsets count from some other place than the file's start.
 type Encoded = (ColumnChunkMetaData, Vec<Bytes>);
 
 enum Chunk {
     Flat(Box<FlatChunk>),
+    Copied(Box<CopiedChunk>),
     Nested(Box<NestedChunk>),
 }
 
@@ -53,7 +62,11 @@ pub(super) struct Encoder {
     schema: SchemaRef,
     stored: SchemaDescPtr,
     encodings: Encodings,
-    group_bytes: usize,
+    /// The last leaf of each column.
+    leaves: Vec<Option<ColumnDescPtr>>,
+    memory: usize,
+    /// Zero once a row group has not come whole, since the next would hardly fare better.
+    most_copied_bytes: usize,
     /// One for each column that is encoded here.
     choices: Vec<Option<Choice>>,
     waiting: Vec<RecordBatch>,
@@ -70,10 +83,18 @@ pub(super) struct Encoder {
 }
 
 impl Encoder {
-    pub fn new(schema: SchemaRef, encodings: Encodings, memory: usize) -> Result<Self> {
+    /// It holds about `memory` bytes of its own, and copies at most `most_copied_bytes` into a row group.
+    pub fn new(schema: SchemaRef, encodings: Encodings, memory: usize, most_copied_bytes: usize) -> Result<Self> {
+        let (stored, mut leaves) = (Arc::new(parquet_schema(&schema)?), vec![None; schema.fields().len()]);
+        for (at, leaf) in stored.columns().iter().enumerate() {
+            leaves[stored.get_column_root_idx(at)] = Some(Arc::clone(leaf));
+        }
         Ok(Self {
-            group_bytes: memory.min(ROW_GROUP_BYTES),
-            stored: Arc::new(parquet_schema(&schema)?),
+            stored,
+            leaves,
+            memory,
+            // A footer does not say which version of pages it has, and the readers that need basic encodings need the first.
+            most_copied_bytes: if encodings == Encodings::All { most_copied_bytes } else { 0 },
             schema,
             encodings,
             choices: Vec::new(),
@@ -97,6 +118,7 @@ impl Encoder {
     fn held_bytes(&self) -> usize {
         let size = |chunk: &Chunk| match chunk {
             Chunk::Flat(chunk) => chunk.size(),
+            Chunk::Copied(_) => 0,
             Chunk::Nested(chunk) => chunk.size(),
         };
         self.chunks.iter().map(size).sum::<usize>() + self.waiting_bytes
@@ -107,8 +129,20 @@ impl Encoder {
         std::mem::take(&mut self.output)
     }
 
-    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        if batch.num_rows() >= ENOUGH_ROWS {
+    /// Whether it is partway through a source's row group.
+    pub fn is_copying(&self) -> bool {
+        self.copied().next().is_some()
+    }
+
+    pub fn write(&mut self, batch: &RecordBatch, origin: Option<Origin>) -> Result<()> {
+        if !self.copied().all(|(at, chunk)| chunk.is_continued_by(batch.column(at), origin.as_ref())) {
+            self.stop_copying()?;
+        }
+        if let Some(sources) = origin.and_then(|origin| self.sources(batch, &origin)) {
+            self.end_row_group()?;
+            self.start_row_group(batch, sources)?;
+        }
+        if batch.num_rows() >= ENOUGH_ROWS || self.is_copying() {
             self.encode_waiting()?;
             self.encode(batch)?;
         } else {
@@ -119,10 +153,11 @@ impl Encoder {
                 self.encode_waiting()?;
             }
         }
-        if self.held_bytes() >= self.group_bytes || self.chunk_rows >= ROW_GROUP_ROWS {
-            self.end_row_group()?;
-        }
-        Ok(())
+        let is_full = match self.copied().next() {
+            Some((_, chunk)) => chunk.is_whole() || self.held_bytes() >= self.memory,
+            None => self.held_bytes() >= self.memory.min(ROW_GROUP_BYTES) || self.chunk_rows >= ROW_GROUP_ROWS,
+        };
+        if is_full { self.end_row_group() } else { Ok(()) }
     }
 
     pub fn end_row_group(&mut self) -> Result<()> {
@@ -130,10 +165,14 @@ impl Encoder {
         if self.chunks.is_empty() {
             return Ok(());
         }
+        if !self.copied().all(|(_, chunk)| chunk.is_whole()) {
+            self.stop_copying()?;
+        }
         let (start, mut columns) = (self.length, Vec::new());
         for chunk in std::mem::take(&mut self.chunks) {
             let leaves = match chunk {
                 Chunk::Flat(chunk) => vec![chunk.finish()?],
+                Chunk::Copied(chunk) => vec![chunk.finish()?],
                 Chunk::Nested(chunk) => chunk.finish()?,
             };
             for (column, pages) in leaves {
@@ -174,30 +213,68 @@ impl Encoder {
 
     fn encode(&mut self, batch: &RecordBatch) -> Result<()> {
         if self.chunks.is_empty() {
-            self.start_row_group(batch)?;
+            self.start_row_group(batch, Vec::new())?;
         }
         self.chunk_rows += batch.num_rows();
         self.chunks.iter_mut().zip(batch.columns()).try_for_each(|(chunk, array)| match chunk {
             Chunk::Flat(chunk) => chunk.write(array),
+            Chunk::Copied(chunk) => chunk.write(array),
             Chunk::Nested(chunk) => chunk.write(array),
         })
     }
 
-    fn start_row_group(&mut self, sample: &RecordBatch) -> Result<()> {
-        let mut leaves = vec![None; sample.num_columns()];
-        for (at, leaf) in self.stored.columns().iter().enumerate() {
-            leaves[self.stored.get_column_root_idx(at)] = Some(leaf);
-        }
-        if self.groups.len().is_multiple_of(GROUPS_PER_CHOICE) {
-            let values = |(array, leaf): (_, &Option<_>)| Values::of(&flat::sample(array), (*leaf)?);
-            let samples: Vec<_> = sample.columns().iter().zip(&leaves).map(values).collect();
+    /// `sources` is empty, or has for each column the pages that it could copy.
+    fn start_row_group(&mut self, batch: &RecordBatch, sources: Vec<Option<SourceChunk>>) -> Result<()> {
+        if self.groups.len().is_multiple_of(GROUPS_PER_CHOICE) || !sources.is_empty() {
+            let sample = |(at, array): (usize, _)| {
+                let first = flat::sample(array);
+                let source = sources.get(at).and_then(Option::as_ref).map(|source: &SourceChunk| {
+                    (source.bytes.len() * first.len() / source.rows(), copied::has_dictionary(source))
+                });
+                Some(Sample { values: Values::of(&first, self.leaves[at].as_ref()?)?, source })
+            };
+            let samples: Vec<_> = batch.columns().iter().enumerate().map(sample).collect();
             self.choices = choice::choose(&samples, self.encodings)?;
         }
-        for ((field, leaf), choice) in self.schema.fields().iter().zip(leaves).zip(&self.choices) {
-            self.chunks.push(match leaf.zip(*choice) {
-                Some((leaf, choice)) => Chunk::Flat(Box::new(FlatChunk::new(Arc::clone(leaf), choice))),
-                None => Chunk::Nested(Box::new(NestedChunk::new(field)?)),
+        let mut sources = sources.into_iter();
+        for ((field, leaf), choice) in self.schema.fields().iter().zip(&self.leaves).zip(&self.choices) {
+            self.chunks.push(match (leaf.clone().zip(*choice), sources.next().flatten()) {
+                (Some((leaf, choice)), Some(source)) if choice.copies => {
+                    Chunk::Copied(Box::new(CopiedChunk::new(source, leaf, choice)))
+                }
+                (Some((leaf, choice)), _) => Chunk::Flat(Box::new(FlatChunk::new(leaf, choice))),
+                (None, _) => Chunk::Nested(Box::new(NestedChunk::new(field)?)),
             });
+        }
+        Ok(())
+    }
+
+    /// The pages that each column could copy, if the batch begins a row group that is worth copying from.
+    fn sources(&self, batch: &RecordBatch, origin: &Origin) -> Option<Vec<Option<SourceChunk>>> {
+        let source = |(array, leaf): (_, &Option<_>)| {
+            origin
+                .chunk_begun_by(array)
+                .filter(|source| leaf.as_ref().is_some_and(|leaf| copied::fits(source, array, leaf)))
+        };
+        let sources: Vec<_> = batch.columns().iter().zip(&self.leaves).map(source).collect();
+        let bytes = sources.iter().flatten().map(|source| source.bytes.len()).sum();
+        (LEAST_COPIED_BYTES..=self.most_copied_bytes).contains(&bytes).then_some(sources)
+    }
+
+    /// The chunks under way that are being copied, by column.
+    fn copied(&self) -> impl Iterator<Item = (usize, &CopiedChunk)> {
+        self.chunks.iter().enumerate().filter_map(|(at, chunk)| match chunk {
+            Chunk::Copied(chunk) => Some((at, &**chunk)),
+            _ => None,
+        })
+    }
+
+    fn stop_copying(&mut self) -> Result<()> {
+        self.most_copied_bytes = 0;
+        for chunk in &mut self.chunks {
+            if let Chunk::Copied(copied) = chunk {
+                *chunk = Chunk::Flat(Box::new(copied.encoded()?));
+            }
         }
         Ok(())
     }

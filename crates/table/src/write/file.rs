@@ -10,6 +10,7 @@ use datafusion::functions_aggregate::min_max::{MaxAccumulator, MinAccumulator};
 use datafusion::logical_expr::Accumulator;
 use futures::FutureExt;
 use inlet_error::{Error, Result};
+use inlet_files::Origin;
 use inlet_storage::{Location, Store, storage_error};
 use inlet_values::Printer;
 use object_store::{ObjectStoreExt, WriteMultipart};
@@ -29,6 +30,7 @@ pub(super) struct FileWriter {
     file: DataFile,
     schema: SchemaRef,
     encoder: Encoder,
+    target_size: usize,
     /// What the upload has had no room for, or the file's start until it is known to need one.
     unsent: VecDeque<Bytes>,
     upload: Option<WriteMultipart>,
@@ -48,7 +50,14 @@ impl FileWriter {
             store: layout.store.clone(),
             location: layout.folder.join(&path)?,
             file: DataFile { path, size: 0, rows: 0, partition_values: partition_values.to_vec(), stats: Vec::new() },
-            encoder: Encoder::new(schema.clone(), layout.encodings, memory / 2).map_err(Error::internal)?,
+            encoder: Encoder::new(
+                schema.clone(),
+                layout.encodings,
+                memory / 2,
+                memory.min(layout.target_file_size / 2),
+            )
+            .map_err(Error::internal)?,
+            target_size: layout.target_file_size,
             has_nan: vec![false; schema.fields().len()],
             schema,
             unsent: VecDeque::new(),
@@ -57,14 +66,15 @@ impl FileWriter {
         })
     }
 
-    pub fn size(&self) -> usize {
-        self.encoder.size()
+    /// Whether it should end here.
+    pub fn is_full(&self) -> bool {
+        self.encoder.size() >= self.target_size && !self.encoder.is_copying()
     }
 
-    pub async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+    pub async fn write(&mut self, batch: &RecordBatch, origin: Option<Origin>) -> Result<()> {
         self.has_nan.iter_mut().zip(batch.columns()).for_each(|(has_nan, values)| *has_nan |= holds_nan(values));
         self.file.rows += batch.num_rows() as u64;
-        self.encoder.write(batch).map_err(Error::internal)?;
+        self.encoder.write(batch, origin).map_err(Error::internal)?;
         // One row group is sent while the next is encoded.
         let encoded = self.encoder.take_output();
         if !encoded.is_empty() {

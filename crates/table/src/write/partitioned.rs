@@ -12,6 +12,7 @@ use arrow::row::{RowConverter, SortField};
 use datafusion::common::ScalarValue;
 use futures::{StreamExt, TryStreamExt};
 use inlet_error::{Error, Result};
+use inlet_files::Origin;
 use inlet_values::{Conversion, FieldMatch, Fit, TextRules};
 use tokio::sync::Semaphore;
 
@@ -58,14 +59,14 @@ impl Writer {
         Self { output, numbers, partitions, waiting, waiting_bytes: 0, spill }
     }
 
-    pub async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+    pub async fn write(&mut self, batch: &RecordBatch, origin: Option<Origin>) -> Result<()> {
         if batch.num_rows() == 0 {
             return Ok(());
         }
         let (stored, keys) = self.split_columns(batch)?;
         if keys.is_empty() {
             self.partitions.resize_with(1, Partition::default);
-            return self.partitions[0].write(&stored, &self.output).await;
+            return self.partitions[0].write(&stored, origin, &self.output).await;
         }
         let converter = RowConverter::new(keys.iter().map(|key| SortField::new(key.data_type().clone())).collect())?;
         for (row, key) in converter.convert_columns(&keys)?.iter().enumerate() {
@@ -139,21 +140,21 @@ impl Partition {
     /// Writes its spilled and its waiting rows.
     async fn drain(&mut self, waiting: &[RecordBatch], spill: &Spill, output: &Output) -> Result<()> {
         for spilled in std::mem::take(&mut self.spilled) {
-            self.write(&spill.read(&spilled)?, output).await?;
+            self.write(&spill.read(&spilled)?, None, output).await?;
         }
         for rows in std::mem::take(&mut self.rows).chunks(BATCH_ROWS) {
-            self.write(&gather(waiting, rows)?, output).await?;
+            self.write(&gather(waiting, rows)?, None, output).await?;
         }
         Ok(())
     }
 
-    async fn write(&mut self, batch: &RecordBatch, output: &Output) -> Result<()> {
+    async fn write(&mut self, batch: &RecordBatch, origin: Option<Origin>, output: &Output) -> Result<()> {
         let file = match &mut self.file {
             Some(file) => file,
             empty => empty.insert(FileWriter::new(&output.layout, &self.values, batch.schema(), output.memory)?.into()),
         };
-        file.write(batch).await?;
-        if file.size() >= output.layout.target_file_size { self.close(output).await } else { Ok(()) }
+        file.write(batch, origin).await?;
+        if file.is_full() { self.close(output).await } else { Ok(()) }
     }
 
     async fn close(&mut self, output: &Output) -> Result<()> {

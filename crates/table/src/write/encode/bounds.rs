@@ -5,7 +5,7 @@ use parquet::data_type::ByteArray;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 use parquet::schema::types::ColumnDescriptor;
 
-use super::values::{Strings, Values, sixteen};
+use super::values::{MASKS, Strings, Values, sixteen};
 
 /// A longer bound is cut.
 const MAX_BYTES: usize = 64;
@@ -40,26 +40,23 @@ impl Bounds {
         self.floats = Some(bits.iter().map(|bits| float(*bits)).fold(known, widen)).filter(|(low, high)| low <= high);
     }
 
-    /// Most values are ruled out by the eight bytes that follow what all have in common.
     fn widen_strings(&mut self, strings: &Strings) {
-        let (bytes, common) = (strings.bytes.as_slice(), strings.shared()[1..].iter().min().map_or(0, |n| *n as usize));
-        let keyed = strings.spans().map(|(start, length)| {
-            let past_end = u64::MAX.checked_shr(8 * (length - common).min(8) as u32).unwrap_or(0);
-            ((sixteen(bytes, start + common) as u64).swap_bytes() & !past_end, &bytes[start..start + length])
-        });
-        let widen =
-            |(low, high), value| (if value < low { value } else { low }, if value > high { value } else { high });
-        let Some(((_, low), (_, high))) =
-            keyed.fold(None, |known, value| Some(widen(known.unwrap_or((value, value)), value)))
-        else {
-            return;
-        };
-        let (known_low, known_high) = self.strings.get_or_insert_with(|| (low.to_vec(), high.to_vec()));
-        if low < known_low.as_slice() {
-            *known_low = low.to_vec();
-        }
-        if high > known_high.as_slice() {
-            *known_high = high.to_vec();
+        let (bytes, mut spans) = (strings.bytes.as_slice(), strings.spans());
+        // With the last value first, sorted values do not move a bound in every row.
+        let Some((start, length)) = spans.next_back() else { return };
+        let last = &bytes[start..start + length];
+        let (low, high) = self.strings.get_or_insert_with(|| (last.to_vec(), last.to_vec()));
+        let mut outside = Some(last);
+        while let Some(value) = outside {
+            if value < low.as_slice() {
+                *low = value.to_vec();
+            } else if value > high.as_slice() {
+                *high = value.to_vec();
+            }
+            let between = Between::new(low, high);
+            let doubtful = std::iter::from_fn(|| between.next_doubtful(bytes, &mut spans));
+            let mut values = doubtful.map(|(start, length)| &bytes[start..start + length]);
+            outside = values.find(|value| *value < low.as_slice() || *value > high.as_slice());
         }
     }
 
@@ -94,6 +91,52 @@ impl Bounds {
     }
 }
 
+/// A quick test of whether a string is within two bounds, by the fifteen bytes after those that the bounds share.
+struct Between {
+    shared_length: usize,
+    /// The shared bytes, sixteen at a time and with a mask of those that count.
+    shared: Vec<(u128, u128)>,
+    least_key: u128,
+    greatest_key: u128,
+}
+
+impl Between {
+    fn new(low: &[u8], high: &[u8]) -> Self {
+        let shared_length = low.iter().zip(high).take_while(|(low, high)| low == high).count();
+        let masked = |bytes: &[u8]| (sixteen(bytes, 0), MASKS.get(bytes.len()).copied().unwrap_or(u128::MAX));
+        let key = |bound: &[u8]| Self::key(bound, shared_length, bound.len() - shared_length);
+        // Other strings have the same key as a bound that is longer than its key.
+        let is_cut = |bound: &[u8]| u128::from(bound.len() - shared_length > 15);
+        Self {
+            shared_length,
+            shared: low[..shared_length].chunks(16).map(masked).collect(),
+            least_key: key(low) + is_cut(low),
+            greatest_key: key(high) - is_cut(high),
+        }
+    }
+
+    /// Fifteen bytes and then the length, up to sixteen. Keys that differ sort as their strings do.
+    #[inline(always)]
+    fn key(bytes: &[u8], start: usize, length: usize) -> u128 {
+        (sixteen(bytes, start) & MASKS[length.min(15)]).swap_bytes() | length.min(16) as u128
+    }
+
+    /// Passes over the strings that surely are within the bounds.
+    fn next_doubtful(&self, bytes: &[u8], spans: &mut impl Iterator<Item = (usize, usize)>) -> Option<(usize, usize)> {
+        let (least, width) = (self.least_key, self.greatest_key - self.least_key);
+        let has_key_within = |start, length| Self::key(bytes, start, length).wrapping_sub(least) <= width;
+        if self.shared.is_empty() {
+            return spans.find(|(start, length)| !has_key_within(*start, *length));
+        }
+        spans.find(|(start, length)| {
+            let mut shared = self.shared.iter().enumerate();
+            !(*length >= self.shared_length
+                && shared.all(|(at, (expected, mask))| sixteen(bytes, start + 16 * at) & mask == *expected)
+                && has_key_within(start + self.shared_length, length - self.shared_length))
+        })
+    }
+}
+
 fn start(text: &str) -> &str {
     &text[..text.floor_char_boundary(MAX_BYTES)]
 }
@@ -103,4 +146,43 @@ fn at_least(text: &str) -> String {
     let raised = |(at, last): (usize, char)| Some(format!("{}{}", &text[..at], char::from_u32(u32::from(last) + 1)?));
     let shorter = (text.len() > MAX_BYTES).then(|| start(text).char_indices().rev().find_map(raised));
     shorter.flatten().unwrap_or_else(|| text.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{ArrayRef, StringArray};
+    use arrow::datatypes::{Field, Schema};
+    use parquet::errors::Result;
+    use rand::rngs::StdRng;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+    use crate::write::schema::parquet_schema;
+
+    /// The strings are long runs of one letter with few exceptions, so that they tie at every length.
+    #[test]
+    fn string_bounds_are_the_least_and_the_greatest() -> Result<()> {
+        let leaf =
+            parquet_schema(&Schema::new(vec![Field::new("s", arrow::datatypes::DataType::Utf8, true)]))?.column(0);
+        for seed in 0..3000 {
+            let random = &mut StdRng::seed_from_u64(seed);
+            let (usual, shortest) = (['\0', 'k'][random.random_range(0..2)], random.random_range(0..40));
+            let string = |random: &mut StdRng| {
+                let length = shortest + random.random_range(0..20);
+                let letter =
+                    |_| if random.random_bool(0.03) { ['\0', 'j', 'é'][random.random_range(0..3)] } else { usual };
+                (0..length).map(letter).collect::<String>()
+            };
+            let strings: Vec<_> = (0..random.random_range(1..30)).map(|_| string(random)).collect();
+            let mut bounds = Bounds::default();
+            for page in strings.chunks(random.random_range(1..30)) {
+                bounds.widen(&Values::of_flat(&(Arc::new(StringArray::from_iter_values(page)) as ArrayRef), &leaf)?);
+            }
+            let bytes = || strings.iter().map(|string| string.as_bytes().to_vec());
+            assert_eq!(bounds.strings, bytes().min().zip(bytes().max()), "seed {seed}");
+        }
+        Ok(())
+    }
 }

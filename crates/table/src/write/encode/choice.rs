@@ -2,6 +2,8 @@
 //!
 //! Snappy costs more time than all the rest. So it is used where it halves a column, and then on as many others as it
 //! takes for the rows to be no larger than plain values under Snappy, which is what other writers would store.
+//!
+//! Copying a source's pages costs no time, so it is chosen unless encoding would halve them.
 
 use parquet::basic::Type;
 use parquet::errors::{ParquetError, Result};
@@ -20,6 +22,15 @@ pub(super) struct Choice {
     /// Whether other values are stored as deltas, or else plain.
     pub has_deltas: bool,
     pub compresses: bool,
+    /// Whether the source's pages are copied instead.
+    pub copies: bool,
+}
+
+/// A column's first values.
+pub(super) struct Sample {
+    pub values: Values,
+    /// If the source's pages can be copied, how many bytes they take for as many rows, and whether they have a dictionary.
+    pub source: Option<(usize, bool)>,
 }
 
 /// A column's quick choice, and the sizes of its sample.
@@ -34,8 +45,8 @@ pub(super) fn snappy(bytes: &[u8]) -> Result<Vec<u8>> {
     snap::raw::Encoder::new().compress_vec(bytes).map_err(|error| ParquetError::External(error.into()))
 }
 
-pub(super) fn choose(samples: &[Option<Values>], encodings: Encodings) -> Result<Vec<Option<Choice>>> {
-    let trial = |sample: &Option<Values>| sample.as_ref().map(|sample| Trial::of(sample, encodings)).transpose();
+pub(super) fn choose(samples: &[Option<Sample>], encodings: Encodings) -> Result<Vec<Option<Choice>>> {
+    let trial = |sample: &Option<Sample>| sample.as_ref().map(|sample| Trial::of(sample, encodings)).transpose();
     let mut trials = samples.iter().map(trial).collect::<Result<Vec<_>>>()?;
     let mut by_gain: Vec<_> = trials.iter_mut().flatten().collect();
     by_gain.sort_by_key(|trial| trial.compressed * 1024 / trial.quick.max(1));
@@ -51,7 +62,7 @@ pub(super) fn choose(samples: &[Option<Values>], encodings: Encodings) -> Result
 }
 
 impl Trial {
-    fn of(sample: &Values, encodings: Encodings) -> Result<Self> {
+    fn of(Sample { values: sample, source }: &Sample, encodings: Encodings) -> Result<Self> {
         let (mut plain, mut other) = (Vec::new(), Vec::new());
         sample.plain(&mut plain);
         let usual = snappy(&plain)?.len();
@@ -71,8 +82,12 @@ impl Trial {
         let repeats = (sample.len() - dictionary.len()) * 2 * MOST_DISTINCT >= sample.len().pow(2);
         let deltas_are_as_small =
             matches!(sample, Values::Numbers(..)) && trial.choice.has_deltas && trial.quick <= indexes.len();
-        if repeats && !deltas_are_as_small && !matches!(sample, Values::Numbers(Type::BOOLEAN, _)) {
-            let choice = Choice { has_dictionary: true, compresses: true, ..trial.choice };
+        let has_dictionary = repeats && !deltas_are_as_small && !matches!(sample, Values::Numbers(Type::BOOLEAN, _));
+        let encoded = if has_dictionary { indexes.len() } else { trial.quick.min(trial.compressed) };
+        let copies =
+            source.is_some_and(|(bytes, had_dictionary)| has_dictionary && had_dictionary || bytes < 2 * encoded);
+        if has_dictionary || copies {
+            let choice = Choice { has_dictionary, copies, compresses: true, ..trial.choice };
             trial = Self { choice, quick: 0, compressed: 0, usual: 0 };
         }
         Ok(trial)

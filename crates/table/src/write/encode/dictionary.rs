@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use foldhash::HashMap;
 
 use super::bits;
-use super::values::{Values, sixteen};
+use super::values::{MASKS, Values, sixteen};
 
 /// A number, or a string that fits in sixteen bytes together with its length.
 type Key = (u64, u64);
@@ -34,16 +34,6 @@ impl Default for Dictionary {
         Self { keys: Vec::new(), slots: vec![EMPTY; FEWEST_SLOTS], seeds, long, plain: Vec::new() }
     }
 }
-
-/// For each length, a mask of that many bytes.
-const MASKS: [u128; 16] = {
-    let (mut masks, mut length) = ([0; 16], 0);
-    while length < 16 {
-        masks[length] = (1 << (8 * length)) - 1;
-        length += 1;
-    }
-    masks
-};
 
 impl Dictionary {
     pub fn len(&self) -> usize {

@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray};
 use bytes::Bytes;
 use parquet::basic::{Compression, Encoding};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
-use parquet::errors::{ParquetError, Result};
+use parquet::errors::Result;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
@@ -79,8 +79,7 @@ impl FlatChunk {
     }
 
     fn write_page(&mut self, array: &ArrayRef) -> Result<()> {
-        let changed = || ParquetError::General(format!("the type of {} changed", self.leaf.path()));
-        let values = Values::of(array, &self.leaf).ok_or_else(changed)?;
+        let values = Values::of_flat(array, &self.leaf)?;
         (self.rows, self.nulls) = (self.rows + array.len(), self.nulls + array.null_count());
         let mut body = Vec::new();
         if self.leaf.max_def_level() > 0 {

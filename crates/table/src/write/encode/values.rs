@@ -1,11 +1,10 @@
 //! The values of a page that are not NULL, and their plain and delta encodings.
 
-use std::cell::OnceCell;
-
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType, Decimal128Type};
 use parquet::basic::{Encoding, Type};
+use parquet::errors::{ParquetError, Result};
 use parquet::schema::types::ColumnDescPtr;
 
 use super::bits;
@@ -20,7 +19,6 @@ pub(super) struct Strings {
     pub bytes: Buffer,
     starts: ScalarBuffer<i32>,
     ends: ScalarBuffer<i32>,
-    shared: OnceCell<Vec<i64>>,
 }
 
 impl Values {
@@ -37,8 +35,8 @@ impl Values {
             (DataType::Utf8, _) => {
                 let (strings, rows) = (array.as_string::<i32>(), array.len());
                 let offsets = |first| valid(strings.offsets().inner().slice(first, rows), array.nulls());
-                let (bytes, shared) = (strings.values().clone(), OnceCell::new());
-                return Some(Self::Strings(Strings { bytes, starts: offsets(0), ends: offsets(1), shared }));
+                let bytes = strings.values().clone();
+                return Some(Self::Strings(Strings { bytes, starts: offsets(0), ends: offsets(1) }));
             }
             (DataType::Boolean, _) => array.as_boolean().values().iter().map(i64::from).collect::<Vec<_>>().into(),
             (DataType::Int8, _) => widened::<i8>(array),
@@ -51,6 +49,11 @@ impl Values {
             _ => return None,
         };
         Some(Self::Numbers(leaf.physical_type(), valid(numbers, array.nulls())))
+    }
+
+    /// The same, for a column whose earlier arrays had values.
+    pub fn of_flat(array: &ArrayRef, leaf: &ColumnDescPtr) -> Result<Self> {
+        Self::of(array, leaf).ok_or_else(|| ParquetError::General(format!("the type of {} changed", leaf.path())))
     }
 
     pub fn len(&self) -> usize {
@@ -67,11 +70,10 @@ impl Values {
         }
         match self {
             Self::Numbers(kind, numbers) => Self::Numbers(*kind, pick(numbers, positions)),
-            Self::Strings(Strings { bytes, starts, ends, .. }) => Self::Strings(Strings {
+            Self::Strings(Strings { bytes, starts, ends }) => Self::Strings(Strings {
                 bytes: bytes.clone(),
                 starts: pick(starts, positions),
                 ends: pick(ends, positions),
-                shared: OnceCell::new(),
             }),
         }
     }
@@ -117,7 +119,7 @@ impl Values {
                 Encoding::DELTA_BINARY_PACKED
             }
             Self::Strings(strings) => {
-                let (bytes, shared) = (strings.bytes.as_slice(), strings.shared());
+                let (bytes, shared) = (strings.bytes.as_slice(), &strings.shared());
                 let rests: Vec<_> =
                     strings.spans().zip(shared).map(|((_, length), shared)| length as i64 - shared).collect();
                 out.reserve(rests.iter().sum::<i64>() as usize + 2 * rests.len() + 64);
@@ -135,39 +137,50 @@ impl Values {
 impl Strings {
     /// Where each starts among the bytes, and its length.
     #[inline]
-    pub fn spans(&self) -> impl ExactSizeIterator<Item = (usize, usize)> {
-        self.starts.iter().zip(self.ends.iter()).map(|(start, end)| (*start as usize, (end - start) as usize))
+    pub fn spans(&self) -> impl ExactSizeIterator<Item = (usize, usize)> + DoubleEndedIterator {
+        self.starts
+            .iter()
+            .zip(self.ends.iter())
+            .map(|(start, end)| (*start as u32 as usize, (end - start) as u32 as usize))
     }
 
     /// How many of its first bytes each has in common with the one before.
-    pub fn shared(&self) -> &[i64] {
-        self.shared.get_or_init(|| {
-            let (bytes, mut before) = (self.bytes.as_slice(), (0, 0));
-            let shared = self.spans().map(|(start, length)| {
-                let (earlier, earlier_length) = std::mem::replace(&mut before, (start, length));
-                let (most, mut same) = (length.min(earlier_length), 0);
-                loop {
-                    let differences = sixteen(bytes, earlier + same) ^ sixteen(bytes, start + same);
-                    same += differences.trailing_zeros() as usize / 8;
-                    if differences != 0 || same >= most {
-                        return same.min(most) as i64;
-                    }
+    fn shared(&self) -> Vec<i64> {
+        let (bytes, mut before) = (self.bytes.as_slice(), (0, 0));
+        let shared = self.spans().map(|(start, length)| {
+            let (earlier, earlier_length) = std::mem::replace(&mut before, (start, length));
+            let (most, mut same) = (length.min(earlier_length), 0);
+            loop {
+                let differences = sixteen(bytes, earlier + same) ^ sixteen(bytes, start + same);
+                same += differences.trailing_zeros() as usize / 8;
+                if differences != 0 || same >= most {
+                    return same.min(most) as i64;
                 }
-            });
-            shared.collect()
-        })
+            }
+        });
+        shared.collect()
     }
 }
+
+/// For each length, a mask of that many bytes.
+pub(super) const MASKS: [u128; 16] = {
+    let (mut masks, mut length) = ([0; 16], 0);
+    while length < 16 {
+        masks[length] = (1 << (8 * length)) - 1;
+        length += 1;
+    }
+    masks
+};
 
 /// The sixteen bytes from `at` on, the first lowest, with zeros past the end.
 #[inline(always)]
 pub(super) fn sixteen(bytes: &[u8], at: usize) -> u128 {
     #[cold]
-    fn padded(rest: &[u8]) -> u128 {
-        rest.iter().rev().fold(0, |sum, byte| sum << 8 | u128::from(*byte))
+    fn padded(bytes: &[u8], at: usize) -> u128 {
+        bytes.iter().skip(at).rev().fold(0, |sum, byte| sum << 8 | u128::from(*byte))
     }
-    let rest = bytes.get(at..).unwrap_or_default();
-    rest.first_chunk().map_or_else(|| padded(rest), |chunk| u128::from_le_bytes(*chunk))
+    let whole = bytes.get(at..at + 16).and_then(<[u8]>::first_chunk);
+    whole.map_or_else(|| padded(bytes, at), |chunk| u128::from_le_bytes(*chunk))
 }
 
 fn valid<T: ArrowNativeType>(all: ScalarBuffer<T>, nulls: Option<&NullBuffer>) -> ScalarBuffer<T> {

@@ -1,0 +1,92 @@
+//! A row group's bytes, fetched and ready to be decoded.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use inlet_error::Result;
+use parquet::DecodeResult;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader};
+use parquet::arrow::push_decoder::ParquetPushDecoderBuilder;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
+
+use super::footer::Footer;
+use crate::input::Input;
+use crate::plan::BATCH_ROWS;
+
+pub(super) struct RowGroup {
+    file: ArrowReaderMetadata,
+    index: usize,
+    /// The top-level columns that were fetched, in order.
+    pub columns: Vec<usize>,
+    ranges: Vec<Range<u64>>,
+    parts: Vec<Bytes>,
+}
+
+impl RowGroup {
+    pub async fn fetch(input: &Input, footer: &Footer, index: usize, columns: &[usize]) -> Result<Self> {
+        let (file, columns) = (footer.metadata.clone(), columns.to_vec());
+        let mut group = Self { file, index, columns, ranges: Vec::new(), parts: Vec::new() };
+        let DecodeResult::NeedsData(ranges) =
+            group.decode(&group.columns).map_err(|error| input.unreadable("Parquet", error))?
+        else {
+            return Ok(group);
+        };
+        if ranges.iter().any(|range| range.end > input.object.size || range.start > range.end) {
+            return Err(input.unreadable("Parquet", "its footer points outside the file"));
+        }
+        group.ranges = coalesce(ranges);
+        let parts = group.ranges.iter().map(|range| footer.bytes(input, range.clone()));
+        group.parts = futures::future::try_join_all(parts).await?;
+        Ok(group)
+    }
+
+    pub fn metadata(&self) -> &RowGroupMetaData {
+        self.file.metadata().row_group(self.index)
+    }
+
+    /// The batches of some of the columns that were fetched. Nothing, if it has no rows.
+    pub fn read(&self, columns: &[usize]) -> Result<Option<ParquetRecordBatchReader>, ParquetError> {
+        match self.decode(columns)? {
+            DecodeResult::Data(batches) => Ok(Some(batches)),
+            DecodeResult::Finished => Ok(None),
+            DecodeResult::NeedsData(_) => Err(ParquetError::General("part of a row group was not fetched".into())),
+        }
+    }
+
+    /// The first chunk of a top-level column, and its bytes if they were fetched.
+    pub fn chunk(&self, column: usize) -> Option<(&ColumnChunkMetaData, Bytes)> {
+        let schema = self.file.parquet_schema();
+        let leaf = (column..schema.num_columns()).find(|leaf| schema.get_column_root_idx(*leaf) == column)?;
+        let chunk = self.metadata().columns().get(leaf)?;
+        let (start, length) = chunk.byte_range();
+        let at = self.ranges.iter().position(|range| range.start <= start && start + length <= range.end)?;
+        let offset = (start - self.ranges[at].start) as usize;
+        Some((chunk, self.parts[at].slice(offset..offset + length as usize)))
+    }
+
+    fn decode(&self, columns: &[usize]) -> Result<DecodeResult<ParquetRecordBatchReader>, ParquetError> {
+        let mut decoder = ParquetPushDecoderBuilder::new_with_metadata(self.file.clone())
+            .with_projection(ProjectionMask::roots(self.file.parquet_schema(), columns.iter().copied()))
+            .with_row_groups(vec![self.index])
+            .with_batch_size(BATCH_ROWS)
+            .build()?;
+        decoder.push_ranges(self.ranges.clone(), self.parts.clone())?;
+        decoder.try_next_reader()
+    }
+}
+
+/// Joins ranges that are close, since a request costs more than the bytes between them.
+fn coalesce(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+    const GAP: u64 = 256 << 10;
+    ranges.sort_unstable_by_key(|range| range.start);
+    ranges.dedup_by(|next, joined| {
+        let is_near = next.start <= joined.end + GAP;
+        if is_near {
+            joined.end = joined.end.max(next.end);
+        }
+        is_near
+    });
+    ranges
+}

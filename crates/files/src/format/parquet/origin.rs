@@ -1,0 +1,78 @@
+//! Tells a writer which pages its arrays were decoded from, so that it can copy those instead of encoding them again.
+//!
+//! A plan has no room for this beside its batches. But a writer polls its plan, and so the scan, on its own task, where
+//! the scan can leave a note. Arrays never change, so one that is the very array in the note has the pages' values,
+//! whatever the plan did in between.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use bytes::Bytes;
+use parquet::errors::Result;
+use parquet::file::metadata::ColumnChunkMetaData;
+
+use super::group::RowGroup;
+
+tokio::task_local! {
+    static LAST: Cell<Option<Origin>>;
+}
+
+/// Where in a Parquet file a batch was.
+pub struct Origin {
+    pub(super) group: Arc<RowGroup>,
+    pub(super) first_row: usize,
+    pub(super) batch: RecordBatch,
+}
+
+/// The pages of one column that is not nested, in one row group.
+pub struct SourceChunk {
+    group: Arc<RowGroup>,
+    /// The column's position among those that were fetched.
+    position: usize,
+    /// What the file's footer says of them.
+    pub metadata: ColumnChunkMetaData,
+    /// The pages, with their headers.
+    pub bytes: Bytes,
+}
+
+impl Origin {
+    /// Awaits `work`, and also gives the origin of the last Parquet batch that it decoded on this task.
+    pub async fn watch<T>(work: impl Future<Output = T>) -> (T, Option<Self>) {
+        LAST.scope(Cell::new(None), async { (work.await, LAST.with(Cell::take)) }).await
+    }
+
+    pub(super) fn note(self) {
+        let _unless_unwatched = LAST.try_with(|last| last.set(Some(self)));
+    }
+
+    /// The chunk whose first rows are exactly `array`.
+    pub fn chunk_begun_by(&self, array: &ArrayRef) -> Option<SourceChunk> {
+        if self.first_row > 0 || array.data_type().is_nested() {
+            return None;
+        }
+        let position = self.batch.columns().iter().position(|decoded| Arc::ptr_eq(decoded, array))?;
+        let (metadata, bytes) = self.group.chunk(self.group.columns[position])?;
+        Some(SourceChunk { group: Arc::clone(&self.group), position, metadata: metadata.clone(), bytes })
+    }
+
+    /// Whether `array` is exactly the next rows of `chunk`, after `rows` of them.
+    pub fn continues(&self, chunk: &SourceChunk, rows: usize, array: &ArrayRef) -> bool {
+        Arc::ptr_eq(&self.group, &chunk.group)
+            && self.first_row == rows
+            && Arc::ptr_eq(self.batch.column(chunk.position), array)
+    }
+}
+
+impl SourceChunk {
+    /// How many rows it has. Once as many have come with an [`Origin`], the pages are known to hold no more.
+    pub fn rows(&self) -> usize {
+        self.group.metadata().num_rows() as usize
+    }
+
+    /// Decodes it again, into the same arrays as before.
+    pub fn reread(&self) -> Result<impl Iterator<Item = Result<ArrayRef>>> {
+        let batches = self.group.read(&[self.group.columns[self.position]])?;
+        Ok(batches.into_iter().flatten().map(|batch| Ok(Arc::clone(batch?.column(0)))))
+    }
+}
