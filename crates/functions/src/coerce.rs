@@ -105,7 +105,7 @@ impl Rules {
     pub fn key(self, value: Typed, what: &str) -> Result<Typed> {
         match value.data_type.is_floating() {
             true => self.call("+", vec![value, 0.0.into()]),
-            false => self.comparable(value, what),
+            false => self.equatable(value, what),
         }
     }
 

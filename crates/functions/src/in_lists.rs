@@ -5,9 +5,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use datafusion::common::Result;
 use datafusion::common::metadata::FieldMetadata;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column, Result};
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator};
 use datafusion::optimizer::simplify_expressions::{ExprSimplifier, SimplifyExpressions};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
@@ -50,45 +50,64 @@ pub(crate) fn simplify(simplifier: &ExprSimplifier, expr: Expr) -> Result<Expr> 
     without_labels(simplifier.simplify(with_labels(expr)?.data)?).data()
 }
 
-/// The side of `=` or `<>` that is compared with a constant.
-fn compared(expr: &Expr) -> Option<&Expr> {
-    let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq | Operator::NotEq, right }) = expr else { return None };
-    match (left.any_column_refs(), right.any_column_refs()) {
-        (true, false) => Some(left),
-        (false, true) => Some(right),
-        _ => None,
-    }
-}
-
-/// Nothing else is labelled, since a label hides a value from the simplifier's other rules too.
+/// A label hides a value from the simplifier's other rules too, so only what could end up in two lists gets one.
 fn with_labels(expr: Expr) -> Result<Transformed<Expr>> {
-    let (mut lists, mut tests) = (0, HashMap::<_, usize>::new());
+    if let Expr::GroupingSet(_) = expr {
+        return expr.map_children(with_labels);
+    }
+    // It takes two mentions to make a list, and one more for it to meet another.
+    let often = expr.column_refs_counts().into_iter().filter(|(_, mentions)| *mentions > 2);
+    let (chains, mut lists): (HashMap<_, _>, _) = (often.map(|(column, _)| (column.clone(), None)).collect(), 0);
     expr.apply(|part| {
-        let list = if let Expr::InList(list) = part { Some(&*list.expr) } else { None };
-        lists += usize::from(list.is_some());
-        for column in list.or_else(|| compared(part)).map(Expr::column_refs).unwrap_or_default() {
-            *tests.entry(column.clone()).or_default() += 1;
-        }
+        lists += usize::from(matches!(part, Expr::InList(_)));
         Ok(TreeNodeRecursion::Continue)
     })?;
-    tests.retain(|_, count| *count > 1);
-    if lists < 2 && tests.is_empty() {
+    if lists < 2 && chains.is_empty() {
         return Ok(Transformed::no(expr));
     }
-    let mut number = 0;
-    expr.transform_up(|part| match part {
-        Expr::InList(mut list) => {
-            number += 1;
-            *list.expr = labelled(*list.expr, number);
-            Ok(Transformed::yes(Expr::InList(list)))
+    Labeller { chains, last_number: 0 }.label(expr, None)
+}
+
+struct Labeller {
+    /// Each column to label, and the one chain of `OR` whose comparisons of it may still become a list, which is quicker.
+    chains: HashMap<Column, Option<usize>>,
+    last_number: usize,
+}
+
+impl Labeller {
+    fn next_number(&mut self) -> usize {
+        self.last_number += 1;
+        self.last_number
+    }
+
+    /// `chain` is the chain of `OR` that `expr` is a link of.
+    #[recursive::recursive]
+    fn label(&mut self, expr: Expr, chain: Option<usize>) -> Result<Transformed<Expr>> {
+        match expr {
+            Expr::BinaryExpr(BinaryExpr { op: Operator::Or, .. }) => {
+                let chain = chain.unwrap_or_else(|| self.next_number());
+                expr.map_children(|link| self.label(link, Some(chain)))
+            }
+            _ if chain.is_some_and(|chain| self.spares(&expr, chain)) => Ok(Transformed::no(expr)),
+            // Only a bare column's comparisons become a list, so one label serves all, and equal conditions stay equal.
+            Expr::Column(ref column) if self.chains.contains_key(column) => Ok(Transformed::yes(labelled(expr, 0))),
+            _ => expr.map_children(|child| self.label(child, None))?.transform_data(|expr| match expr {
+                Expr::InList(mut list) => {
+                    *list.expr = labelled(*list.expr, self.next_number());
+                    Ok(Transformed::yes(Expr::InList(list)))
+                }
+                other => Ok(Transformed::no(other)),
+            }),
         }
-        // Only a bare column's comparisons become lists, so one label serves all, and equal conditions stay equal.
-        comparison if compared(&comparison).is_some() => comparison.transform_up(|leaf| match &leaf {
-            Expr::Column(column) if tests.contains_key(column) => Ok(Transformed::yes(labelled(leaf, 0))),
-            _ => Ok(Transformed::no(leaf)),
-        }),
-        other => Ok(Transformed::no(other)),
-    })
+    }
+
+    fn spares(&mut self, link: &Expr, chain: usize) -> bool {
+        let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = link else { return false };
+        let column = left.try_as_col().filter(|_| !right.any_column_refs());
+        column
+            .and_then(|column| self.chains.get_mut(column))
+            .is_some_and(|spared| *spared.get_or_insert(chain) == chain)
+    }
 }
 
 /// It keeps its name, and so do the expressions around it.

@@ -25,6 +25,7 @@ mod percentile;
 mod sliding;
 mod string;
 mod variant;
+mod zero;
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -68,7 +69,10 @@ pub fn function(name: &str) -> Option<&'static Function> {
 
 /// One of the functions that only other functions call.
 pub(crate) fn helper(name: &str) -> Option<&'static Function> {
-    [aggregate::HELPERS, logic::HELPERS, pattern::HELPERS].into_iter().flatten().find(|helper| helper.name == name)
+    [aggregate::HELPERS, logic::HELPERS, pattern::HELPERS, zero::HELPERS]
+        .into_iter()
+        .flatten()
+        .find(|helper| helper.name == name)
 }
 
 /// The name and kind of every function that SQL can call by name, in order.

@@ -100,7 +100,10 @@ impl SessionStateBuilderExt for SessionStateBuilder {
             mounts,
             observer,
         };
-        self.config().get_or_insert_default().set_extension(Arc::new(services));
+        let config = self.config().get_or_insert_default();
+        config.set_extension(Arc::new(services));
+        // The check fails a query wherever the logical plan knows that a value is never NULL and the physical one does not.
+        config.options_mut().execution.skip_physical_aggregate_schema_check = true;
         SimplifyWithListsApart::install(&mut self.optimizer().get_or_insert_default().rules);
         let planner = WrappingPlanner(self.query_planner().take());
         self.with_query_planner(Arc::new(planner))

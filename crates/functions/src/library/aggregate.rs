@@ -15,6 +15,7 @@ use inlet_error::{Error, Result};
 use inlet_values::list_of;
 
 use super::sliding::recomputed;
+use super::zero::has_floats;
 use super::{MANY, PERCENTILE};
 use crate::call::Call;
 use crate::call::Want::{Bool, Double, Long, Same, Text, Type};
@@ -152,7 +153,7 @@ fn only_where(mut call: Call<'_>, condition: Typed) -> Call<'_> {
 
 /// Several arguments count the rows in which none is NULL.
 fn count_rows(mut call: Call<'_>) -> Result<Typed> {
-    for value in call.args.iter_mut().filter(|value| call.aggregation.distinct && value.data_type.is_floating()) {
+    for value in call.args.iter_mut().filter(|value| call.aggregation.distinct && has_floats(&value.data_type)) {
         *value = call.rules.key(value.clone(), "DISTINCT")?;
     }
     if call.args.len() > 1 {

@@ -11,6 +11,7 @@ use arrow::row::{RowConverter, Rows, SortField};
 use inlet_error::{Error, Result};
 use inlet_values::{Printer, list_of, map_of, type_name};
 
+use super::zero::with_one_zero;
 use crate::call::Call;
 use crate::coerce::mismatch;
 
@@ -57,7 +58,7 @@ pub(super) fn pooled(parts: &[&ArrayRef]) -> Result<(ArrayRef, Vec<usize>)> {
 pub(super) fn keys(values: &ArrayRef) -> Result<Rows> {
     let field =
         SortField::new_with_options(values.data_type().clone(), SortOptions { descending: false, nulls_first: true });
-    Ok(RowConverter::new(vec![field])?.convert_columns(&[Arc::clone(values)])?)
+    Ok(RowConverter::new(vec![field])?.convert_columns(&[with_one_zero(values)?])?)
 }
 
 pub(super) fn is_null(values: &ArrayRef, at: usize) -> bool {

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::{StringArray, StructArray};
-use arrow::datatypes::{DataType, Field, Fields};
+use arrow::array::{RecordBatch, StringArray, StructArray};
+use arrow::datatypes::{DataType, Field, Fields, Schema};
+use datafusion::common::DFSchema;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::functions::core;
-use datafusion::logical_expr::{Case, Expr, Operator, binary_expr};
+use datafusion::logical_expr::{Case, Expr, Operator, binary_expr, ident};
 use inlet_error::{Error, Result};
 use inlet_values::type_name;
 
@@ -15,10 +16,12 @@ use crate::call::Call;
 use crate::call::Want::{Bool, Double, Same, Text, Type};
 use crate::coerce::mismatch;
 use crate::guard::{can_fail, lazy_case};
+use crate::typed::compile;
 use crate::{CastMode, Function, Rules, Typed};
 
 pub(super) const HELPERS: &[Function] = functions! { Scalar:
     "limit_length" 3..=3 => fit_length;
+    "once" 2..=MANY => once;
     "typeof_aggregate" 1..=1 => |call| {
         let name = type_name(call.type_of(0));
         call.arrays(DataType::Utf8, false, move |_, rows| Ok(Arc::new(StringArray::new_repeated(&name, rows))))
@@ -43,19 +46,19 @@ pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
     "isnull" 1..=1 => |mut call| Ok(Typed::condition(call.args.remove(0).expr.is_null()));
     "isnotnull" 1..=1 => |mut call| Ok(Typed::condition(call.args.remove(0).expr.is_not_null()));
     "isnan" 1..=1 => |call| Ok(Typed::condition(call.map(&[Double], Bool, |row| row.real(0).is_nan().into())?.expr.is_true()));
-    "coalesce" 1..=MANY => coalesce;
-    "nvl ifnull" 2..=2 => coalesce;
-    "zeroifnull" 1..=1 => |call| coalesce(call.or(1, 0));
+    "coalesce" 1..=MANY => |call| repeating(call, coalesce);
+    "nvl ifnull" 2..=2 => |call| repeating(call, coalesce);
+    "zeroifnull" 1..=1 => |call| repeating(call, |call| coalesce(call.or(1, 0)));
     "nvl2" 3..=3 => |mut call| {
         call.args[0] = Typed::condition(call.args[0].expr.clone().is_not_null());
         case(call.args, call.rules)
     };
-    "nullif" 2..=2 => null_if;
-    "nullifzero" 1..=1 => |call| null_if(call.or(1, 0));
-    "nanvl" 2..=2 => |call| {
+    "nullif" 2..=2 => |call| repeating(call, null_if);
+    "nullifzero" 1..=1 => |call| repeating(call, |call| null_if(call.or(1, 0)));
+    "nanvl" 2..=2 => |call| repeating(call, |call| {
         let call = call.wanting(&[Double])?;
         case(vec![call.rules.call("isnan", vec![call.args[0].clone()])?, call.args[1].clone(), call.args[0].clone()], call.rules)
-    };
+    });
     "greatest" 2..=MANY => |call| call.rules.call_udf(&core::greatest(), comparable(call)?);
     "least" 2..=MANY => |call| call.rules.call_udf(&core::least(), comparable(call)?);
     "raise_error" 1..=1 => |call| call.arrays(DataType::Null, true, |arguments, rows| match rows {
@@ -119,7 +122,9 @@ fn comparable(mut call: Call<'_>) -> Result<Vec<Typed>> {
 }
 
 fn compare(call: Call<'_>, operator: Operator) -> Result<Typed> {
-    let mut sides = comparable(call)?;
+    let rules = call.rules;
+    let sides = comparable(call)?.into_iter().map(|side| rules.equatable(side, "A comparison"));
+    let mut sides = sides.collect::<Result<Vec<_>>>()?;
     Ok(Typed::condition(binary_expr(sides.remove(0).expr, operator, sides.remove(0).expr)))
 }
 
@@ -143,6 +148,29 @@ pub(super) fn case(parts: Vec<Typed>, rules: Rules) -> Result<Typed> {
     }
     let branches = branches.map(|(condition, result)| (Box::new(condition), Box::new(result))).collect();
     Ok(Typed::new(Expr::Case(Case::new(None, branches, otherwise.map(Box::new))), data_type))
+}
+
+/// For a function whose expression names an argument twice, which would give a random one two values. The last of
+/// several arguments is named once.
+fn repeating(call: Call<'_>, build: fn(Call<'_>) -> Result<Typed>) -> Result<Typed> {
+    if !call.args.iter().take(call.args.len().max(2) - 1).any(|value| value.expr.is_volatile()) {
+        return build(call);
+    }
+    call.rules.call("once", [call.name.into()].into_iter().chain(call.args).collect())
+}
+
+/// Evaluates all the other arguments, and then the function that the first names.
+fn once(mut call: Call<'_>) -> Result<Typed> {
+    let name = call.take_text(0, "function")?.unwrap_or_default();
+    let field = |(at, value): (usize, &Typed)| Field::new(at.to_string(), value.data_type.clone(), true);
+    let schema = Arc::new(Schema::new(call.args.iter().enumerate().map(field).collect::<Fields>()));
+    let columns = schema.fields().iter().map(|field| Typed::new(ident(field.name()), field.data_type().clone()));
+    let body = call.rules.call(&name, columns.collect())?;
+    let is_fallible = can_fail(&body.expr);
+    let compiled = compile(body.expr, &DFSchema::try_from(Arc::clone(&schema))?)?;
+    call.arrays(body.data_type, is_fallible, move |arguments, rows| {
+        Ok(compiled.evaluate(&RecordBatch::try_new(Arc::clone(&schema), arguments.to_vec())?)?.into_array(rows)?)
+    })
 }
 
 fn coalesce(call: Call<'_>) -> Result<Typed> {

@@ -73,10 +73,7 @@ impl Binder<'_> {
                     .iter()
                     .map(|output| &output.value)
                     .filter(|value| !has_aggregate(value) && !has_window(value) && !value.is_constant());
-                return Ok(Groups {
-                    keys: keys.map(|key| self.rules.comparable(key.clone(), "GROUP BY")).collect::<Result<_>>()?,
-                    sets: None,
-                });
+                return Ok(Groups { keys: keys.cloned().collect(), sets: None });
             }
             GroupByExpr::Expressions(items, modifiers) => (items, modifiers),
         };
@@ -102,9 +99,7 @@ impl Binder<'_> {
                         "GROUP BY cannot use an aggregate or a window function.",
                     ));
                 }
-                keys.extend(
-                    (!keys.contains(&key)).then(|| self.rules.comparable(key.clone(), "GROUP BY")).transpose()?,
-                );
+                keys.extend((!keys.contains(&key)).then(|| key.clone()));
                 Ok(keys.iter().position(|known| *known == key).unwrap_or_default())
             };
             let parts =
@@ -141,8 +136,9 @@ impl Binder<'_> {
         values: &mut [&mut Typed],
         input: &[Attribute],
     ) -> Result<LogicalPlan> {
-        let Groups { mut keys, sets } = groups;
+        let Groups { keys, sets } = groups;
         let computed: Vec<_> = keys.iter().map(|key| key.expr.clone()).collect();
+        let mut keys = keys.into_iter().map(|key| self.rules.equatable(key, "GROUP BY")).collect::<Result<Vec<_>>>()?;
         let plan = self.project(plan, true, keys.iter_mut().map(|key| ("key", key)))?;
         let mut replacements: Vec<_> = computed.into_iter().zip(keys.iter().map(|key| key.expr.clone())).collect();
         let mut aggregates = Vec::new();
@@ -213,8 +209,12 @@ impl Binder<'_> {
             .is_ok_and(|end| end != TreeNodeRecursion::Stop)
         };
         while let Some(call) = outermost(values, |expr| is_window(expr) && holds_no_other(expr)).into_iter().next() {
-            let name = self.fresh_name("window");
-            plan = LogicalPlan::Window(Window::try_new(vec![call.clone().alias(&name)], Arc::new(plan))?);
+            let (name, mut computed) = (self.fresh_name("window"), call.clone());
+            if let Expr::WindowFunction(window) = &mut computed {
+                let order = window.params.order_by.iter_mut().map(|key| &mut key.expr);
+                plan = self.with_sortable(plan, window.params.partition_by.iter_mut().chain(order))?;
+            }
+            plan = LogicalPlan::Window(Window::try_new(vec![computed.alias(&name)], Arc::new(plan))?);
             values.iter_mut().try_for_each(|value| replace(value, &[(call.clone(), ident(&name))]))?;
         }
         Ok(plan)

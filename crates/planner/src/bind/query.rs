@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Sort};
 use inlet_error::{Error, Result};
 use inlet_functions::Typed;
@@ -110,8 +111,29 @@ impl Binder<'_> {
         if keys.is_empty() {
             return Ok(plan);
         }
-        let expr = keys.into_iter().map(|(value, order)| self.sort(value, &order)).collect::<Result<_>>()?;
+        let mut expr = keys.into_iter().map(|(value, order)| self.sort(value, &order)).collect::<Result<Vec<_>>>()?;
+        let plan = self.with_sortable(plan, expr.iter_mut().map(|key| &mut key.expr))?;
         Ok(LogicalPlan::Sort(Sort { expr, input: Arc::new(plan), fetch: None }))
+    }
+
+    /// Makes a column of each key with a condition in it. DataFusion cannot tell that rows are in the order of an `AND` or `OR`.
+    pub(super) fn with_sortable<'k>(
+        &mut self,
+        plan: LogicalPlan,
+        keys: impl Iterator<Item = &'k mut Expr>,
+    ) -> Result<LogicalPlan> {
+        let is_junction = |expr: &Expr| {
+            Ok(matches!(expr, Expr::InList(_) | Expr::Case(_))
+                || matches!(expr, Expr::BinaryExpr(binary) if binary.op.is_logic_operator()))
+        };
+        let mut keys: Vec<_> = keys.filter(|key| key.exists(is_junction).unwrap_or(true)).collect();
+        if keys.is_empty() {
+            return Ok(plan);
+        }
+        let mut values: Vec<_> = keys.iter_mut().map(|key| Typed::condition(std::mem::take(*key))).collect();
+        let plan = self.project(plan, true, values.iter_mut().map(|value| ("key", value)))?;
+        keys.into_iter().zip(values).for_each(|(key, value)| *key = value.expr);
+        Ok(plan)
     }
 
     fn limit(&mut self, relation: Relation, clause: Option<&LimitClause>) -> Result<Relation> {

@@ -129,6 +129,9 @@ impl Binder<'_> {
         };
         outputs.extend(attributes.into_iter().filter(is_passed_on));
         let computed: Vec<_> = outputs.iter().map(|output| output.value.expr.clone()).collect();
+        for output in outputs.iter_mut().filter(|_| clauses.is_distinct) {
+            output.value = self.rules.equatable(output.value.clone(), "DISTINCT")?;
+        }
         plan = self.project(
             plan,
             !clauses.is_distinct && !keys.is_empty(),
@@ -138,7 +141,6 @@ impl Binder<'_> {
             computed.into_iter().zip(outputs.iter().map(|output| output.value.expr.clone())).collect();
         keys.iter_mut().try_for_each(|(key, _)| replace(key, &replacements))?;
         if clauses.is_distinct {
-            outputs.iter().try_for_each(|output| self.rules.comparable(output.value.clone(), "DISTINCT").map(drop))?;
             if keys
                 .iter()
                 .any(|(key, _)| key.expr.column_refs().into_iter().any(|column| !plan.schema().has_column(column)))

@@ -44,7 +44,9 @@ impl Binder<'_> {
             )?;
             (other.value, own.value) = (pair.remove(1), pair.remove(0));
             if operator != SetOperator::Union || !is_all {
-                self.rules.comparable(own.value.clone(), &operator.to_string())?;
+                for side in [own, other] {
+                    side.value = self.rules.equatable(side.value.clone(), &operator.to_string())?;
+                }
             }
         }
         let (mut left, mut right) = (self.exactly(left.plan, &mut attributes)?, self.exactly(right.plan, &mut others)?);

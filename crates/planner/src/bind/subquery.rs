@@ -104,8 +104,9 @@ impl Binder<'_> {
     pub(super) fn in_subquery(&mut self, value: &ast::Expr, query: &Query, scope: Scope<'_>) -> Result<Typed> {
         let (value, (plan, column)) = (self.expr(value, scope)?, self.one_column(query, scope)?);
         refuse_if(value.expr.is_volatile(), "IN with a subquery on a random value")?;
-        let mut sides = self.rules.unify(vec![self.rules.comparable(value, "IN")?, column.value], "The sides of IN")?;
-        let (value, column) = (sides.remove(0), sides.remove(0));
+        let mut sides = self.rules.unify(vec![value, column.value], "The sides of IN")?;
+        let (value, column) =
+            (self.rules.equatable(sides.remove(0), "IN")?, self.rules.equatable(sides.remove(0), "IN")?);
         if summarised(&plan).is_some() {
             return self.rules.call("=", vec![value, self.as_value(plan, column)?]);
         }
