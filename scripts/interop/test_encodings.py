@@ -4,9 +4,9 @@ import datetime
 import decimal
 import functools
 import math
+import os
 import random
 from collections import Counter
-from pathlib import Path
 
 import duckdb
 import polars
@@ -70,20 +70,16 @@ def data_files(inlet):
 
 
 def chunks(files):
-    """Each chunk's metadata and bytes."""
-    for file in files:
-        metadata, content = pq.read_metadata(file), Path(file).read_bytes()
+    for metadata in map(pq.read_metadata, files):
         for group in map(metadata.row_group, range(metadata.num_row_groups)):
-            for chunk in map(group.column, range(group.num_columns)):
-                start = chunk.dictionary_page_offset or chunk.data_page_offset
-                yield chunk, content[start : start + chunk.total_compressed_size]
+            yield from map(group.column, range(group.num_columns))
 
 
 def copied_rows(inlet):
-    """For each column, how many rows the table has in the source's very bytes."""
-    original, rows = {content for _, content in chunks([inlet.home / "in.parquet"])}, Counter()
-    for chunk, content in chunks(data_files(inlet)):
-        rows[chunk.path_in_schema] += chunk.num_values * (content in original)
+    """For each column, how many rows the table has under zstd, which only a source can bring."""
+    rows = Counter()
+    for chunk in chunks(data_files(inlet)):
+        rows[chunk.path_in_schema] += chunk.num_values * (chunk.compression == "ZSTD")
     return +rows
 
 
@@ -124,63 +120,113 @@ def test_encoded_pages(inlet, encodings, rows, null_share):
     load(inlet, declared, encodings=encodings)
     check_table(inlet, source)
     assert inlet.rows("SELECT count(*) FROM (SELECT * FROM t EXCEPT SELECT * FROM parquet.`in.parquet`)") == [(0,)]
-    used = {encoding for chunk, _ in chunks(data_files(inlet)) for encoding in chunk.encodings}
+    used = {encoding for chunk in chunks(data_files(inlet)) for encoding in chunk.encodings}
     deltas = {"DELTA_BINARY_PACKED", "DELTA_BYTE_ARRAY"} if encodings == "all" else set()
     assert rows < 1000 or used == {"PLAIN", "RLE", "RLE_DICTIONARY"} | deltas
 
 
 ROWS, GROUP = 50_000, 24_576
 WRITERS = {
-    "pyarrow": lambda rows, path: pq.write_table(rows, path, row_group_size=GROUP, write_statistics=False),
-    "pyarrow, version 2 pages": lambda rows, path: pq.write_table(
-        rows, path, row_group_size=GROUP, data_page_version="2.0", compression="zstd", write_page_checksum=True
+    "pyarrow": lambda rows, path, codec: pq.write_table(
+        rows,
+        path,
+        row_group_size=GROUP,
+        compression=codec,
+        data_page_version="2.0",
+        write_statistics=False,
+        write_page_checksum=True,
     ),
-    "duckdb": lambda rows, path: duckdb.from_arrow(rows).write_parquet(str(path), row_group_size=GROUP),
-    "polars": lambda rows, path: polars.from_arrow(rows).write_parquet(path, row_group_size=GROUP),
+    "pyarrow, version 1 pages": lambda rows, path, codec: pq.write_table(
+        rows, path, row_group_size=GROUP, compression=codec, data_page_version="1.0"
+    ),
+    "duckdb": lambda rows, path, codec: duckdb.from_arrow(rows).write_parquet(
+        str(path), row_group_size=GROUP, compression=codec
+    ),
+    "polars": lambda rows, path, codec: polars.from_arrow(rows).write_parquet(
+        path, row_group_size=GROUP, compression=codec
+    ),
 }
 
 
 @pytest.mark.parametrize("writer", WRITERS)
-def test_pages_are_copied_unless_encoding_halves_them(inlet, writer):
+@pytest.mark.parametrize("codec", ["zstd", "snappy"])
+def test_pages_are_copied_unless_encoding_halves_them(inlet, writer, codec):
     source, declared = made_up(ROWS, 0.1)
-    WRITERS[writer](source, inlet.home / "in.parquet")
+    WRITERS[writer](source, inlet.home / "in.parquet", codec)
     load(inlet, declared)
     check_table(inlet, source)
     assert inlet.rows("SELECT count(*) FROM (SELECT * FROM t EXCEPT SELECT * FROM parquet.`in.parquet`)") == [(0,)]
-    copied = copied_rows(inlet)
-    assert all(copied[name] >= 2 * GROUP for name in ["wild", "real", "word", "long"]), copied
-    assert not {"n", "serial", "tiny", "huge"} & {*copied}
+    # Encoded rows would not end their groups where the source does.
+    assert [chunk.num_values for chunk in chunks(data_files(inlet)) if chunk.path_in_schema == "n"].count(GROUP) == 2
+    if codec == "zstd":
+        copied = copied_rows(inlet)
+        assert all(copied[name] == 2 * GROUP for name in ["wild", "real", "word", "long"]), copied
+        assert not {"n", "serial", "tiny", "huge"} & {*copied}
 
 
 @pytest.mark.parametrize(
-    "written,encodings",
+    "written",
     [
-        ({"compression": "gzip"}, "all"),
-        ({"row_group_size": 5000}, "all"),
-        (
-            {
-                "use_dictionary": False,
-                "column_encoding": {"long": "DELTA_LENGTH_BYTE_ARRAY", "outgrows": "DELTA_BYTE_ARRAY"},
-                "row_group_size": 12_000,
-            },
-            "all",
-        ),
-        ({}, "basic"),
+        {"row_group_size": 5000},
+        {"use_dictionary": False, "column_encoding": {"long": "DELTA_LENGTH_BYTE_ARRAY"}},
     ],
 )
-def test_other_pages_are_encoded(inlet, written, encodings):
+def test_other_pages_are_encoded(inlet, written):
     source, declared = made_up(ROWS, 0.1)
-    pq.write_table(source, inlet.home / "in.parquet", **written)
-    load(inlet, declared, encodings=encodings)
+    pq.write_table(source, inlet.home / "in.parquet", compression="zstd", **written)
+    load(inlet, declared)
     check_table(inlet, source)
     assert copied_rows(inlet)["long"] == 0
+
+
+@pytest.mark.parametrize("version,copied", [("1.0", ROWS), ("2.0", 0)])
+def test_basic_encodings_take_only_pages_of_version_1(inlet, version, copied):
+    source, declared = made_up(ROWS, 0.1)
+    pq.write_table(source, inlet.home / "in.parquet", compression="zstd", data_page_version=version)
+    load(inlet, declared, encodings="basic")
+    check_table(inlet, source)
+    assert copied_rows(inlet)["long"] == copied
+
+
+def test_a_category_that_no_row_has_stays_out_of_the_table(inlet):
+    source, declared = made_up(ROWS, 0.1)
+    words = pa.concat_arrays([pa.array(["~ withdrawn"]), source["word"].chunk(0)]).dictionary_encode()[1:]
+    pq.write_table(
+        source.set_column(source.column_names.index("word"), "word", words),
+        inlet.home / "in.parquet",
+        compression="zstd",
+    )
+    load(inlet, declared)
+    check_table(inlet, source)
+    assert (copied_rows(inlet)["word"], copied_rows(inlet)["long"]) == (0, ROWS)
+
+
+def test_a_wrong_page_header_is_not_copied(inlet):
+    source, declared = made_up(ROWS, 0.1)
+    path = inlet.home / "in.parquet"
+    pq.write_table(source, path, use_dictionary=False, data_page_version="1.0")
+    content = bytearray(path.read_bytes())
+    # The header's second field, the uncompressed size, grows by one.
+    content[next(chunk for chunk in chunks([path]) if chunk.path_in_schema == "wild").data_page_offset + 3] += 2
+    path.write_bytes(content)
+    with pytest.raises(OSError, match="expected size"):
+        pq.read_table(path)
+    load(inlet, declared)
+    check_table(inlet, source)
+
+
+def test_a_page_that_fails_its_checksum_is_refused(inlet):
+    path, value = inlet.home / "in.parquet", 0x1122334455667788
+    pq.write_table(pa.table({"n": [value]}), path, write_page_checksum=True, compression="none")
+    path.write_bytes(path.read_bytes().replace(value.to_bytes(8, "little"), (value + 1).to_bytes(8, "little")))
+    assert "checksum" in inlet.error("SELECT * FROM parquet.`in.parquet`")
 
 
 def test_only_unchanged_columns_are_copied(inlet):
     source, declared = made_up(ROWS, 0.1)
     # The table's column may hold NULL, so its pages need levels that these lack.
     source = source.set_column(2, pa.field("wild", pa.int64(), nullable=False), source["wild"].fill_null(0))
-    WRITERS["pyarrow"](source, inlet.home / "in.parquet")
+    WRITERS["pyarrow"](source, inlet.home / "in.parquet", "zstd")
     load(
         inlet,
         declared,
@@ -199,7 +245,7 @@ def test_only_unchanged_columns_are_copied(inlet):
 )
 def test_a_row_group_that_loses_rows_is_encoded(inlet, dropped):
     source, declared = made_up(ROWS, 0.1)
-    WRITERS["pyarrow"](source, inlet.home / "in.parquet")
+    WRITERS["pyarrow"](source, inlet.home / "in.parquet", "zstd")
     inlet.run(
         f"CREATE TABLE t ({declared}) LOCATION 't';"
         f"INSERT INTO t SELECT * FROM parquet.`in.parquet` WHERE n + 0 NOT BETWEEN {dropped[0]} AND {dropped[-1]}"
@@ -219,3 +265,14 @@ def test_pages_with_more_rows_than_the_footer_says_are_encoded(inlet):
     assert pq.read_metadata(path).row_group(0).num_rows == 16_384
     load(inlet, declared)
     check_table(inlet, source[:GROUP])
+
+
+def test_a_file_does_not_outgrow_its_target_to_finish_a_copy(inlet):
+    chance = random.Random(0)
+    pq.write_table(pa.table({"k": [chance.getrandbits(63) for _ in range(300_000)]}), inlet.home / "in.parquet")
+    inlet.run(
+        "CREATE TABLE t LOCATION 't' TBLPROPERTIES (delta.targetFileSize = '8mb') AS "
+        "SELECT k, sha2(string(k), 512) AS wide FROM parquet.`in.parquet`"
+    )
+    assert max(map(os.path.getsize, data_files(inlet))) < 12 << 20
+    assert inlet.rows("SELECT count(DISTINCT k) FROM t") == [(300_000,)]

@@ -13,6 +13,8 @@ mod copied;
 mod dictionary;
 mod flat;
 mod nested;
+mod pages;
+mod source;
 mod values;
 
 use std::sync::Arc;
@@ -21,7 +23,7 @@ use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
-use inlet_files::{Origin, SourceChunk};
+use inlet_files::Origin;
 use parquet::errors::Result;
 use parquet::file::metadata::{
     ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData,
@@ -32,6 +34,7 @@ use self::choice::{Choice, Sample};
 use self::copied::CopiedChunk;
 use self::flat::FlatChunk;
 use self::nested::NestedChunk;
+use self::source::SourcePages;
 use self::values::Values;
 use super::Encodings;
 use super::schema::parquet_schema;
@@ -83,7 +86,7 @@ pub(super) struct Encoder {
 }
 
 impl Encoder {
-    /// It holds about `memory` bytes of its own, and copies at most `most_copied_bytes` into a row group.
+    /// It holds about `memory` bytes of its own. A row group has at most `most_copied_bytes` copied, and as many beside them.
     pub fn new(schema: SchemaRef, encodings: Encodings, memory: usize, most_copied_bytes: usize) -> Result<Self> {
         let (stored, mut leaves) = (Arc::new(parquet_schema(&schema)?), vec![None; schema.fields().len()]);
         for (at, leaf) in stored.columns().iter().enumerate() {
@@ -93,8 +96,7 @@ impl Encoder {
             stored,
             leaves,
             memory,
-            // A footer does not say which version of pages it has, and the readers that need basic encodings need the first.
-            most_copied_bytes: if encodings == Encodings::All { most_copied_bytes } else { 0 },
+            most_copied_bytes,
             schema,
             encodings,
             choices: Vec::new(),
@@ -154,7 +156,7 @@ impl Encoder {
             }
         }
         let is_full = match self.copied().next() {
-            Some((_, chunk)) => chunk.is_whole() || self.held_bytes() >= self.memory,
+            Some((_, chunk)) => chunk.is_whole() || self.held_bytes() >= self.memory.min(self.most_copied_bytes),
             None => self.held_bytes() >= self.memory.min(ROW_GROUP_BYTES) || self.chunk_rows >= ROW_GROUP_ROWS,
         };
         if is_full { self.end_row_group() } else { Ok(()) }
@@ -224,13 +226,14 @@ impl Encoder {
     }
 
     /// `sources` is empty, or has for each column the pages that it could copy.
-    fn start_row_group(&mut self, batch: &RecordBatch, sources: Vec<Option<SourceChunk>>) -> Result<()> {
+    fn start_row_group(&mut self, batch: &RecordBatch, sources: Vec<Option<SourcePages>>) -> Result<()> {
         if self.groups.len().is_multiple_of(GROUPS_PER_CHOICE) || !sources.is_empty() {
             let sample = |(at, array): (usize, _)| {
                 let first = flat::sample(array);
-                let source = sources.get(at).and_then(Option::as_ref).map(|source: &SourceChunk| {
-                    (source.bytes.len() * first.len() / source.rows(), copied::has_dictionary(source))
-                });
+                let source =
+                    sources.get(at).and_then(Option::as_ref).map(|SourcePages { chunk, dictionary, .. }| {
+                        (chunk.bytes.len() * first.len() / chunk.rows(), dictionary.is_some())
+                    });
                 Some(Sample { values: Values::of(&first, self.leaves[at].as_ref()?)?, source })
             };
             let samples: Vec<_> = batch.columns().iter().enumerate().map(sample).collect();
@@ -250,14 +253,16 @@ impl Encoder {
     }
 
     /// The pages that each column could copy, if the batch begins a row group that is worth copying from.
-    fn sources(&self, batch: &RecordBatch, origin: &Origin) -> Option<Vec<Option<SourceChunk>>> {
-        let source = |(array, leaf): (_, &Option<_>)| {
-            origin
-                .chunk_begun_by(array)
-                .filter(|source| leaf.as_ref().is_some_and(|leaf| copied::fits(source, array, leaf)))
+    fn sources(&self, batch: &RecordBatch, origin: &Origin) -> Option<Vec<Option<SourcePages>>> {
+        let chunks: Vec<_> = batch.columns().iter().map(|array| origin.chunk_begun_by(array)).collect();
+        if chunks.iter().flatten().map(|chunk| chunk.bytes.len()).sum::<usize>() < LEAST_COPIED_BYTES {
+            return None;
+        }
+        let pages = |(at, chunk): (usize, Option<_>)| {
+            SourcePages::of(chunk?, batch.column(at), self.leaves[at].as_ref()?, self.encodings)
         };
-        let sources: Vec<_> = batch.columns().iter().zip(&self.leaves).map(source).collect();
-        let bytes = sources.iter().flatten().map(|source| source.bytes.len()).sum();
+        let sources: Vec<_> = chunks.into_iter().enumerate().map(pages).collect();
+        let bytes = sources.iter().flatten().map(|source| source.chunk.bytes.len()).sum();
         (LEAST_COPIED_BYTES..=self.most_copied_bytes).contains(&bytes).then_some(sources)
     }
 

@@ -2,6 +2,8 @@
 
 use arrow::buffer::NullBuffer;
 
+use super::values::sixteen;
+
 fn varint(mut value: u64, out: &mut Vec<u8>) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);
@@ -71,6 +73,32 @@ pub(super) fn runs(values: &[u32], width: usize, out: &mut Vec<u8>) {
             out.resize(end, 0);
         }
     }
+}
+
+/// Passes on the first `count` values of some [`runs`], each with how often it comes. Nothing, if there are fewer.
+pub(super) fn read_runs(
+    mut bytes: &[u8],
+    width: usize,
+    mut count: usize,
+    mut each: impl FnMut(usize, usize),
+) -> Option<()> {
+    let mask = (width <= 32).then(|| (1u64 << width) - 1)?;
+    let value_at = |bytes: &[u8], bit: usize| (sixteen(bytes, bit / 8) as u64 >> (bit % 8) & mask) as usize;
+    while count > 0 {
+        let (header, rest) = bytes.split_at(bytes.iter().take(5).position(|byte| *byte < 0x80)? + 1);
+        let header = header.iter().rev().fold(0, |sum, byte| sum << 7 | usize::from(byte & 0x7f));
+        let (number, is_packed) = (header >> 1, header & 1 == 1);
+        let values = count.min(if is_packed { number * 8 } else { number });
+        let length = if is_packed { values * width } else { width }.div_ceil(8);
+        bytes = rest.get(length..)?;
+        if is_packed && width > 0 {
+            (0..values).for_each(|at| each(value_at(rest, at * width), 1));
+        } else if values > 0 {
+            each(value_at(rest, 0), values);
+        }
+        count -= values;
+    }
+    Some(())
 }
 
 /// `DELTA_BINARY_PACKED`. The differences of 32-bit values wrap around at 32 bits.

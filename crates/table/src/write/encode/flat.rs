@@ -1,19 +1,14 @@
 //! The pages of one column of numbers or strings, in one row group.
 
-use std::collections::BTreeSet;
-
 use arrow::array::{Array, ArrayRef, AsArray};
-use bytes::Bytes;
 use parquet::basic::{Compression, Encoding};
-use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::errors::Result;
-use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
 use super::bounds::Bounds;
 use super::choice::{Choice, snappy};
 use super::dictionary::Dictionary;
+use super::pages::{Body, Pages};
 use super::values::Values;
 use super::{Encoded, bits};
 
@@ -27,12 +22,8 @@ pub(super) struct FlatChunk {
     choice: Choice,
     dictionary: Option<Dictionary>,
     bounds: Bounds,
-    used: BTreeSet<Encoding>,
-    pages: Vec<Bytes>,
-    rows: usize,
+    pages: Pages,
     nulls: usize,
-    stored_bytes: usize,
-    uncompressed_bytes: usize,
 }
 
 /// The first rows, by which to choose an encoding.
@@ -55,17 +46,13 @@ impl FlatChunk {
             choice,
             dictionary: choice.has_dictionary.then(Dictionary::default),
             bounds: Bounds::default(),
-            used: BTreeSet::from([Encoding::RLE]),
-            pages: Vec::new(),
-            rows: 0,
+            pages: Pages::default(),
             nulls: 0,
-            stored_bytes: 0,
-            uncompressed_bytes: 0,
         }
     }
 
     pub fn size(&self) -> usize {
-        self.stored_bytes + self.dictionary.as_ref().map_or(0, Dictionary::size)
+        self.pages.stored_bytes + self.dictionary.as_ref().map_or(0, Dictionary::size)
     }
 
     pub fn write(&mut self, array: &ArrayRef) -> Result<()> {
@@ -80,7 +67,7 @@ impl FlatChunk {
 
     fn write_page(&mut self, array: &ArrayRef) -> Result<()> {
         let values = Values::of_flat(array, &self.leaf)?;
-        (self.rows, self.nulls) = (self.rows + array.len(), self.nulls + array.null_count());
+        self.nulls += array.null_count();
         let mut body = Vec::new();
         if self.leaf.max_def_level() > 0 {
             bits::levels(array.nulls(), array.len(), &mut body);
@@ -93,49 +80,20 @@ impl FlatChunk {
             self.bounds.widen(&values);
             if self.choice.has_deltas && values.len() > 0 { values.delta(&mut body) } else { values.plain(&mut body) }
         };
-        let length = body.len();
-        let buf = if self.choice.compresses { snappy(&body)? } else { body }.into();
-        let page = Page::DataPage {
-            buf,
-            num_values: array.len() as u32,
-            encoding,
-            def_level_encoding: Encoding::RLE,
-            rep_level_encoding: Encoding::RLE,
-            statistics: None,
-        };
-        self.push(page, length)
-    }
-
-    fn push(&mut self, page: Page, uncompressed_length: usize) -> Result<()> {
-        const HEADER_ROOM: usize = 64;
-        self.used.insert(page.encoding());
-        let mut bytes = TrackedWrite::new(Vec::with_capacity(page.buffer().len() + HEADER_ROOM));
-        let written =
-            SerializedPageWriter::new(&mut bytes).write_page(CompressedPage::new(page, uncompressed_length))?;
-        self.stored_bytes += written.compressed_size;
-        self.uncompressed_bytes += written.uncompressed_size;
-        self.pages.push(bytes.into_inner()?.into());
-        Ok(())
+        let uncompressed_length = body.len();
+        let bytes = if self.choice.compresses { snappy(&body)? } else { body }.into();
+        self.pages.push(Body { bytes, uncompressed_length, count: array.len(), encoding, levels: None })
     }
 
     pub fn finish(mut self) -> Result<Encoded> {
-        let (data_bytes, has_dictionary) = (self.stored_bytes, self.dictionary.is_some());
-        if let Some(dictionary) = self.dictionary.take() {
-            let (buf, num_values) = (snappy(&dictionary.plain)?.into(), dictionary.len() as u32);
-            let page = Page::DictionaryPage { buf, num_values, encoding: Encoding::PLAIN, is_sorted: false };
-            self.push(page, dictionary.plain.len())?;
-            self.pages.rotate_right(1);
+        if let Some(dictionary) = &self.dictionary {
+            let (bytes, uncompressed_length) = (snappy(&dictionary.plain)?.into(), dictionary.plain.len());
+            let body =
+                Body { bytes, uncompressed_length, count: dictionary.len(), encoding: Encoding::PLAIN, levels: None };
+            self.pages.push_dictionary(body)?;
         }
         let statistics = self.bounds.statistics(&self.leaf, self.nulls as u64);
-        let column = ColumnChunkMetaData::builder(self.leaf)
-            .set_compression(if self.choice.compresses { Compression::SNAPPY } else { Compression::UNCOMPRESSED })
-            .set_encodings(self.used.into_iter().collect())
-            .set_num_values(self.rows as i64)
-            .set_total_compressed_size(self.stored_bytes as i64)
-            .set_total_uncompressed_size(self.uncompressed_bytes as i64)
-            .set_dictionary_page_offset(has_dictionary.then_some(0))
-            .set_data_page_offset((self.stored_bytes - data_bytes) as i64)
-            .set_statistics(statistics);
-        Ok((column.build()?, self.pages))
+        let compression = if self.choice.compresses { Compression::SNAPPY } else { Compression::UNCOMPRESSED };
+        self.pages.finish(self.leaf, compression, statistics)
     }
 }

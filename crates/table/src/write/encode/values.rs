@@ -56,6 +56,18 @@ impl Values {
         Self::of(array, leaf).ok_or_else(|| ParquetError::General(format!("the type of {} changed", leaf.path())))
     }
 
+    /// Reads `count` strings in the plain encoding, if there are just so many.
+    pub fn of_plain_strings(bytes: Vec<u8>, count: usize) -> Option<Self> {
+        let (mut starts, mut ends, mut end) = (Vec::new(), Vec::new(), 0);
+        while let Some(length) = bytes.get(end..)?.first_chunk() {
+            starts.push(i32::try_from(end + 4).ok()?);
+            end += 4 + u32::from_le_bytes(*length) as usize;
+            ends.push(i32::try_from(end).ok()?);
+        }
+        (ends.len() == count)
+            .then(|| Self::Strings(Strings { bytes: bytes.into(), starts: starts.into(), ends: ends.into() }))
+    }
+
     pub fn len(&self) -> usize {
         match self {
             Self::Numbers(_, numbers) => numbers.len(),
