@@ -172,6 +172,6 @@ impl Rules {
 /// An expression that can be evaluated outside any plan.
 pub(crate) fn compile(expr: Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
     let simplifier = ExprSimplifier::new(SimplifyContext::builder().with_schema(Arc::new(schema.clone())).build());
-    let expr = crate::in_lists::simplify(&simplifier, simplifier.coerce(expr, schema)?)?;
+    let expr = crate::optimizer::simplify(&simplifier, simplifier.coerce(expr, schema)?)?;
     Ok(create_physical_expr(&expr, schema, &ExecutionProps::new(), &Default::default())?)
 }

@@ -116,17 +116,15 @@ impl Binder<'_> {
         Ok(LogicalPlan::Sort(Sort { expr, input: Arc::new(plan), fetch: None }))
     }
 
-    /// Makes a column of each key with a condition in it. DataFusion cannot tell that rows are in the order of an `AND` or `OR`.
+    /// Makes a column of each key with a condition in it. DataFusion often cannot tell that rows are in the order of one.
     pub(super) fn with_sortable<'k>(
         &mut self,
         plan: LogicalPlan,
         keys: impl Iterator<Item = &'k mut Expr>,
     ) -> Result<LogicalPlan> {
-        let is_junction = |expr: &Expr| {
-            Ok(matches!(expr, Expr::InList(_) | Expr::Case(_))
-                || matches!(expr, Expr::BinaryExpr(binary) if binary.op.is_logic_operator()))
-        };
-        let mut keys: Vec<_> = keys.filter(|key| key.exists(is_junction).unwrap_or(true)).collect();
+        let is_condition =
+            |expr: &Expr| Ok(matches!(expr, Expr::BinaryExpr(_) | Expr::Case(_) | Expr::InList(_) | Expr::Like(_)));
+        let mut keys: Vec<_> = keys.filter(|key| key.exists(is_condition).unwrap_or(true)).collect();
         if keys.is_empty() {
             return Ok(plan);
         }

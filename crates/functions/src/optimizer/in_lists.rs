@@ -3,55 +3,16 @@
 //! that makes it look like no other.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
 
 use datafusion::common::metadata::FieldMetadata;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, Result};
-use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator};
-use datafusion::optimizer::simplify_expressions::{ExprSimplifier, SimplifyExpressions};
-use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 
 const LABEL: &str = "inlet.tested";
 
-/// DataFusion's rule `simplify_expressions`, without its merging of `IN` lists.
-#[derive(Debug)]
-pub struct SimplifyWithListsApart(SimplifyExpressions);
-
-impl SimplifyWithListsApart {
-    /// Puts it in the place of DataFusion's rule.
-    pub fn install(rules: &mut [Arc<dyn OptimizerRule + Send + Sync>]) {
-        let sound = Arc::new(Self(SimplifyExpressions::new()));
-        rules.iter_mut().filter(|rule| rule.name() == sound.name()).for_each(|rule| *rule = sound.clone());
-    }
-}
-
-impl OptimizerRule for SimplifyWithListsApart {
-    fn name(&self) -> &str {
-        self.0.name()
-    }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        self.0.apply_order()
-    }
-
-    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        let plan = plan.map_expressions(with_labels)?;
-        let simplified = self.0.rewrite(plan.data, config)?;
-        if !plan.transformed {
-            return Ok(simplified);
-        }
-        // An aggregate may have become several steps.
-        simplified.map_data(|plan| plan.transform_down(|step| step.map_expressions(without_labels)).data())
-    }
-}
-
-pub(crate) fn simplify(simplifier: &ExprSimplifier, expr: Expr) -> Result<Expr> {
-    without_labels(simplifier.simplify(with_labels(expr)?.data)?).data()
-}
-
 /// A label hides a value from the simplifier's other rules too, so only what could end up in two lists gets one.
-fn with_labels(expr: Expr) -> Result<Transformed<Expr>> {
+pub(super) fn with_labels(expr: Expr) -> Result<Transformed<Expr>> {
     if let Expr::GroupingSet(_) = expr {
         return expr.map_children(with_labels);
     }
@@ -116,7 +77,7 @@ fn labelled(value: Expr, number: usize) -> Expr {
     value.alias_with_metadata(name, Some(FieldMetadata::from(label)))
 }
 
-fn without_labels(expr: Expr) -> Result<Transformed<Expr>> {
+pub(super) fn without_labels(expr: Expr) -> Result<Transformed<Expr>> {
     expr.transform_up(|part| match part {
         Expr::Alias(alias) if alias.metadata.as_ref().is_some_and(|metadata| metadata.inner().contains_key(LABEL)) => {
             Ok(Transformed::yes(*alias.expr))
