@@ -72,7 +72,8 @@ impl Default for Inlet {
 
 /// Adds [`Self::with_inlet`] to DataFusion's builder.
 pub trait SessionStateBuilderExt {
-    /// Installs inlet. It adds to the config and wraps the query planner, so call it after setting either.
+    /// Installs inlet. It adds to the config, and wraps the query planner and some optimizer rules, so call it after
+    /// setting those.
     #[must_use]
     fn with_inlet(self, inlet: Inlet) -> Self;
 }

@@ -19,6 +19,8 @@ use super::values::Values;
 use super::{Encodings, bits};
 
 const MOST_PAGE_BYTES: usize = 256 << 20;
+/// Far below the limit on what a file may unpack to, which a table's file must meet to be read again.
+const MOST_EXPANSION: usize = 100;
 
 pub(super) struct SourcePages {
     pub chunk: SourceChunk,
@@ -39,7 +41,10 @@ impl SourcePages {
         // Most of the pages are yet to be decoded, and the reader may panic on a damaged one.
         let (dictionary, data) =
             fits.then(|| catch_unwind(AssertUnwindSafe(|| bodies(&chunk, has_levels))).ok())???;
-        if encodings == Encodings::Basic && data.iter().any(|page| page.levels.is_some()) {
+        let unpacked_length: usize = dictionary.iter().chain(&data).map(|page| page.uncompressed_length).sum();
+        if unpacked_length > MOST_EXPANSION * chunk.bytes.len()
+            || encodings == Encodings::Basic && data.iter().any(|page| page.levels.is_some())
+        {
             return None;
         }
         let mut distinct = None;
