@@ -23,7 +23,7 @@ use inlet_error::{Error, Result, suggestion};
 use inlet_storage::{Object, Store};
 use inlet_values::ShapeFields;
 
-pub use self::parquet::{Origin, SourceChunk};
+pub use self::parquet::{BatchOrigin, SourceChunk};
 pub(crate) use self::piece::{Piece, TextBatch};
 use crate::input::{Input, plain_name};
 use crate::plan::ReadPlan;

@@ -18,7 +18,7 @@ mod scan;
 mod source;
 mod table;
 
-pub use format::{FileFormat, Origin, SourceChunk};
+pub use format::{BatchOrigin, FileFormat, SourceChunk};
 pub use hidden::{PruneHiddenFields, is_hidden_name};
 pub use infer::Hint;
 pub use memory::pool_size;

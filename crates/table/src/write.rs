@@ -19,7 +19,7 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream_partitioned};
 use futures::{StreamExt, TryStreamExt, stream};
 use inlet_error::{Error, Result};
-use inlet_files::Origin;
+use inlet_files::BatchOrigin;
 use inlet_storage::{Location, Store};
 
 pub use self::elsewhere::{Delegate, WriteDefinition};
@@ -197,7 +197,7 @@ pub async fn write_rows(
         for mut batches in streams {
             let (mut writer, rules) = (Writer::new(&shared, &finished, memory), Arc::clone(&rules));
             tasks.spawn(async move {
-                while let (Some(batch), origin) = Origin::watch(batches.next()).await {
+                while let (Some(batch), origin) = BatchOrigin::watch(batches.next()).await {
                     writer.write(&rules.apply(&batch?)?, origin).await?;
                     // Encoding never waits, and the tasks that fetch the next bytes need their turn.
                     tokio::task::yield_now().await;

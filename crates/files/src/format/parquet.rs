@@ -16,7 +16,7 @@ use inlet_values::ShapeFields;
 
 use self::footer::Footer;
 use self::group::RowGroup;
-pub use self::origin::{Origin, SourceChunk};
+pub use self::origin::{BatchOrigin, SourceChunk};
 use super::columnar::{Adapter, declared};
 use super::{Format, Piece};
 use crate::ReadOptions;
@@ -72,7 +72,7 @@ impl Format for Parquet {
                     let start = done;
                     done += batch.num_rows();
                     if done < rows || done == rows && batches.peek().is_none() {
-                        Origin { group: Arc::clone(&group), first_row: start, batch: batch.clone() }.note();
+                        BatchOrigin { group: Arc::clone(&group), first_row: start, batch: batch.clone() }.note();
                     }
                     adapter.adapt(&batch, first_row + start as u64)
                 }))

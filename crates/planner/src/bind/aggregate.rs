@@ -28,7 +28,7 @@ fn is_window(expr: &Expr) -> bool {
     matches!(expr, Expr::WindowFunction(_))
 }
 
-fn contains(expr: &Expr, is_it: fn(&Expr) -> bool) -> bool {
+pub(super) fn contains(expr: &Expr, is_it: fn(&Expr) -> bool) -> bool {
     expr.exists(|expr| Ok(is_it(expr))).unwrap_or(false)
 }
 

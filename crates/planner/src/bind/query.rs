@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Sort};
 use inlet_error::{Error, Result};
 use inlet_functions::Typed;
 use sqlparser::ast::{self, LimitClause, OrderBy, OrderByExpr, OrderByKind, Query, SetExpr, Value, Values};
 
+use super::aggregate::contains;
 use super::{Attribute, Binder, Relation, Scope, refuse_if};
 
 /// A key of `ORDER BY`, and its direction.
@@ -123,8 +123,8 @@ impl Binder<'_> {
         keys: impl Iterator<Item = &'k mut Expr>,
     ) -> Result<LogicalPlan> {
         let is_condition =
-            |expr: &Expr| Ok(matches!(expr, Expr::BinaryExpr(_) | Expr::Case(_) | Expr::InList(_) | Expr::Like(_)));
-        let mut keys: Vec<_> = keys.filter(|key| key.exists(is_condition).unwrap_or(true)).collect();
+            |expr: &Expr| matches!(expr, Expr::BinaryExpr(_) | Expr::Case(_) | Expr::InList(_) | Expr::Like(_));
+        let mut keys: Vec<_> = keys.filter(|key| contains(key, is_condition)).collect();
         if keys.is_empty() {
             return Ok(plan);
         }

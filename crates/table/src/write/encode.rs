@@ -23,7 +23,7 @@ use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
-use inlet_files::Origin;
+use inlet_files::BatchOrigin;
 use parquet::errors::Result;
 use parquet::file::metadata::{
     ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData,
@@ -136,7 +136,7 @@ impl Encoder {
         self.copied().next().is_some()
     }
 
-    pub fn write(&mut self, batch: &RecordBatch, origin: Option<Origin>) -> Result<()> {
+    pub fn write(&mut self, batch: &RecordBatch, origin: Option<BatchOrigin>) -> Result<()> {
         if !self.copied().all(|(at, chunk)| chunk.is_continued_by(batch.column(at), origin.as_ref())) {
             self.stop_copying()?;
         }
@@ -253,9 +253,10 @@ impl Encoder {
     }
 
     /// The pages that each column could copy, if the batch begins a row group that is worth copying from.
-    fn sources(&self, batch: &RecordBatch, origin: &Origin) -> Option<Vec<Option<SourcePages>>> {
+    fn sources(&self, batch: &RecordBatch, origin: &BatchOrigin) -> Option<Vec<Option<SourcePages>>> {
         let chunks: Vec<_> = batch.columns().iter().map(|array| origin.chunk_begun_by(array)).collect();
-        if chunks.iter().flatten().map(|chunk| chunk.bytes.len()).sum::<usize>() < LEAST_COPIED_BYTES {
+        let offered: usize = chunks.iter().flatten().map(|chunk| chunk.bytes.len()).sum();
+        if offered.min(self.most_copied_bytes) < LEAST_COPIED_BYTES {
             return None;
         }
         let pages = |(at, chunk): (usize, Option<_>)| {

@@ -10,7 +10,7 @@ use datafusion::functions_aggregate::min_max::{MaxAccumulator, MinAccumulator};
 use datafusion::logical_expr::Accumulator;
 use futures::FutureExt;
 use inlet_error::{Error, Result};
-use inlet_files::Origin;
+use inlet_files::BatchOrigin;
 use inlet_storage::{Location, Store, storage_error};
 use inlet_values::Printer;
 use object_store::{ObjectStoreExt, WriteMultipart};
@@ -71,7 +71,7 @@ impl FileWriter {
         self.encoder.size() >= self.target_size && !self.encoder.is_copying()
     }
 
-    pub async fn write(&mut self, batch: &RecordBatch, origin: Option<Origin>) -> Result<()> {
+    pub async fn write(&mut self, batch: &RecordBatch, origin: Option<BatchOrigin>) -> Result<()> {
         self.has_nan.iter_mut().zip(batch.columns()).for_each(|(has_nan, values)| *has_nan |= holds_nan(values));
         self.file.rows += batch.num_rows() as u64;
         self.encoder.write(batch, origin).map_err(Error::internal)?;

@@ -12,7 +12,7 @@ use arrow::row::{RowConverter, SortField};
 use datafusion::common::ScalarValue;
 use futures::{StreamExt, TryStreamExt};
 use inlet_error::{Error, Result};
-use inlet_files::Origin;
+use inlet_files::BatchOrigin;
 use inlet_values::{Conversion, FieldMatch, Fit, TextRules};
 use tokio::sync::Semaphore;
 
@@ -59,7 +59,7 @@ impl Writer {
         Self { output, numbers, partitions, waiting, waiting_bytes: 0, spill }
     }
 
-    pub async fn write(&mut self, batch: &RecordBatch, origin: Option<Origin>) -> Result<()> {
+    pub async fn write(&mut self, batch: &RecordBatch, origin: Option<BatchOrigin>) -> Result<()> {
         if batch.num_rows() == 0 {
             return Ok(());
         }
@@ -148,7 +148,7 @@ impl Partition {
         Ok(())
     }
 
-    async fn write(&mut self, batch: &RecordBatch, origin: Option<Origin>, output: &Output) -> Result<()> {
+    async fn write(&mut self, batch: &RecordBatch, origin: Option<BatchOrigin>, output: &Output) -> Result<()> {
         let file = match &mut self.file {
             Some(file) => file,
             empty => empty.insert(FileWriter::new(&output.layout, &self.values, batch.schema(), output.memory)?.into()),

@@ -15,11 +15,11 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use super::group::RowGroup;
 
 tokio::task_local! {
-    static LAST: Cell<Option<Origin>>;
+    static LAST: Cell<Option<BatchOrigin>>;
 }
 
 /// Where in a Parquet file a batch was.
-pub struct Origin {
+pub struct BatchOrigin {
     pub(super) group: Arc<RowGroup>,
     pub(super) first_row: usize,
     pub(super) batch: RecordBatch,
@@ -36,7 +36,7 @@ pub struct SourceChunk {
     pub bytes: Bytes,
 }
 
-impl Origin {
+impl BatchOrigin {
     /// Awaits `work`, and also gives the origin of the last Parquet batch that it decoded on this task.
     pub async fn watch<T>(work: impl Future<Output = T>) -> (T, Option<Self>) {
         LAST.scope(Cell::new(None), async { (work.await, LAST.with(Cell::take)) }).await
@@ -65,7 +65,7 @@ impl Origin {
 }
 
 impl SourceChunk {
-    /// How many rows it has. Once as many have come with an [`Origin`], the pages are known to hold no more.
+    /// How many rows it has. Once as many have come with an [`BatchOrigin`], the pages are known to hold no more.
     pub fn rows(&self) -> usize {
         self.group.metadata().num_rows() as usize
     }

@@ -3,7 +3,7 @@
 //! Its values have still been decoded and checked, and its statistics come from them, not from that file's footer.
 
 use arrow::array::{Array, ArrayRef};
-use inlet_files::Origin;
+use inlet_files::BatchOrigin;
 use parquet::errors::Result;
 use parquet::schema::types::ColumnDescPtr;
 
@@ -36,7 +36,7 @@ impl CopiedChunk {
         self.rows == self.source.chunk.rows()
     }
 
-    pub fn is_continued_by(&self, array: &ArrayRef, origin: Option<&Origin>) -> bool {
+    pub fn is_continued_by(&self, array: &ArrayRef, origin: Option<&BatchOrigin>) -> bool {
         origin.is_some_and(|origin| origin.continues(&self.source.chunk, self.rows, array))
     }
 

@@ -38,9 +38,11 @@ impl SourcePages {
             && about.column_descr().max_def_level() == leaf.max_def_level()
             // These are stored in 32 bits, and readers differ on values that use more than their own.
             && !matches!(array.data_type(), DataType::Int8 | DataType::Int16);
+        if !fits {
+            return None;
+        }
         // Most of the pages are yet to be decoded, and the reader may panic on a damaged one.
-        let (dictionary, data) =
-            fits.then(|| catch_unwind(AssertUnwindSafe(|| bodies(&chunk, has_levels))).ok())???;
+        let (dictionary, data) = catch_unwind(AssertUnwindSafe(|| bodies(&chunk, has_levels))).ok().flatten()?;
         let unpacked_length: usize = dictionary.iter().chain(&data).map(|page| page.uncompressed_length).sum();
         if unpacked_length > MOST_EXPANSION * chunk.bytes.len()
             || encodings == Encodings::Basic && data.iter().any(|page| page.levels.is_some())
