@@ -69,6 +69,9 @@ pub struct ViewEntry {
     pub comment: Option<String>,
     /// The pipeline that made it.
     pub pipeline: Option<String>,
+    /// The time zone in which its query is computed. With none, it is the reader's.
+    #[serde(default)]
+    pub time_zone: Option<String>,
 }
 
 /// What a name in a schema stands for.

@@ -2,17 +2,20 @@
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment, Sort, WindowFunction, WindowFunctionParams};
-use datafusion::logical_expr::{Expr, ScalarUDF, WindowFrame, WindowFunctionDefinition};
+use datafusion::logical_expr::{Expr, ScalarUDF, WindowFrame, WindowFrameUnits, WindowFunctionDefinition, lit};
 use inlet_error::{Error, Kind, Result};
 use inlet_values::{timestamp_ntz_type, timestamp_type};
 
 use crate::kernel::Kernel;
 use crate::value::{Row, Value, build, reader};
 use crate::{CastMode, Recipe, Rules, Typed};
+
+const DRAW: &str = "draw";
 
 /// How a function may be used.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -104,7 +107,7 @@ impl Function {
             recipe: Recipe::of_call(self.name, &args, lambdas.as_ref(), rules),
             args,
             rules,
-            detail: String::new(),
+            constants: Vec::new(),
             aggregation: aggregation.unwrap_or_default(),
             lambdas,
         })
@@ -143,6 +146,26 @@ impl Aggregation {
                 Expr::from(WindowFunction { fun, params })
             }
         }
+    }
+}
+
+/// Whether an expression is one call of a function such as `rand`.
+pub fn is_random_draw(expr: &Expr) -> bool {
+    Kernel::of(expr).is_some_and(|kernel| kernel.name == DRAW)
+}
+
+/// Whether an expression is an aggregate or window function whose result may depend on the order of rows that tie.
+pub fn depends_on_row_order(expr: &Expr) -> bool {
+    let picks_by_position = |name| ["first_value", "last_value", "nth_value", "array_agg"].contains(&name);
+    match expr {
+        Expr::AggregateFunction(call) => picks_by_position(call.func.name()),
+        Expr::WindowFunction(call) => {
+            let frame = &call.params.window_frame;
+            let is_whole = frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded();
+            let ranks = ["rank", "dense_rank", "percent_rank", "cume_dist"].contains(&call.fun.name());
+            picks_by_position(call.fun.name()) || frame.units == WindowFrameUnits::Rows && !is_whole && !ranks
+        }
+        _ => false,
     }
 }
 
@@ -187,7 +210,7 @@ pub(crate) struct Call<'a> {
     pub args: Vec<Typed>,
     pub rules: Rules,
     /// What the kernel captures besides the zone.
-    pub detail: String,
+    pub constants: Vec<Expr>,
     pub recipe: Recipe,
     pub aggregation: Aggregation,
     pub lambdas: Option<Lambdas<'a>>,
@@ -210,8 +233,8 @@ impl Call<'_> {
     }
 
     /// Records something that the kernel captures.
-    pub fn capture(&mut self, detail: &dyn std::fmt::Display) {
-        self.detail.push_str(&format!("<{detail}>"));
+    pub fn capture(&mut self, constant: Expr) {
+        self.constants.push(constant);
     }
 
     /// Removes an argument that must be a constant string. It is recorded as captured.
@@ -220,7 +243,7 @@ impl Call<'_> {
             .rules
             .cast(self.args.remove(position), &DataType::Utf8, CastMode::Implicit)?
             .constant(&format!("The {what} of `{}`", self.name))?;
-        self.capture(&text);
+        self.capture(lit(text.clone()));
         Ok(text.try_as_str().flatten().map(str::to_owned))
     }
 
@@ -256,8 +279,18 @@ impl Call<'_> {
     ) -> Result<Typed> {
         let zone = self.rules.zone.map_or(String::new(), |zone| format!("<{zone}>"));
         let is_fallible = is_fallible && !self.is_lenient();
-        Ok(Kernel::new(format!("{}{}{zone}", self.name, self.detail), result, is_fallible, self.recipe, run)
-            .over(self.args))
+        let sketch: String = self.constants.iter().map(|constant| format!("<{}>", constant.human_display())).collect();
+        let kernel = Kernel::new(format!("{}{sketch}{zone}", self.name), result, is_fallible, self.recipe, run);
+        Ok(kernel.with_constants(self.constants).over(self.args))
+    }
+
+    /// A DataFusion function that draws a random value. Each call that is written is one draw, and equals no other.
+    pub fn random(self, udf: Arc<ScalarUDF>) -> Result<Typed> {
+        static CALLS: AtomicU64 = AtomicU64::new(0);
+        let value = self.rules.call_udf(&udf, Vec::new())?;
+        let same = |arguments: &[ArrayRef], _| Ok(Arc::clone(&arguments[0]));
+        let kernel = Kernel::new(DRAW.to_owned(), value.data_type.clone(), false, self.recipe, same);
+        Ok(kernel.with_constants(vec![lit(CALLS.fetch_add(1, Ordering::Relaxed))]).over(vec![value]))
     }
 
     /// A function of one row, which is NULL if any argument is.

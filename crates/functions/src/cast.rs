@@ -42,7 +42,7 @@ impl Rules {
     pub fn cast(self, value: Typed, to: &DataType, mode: CastMode) -> Result<Typed> {
         let from = &value.data_type;
         if from == to {
-            return Ok(value);
+            return Ok(if matches!(mode, CastMode::Explicit | CastMode::Try) { value.not_literal() } else { value });
         } else if *from == DataType::Null && value.expr.as_literal().is_some() {
             return Typed::null(to);
         } else if mode != CastMode::Layout {

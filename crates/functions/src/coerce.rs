@@ -1,6 +1,7 @@
 //! Spark's ANSI rules for converting a value that nobody asked to convert.
 
 use arrow::datatypes::{DataType, Field, IntervalUnit, TimeUnit};
+use datafusion::common::ScalarValue;
 use inlet_error::{Error, Result};
 pub(crate) use inlet_values::map_parts;
 use inlet_values::{list_of, map_of, same_name, timestamp_ntz_type, timestamp_type, type_name};
@@ -104,7 +105,10 @@ impl Rules {
     /// A [comparable](Self::comparable) value in which the two zeros are one, as Arrow's sorts and sets need.
     pub fn key(self, value: Typed, what: &str) -> Result<Typed> {
         match value.data_type.is_floating() {
-            true => self.call("+", vec![value, 0.0.into()]),
+            true => {
+                let zero = ScalarValue::new_zero(&value.data_type)?;
+                self.call("+", vec![value, zero.into()])
+            }
             false => self.equatable(value, what),
         }
     }

@@ -16,8 +16,10 @@ use crate::{Recipe, Typed};
 type Run = Arc<dyn Fn(&[ArrayRef], usize) -> Result<ArrayRef> + Send + Sync>;
 
 pub(crate) struct Kernel {
-    /// It says everything that the closure has captured, since two kernels of one name and type count as equal.
+    /// The function and its time zone, and for people a sketch of its `constants`.
     pub name: String,
+    /// What else the closure has captured. Two kernels are the same only if these are.
+    pub constants: Vec<Expr>,
     pub result: DataType,
     /// Whether some values make it fail.
     pub is_fallible: bool,
@@ -37,7 +39,11 @@ impl Kernel {
     ) -> Self {
         let signature =
             Signature::one_of(vec![TypeSignature::Nullary, TypeSignature::VariadicAny], Volatility::Immutable);
-        Self { name, result, is_fallible, recipe, signature, run: Arc::new(run) }
+        Self { name, constants: Vec::new(), result, is_fallible, recipe, signature, run: Arc::new(run) }
+    }
+
+    pub fn with_constants(self, constants: Vec<Expr>) -> Self {
+        Self { constants, ..self }
     }
 
     pub fn over(self, arguments: Vec<Typed>) -> Typed {
@@ -91,14 +97,15 @@ impl std::fmt::Debug for Kernel {
 
 impl PartialEq for Kernel {
     fn eq(&self, other: &Self) -> bool {
-        (&self.name, &self.result) == (&other.name, &other.result)
+        (&self.name, &self.constants, &self.result) == (&other.name, &other.constants, &other.result)
     }
 }
 
 impl Eq for Kernel {}
 
 impl Hash for Kernel {
+    /// DataFusion takes two calls for the same if their hashes and names are, so all of it counts.
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.name.hash(state);
+        (&self.name, &self.constants, &self.result).hash(state);
     }
 }

@@ -18,12 +18,12 @@ mod typed;
 mod types;
 mod value;
 
-pub use call::{Aggregation, Function, FunctionKind, Lambdas, Window};
+pub use call::{Aggregation, Function, FunctionKind, Lambdas, Window, depends_on_row_order, is_random_draw};
 pub use cast::CastMode;
 pub use guard::{GuardFallibleFilters, junction, lazy_case};
 pub use library::{PERCENTILE, function, function_names};
 pub use literal::{interval_literal, number_literal};
-pub use optimizer::guard_optimizer_rules;
+pub use optimizer::{logical_rules, physical_rules};
 pub use recipe::Recipe;
 pub use typed::{Rules, Typed};
 pub use types::{bounded_type, data_type, declared_fields};

@@ -22,9 +22,10 @@ mod map;
 mod math;
 mod pattern;
 mod percentile;
-mod sliding;
+mod sort_key;
 mod string;
 mod variant;
+mod window_aggregate;
 mod zero;
 
 use std::collections::BTreeMap;
@@ -69,7 +70,7 @@ pub fn function(name: &str) -> Option<&'static Function> {
 
 /// One of the functions that only other functions call.
 pub(crate) fn helper(name: &str) -> Option<&'static Function> {
-    [aggregate::HELPERS, logic::HELPERS, pattern::HELPERS, zero::HELPERS]
+    [aggregate::HELPERS, logic::HELPERS, pattern::HELPERS, sort_key::HELPERS, zero::HELPERS]
         .into_iter()
         .flatten()
         .find(|helper| helper.name == name)

@@ -10,14 +10,14 @@ use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::execution::context::ExecutionProps;
 use datafusion::functions::core::get_field;
 use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{Expr, ExprSchemable, ScalarUDF, lit};
+use datafusion::logical_expr::{Expr, ExprSchemable, ScalarUDF, cast, lit};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use inlet_error::{Error, Result, suggestion};
 use inlet_values::{canonical, same_name, type_name};
 use inlet_variant::is_variant;
 
-use crate::CastMode;
+use crate::{Aggregation, CastMode};
 
 /// What a session contributes to the meaning of an expression.
 #[derive(Debug, Clone, Copy, Default)]
@@ -58,6 +58,16 @@ impl Typed {
     /// A NULL of some type.
     pub fn null(data_type: &DataType) -> Result<Self> {
         Ok(Self::new(lit(ScalarValue::try_from(data_type)?), data_type.clone()))
+    }
+
+    /// The same value, as something that was not written as a literal. Beside a decimal, a whole literal counts with only
+    /// the digits that it has, and anything else with all those of its type.
+    #[must_use]
+    pub fn not_literal(self) -> Self {
+        match self.expr.as_literal().is_some() && self.data_type.is_integer() {
+            true => Self::new(cast(self.expr, self.data_type.clone()), self.data_type),
+            false => self,
+        }
     }
 
     /// Whether it has the same value in every row.
@@ -133,10 +143,15 @@ impl Typed {
 impl Rules {
     /// Applies a scalar function or operator of the registry.
     pub fn call(self, name: &str, arguments: Vec<Typed>) -> Result<Typed> {
+        self.aggregate(name, arguments, Aggregation::default())
+    }
+
+    /// Applies an aggregate or window function of the registry.
+    pub fn aggregate(self, name: &str, arguments: Vec<Typed>, clauses: Aggregation) -> Result<Typed> {
         crate::function(name)
             .or_else(|| crate::library::helper(name))
             .ok_or_else(|| Error::internal(format!("there is no function {name}")))?
-            .apply(arguments, self, None, None)
+            .apply(arguments, self, Some(clauses), None)
     }
 
     /// Applies a DataFusion function, whose result is given the nearest Spark type.

@@ -7,7 +7,7 @@ use datafusion::execution::SessionStateBuilder;
 use inlet_catalog::EmbeddedCatalog;
 use inlet_error::Result;
 use inlet_files::{LogObserver, Observer, PruneHiddenFields};
-use inlet_functions::{GuardFallibleFilters, guard_optimizer_rules};
+use inlet_functions::{GuardFallibleFilters, logical_rules, physical_rules};
 use inlet_planner::{Catalogs, Services, WrappingPlanner};
 use inlet_storage::{Location, Mount, Stores, TagSource};
 
@@ -105,7 +105,10 @@ impl SessionStateBuilderExt for SessionStateBuilder {
         config.set_extension(Arc::new(services));
         // The check fails a query wherever the logical plan knows that a value is never NULL and the physical one does not.
         config.options_mut().execution.skip_physical_aggregate_schema_check = true;
-        guard_optimizer_rules(&mut self.optimizer().get_or_insert_default().rules);
+        let logical = &mut self.optimizer().get_or_insert_default().rules;
+        *logical = logical_rules(std::mem::take(logical));
+        let physical = &mut self.physical_optimizers().get_or_insert_default().rules;
+        *physical = physical_rules(std::mem::take(physical));
         let planner = WrappingPlanner(self.query_planner().take());
         self.with_query_planner(Arc::new(planner))
             .with_optimizer_rule(Arc::new(GuardFallibleFilters))

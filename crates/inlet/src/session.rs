@@ -31,7 +31,7 @@ pub struct Session {
 }
 
 impl Session {
-    /// Gives `:name` a value. It is always a string, and is never read as SQL.
+    /// Gives `:name` and `${name}` a value. It is never read as SQL.
     #[must_use]
     pub fn with_parameter(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.parameters.insert(name.into(), value.into());

@@ -61,7 +61,7 @@ fn reads(sql: &str, scope: &Scope, place: &Place) -> Result<Vec<Read>> {
 impl Declarations {
     fn add(&mut self, statement: Statement, scope: &mut Scope, place: &Place) -> Result<()> {
         let (name, kind, reads, work) = match statement {
-            Statement::Set { key, value } => return scope.set(&key, &value),
+            Statement::Set { key, value } => return scope.set(&key, value),
             Statement::UseCatalog(name) => return scope.enter(ObjectKind::Catalog, &name),
             Statement::UseSchema(name) => return scope.enter(ObjectKind::Schema, &name),
             Statement::CreateFlow { name, target, flow } => {

@@ -40,7 +40,7 @@ impl Pipeline {
     pub async fn load(context: &SessionContext, spec: Option<&Path>, parameters: &Parameters) -> Result<Self> {
         let spec = Spec::read(spec)?;
         let mut scope = Scope::new(context, &spec.name, spec.storage()?)?;
-        spec.configuration.iter().try_for_each(|(key, value)| scope.set(key, value))?;
+        spec.configuration.iter().try_for_each(|(key, value)| scope.set(key, inlet_sql::Substitution::text(value)))?;
         for (kind, name) in
             [(ObjectKind::Catalog, &spec.catalog), (ObjectKind::Schema, &spec.database.clone().or(spec.schema.clone()))]
         {

@@ -9,7 +9,7 @@
 
 mod aggregate;
 mod call;
-mod correlation;
+mod cte;
 mod display;
 mod expr;
 mod from;
@@ -21,24 +21,29 @@ mod select;
 mod set_operation;
 mod sources;
 mod subquery;
+mod window;
 
+use std::collections::HashSet;
 use std::sync::{Arc, PoisonError};
 
 use datafusion::common::Column;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 use inlet_error::{Error, Result};
 use inlet_functions::{Rules, Typed};
-use sqlparser::ast::Cte;
 use sqlparser::tokenizer::Span;
 
 pub(crate) use self::aggregate::{has_aggregate, has_window};
 pub(crate) use self::call::SESSION_FUNCTIONS;
+use self::cte::Cte;
 pub(crate) use self::display::output_name;
 pub(crate) use self::query::is_word;
 pub(crate) use self::scope::{Attribute, Relation, Scope, Visibility};
 pub(crate) use self::select::filtered;
 pub(crate) use self::sources::{AsOf, Description, Request, Resolved, Source, Stream, declared_columns, take_option};
 use crate::session::{Home, Session};
+
+/// What DataFusion calls the column that a join for `EXISTS` adds.
+const JOIN_MARK: &str = "mark";
 
 pub(crate) struct Binder<'a> {
     session: &'a Session,
@@ -53,6 +58,8 @@ pub(crate) struct Binder<'a> {
     views: Vec<String>,
     /// The columns of type CHAR.
     padded: Vec<Column>,
+    /// The names that columns have kept from their tables. DataFusion often tells columns apart by name alone.
+    kept_names: HashSet<String>,
     depth: usize,
 }
 
@@ -60,7 +67,6 @@ pub(crate) struct Binder<'a> {
 struct Frame {
     home: Home,
     sees_temporary: bool,
-    is_in_where: bool,
     ctes: Vec<Cte>,
     /// The attributes of the enclosing queries, innermost last.
     outer: Vec<Vec<Attribute>>,
@@ -70,7 +76,7 @@ struct Frame {
 
 impl Frame {
     fn new(home: Home, sees_temporary: bool) -> Self {
-        Self { home, sees_temporary, is_in_where: false, ctes: Vec::new(), outer: Vec::new(), lambdas: Vec::new() }
+        Self { home, sees_temporary, ctes: Vec::new(), outer: Vec::new(), lambdas: Vec::new() }
     }
 }
 
@@ -87,6 +93,7 @@ impl Session {
             frame,
             views: Vec::new(),
             padded: Vec::new(),
+            kept_names: HashSet::from([JOIN_MARK.to_owned()]),
             depth: 0,
         }
     }
@@ -153,12 +160,12 @@ impl Binder<'_> {
     ) -> Result<LogicalPlan> {
         let mut exprs: Vec<Expr> =
             if keeps_input { input.schema().columns().into_iter().map(Expr::Column).collect() } else { Vec::new() };
-        let mut columns: std::collections::HashSet<Expr> = exprs.iter().cloned().collect();
+        let mut columns: HashSet<Expr> = exprs.iter().cloned().collect();
         for (hint, value) in values {
             if !matches!(value.expr, Expr::Column(_)) {
                 let name = self.fresh_name(hint);
-                exprs
-                    .push(std::mem::replace(&mut value.expr, Expr::Column(Column::new_unqualified(&name))).alias(name));
+                let computed = std::mem::replace(&mut value.expr, Expr::Column(Column::new_unqualified(&name)));
+                exprs.push(computed.unalias().alias(name));
                 columns.insert(value.expr.clone());
             } else if columns.insert(value.expr.clone()) {
                 exprs.push(value.expr.clone());

@@ -126,7 +126,7 @@ impl Dataset {
 
     /// The columns that are not hidden.
     pub fn to_dataframe(&self) -> Result<DataFrame> {
-        Ok(DataFrame::new(self.context.state(), self.relation.clone().into_plan()?))
+        Session::new(&self.context)?.frame(self.relation.clone().into_plan()?)
     }
 
     /// Writes the rows to a table, in one commit. Columns are matched by name.
@@ -134,8 +134,7 @@ impl Dataset {
         let mut attempts = 0;
         loop {
             let session = Session::new(&self.context)?;
-            match execute(DataFrame::new(self.context.state(), self.plan_save(&session, target, request).await?)).await
-            {
+            match execute(session.frame(self.plan_save(&session, target, request).await?)?).await {
                 Err(error) if should_retry(&error, &mut attempts).await => {}
                 done => return done.map(drop),
             }

@@ -13,14 +13,15 @@ use datafusion::execution::context::{SQLOptions, SessionContext};
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{DdlStatement, DropTable, LogicalPlan, LogicalPlanBuilder, SetVariable};
 use inlet_error::{Error, Result};
-use inlet_sql::{Bindings, Piece, Statement};
+use inlet_sql::{Bindings, Piece, Statement, Substitution};
 use sqlparser::ast::Expr;
 
 use crate::effect::Effect;
 use crate::session::Session;
+use crate::settings::SUBSTITUTE;
 use crate::{rows, statements};
 
-/// The values of a script's `:name` parameters.
+/// The values of a script's parameters, which it reaches as `:name` or `${name}`.
 pub type Parameters = HashMap<String, String>;
 
 /// How often a statement is planned again after losing a race.
@@ -32,6 +33,21 @@ impl Bindings for Binding<'_> {
     fn parameter(&self, name: &str) -> Option<String> {
         let setting = || self.0.settings.get(name).filter(|_| self.is_in_pipeline() && !inlet_sql::is_secret_key(name));
         self.1.get(name).map(String::as_str).or_else(setting).map(str::to_owned)
+    }
+
+    fn substitutes(&self) -> bool {
+        !self.0.settings.is(SUBSTITUTE, "false")
+    }
+
+    fn substitution(&self, name: &str) -> Result<Option<Substitution>> {
+        match (self.1.get(name), self.0.settings.substitution(name)) {
+            (Some(parameter), _) => Ok(Some(Substitution::text(parameter))),
+            (None, Some(_)) if inlet_sql::is_secret_key(name) => Err(Error::request(
+                "INVALID_SQL_ARG",
+                format!("The setting {name} may be a secret, so it is not put into SQL. Give it as a parameter."),
+            )),
+            (None, setting) => Ok(setting.cloned()),
+        }
     }
 
     fn max_depth(&self) -> usize {
@@ -60,16 +76,10 @@ pub async fn plan(
     options: SQLOptions,
 ) -> Result<DataFrame> {
     let session = Session { origin: piece.origin, ..Session::new(context)? };
-    if let Some((key, _)) = session.settings.entries().find(|(key, _)| piece.text.contains(&format!("${{{key}}}"))) {
-        return Err(Error::request(
-            "UNSUPPORTED_FEATURE",
-            format!("Substituting ${{{key}}} into SQL is not supported. Use a :parameter or a variable."),
-        ));
-    }
     let statement = piece.parse(&Binding(&session, parameters))?;
     check_allowed(&statement, options)?;
     let plan = statements::plan(&session, &statement).await?;
-    Ok(session.frame(plan))
+    session.frame(plan)
 }
 
 /// Runs a statement. A query is only planned, and runs when its result is asked for; anything else is done on return.
@@ -109,7 +119,7 @@ pub(crate) async fn execute(planned: DataFrame) -> Result<DataFrame> {
 
 /// Does what `SET key = value` does.
 pub fn set(context: &SessionContext, key: &str, value: &str) -> Result<()> {
-    statements::set(&Session::new(context)?, key, value)
+    statements::set(&Session::new(context)?, key, Substitution::text(value))
 }
 
 /// The tables and views that a one-part name can mean.

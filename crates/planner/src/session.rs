@@ -109,8 +109,9 @@ impl Session {
         Ok(())
     }
 
-    pub fn frame(&self, plan: LogicalPlan) -> DataFrame {
-        DataFrame::new(self.state.as_ref().clone(), plan)
+    /// A bound plan, ready to run.
+    pub fn frame(&self, plan: LogicalPlan) -> Result<DataFrame> {
+        Ok(DataFrame::new(self.state.as_ref().clone(), crate::lower::lower(plan, &self.state)?))
     }
 
     /// A commit that has the user's mark for the table's format.

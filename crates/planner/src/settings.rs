@@ -11,7 +11,7 @@ use datafusion::execution::context::SessionContext;
 use inlet_catalog::{CatalogSettings, DEFAULT_CATALOG, DEFAULT_SCHEMA, ViewEntry};
 use inlet_error::{Error, Notice, Result, suggestion};
 use inlet_files::{Environment, Observer};
-use inlet_sql::Pairs;
+use inlet_sql::{Pairs, Substitution};
 use inlet_values::{parse_size, parse_zone};
 
 use crate::session::Home;
@@ -24,6 +24,7 @@ pub(crate) const TXN_AUTO_RESET: &str = "spark.databricks.delta.write.txnVersion
 pub(crate) const PROPERTY_DEFAULTS: &str = "spark.databricks.delta.properties.defaults.";
 pub(crate) const DEFAULT_FORMAT: &str = "spark.sql.sources.default";
 pub(crate) const RETENTION_CHECK: &str = "spark.databricks.delta.retentionDurationCheck.enabled";
+pub(crate) const SUBSTITUTE: &str = "spark.sql.variable.substitute";
 const CATALOG_PREFIX: &str = "spark.sql.catalog.";
 const STARTING_CATALOG: &str = "spark.sql.defaultCatalog";
 /// Spark's own catalog, which only a JVM has.
@@ -59,6 +60,7 @@ const KNOWN: &[(&str, Option<&str>, Values)] = &[
     (STARTING_CATALOG, Some(DEFAULT_CATALOG), Values::Text),
     (DEFAULT_FORMAT, Some("delta"), Values::OneOf(&["delta", "iceberg"])),
     (RETENTION_CHECK, Some("true"), FLAG),
+    (SUBSTITUTE, Some("true"), FLAG),
     (AUTO_MERGE, Some("false"), FLAG),
     (OVERWRITE_MODE, Some("static"), Values::OneOf(&["static", "dynamic"])),
     (TXN_APP_ID, None, Values::Text),
@@ -97,7 +99,7 @@ pub(crate) enum TemporaryView {
 pub(crate) struct Settings {
     pub home: Home,
     /// By lower-case key, with the key as spelt.
-    values: BTreeMap<String, (String, String)>,
+    values: BTreeMap<String, (String, Substitution)>,
     /// By lower-case name.
     pub views: BTreeMap<String, TemporaryView>,
     /// By lower-case name: the value, and the default.
@@ -118,7 +120,12 @@ fn normalized(key: &str) -> String {
 impl Settings {
     /// The value that was set.
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.values.get(&normalized(key)).map(|(_, value)| value.as_str())
+        self.substitution(key).map(|value| value.text.as_str())
+    }
+
+    /// The value that was set, as `${key}` gives it.
+    pub fn substitution(&self, key: &str) -> Option<&Substitution> {
+        self.values.get(&normalized(key)).map(|(_, value)| value)
     }
 
     pub fn get_or_default(&self, key: &str) -> Option<&str> {
@@ -130,11 +137,12 @@ impl Settings {
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.values.values().map(|(key, value)| (key.as_str(), value.as_str()))
+        self.values.values().map(|(key, value)| (key.as_str(), value.text.as_str()))
     }
 
     /// Checks and stores a value. One of Spark's that means nothing here gets a notice.
-    pub fn set(&mut self, key: &str, value: &str) -> Result<Option<Notice>> {
+    pub fn set(&mut self, key: &str, given: Substitution) -> Result<Option<Notice>> {
+        let value = given.text.as_str();
         let lower = normalized(key);
         let invalid =
             |wanted: &str| Error::request("INVALID_CONF_VALUE", format!("The setting {key} must be {wanted} here."));
@@ -170,7 +178,7 @@ impl Settings {
         if lower.eq_ignore_ascii_case(STARTING_CATALOG) && value != JVM_CATALOG {
             self.home = Home { catalog: value.to_lowercase(), schema: DEFAULT_SCHEMA.to_owned() };
         }
-        self.values.insert(lower, (key.to_owned(), value.to_owned()));
+        self.values.insert(lower, (key.to_owned(), given));
         Ok(notice)
     }
 
@@ -184,7 +192,7 @@ impl Settings {
             let settings = catalogs
                 .entry(name.to_owned())
                 .or_insert_with(|| CatalogSettings { name: name.to_owned(), values: BTreeMap::new() });
-            settings.values.insert(key.to_owned(), value.clone());
+            settings.values.insert(key.to_owned(), value.text.clone());
         }
         catalogs.remove(JVM_CATALOG);
         catalogs
@@ -201,7 +209,12 @@ impl Settings {
     }
 
     pub fn zone(&self) -> Option<Tz> {
-        parse_zone(self.get(TIME_ZONE).filter(|zone| *zone != "UTC")?).ok()
+        zone_named(self.zone_name())
+    }
+
+    /// The session's time zone, as it was spelt.
+    pub fn zone_name(&self) -> &str {
+        self.get(TIME_ZONE).unwrap_or("UTC")
     }
 
     pub fn user_metadata(&self, format: &str) -> Option<String> {
@@ -231,6 +244,11 @@ impl Settings {
             ..usual
         }
     }
+}
+
+/// Nothing stands for UTC.
+pub(crate) fn zone_named(name: &str) -> Option<Tz> {
+    parse_zone(name).ok().filter(|_| name != "UTC")
 }
 
 /// Reads a period such as `interval 1 week 2 days`.

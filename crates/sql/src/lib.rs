@@ -6,6 +6,8 @@
 
 mod depth;
 mod dialect;
+mod expand;
+mod lexical;
 mod parse;
 mod references;
 mod script;
@@ -16,7 +18,11 @@ mod substitute;
 mod tokens;
 
 pub use depth::{USUAL_DEPTH, too_deep};
-pub use parse::{parse_columns, parse_expression, parse_hints, parse_name, parse_query, parse_select_item, parse_type};
+pub use expand::Substitution;
+pub use parse::{
+    parse_columns, parse_expression, parse_hints, parse_name, parse_query, parse_select_item, parse_statement,
+    parse_type,
+};
 pub use references::tables_read;
 pub use script::{Piece, is_complete, split};
 pub use secrets::{is_secret_key, may_hold_secret};

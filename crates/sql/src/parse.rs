@@ -16,11 +16,17 @@ use sqlparser::ast::{DataType, Expr, Query, SelectItem};
 
 use self::cursor::{Cursor, Parsed};
 use crate::depth::with_steps_for;
+use crate::expand::expand_sql;
 use crate::substitute::NoBindings;
-use crate::{Bindings, Column, DropObject, Name, ObjectKind, Piece, Statement};
+use crate::{Bindings, Column, DropObject, Name, ObjectKind, Piece, Statement, may_hold_secret};
 
 pub(crate) fn statement(piece: &Piece<'_>, bindings: &dyn Bindings) -> Result<Statement> {
     run(piece.text, piece.origin, bindings, any_statement)
+}
+
+/// Parses a statement that was stored.
+pub fn parse_statement(text: &str) -> Result<Statement> {
+    stored(text, any_statement)
 }
 
 /// Parses a schema such as `id INT NOT NULL, tags ARRAY<STRING>`.
@@ -69,12 +75,16 @@ fn run<T>(
     bindings: &dyn Bindings,
     rule: impl FnOnce(&mut Cursor) -> Parsed<T>,
 ) -> Result<T> {
-    let parsed = with_steps_for(text, || {
-        let mut cursor = Cursor::new(text, bindings)?;
+    let expanded = expand_sql(text, bindings)?;
+    let parsed = with_steps_for(&expanded, || {
+        let mut cursor = Cursor::new(&expanded, bindings)?;
         let value = rule(&mut cursor)?;
         cursor.end().map(|()| value)
     });
-    parsed.map_err(|failure| syntax_error::describe(failure, text, origin, bindings.max_depth()))
+    parsed.map_err(|failure| {
+        let is_secret = may_hold_secret(text) || may_hold_secret(&expanded);
+        syntax_error::describe(failure, &expanded, is_secret, origin, bindings.max_depth())
+    })
 }
 
 const NOT_RUN: [&str; 10] =

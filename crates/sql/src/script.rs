@@ -5,10 +5,12 @@
 
 use inlet_error::{Error, Result};
 
-use crate::{Bindings, Statement};
+use crate::expand::{as_fragment, expand_text};
+use crate::lexical::{comment, quoted, region};
+use crate::{Bindings, Statement, Substitution};
 
 /// What separates the cells of a notebook that was exported as SQL.
-const CELL_SEPARATOR: &[u8] = b"-- COMMAND ----------";
+const CELL_SEPARATOR: &str = "-- COMMAND ----------";
 /// What starts each line of a cell in another language.
 const MAGIC: &str = "-- MAGIC %";
 
@@ -32,7 +34,11 @@ impl Piece<'_> {
             )));
         }
         match assignment(self.text) {
-            Some(set) => Ok(Statement::Set { key: set.key.to_owned(), value: set.value.to_owned() }),
+            Some(set) => {
+                let value =
+                    Substitution { text: expand_text(set.value, bindings)?, sql: as_fragment(set.written, bindings) };
+                Ok(Statement::Set { key: expand_text(set.key, bindings)?, value })
+            }
             None => crate::parse::statement(self, bindings),
         }
     }
@@ -73,63 +79,27 @@ fn leading_trivia(text: &str) -> usize {
         rest = rest.trim_start_matches(|c: char| c.is_whitespace() || c == ';' || c == '\u{feff}');
         // A cell of code must not pass for a comment.
         let is_code = rest.strip_prefix(MAGIC).is_some_and(|cell| !cell.starts_with("md"));
-        match comment(rest.as_bytes()).filter(|_| !is_code) {
+        match comment(rest).filter(|_| !is_code) {
             Some(length) => rest = &rest[length..],
             None => return text.len() - rest.len(),
         }
     }
 }
 
-/// The length of the comment that `text` starts with. An unclosed block comment is left for the tokenizer to report.
-fn comment(text: &[u8]) -> Option<usize> {
-    if text.starts_with(b"--") {
-        return Some(text.iter().position(|&byte| byte == b'\n').unwrap_or(text.len()));
-    }
-    if !text.starts_with(b"/*") {
-        return None;
-    }
-    let (mut depth, mut at) = (1, 2);
-    while depth > 0 {
-        match text.get(at..at + 2)? {
-            b"/*" => (depth, at) = (depth + 1, at + 2),
-            b"*/" => (depth, at) = (depth - 1, at + 2),
-            _ => at += 1,
-        }
-    }
-    Some(at)
-}
-
-/// The length of the quoted text that `text` starts with, if it is closed.
-fn quoted(text: &[u8]) -> Option<usize> {
-    let quote = *text.first()?;
-    let mut at = 1;
-    loop {
-        match *text.get(at)? {
-            b'\\' if quote != b'`' => at += 2,
-            byte if byte == quote => return Some(at + 1),
-            _ => at += 1,
-        }
-    }
-}
-
 /// Where the statement that `text` starts with ends.
 fn semicolon(text: &str) -> Option<usize> {
-    let (bytes, mut at) = (text.as_bytes(), 0);
-    loop {
-        let rest = &bytes[at..];
-        at += match *rest.first()? {
-            b';' => return Some(at),
-            b'-' if at > 0 && rest.starts_with(CELL_SEPARATOR) => return Some(at),
-            b'\'' | b'"' | b'`' => quoted(rest)?,
-            b'/' if rest.starts_with(b"/*") => comment(rest)?,
-            _ => comment(rest).unwrap_or(1),
-        };
+    let mut at = 0;
+    while !(text[at..].starts_with(';') || at > 0 && text[at..].starts_with(CELL_SEPARATOR)) {
+        at += region(text, at)?.1;
     }
+    Some(at)
 }
 
 struct Assignment<'a> {
     key: &'a str,
     value: &'a str,
+    /// The value with its quotes, if it has any.
+    written: &'a str,
     length: usize,
 }
 
@@ -147,10 +117,11 @@ fn assignment(text: &str) -> Option<Assignment<'_>> {
         after.is_empty() || after.starts_with([';', '\r', '\n']) || after.starts_with("--")
     };
     if rest.starts_with(['\'', '"', '`'])
-        && let Some(length) = quoted(rest.as_bytes()).filter(|&length| ends_statement(&rest[length..]))
+        && let Some(length) = quoted(rest).filter(|&length| ends_statement(&rest[length..]))
     {
-        return Some(Assignment { key, value: &rest[1..length - 1], length: start + length });
+        return Some(Assignment { key, value: &rest[1..length - 1], written: &rest[..length], length: start + length });
     }
     let length = rest.find([';', '\n']).unwrap_or(rest.len());
-    Some(Assignment { key, value: rest[..length].trim(), length: start + length })
+    let value = rest[..length].trim();
+    Some(Assignment { key, value, written: value, length: start + length })
 }

@@ -36,7 +36,7 @@ pub enum Statement {
         /// The setting.
         key: String,
         /// Its new value.
-        value: String,
+        value: crate::Substitution,
     },
     /// `SET` or `SET key`.
     ShowSettings(Option<String>),

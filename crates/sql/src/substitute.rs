@@ -8,13 +8,23 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::dialect::InletDialect;
 use crate::parse::cursor::Parsed;
-use crate::parse_name;
 use crate::tokens::{is_word, touches};
+use crate::{Substitution, parse_name};
 
 /// What parsing needs to know of a session.
 pub trait Bindings {
     /// The value of the parameter `:name`, if it has one.
     fn parameter(&self, name: &str) -> Option<String>;
+
+    /// Whether `${name}` is replaced. Otherwise it is text like any other.
+    fn substitutes(&self) -> bool {
+        true
+    }
+
+    /// The value of `${name}`, if it has one.
+    fn substitution(&self, name: &str) -> Result<Option<Substitution>> {
+        Ok(self.parameter(name).map(Substitution::text))
+    }
 
     /// The value of the constant string in an `IDENTIFIER` clause.
     fn evaluate(&self, constant: &Expr) -> Result<String>;
@@ -24,7 +34,7 @@ pub trait Bindings {
         crate::USUAL_DEPTH
     }
 
-    /// Whether the statement is a pipeline's. There `${name}` within a string is a parameter too, and `LIVE.` is ignored.
+    /// Whether the statement is a pipeline's. There `LIVE.` is ignored.
     fn is_in_pipeline(&self) -> bool {
         false
     }
@@ -36,6 +46,10 @@ pub(crate) struct NoBindings;
 impl Bindings for NoBindings {
     fn parameter(&self, _: &str) -> Option<String> {
         None
+    }
+
+    fn substitutes(&self) -> bool {
+        false
     }
 
     fn evaluate(&self, _: &Expr) -> Result<String> {
@@ -56,9 +70,6 @@ pub(crate) fn substitute(tokens: Vec<TokenWithSpan>, bindings: &dyn Bindings) ->
                     value,
                     tokens.next().map_or(token.span, |name| token.span.union(&name.span)),
                 ));
-            }
-            Token::SingleQuotedString(text) if bindings.is_in_pipeline() => {
-                out.push(TokenWithSpan::new(Token::SingleQuotedString(interpolated(text, bindings)), token.span));
             }
             Token::Period if bindings.is_in_pipeline() && ends_in_live(&out) => drop(out.pop()),
             Token::LParen => {
@@ -96,18 +107,6 @@ fn is_identifier_clause(token: &TokenWithSpan) -> bool {
 
 fn ends_in_live(tokens: &[TokenWithSpan]) -> bool {
     matches!(tokens, [.., before, last] if before.token != Token::Period && is_word(last, "live"))
-}
-
-/// A name that has no value stays as it is, since it may be a group of a regular expression.
-fn interpolated(text: &str, bindings: &dyn Bindings) -> String {
-    let mut parts = text.split("${");
-    let start = parts.next().unwrap_or_default().to_owned();
-    parts.fold(start, |done, part| {
-        match part.split_once('}').and_then(|(name, rest)| Some((bindings.parameter(name)?, rest))) {
-            Some((value, rest)) => done + &value + rest,
-            None => done + "${" + part,
-        }
-    })
 }
 
 /// A colon that touches a value before it starts a path, as in `raw:name`.

@@ -38,14 +38,9 @@ pub(crate) fn is_word(token: &TokenWithSpan, wanted: &str) -> bool {
     matches!(&token.token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted))
 }
 
-/// What Spark reads as one token: a raw string, a number with its type's suffix, or a name that starts with digits.
+/// What Spark reads as one token: a number with its type's suffix, or a name that starts with digits.
 fn joined(first: &Token, second: &Token) -> Option<Token> {
     match (first, second) {
-        (Token::Word(prefix), Token::SingleQuotedString(raw) | Token::DoubleQuotedString(raw))
-            if prefix.to_string().eq_ignore_ascii_case("r") =>
-        {
-            Some(Token::SingleQuotedString(raw.clone()))
-        }
         (Token::Number(digits, is_long), Token::Word(word)) if word.quote_style.is_none() => {
             let text = format!("{digits}{}{}", if *is_long { "L" } else { "" }, word.value);
             let is_suffix = !is_long
@@ -64,7 +59,7 @@ fn joined(first: &Token, second: &Token) -> Option<Token> {
 pub(crate) fn spell<'a>(tokens: impl Iterator<Item = &'a TokenWithSpan>) -> String {
     let (mut sql, mut previous, mut follows_stream) = (String::new(), None, false);
     for token in tokens {
-        if previous.replace(token).is_some_and(|previous| !touches(previous, token) && previous.span != token.span) {
+        if previous.replace(token).is_some_and(|previous| are_apart(previous, token)) {
             sql.push(' ');
         }
         sql.push_str(&match &token.token {
@@ -79,9 +74,27 @@ pub(crate) fn spell<'a>(tokens: impl Iterator<Item = &'a TokenWithSpan>) -> Stri
     sql
 }
 
+/// Tokens that were put in the place of one other have its span, and only words among them need a space.
+fn are_apart(first: &TokenWithSpan, second: &TokenWithSpan) -> bool {
+    match first.span == second.span {
+        true => matches!((&first.token, &second.token), (Token::Word(_), Token::Word(_))),
+        false => !touches(first, second),
+    }
+}
+
 /// A string literal that stands for `text`.
 pub fn quote_string(text: &str) -> String {
-    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'").replace('\n', "\\n").replace('\r', "\\r"))
+    format!("'{}'", escape_for(text, &['\'']))
+}
+
+/// `text` as it is written within quotes of either kind.
+pub(crate) fn escape(text: &str) -> String {
+    escape_for(text, &['\'', '"'])
+}
+
+fn escape_for(text: &str, quotes: &[char]) -> String {
+    let escaped = text.replace('\\', "\\\\").replace('\n', "\\n").replace('\r', "\\r").replace("${", "\\${");
+    quotes.iter().fold(escaped, |escaped, quote| escaped.replace(*quote, &format!("\\{quote}")))
 }
 
 /// One part of a name, in backticks if it needs them.

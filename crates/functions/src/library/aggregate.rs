@@ -10,11 +10,11 @@ use datafusion::functions_aggregate::{
     variance,
 };
 use datafusion::functions_window::{cume_dist, lead_lag, nth_value, ntile, rank, row_number};
-use datafusion::logical_expr::{WindowFunctionDefinition, cast};
+use datafusion::logical_expr::{AggregateUDF, WindowFunctionDefinition, cast};
 use inlet_error::{Error, Result};
 use inlet_values::list_of;
 
-use super::sliding::recomputed;
+use super::window_aggregate::WindowAggregate;
 use super::zero::has_floats;
 use super::{MANY, PERCENTILE};
 use crate::call::Call;
@@ -54,7 +54,8 @@ pub(super) const AGGREGATES: &[Function] = functions! { Aggregate:
     "collect_set" 1..=1 => |call| call.rules.call("array_distinct", vec![collect(call)?]);
     "string_agg listagg" 1..=2 => |call| {
         let mut call = call.or(1, "").wanting(&[Text])?;
-        let (rules, separator) = (call.rules, call.args.remove(1));
+        let rules = call.rules;
+        let separator = rules.call("coalesce", vec![call.args.remove(1), "".into()])?;
         let strings = collect(call)?;
         let has_any = rules.call(">", vec![rules.call("size", vec![strings.clone()])?, 0.into()])?;
         super::logic::case(vec![has_any, rules.call("array_join", vec![strings, separator])?], rules)
@@ -93,13 +94,13 @@ pub(super) const WINDOWS: &[Function] = functions! { Window:
 };
 
 fn native(call: &Call<'_>, function: impl Into<WindowFunctionDefinition>) -> Result<Typed> {
-    let slides = call.aggregation.window.as_ref().is_some_and(|window| !window.frame.is_ever_expanding());
     let function = match function.into() {
-        // These take rows out exactly, and so more quickly. An exact sum is of decimals.
-        WindowFunctionDefinition::AggregateUDF(function)
-            if slides && !["count", "min", "max"].contains(&function.name()) && !call.type_of(0).is_decimal() =>
-        {
-            recomputed(function, call.args.iter().map(|value| value.data_type.clone()).collect())?.into()
+        WindowFunctionDefinition::AggregateUDF(function) if call.aggregation.window.is_some() => {
+            // An exact sum is of decimals.
+            let is_exact = ["count", "min", "max"].contains(&function.name())
+                || function.name() == "sum" && call.type_of(0).is_decimal();
+            let retracts = is_exact && !call.aggregation.distinct;
+            Arc::new(AggregateUDF::from(WindowAggregate { function, retracts })).into()
         }
         function => function,
     };
@@ -279,7 +280,7 @@ fn by(mut call: Call<'_>, is_least: bool) -> Result<Typed> {
     if call.aggregation.window.is_some() {
         return Err(Error::unsupported(format!("`{}` over a window", call.name)));
     }
-    let order = call.rules.comparable(call.args.remove(1), &format!("`{}`", call.name))?.expr;
+    let order = call.rules.sort_key(call.args.remove(1), &format!("`{}`", call.name))?.expr;
     call.aggregation.order = vec![order.clone().sort(is_least, is_least)];
     native(&only_where(call, Typed::condition(order.is_not_null())), first_last::first_value_udaf())
 }

@@ -140,7 +140,7 @@ fn take_options(call: &mut Call<'_>, position: usize, known: &[&str]) -> Result<
             .ok_or_else(|| Error::unsupported(format!("The option `{key}` of `{}`", call.name)))
     };
     let options = (0..pairs.len()).map(option).collect::<Result<Vec<_>>>()?;
-    call.capture(&format!("{options:?}"));
+    call.capture(datafusion::logical_expr::lit(format!("{options:?}")));
     Ok(options)
 }
 

@@ -99,7 +99,7 @@ impl Body {
         if expr.is_volatile() {
             return Err(Error::unsupported("A random value within a lambda"));
         }
-        call.capture(&expr);
+        call.capture(expr.clone());
         call.recipe.add_lambda(Typed::new(expr.clone(), body.data_type.clone()), &fields[names.len()..]);
         let schema = Arc::new(Schema::new(fields));
         Ok(Self {

@@ -15,7 +15,7 @@ use super::MANY;
 use crate::call::Call;
 use crate::call::Want::{Bool, Double, Same, Text, Type};
 use crate::coerce::mismatch;
-use crate::guard::{can_fail, lazy_case};
+use crate::guard::{can_fail, junction, lazy_case};
 use crate::typed::compile;
 use crate::{CastMode, Function, Rules, Typed};
 
@@ -36,11 +36,7 @@ pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
     ">" 2..=2 => |call| compare(call, Operator::Gt);
     ">=" 2..=2 => |call| compare(call, Operator::GtEq);
     "<=> equal_null" 2..=2 => |call| compare(call, Operator::IsNotDistinctFrom);
-    "(in)" 2..=MANY => |call| {
-        let rules = call.rules;
-        let mut values = comparable(call)?.into_iter().map(|value| Ok(rules.key(value, "IN")?.expr));
-        Ok(Typed::condition(values.next().transpose()?.unwrap_or_default().in_list(values.collect::<Result<_>>()?, false)))
-    };
+    "(in)" 2..=MANY => is_in;
     "(case)" 2..=MANY => |call| case(call.args, call.rules);
     "if iff" 3..=3 => |call| case(call.args, call.rules);
     "isnull" 1..=1 => |mut call| Ok(Typed::condition(call.args.remove(0).expr.is_null()));
@@ -99,33 +95,30 @@ fn cast_to(mut call: Call<'_>, data_type: DataType) -> Result<Typed> {
     call.rules.cast(call.args.remove(0), &data_type, CastMode::Explicit)
 }
 
-/// The arguments in one type that has an order. Structs compare by position, whatever their fields are called.
-fn comparable(mut call: Call<'_>) -> Result<Vec<Typed>> {
-    let (rules, what) = (call.rules, format!("`{}`", call.name.trim_matches(['(', ')'])));
-    if let DataType::Struct(first) = call.type_of(0).clone() {
-        for value in call.args.iter_mut().filter(|value| !inlet_variant::is_variant(&value.data_type)) {
-            let DataType::Struct(own) = &value.data_type else { continue };
-            let renamed =
-                own.iter().zip(&first).map(|(own, first)| Field::new(first.name(), own.data_type().clone(), true));
-            *value = rules.cast(value.clone(), &DataType::Struct(renamed.collect()), CastMode::Implicit)?;
-        }
-    }
-    let values = rules.unify(call.args, &format!("The sides of {what}"))?;
-    let typed = |value: Typed| {
-        if value.data_type == DataType::Null {
-            rules.cast(value, &DataType::Int32, CastMode::Implicit)
-        } else {
-            Ok(value)
-        }
-    };
-    values.into_iter().map(|value| rules.comparable(typed(value)?, &what)).collect()
+fn comparable(call: Call<'_>) -> Result<Vec<Typed>> {
+    call.rules.in_one_order(call.name.trim_matches(['(', ')']), call.args)
 }
 
-fn compare(call: Call<'_>, operator: Operator) -> Result<Typed> {
+fn compare(mut call: Call<'_>, operator: Operator) -> Result<Typed> {
+    let [left, right] = call.rules.operands(call.name, call.args.remove(0), call.args.remove(0))?;
+    Ok(Typed::condition(binary_expr(left.expr, operator, right.expr)))
+}
+
+/// DataFusion tries a list's items on no rows, and takes those that then give one value for constants. So only true
+/// constants go in a list, and each other item is compared.
+fn is_in(call: Call<'_>) -> Result<Typed> {
+    if call.args[0].expr.is_volatile() && !call.args[1..].iter().all(Typed::is_constant) {
+        return evaluated_once(call);
+    }
     let rules = call.rules;
-    let sides = comparable(call)?.into_iter().map(|side| rules.equatable(side, "A comparison"));
-    let mut sides = sides.collect::<Result<Vec<_>>>()?;
-    Ok(Typed::condition(binary_expr(sides.remove(0).expr, operator, sides.remove(0).expr)))
+    let mut items =
+        comparable(call)?.into_iter().map(|value| rules.sort_key(value, "IN")).collect::<Result<Vec<_>>>()?;
+    let value = items.remove(0).expr;
+    let (constants, others): (Vec<_>, Vec<_>) = items.into_iter().partition(Typed::is_constant);
+    let list: Vec<_> = constants.into_iter().map(|constant| constant.expr).collect();
+    let in_list = (!list.is_empty()).then(|| value.clone().in_list(list, false));
+    let equalities = others.into_iter().map(|item| value.clone().eq(item.expr));
+    Ok(Typed::condition(junction(in_list.into_iter().chain(equalities).collect(), false, true)))
 }
 
 /// Conditions and results in turn, then perhaps the result for no condition.
@@ -156,6 +149,10 @@ fn repeating(call: Call<'_>, build: fn(Call<'_>) -> Result<Typed>) -> Result<Typ
     if !call.args.iter().take(call.args.len().max(2) - 1).any(|value| value.expr.is_volatile()) {
         return build(call);
     }
+    evaluated_once(call)
+}
+
+fn evaluated_once(call: Call<'_>) -> Result<Typed> {
     call.rules.call("once", [call.name.into()].into_iter().chain(call.args).collect())
 }
 
@@ -204,6 +201,31 @@ fn named_struct(mut call: Call<'_>) -> Result<Typed> {
 }
 
 impl Rules {
+    /// The two sides of a comparison, in the form in which DataFusion compares them as Spark does.
+    pub fn operands(self, operator: &str, left: Typed, right: Typed) -> Result<[Typed; 2]> {
+        let mut sides = self.in_one_order(operator, vec![left, right])?;
+        Ok([self.equatable(sides.remove(0), operator)?, self.equatable(sides.remove(0), operator)?])
+    }
+
+    /// The values in one type that has an order. Structs compare by position, whatever their fields are called.
+    fn in_one_order(self, operator: &str, mut values: Vec<Typed>) -> Result<Vec<Typed>> {
+        let what = format!("`{operator}`");
+        if let Some(DataType::Struct(first)) = values.first().map(|first| first.data_type.clone()) {
+            for value in values.iter_mut().filter(|value| !inlet_variant::is_variant(&value.data_type)) {
+                let DataType::Struct(own) = &value.data_type else { continue };
+                let renamed =
+                    own.iter().zip(&first).map(|(own, first)| Field::new(first.name(), own.data_type().clone(), true));
+                *value = self.cast(value.clone(), &DataType::Struct(renamed.collect()), CastMode::Implicit)?;
+            }
+        }
+        let typed = |value: Typed| match value.data_type {
+            DataType::Null => self.cast(value, &DataType::Int32, CastMode::Implicit),
+            _ => Ok(value),
+        };
+        let values = self.unify(values, &format!("The sides of {what}"))?;
+        values.into_iter().map(|value| self.comparable(typed(value)?, &what)).collect()
+    }
+
     /// Holds a value to a type such as `varchar(10)` or `array<char(2)>`, as storing it in a table does.
     pub fn limit_length(self, value: Typed, bounded: &sqlparser::ast::DataType) -> Result<Typed> {
         use sqlparser::ast::{ArrayElemTypeDef, CharacterLength::IntegerLength, DataType as Sql};

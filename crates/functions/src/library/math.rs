@@ -47,7 +47,7 @@ pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
     };
     "pi" 0..=0 => |_| Ok(std::f64::consts::PI.into());
     "e" 0..=0 => |_| Ok(std::f64::consts::E.into());
-    "rand random" 0..=0 => |call| call.udf(&[], math::random());
+    "rand random" 0..=0 => |call| call.random(math::random());
     "factorial" 1..=1 => |call| call.map(&[Int], Long, |row| (0..=20).contains(&row.whole(0)).then(|| (1..=row.whole(0)).product::<i64>()).into());
     "bin" 1..=1 => |call| call.map(&[Long], Text, |row| format!("{:b}", row.whole(0)).into());
     "&" 2..=2 => |call| integral(call.unified()?)?.map(&[Same], Same, |row| (row.whole(0) & row.whole(1)).into());
@@ -133,7 +133,7 @@ fn round(mut call: Call<'_>, rounding: Rounding) -> Result<Typed> {
         call.args = vec![Typed::null(&given)?];
         return round(call, rounding);
     };
-    call.capture(&places);
+    call.capture(datafusion::logical_expr::lit(places));
     let Some((precision, scale)) = digits(&given) else {
         return call
             .map(&[Type(given)], Same, move |row| rounding.real(row.real(0), places).unwrap_or(row.real(0)).into());

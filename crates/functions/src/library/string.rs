@@ -90,7 +90,7 @@ pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
     "url_decode" 1..=1 => |call| call.udf(&[Text], url::url_decode());
     "parse_url" 2..=3 => |call| call.udf(&[Text], url::parse_url());
     "try_parse_url" 2..=3 => |call| call.udf(&[Text], url::try_parse_url());
-    "uuid" 0..=0 => |call| call.udf(&[], string::uuid());
+    "uuid" 0..=0 => |call| call.random(string::uuid());
     "hex" 1..=1 => |call| match call.type_of(0).is_numeric() {
         true => call.map(&[Long], Text, |row| format!("{:X}", row.whole(0)).into()),
         false => text_or_bytes(call)?.map(&[Same], Text, |row| row.bytes(0).iter().map(|byte| format!("{byte:02X}")).collect::<String>().into()),

@@ -1,15 +1,16 @@
-//! Moves the aggregate and window functions of a select list into nodes of their own.
+//! Moves the aggregate functions of a select list into a node of their own.
 
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, Projection, Window};
+use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, Projection};
 use datafusion::prelude::ident;
 use inlet_error::{Error, Result};
-use inlet_functions::Typed;
+use inlet_functions::{Typed, depends_on_row_order};
 use sqlparser::ast::{self, GroupByExpr, GroupByWithModifier};
 
 use super::{Attribute, Binder, Scope, refuse_if};
+use crate::row_order::ordered_rows;
 
 const MAX_CUBE_KEYS: usize = 12;
 
@@ -24,7 +25,7 @@ fn is_aggregate(expr: &Expr) -> bool {
     matches!(expr, Expr::AggregateFunction(_))
 }
 
-fn is_window(expr: &Expr) -> bool {
+pub(super) fn is_window(expr: &Expr) -> bool {
     matches!(expr, Expr::WindowFunction(_))
 }
 
@@ -41,7 +42,7 @@ pub(crate) fn has_window(value: &Typed) -> bool {
 }
 
 /// The distinct outermost parts of the values that are of some kind.
-fn outermost(values: &[&mut Typed], is_it: impl Fn(&Expr) -> bool) -> Vec<Expr> {
+pub(super) fn outermost(values: &[&mut Typed], is_it: impl Fn(&Expr) -> bool) -> Vec<Expr> {
     let mut found = Vec::new();
     for value in values {
         let _ = value.expr.apply(|expr| {
@@ -64,9 +65,32 @@ pub(super) fn replace(value: &mut Typed, replacements: &[(Expr, Expr)]) -> Resul
     Ok(())
 }
 
+/// Whether anything within a call is of some kind.
+pub(super) fn holds(call: &Expr, is_it: fn(&Expr) -> bool) -> bool {
+    call.exists(|part| Ok(!std::ptr::eq(part, call) && is_it(part))).unwrap_or(false)
+}
+
+fn check_call(call: &Expr) -> Result<()> {
+    if holds(call, is_aggregate) || holds(call, is_window) {
+        let message = "An aggregate cannot hold another, or a window function. Use a subquery.";
+        return Err(Error::request("NESTED_AGGREGATE_FUNCTION", message));
+    }
+    // By the standard, it would aggregate the outer query's rows.
+    refuse_if(call.contains_outer() && !call.any_column_refs(), "In a subquery, an aggregate of only outer columns")
+}
+
+/// Whether an aggregate, such as `first` or `collect_list`, sees the rows in whatever order they come.
+fn takes_input_order(call: &Expr) -> bool {
+    let has_no_order =
+        matches!(call, Expr::AggregateFunction(call) if call.params.order_by.is_empty() && !call.params.distinct);
+    has_no_order && depends_on_row_order(call)
+}
+
 impl Binder<'_> {
     pub(super) fn groups(&mut self, group_by: &GroupByExpr, outputs: &[Attribute], scope: Scope<'_>) -> Result<Groups> {
+        let column_named_all = vec![ast::Expr::Identifier("all".into())];
         let (items, modifiers) = match group_by {
+            GroupByExpr::All(modifiers) if scope.has_column("all") => (&column_named_all, modifiers),
             GroupByExpr::All(modifiers) => {
                 refuse_if(!modifiers.is_empty(), "A modifier of GROUP BY ALL")?;
                 let keys = outputs
@@ -139,26 +163,22 @@ impl Binder<'_> {
         let Groups { keys, sets } = groups;
         let computed: Vec<_> = keys.iter().map(|key| key.expr.clone()).collect();
         let mut keys = keys.into_iter().map(|key| self.rules.equatable(key, "GROUP BY")).collect::<Result<Vec<_>>>()?;
+        let calls = outermost(values, is_aggregate);
+        let ordered = if calls.iter().any(takes_input_order) { ordered_rows(&plan)? } else { None };
+        let (plan, input_order) = ordered.map_or((plan, Vec::new()), |ordered| (ordered.plan, ordered.keys));
         let plan = self.project(plan, true, keys.iter_mut().map(|key| ("key", key)))?;
         let mut replacements: Vec<_> = computed.into_iter().zip(keys.iter().map(|key| key.expr.clone())).collect();
         let mut aggregates = Vec::new();
-        for call in outermost(values, is_aggregate) {
-            if call.apply_children(|argument| {
-                Ok(if contains(argument, |expr| is_aggregate(expr) || is_window(expr)) {
-                    TreeNodeRecursion::Stop
-                } else {
-                    TreeNodeRecursion::Continue
-                })
-            })? == TreeNodeRecursion::Stop
-            {
-                return Err(Error::request(
-                    "NESTED_AGGREGATE_FUNCTION",
-                    "An aggregate cannot hold another, or a window function. Use a subquery.",
-                ));
-            }
+        for call in calls {
+            check_call(&call)?;
             let (name, mut computed) = (self.fresh_name("aggregate"), Typed::condition(call.clone()));
             if matches!(&call, Expr::AggregateFunction(call) if call.func.name() == "grouping") {
                 replace(&mut computed, &replacements)?;
+            }
+            if takes_input_order(&call)
+                && let Expr::AggregateFunction(function) = &mut computed.expr
+            {
+                function.params.order_by.clone_from(&input_order);
             }
             aggregates.push(computed.expr.alias(&name));
             replacements.push((call, ident(name)));
@@ -196,26 +216,6 @@ impl Binder<'_> {
                     message,
                 ));
             }
-        }
-        Ok(plan)
-    }
-
-    /// Computes the window functions, innermost first, and leaves `values` reading the results.
-    pub(super) fn windows(&mut self, mut plan: LogicalPlan, values: &mut [&mut Typed]) -> Result<LogicalPlan> {
-        let holds_no_other = |expr: &Expr| {
-            expr.apply_children(|child| {
-                Ok(if contains(child, is_window) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
-            })
-            .is_ok_and(|end| end != TreeNodeRecursion::Stop)
-        };
-        while let Some(call) = outermost(values, |expr| is_window(expr) && holds_no_other(expr)).into_iter().next() {
-            let (name, mut computed) = (self.fresh_name("window"), call.clone());
-            if let Expr::WindowFunction(window) = &mut computed {
-                let order = window.params.order_by.iter_mut().map(|key| &mut key.expr);
-                plan = self.with_sortable(plan, window.params.partition_by.iter_mut().chain(order))?;
-            }
-            plan = LogicalPlan::Window(Window::try_new(vec![computed.alias(&name)], Arc::new(plan))?);
-            values.iter_mut().try_for_each(|value| replace(value, &[(call.clone(), ident(&name))]))?;
         }
         Ok(plan)
     }

@@ -3,16 +3,15 @@
 use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 
-use arrow::datatypes::DataType;
 use datafusion::execution::SessionStateDefaults;
+use datafusion::logical_expr::WindowFunctionDefinition;
 use datafusion::logical_expr::expr::NullTreatment;
-use datafusion::logical_expr::{WindowFrame, WindowFunctionDefinition};
 use inlet_error::{Error, Result, suggestion};
 use inlet_files::is_hidden_name;
-use inlet_functions::{Aggregation, FunctionKind, Lambdas, Typed, Window, function, function_names};
+use inlet_functions::{Aggregation, FunctionKind, Lambdas, Typed, function, function_names};
 use sqlparser::ast::{
     DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments,
-    LambdaFunction, NamedWindowExpr, OrderByExpr, WindowFrameBound, WindowFrameUnits, WindowSpec, WindowType,
+    LambdaFunction, OrderByExpr,
 };
 
 use super::{Attribute, Binder, Scope, Visibility, refuse_if};
@@ -62,6 +61,11 @@ pub(super) fn argument_list(call: &Function) -> Result<&[FunctionArg]> {
     }
 }
 
+/// A bare `*`, perhaps in brackets.
+fn is_star(argument: &FunctionArgExpr) -> bool {
+    matches!(argument, FunctionArgExpr::Wildcard | FunctionArgExpr::Expr(Expr::Wildcard(_)))
+}
+
 impl Binder<'_> {
     pub(super) fn call(&mut self, call: &Function, scope: Scope<'_>) -> Result<Typed> {
         let (name, arguments) = (function_name(&call.name), argument_list(call)?);
@@ -69,12 +73,20 @@ impl Binder<'_> {
             !matches!(call.parameters, FunctionArguments::None) || call.uses_odbc_syntax,
             "This form of a function call",
         )?;
+        if matches!(call.args, FunctionArguments::None) && scope.has_column(&name) {
+            return self.resolve(&[name.as_str().into()], scope);
+        }
         let kind = function(&name).map(|function| function.kind).or_else(|| self.host_function_kind(&name));
         let aggregation = self.aggregation(call, kind, &name, scope)?;
         match (name.as_str(), arguments) {
             ("current_catalog", []) => return Ok(self.frame.home.catalog.as_str().into()),
             ("current_schema" | "current_database", []) => return Ok(self.frame.home.schema.as_str().into()),
             ("input_file_name", []) => return self.input_file_name(scope),
+            ("count", [FunctionArg::Unnamed(argument)])
+                if is_star(argument) && aggregation.as_ref().is_some_and(|clauses| !clauses.distinct) =>
+            {
+                return self.rules.aggregate("count", vec![1_i64.into()], aggregation.unwrap_or_default());
+            }
             ("struct", _) => return self.struct_with_star(arguments, scope),
             _ => {}
         }
@@ -143,8 +155,8 @@ impl Binder<'_> {
                 {
                     values.push(unit.value.as_str().into())
                 }
+                star if is_star(star) => values.extend(self.star(&[], scope)?.into_iter().map(|column| column.value)),
                 FunctionArgExpr::Expr(value) => values.push(self.expr(value, scope)?),
-                FunctionArgExpr::Wildcard if name == "count" => values.push(1_i64.into()),
                 star => values.extend(self.star_argument(star, scope)?.into_iter().map(|attribute| attribute.value)),
             }
         }
@@ -265,62 +277,4 @@ impl Binder<'_> {
     fn sorts(&mut self, order: &[OrderByExpr], scope: Scope<'_>) -> Result<Vec<datafusion::logical_expr::expr::Sort>> {
         order.iter().map(|order| self.expr(&order.expr, scope).and_then(|value| self.sort(value, order))).collect()
     }
-
-    fn window(&mut self, over: &WindowType, scope: Scope<'_>) -> Result<Window> {
-        let spec: &WindowSpec = match over {
-            WindowType::WindowSpec(spec) => spec,
-            WindowType::NamedWindow(name) => match scope
-                .windows
-                .iter()
-                .find(|window| window.0.value.eq_ignore_ascii_case(&name.value))
-                .map(|window| &window.1)
-            {
-                Some(NamedWindowExpr::WindowSpec(spec)) => spec,
-                _ => {
-                    return Err(Error::request(
-                        "MISSING_WINDOW_SPECIFICATION",
-                        format!("No WINDOW clause defines `{name}`."),
-                    ));
-                }
-            },
-        };
-        refuse_if(spec.window_name.is_some(), "A window that extends another")?;
-        let partition = spec
-            .partition_by
-            .iter()
-            .map(|key| Ok(self.rules.key(self.expr(key, scope)?, "PARTITION BY")?.expr))
-            .collect::<Result<_>>()?;
-        let mut order = match &spec.order_by[..] {
-            [order] if spec.window_frame.as_ref().is_some_and(is_range_of_numbers) => {
-                let key = self.expr(&order.expr, scope)?;
-                vec![self.sort(self.as_number(key)?, order)?]
-            }
-            order => self.sorts(order, scope)?,
-        };
-        let frame = spec
-            .window_frame
-            .clone()
-            .map_or(Ok(WindowFrame::new((!order.is_empty()).then_some(false))), WindowFrame::try_from)?;
-        frame.regularize_order_bys(&mut order)?;
-        Ok(Window { partition, order, frame })
-    }
-
-    /// A key that numbers are added to. A date counts in days, where DataFusion would count months.
-    fn as_number(&self, key: Typed) -> Result<Typed> {
-        match &key.data_type {
-            DataType::Date32 => self.as_number(self.rules.call("unix_date", vec![key])?),
-            whole if whole.is_integer() => self.rules.call("bigint", vec![key]),
-            other if other.is_numeric() => Ok(key),
-            _ => Err(Error::request(
-                "DATATYPE_MISMATCH",
-                "A RANGE frame with numbers needs an order by a number or a date. For a timestamp, give an INTERVAL.",
-            )),
-        }
-    }
-}
-
-fn is_range_of_numbers(frame: &sqlparser::ast::WindowFrame) -> bool {
-    use WindowFrameBound::{Following, Preceding};
-    let is_number = |bound: &WindowFrameBound| matches!(bound, Preceding(Some(offset)) | Following(Some(offset)) if matches!(**offset, Expr::Value(_)));
-    frame.units == WindowFrameUnits::Range && frame.end_bound.iter().chain([&frame.start_bound]).any(is_number)
 }

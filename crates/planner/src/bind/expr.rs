@@ -58,12 +58,7 @@ impl Binder<'_> {
         refuse_if(order.with_fill.is_some(), "WITH FILL")?;
         let is_ascending = order.options.asc.unwrap_or(true);
         let nulls_first = order.options.nulls_first.unwrap_or(is_ascending);
-        // Arrow would move the NULLs within a value too.
-        refuse_if(
-            nulls_first != is_ascending && value.data_type.is_nested(),
-            "Moving the NULLs of an array or struct key",
-        )?;
-        Ok(self.rules.key(value, "ORDER BY")?.expr.sort(is_ascending, nulls_first))
+        Ok(self.rules.sort_key(value, "ORDER BY")?.expr.sort(is_ascending, nulls_first))
     }
 
     fn apply<'e>(

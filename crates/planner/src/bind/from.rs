@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use datafusion::catalog::{TableFunction, TableFunctionArgs, TableProvider};
-use datafusion::common::{ScalarValue, TableReference};
+use datafusion::common::{Column, ScalarValue, TableReference};
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{self, LogicalPlan, LogicalPlanBuilder};
 use inlet_catalog::ViewEntry;
@@ -22,7 +22,9 @@ use super::scope::name_of;
 use super::{
     AsOf, Attribute, Binder, Description, Frame, Relation, Request, Scope, Source, Stream, Visibility, refuse_if,
 };
+use crate::row_order::passing_on;
 use crate::session::Home;
+use crate::settings::zone_named;
 
 impl Binder<'_> {
     pub fn table_factor(&mut self, factor: &TableFactor) -> Result<Relation> {
@@ -100,12 +102,7 @@ impl Binder<'_> {
 
     /// A CTE, view, table or path.
     pub fn named(&mut self, name: &Name, options: Pairs, as_of: Option<AsOf>) -> Result<Relation> {
-        let Some(position) = self
-            .frame
-            .ctes
-            .iter()
-            .rposition(|cte| matches!(&name.0[..], [only] if same_name(only, &cte.alias.name.value)))
-        else {
+        let Some(position) = self.find_cte(name) else {
             let Frame { home, sees_temporary, .. } = &self.frame;
             let source = self.looked_up(Request::Named {
                 name: name.clone(),
@@ -118,11 +115,7 @@ impl Binder<'_> {
             return self.source(&source);
         };
         refuse_if(!options.is_empty() || as_of.is_some(), "WITH or AS OF on a CTE")?;
-        // It is bound anew for each use, and sees only the CTEs before it.
-        let later = self.frame.ctes.split_off(position);
-        let relation = self.query(&later[0].query).and_then(|relation| self.aliased(relation, Some(&later[0].alias)));
-        self.frame.ctes.extend(later);
-        relation
+        self.cte(position)
     }
 
     pub fn source(&mut self, source: &Source) -> Result<Relation> {
@@ -153,24 +146,49 @@ impl Binder<'_> {
             attribute.qualifier = qualifier.into();
             attribute.visibility = if position < shown { Visibility::Shown } else { Visibility::Hidden };
         }
+        self.with_own_names(relation)
+    }
+
+    /// Renames the shown columns whose names an earlier table of the statement has.
+    fn with_own_names(&mut self, mut relation: Relation) -> Result<Relation> {
+        let mut exprs = Vec::new();
+        for attribute in &mut relation.attributes {
+            let column = &mut attribute.value.expr;
+            if attribute.visibility == Visibility::Hidden || self.kept_names.insert(attribute.name.clone()) {
+                exprs.push(column.clone());
+                continue;
+            }
+            let name = self.fresh_name(&attribute.name);
+            if column.try_as_col().is_some_and(|column| self.padded.contains(column)) {
+                self.padded.push(Column::new_unqualified(&name));
+            }
+            exprs.push(std::mem::replace(column, logical_expr::ident(&name)).alias(name));
+        }
+        if exprs.iter().any(|expr| expr.try_as_col().is_none()) {
+            relation.plan = passing_on(exprs, [], relation.plan)?;
+        }
         Ok(relation)
     }
 
     /// A plan that was made elsewhere, whose names may clash with ours.
     pub fn adopt(&mut self, plan: LogicalPlan) -> Result<Relation> {
-        self.attributes_of(plan, true)
+        let names: Vec<_> = plan.schema().fields().iter().map(|field| field.name().clone()).collect();
+        let alias = TableReference::bare(self.fresh_name("rows"));
+        let mut relation = self.attributes_of(LogicalPlanBuilder::new(plan).alias(alias)?.build()?, true)?;
+        relation.attributes.iter_mut().zip(names).for_each(|(attribute, name)| attribute.name = name);
+        Ok(relation)
     }
 
     fn attributes_of(&mut self, mut plan: LogicalPlan, renames: bool) -> Result<Relation> {
         let rules = self.rules;
-        let attribute = |(column, field): (datafusion::common::Column, &arrow::datatypes::FieldRef)| {
+        let attribute = |(column, field): (Column, &arrow::datatypes::FieldRef)| {
             Ok(Attribute::new(
                 field.name(),
                 rules.normalized(Typed::new(logical_expr::Expr::Column(column), field.data_type().clone()))?,
             ))
         };
         let padded = plan.schema().iter().filter(|(_, field)| field.metadata().contains_key(inlet_table::PADDED));
-        self.padded.extend(padded.map(datafusion::common::Column::from));
+        self.padded.extend(padded.map(Column::from));
         let mut attributes = plan
             .schema()
             .columns()
@@ -200,9 +218,12 @@ impl Binder<'_> {
             &mut self.frame,
             Frame::new(Home { catalog: view.catalog.clone(), schema: view.schema.clone() }, is_temporary),
         );
+        let session_zone = self.rules.zone;
+        self.rules.zone = view.time_zone.as_deref().map_or(session_zone, zone_named);
         self.views.push(name.clone());
         let relation = self.query(&query);
         self.views.pop();
+        self.rules.zone = session_zone;
         self.frame = outer;
         let relation = relation?;
         let mut available: Vec<_> = relation.shown().collect();
@@ -305,7 +326,7 @@ impl Binder<'_> {
                 self.read_files(arguments).map(|(path, options)| Stream::Files { path, options })?
             }
             (Some(_), _) => return Err(Error::unsupported(format!("STREAM on the function {name}"))),
-            (None, [only]) if self.frame.ctes.iter().any(|cte| same_name(only, &cte.alias.name.value)) => {
+            (None, _) if self.find_cte(name).is_some() => {
                 return self.named(name, Vec::new(), None);
             }
             (None, _) => {

@@ -8,11 +8,11 @@ use inlet_values::same_name;
 use sqlparser::ast::{Expr, Ident, JoinConstraint, JoinOperator, TableFactor, TableWithJoins, Value};
 
 use super::call::function_name;
-use super::correlation::is_correlated;
 use super::scope::find;
 use super::select::filtered;
 use super::subquery::subquery;
-use super::{Attribute, Binder, Relation, Scope, Visibility, refuse_if};
+use super::{Attribute, Binder, Relation, Scope, Visibility, has_aggregate, has_window, refuse_if};
+use crate::lower::is_correlated;
 
 impl Binder<'_> {
     /// As in Spark, a comma is a cross join that binds like any other, from the left.
@@ -77,6 +77,10 @@ impl Binder<'_> {
                 let relation = self.correlated(query, &left.attributes)?;
                 let mut relation = self.aliased(relation, alias.as_ref())?;
                 if is_correlated(&relation.plan) {
+                    refuse_if(
+                        matches!(join_type, JoinType::Right | JoinType::Full),
+                        "A RIGHT or FULL JOIN with LATERAL",
+                    )?;
                     relation.attributes.retain(Attribute::is_shown);
                     relation.plan =
                         LogicalPlan::Subquery(subquery(self.exactly(relation.plan, &mut relation.attributes)?));
@@ -103,7 +107,12 @@ impl Binder<'_> {
         let mut attributes = [&left.attributes[..], &right.attributes].concat();
         let condition = match constraint {
             JoinConstraint::On(on) => {
-                self.predicate(on, Scope { attributes: &attributes, ..Scope::default() }, "ON")?.expr
+                let condition = self.predicate(on, Scope { attributes: &attributes, ..Scope::default() }, "ON")?;
+                if has_aggregate(&condition) || has_window(&condition) {
+                    let message = "ON cannot use an aggregate or a window function.";
+                    return Err(Error::request("UNSUPPORTED_EXPR_FOR_OPERATOR", message));
+                }
+                condition.expr
             }
             _ => junction(
                 pairs

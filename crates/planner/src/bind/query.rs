@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Sort};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Sort, ident};
 use inlet_error::{Error, Result};
 use inlet_functions::Typed;
 use sqlparser::ast::{self, LimitClause, OrderBy, OrderByExpr, OrderByKind, Query, SetExpr, Value, Values};
 
-use super::aggregate::contains;
 use super::{Attribute, Binder, Relation, Scope, refuse_if};
+use crate::row_order::{columns_of, in_order, passing_on};
 
 /// A key of `ORDER BY`, and its direction.
 pub(super) type Key = (Typed, OrderByExpr);
@@ -34,9 +34,8 @@ impl Binder<'_> {
             || settings.is_some()
             || format_clause.is_some();
         refuse_if(has_other_clause || !pipe_operators.is_empty(), "FETCH, FOR, SETTINGS, FORMAT or |> in a query")?;
-        refuse_if(with.as_ref().is_some_and(|with| with.recursive), "WITH RECURSIVE")?;
         let known = self.frame.ctes.len();
-        self.frame.ctes.extend(with.iter().flat_map(|with| with.cte_tables.iter().cloned()));
+        with.iter().try_for_each(|with| self.define(with))?;
         let relation = self.nested(|binder| binder.ordered(body, order_by.as_ref()));
         self.frame.ctes.truncate(known);
         self.limit(relation?, limit_clause.as_ref())
@@ -71,6 +70,7 @@ impl Binder<'_> {
         };
         if let [only] = items
             && is_word(&only.expr, "all")
+            && !scope.has_column("all")
         {
             return Ok(outputs.iter().map(|output| (output.value.clone(), only.clone())).collect());
         }
@@ -112,26 +112,30 @@ impl Binder<'_> {
             return Ok(plan);
         }
         let mut expr = keys.into_iter().map(|(value, order)| self.sort(value, &order)).collect::<Result<Vec<_>>>()?;
-        let plan = self.with_sortable(plan, expr.iter_mut().map(|key| &mut key.expr))?;
+        let plan = self.with_key_columns(plan, expr.iter_mut().map(|key| &mut key.expr), &mut Vec::new())?;
         Ok(LogicalPlan::Sort(Sort { expr, input: Arc::new(plan), fetch: None }))
     }
 
-    /// Makes a column of each key with a condition in it. DataFusion often cannot tell that rows are in the order of one.
-    pub(super) fn with_sortable<'k>(
+    /// Makes a column of each key, since DataFusion often misjudges whether rows are in the order of an expression.
+    /// `known` has the keys that are columns of `plan` already.
+    pub(super) fn with_key_columns<'k>(
         &mut self,
         plan: LogicalPlan,
         keys: impl Iterator<Item = &'k mut Expr>,
+        known: &mut Vec<(Expr, Expr)>,
     ) -> Result<LogicalPlan> {
-        let is_condition =
-            |expr: &Expr| matches!(expr, Expr::BinaryExpr(_) | Expr::Case(_) | Expr::InList(_) | Expr::Like(_));
-        let mut keys: Vec<_> = keys.filter(|key| contains(key, is_condition)).collect();
-        if keys.is_empty() {
-            return Ok(plan);
+        let mut added = Vec::new();
+        for key in keys.filter(|key| key.try_as_col().is_none()) {
+            if let Some((_, column)) = known.iter().find(|(computed, _)| computed == key) {
+                *key = column.clone();
+                continue;
+            }
+            let name = self.fresh_name("key");
+            let computed = std::mem::replace(key, ident(&name));
+            added.push(computed.clone().alias(name));
+            known.push((computed, key.clone()));
         }
-        let mut values: Vec<_> = keys.iter_mut().map(|key| Typed::condition(std::mem::take(*key))).collect();
-        let plan = self.project(plan, true, values.iter_mut().map(|value| ("key", value)))?;
-        keys.into_iter().zip(values).for_each(|(key, value)| *key = value.expr);
-        Ok(plan)
+        if added.is_empty() { Ok(plan) } else { passing_on(columns_of(&plan), &added, plan) }
     }
 
     fn limit(&mut self, relation: Relation, clause: Option<&LimitClause>) -> Result<Relation> {
@@ -152,7 +156,7 @@ impl Binder<'_> {
         };
         let (limit, offset) = (limit.map(&mut count).transpose()?, offset.map(count).transpose()?);
         Ok(Relation {
-            plan: LogicalPlanBuilder::new(relation.plan).limit(offset.unwrap_or(0), limit)?.build()?,
+            plan: LogicalPlanBuilder::new(in_order(relation.plan)?).limit(offset.unwrap_or(0), limit)?.build()?,
             ..relation
         })
     }

@@ -12,6 +12,7 @@ use inlet_values::same_name;
 use sqlparser::ast::{Ident, NamedWindowDefinition};
 
 use super::Binder;
+use crate::row_order::in_order;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Visibility {
@@ -80,7 +81,7 @@ impl Relation {
                 .alias_qualified(is_repeated.then(|| TableReference::bare(format!("#{position}"))), &attribute.name)
         };
         let exprs = shown.iter().enumerate().map(output).collect();
-        Ok(LogicalPlan::Projection(Projection::try_new(exprs, Arc::new(self.plan))?))
+        Ok(LogicalPlan::Projection(Projection::try_new(exprs, Arc::new(in_order(self.plan)?))?))
     }
 }
 
@@ -93,6 +94,13 @@ pub(crate) struct Scope<'a> {
     /// Aliases of the select list that yield to them.
     pub aliases: &'a [Attribute],
     pub windows: &'a [NamedWindowDefinition],
+}
+
+impl Scope<'_> {
+    /// Whether a word that is also a keyword names a column, which then wins.
+    pub(super) fn has_column(&self, name: &str) -> bool {
+        self.attributes.iter().chain(self.preferred).any(|column| column.is_shown() && same_name(&column.name, name))
+    }
 }
 
 /// The attribute that the first parts of a name mean, and how many parts that took. The longest table name wins.
@@ -130,6 +138,7 @@ impl Binder<'_> {
     /// The value of a possibly qualified name, which may go on into struct fields.
     pub(super) fn resolve(&mut self, parts: &[Ident], scope: Scope<'_>) -> Result<Typed> {
         let (value, used) = self.resolve_start(parts, scope)?;
+        let value = value.not_literal();
         self.frame.lambdas.iter_mut().for_each(|(_, read)| read.push(value.clone()));
         parts[used..].iter().try_fold(value, |value, field| value.field(&field.value, self.rules))
     }

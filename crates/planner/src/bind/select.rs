@@ -1,18 +1,19 @@
 //! `SELECT`.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{Filter, LogicalPlan, LogicalPlanBuilder};
 use inlet_error::{Error, Result};
-use inlet_functions::Typed;
+use inlet_functions::{Typed, is_random_draw};
 use inlet_values::same_name;
 use sqlparser::ast::{
     Distinct, Expr, GroupByExpr, Ident, NamedWindowDefinition, OrderBy, Select, SelectItem,
     SelectItemQualifiedWildcardKind, WildcardAdditionalOptions,
 };
 
-use super::aggregate::{has_aggregate, has_window, replace};
+use super::aggregate::{has_aggregate, has_window, outermost, replace};
 use super::scope::{find, name_of};
 use super::{Attribute, Binder, Relation, Scope, Visibility, output_name, refuse_if};
 
@@ -72,10 +73,7 @@ impl Binder<'_> {
     }
 
     pub fn filter(&mut self, input: Relation, condition: &Expr) -> Result<Relation> {
-        self.frame.is_in_where = true;
-        let condition = self.predicate(condition, input.scope(), "WHERE");
-        self.frame.is_in_where = false;
-        let condition = condition?;
+        let condition = self.predicate(condition, input.scope(), "WHERE")?;
         if has_aggregate(&condition) || has_window(&condition) {
             return Err(Error::request(
                 "INVALID_WHERE_CONDITION",
@@ -119,6 +117,13 @@ impl Binder<'_> {
         if is_aggregated {
             let mut values: Vec<_> = values.iter_mut().map(|value| &mut **value).chain(&mut having).collect();
             plan = self.aggregate(plan, groups.unwrap_or_default(), &mut values, &attributes)?;
+            plan = self.with_random_columns(plan, &mut values)?;
+        }
+        if having.as_ref().is_some_and(has_window) {
+            return Err(Error::request(
+                "UNSUPPORTED_EXPR_FOR_OPERATOR",
+                "HAVING cannot use a window function. QUALIFY can.",
+            ));
         }
         plan = self.windows(filtered(plan, having)?, &mut values)?;
         plan = filtered(plan, qualify)?;
@@ -132,6 +137,7 @@ impl Binder<'_> {
         for output in outputs.iter_mut().filter(|_| clauses.is_distinct) {
             output.value = self.rules.equatable(output.value.clone(), "DISTINCT")?;
         }
+        self.tell_apart(&mut outputs);
         plan = self.project(
             plan,
             !clauses.is_distinct && !keys.is_empty(),
@@ -153,6 +159,27 @@ impl Binder<'_> {
             plan = LogicalPlanBuilder::new(plan).distinct()?.build()?;
         }
         Ok(Relation { plan: self.sorted(plan, keys)?, attributes: outputs })
+    }
+
+    /// Draws each random value once, however often an alias repeats it.
+    fn with_random_columns(&mut self, plan: LogicalPlan, values: &mut [&mut Typed]) -> Result<LogicalPlan> {
+        let mut draws = outermost(values, is_random_draw);
+        let mut columns = Vec::new();
+        let plan = self.with_key_columns(plan, draws.iter_mut(), &mut columns)?;
+        values.iter_mut().try_for_each(|value| replace(value, &columns))?;
+        Ok(plan)
+    }
+
+    /// A column under a second name is another column: a grouping set may leave out one and keep the other.
+    fn tell_apart(&self, outputs: &mut [Attribute]) {
+        let mut first_names = HashMap::new();
+        for Attribute { name, value, .. } in
+            outputs.iter_mut().filter(|output| output.value.expr.try_as_col().is_some())
+        {
+            if !same_name(first_names.entry(value.expr.clone()).or_insert(name.as_str()), name) {
+                value.expr = std::mem::take(&mut value.expr).alias(name.as_str());
+            }
+        }
     }
 
     /// The select list. A generator, or a random value that later items may name, is added to `input`.
@@ -192,7 +219,7 @@ impl Binder<'_> {
                         .map(|output: &Attribute| &output.value)
                         .chain([&value])
                         .any(|value| has_aggregate(value) || has_window(value));
-                if value.expr.is_volatile() && is_per_row && clauses.items.last() != Some(item) && !names.is_empty() {
+                if value.expr.is_volatile() && is_per_row && !names.is_empty() {
                     input.plan = self.project(input.plan.clone(), true, [(name.as_str(), &mut value)])?;
                 }
                 vec![Attribute::new(name, value)]

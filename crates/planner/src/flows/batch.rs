@@ -37,7 +37,7 @@ pub(super) fn store_by_name<'a>(
         write_rows(
             layout,
             prepared.rules,
-            session.frame(prepared.plan).create_physical_plan().await?,
+            session.frame(prepared.plan)?.create_physical_plan().await?,
             session.state.task_ctx(),
         )
         .await

@@ -49,7 +49,7 @@ impl Scope {
     }
 
     /// Does what `SET` does.
-    pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
+    pub fn set(&mut self, key: &str, value: inlet_sql::Substitution) -> Result<()> {
         Arc::make_mut(&mut self.session.settings)
             .set(key, value)?
             .into_iter()
@@ -131,7 +131,15 @@ impl Scope {
         }
         let (name, Home { catalog, schema }) = (self.table_name(&create.name)?, self.session.settings.home.clone());
         let (view, qualifier) = (
-            ViewEntry { sql: sql.clone(), catalog, schema, columns: Vec::new(), comment: None, pipeline: None },
+            ViewEntry {
+                sql: sql.clone(),
+                catalog,
+                schema,
+                columns: Vec::new(),
+                comment: None,
+                pipeline: None,
+                time_zone: None,
+            },
             if create.temporary { vec![name.table] } else { parts(&name) },
         );
         self.stand_in(

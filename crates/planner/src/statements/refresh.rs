@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use datafusion::logical_expr::LogicalPlan;
 use inlet_error::{Error, Notice, Result};
-use inlet_sql::{CreateDataset, IfExists, Name, Statement, split};
+use inlet_sql::{CreateDataset, IfExists, Name, Statement, parse_statement};
 
 use super::Place;
 use crate::effect::Effect;
 use crate::flows::{Mark, Mode, Outcome, Target};
-use crate::run::{Binding, Parameters};
 use crate::session::{Home, Session};
 use crate::settings::Settings;
 
@@ -50,9 +49,7 @@ pub(super) async fn again(session: &Session, name: &Name, is_full: bool) -> Resu
     let mut settings = Settings::clone(&session.settings);
     settings.home = home;
     let session = Session { settings: Arc::new(settings), ..session.clone() };
-    let Some(Statement::CreateDataset(mut create)) =
-        split(&sql).first().map(|piece| piece.parse(&Binding(&session, &Parameters::new()))).transpose()?
-    else {
+    let Statement::CreateDataset(mut create) = parse_statement(&sql)? else {
         return Err(Error::data(
             "DELTA_INVALID_PROPERTY",
             format!("The definition that {target} keeps is damaged. CREATE OR REFRESH it."),

@@ -89,7 +89,7 @@ impl Rewrite {
 
     /// Runs a [`Located::deletion`].
     pub async fn delete(&self, session: &Session, deletion: LogicalPlan) -> Result<()> {
-        let mut batches = session.frame(deletion).execute_stream().await?;
+        let mut batches = session.frame(deletion)?.execute_stream().await?;
         while let Some(batch) = batches.try_next().await? {
             self.changes.record(&batch)?;
         }
@@ -111,7 +111,7 @@ impl Rewrite {
                 session,
                 transaction.layout(),
                 &self.columns,
-                session.frame(plan).create_physical_plan().await?,
+                session.frame(plan)?.create_physical_plan().await?,
             )
             .await?;
             (copied, commit.removal) = (copies.rows(), Removal::Files(files));

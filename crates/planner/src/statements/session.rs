@@ -4,8 +4,8 @@ use arrow::datatypes::DataType;
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::LogicalPlan;
 use inlet_catalog::{DEFAULT_SCHEMA, Namespace};
-use inlet_error::Result;
-use inlet_sql::{Name, ObjectKind, is_secret_key, may_hold_secret};
+use inlet_error::{Error, Result};
+use inlet_sql::{Name, ObjectKind, Substitution, is_secret_key, may_hold_secret};
 use serde_json::{Value, json};
 
 use crate::effect::Effect;
@@ -21,22 +21,39 @@ fn row(key: &str, value: &str) -> Value {
     json!([key, if is_secret { "*********(redacted)" } else { value }])
 }
 
-pub(crate) fn set(session: &Session, key: &str, value: &str) -> Result<()> {
+pub(crate) fn set(session: &Session, key: &str, value: Substitution) -> Result<()> {
     if key.starts_with(ENGINE_PREFIX) {
-        session.context.state_ref().write().config_mut().options_mut().set(key, value)?;
+        session.context.state_ref().write().config_mut().options_mut().set(key, &value.text)?;
     }
     session.update(|settings| {
         settings.set(key, value).map(|notice| notice.into_iter().for_each(|notice| session.observer.notice(notice)))
     })
 }
 
-pub(super) fn plan_set(session: &Session, key: &str, value: &str) -> Result<LogicalPlan> {
-    let (session, key, value, schema) =
-        (session.clone(), key.to_owned(), value.to_owned(), rows::uniform(&COLUMNS, &DataType::Utf8));
+pub(super) fn plan_set(session: &Session, key: &str, value: &Substitution) -> Result<LogicalPlan> {
+    refuse_variable(session, key)?;
+    let session = session.clone();
+    let key = key.to_owned();
+    let value = value.clone();
+    let schema = rows::uniform(&COLUMNS, &DataType::Utf8);
     Effect::plan(format!("SET {key}"), schema.clone(), None, async move |_| {
-        set(&session, &key, &value)?;
-        rows::batch(&schema, vec![row(&key, &value)]).map(Some)
+        let shown = row(&key, &value.text);
+        set(&session, &key, value)?;
+        rows::batch(&schema, vec![shown]).map(Some)
     })
+}
+
+/// A setting of a variable's name would leave the variable as it was.
+fn refuse_variable(session: &Session, key: &str) -> Result<()> {
+    let lower = key.to_lowercase().replace('`', "");
+    let name = ["system.session.", "session."].iter().find_map(|prefix| lower.strip_prefix(prefix)).unwrap_or(&lower);
+    if !session.settings.variables.contains_key(name) {
+        return Ok(());
+    }
+    Err(Error::request(
+        "UNSUPPORTED_FEATURE.SET_VARIABLE_USING_SET",
+        format!("`{name}` is a variable, and SET changes only settings. Write SET VAR {name} = ..."),
+    ))
 }
 
 pub(super) fn show(session: &Session, key: Option<&str>) -> Result<LogicalPlan> {

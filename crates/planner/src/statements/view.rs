@@ -87,6 +87,7 @@ pub(crate) async fn over_query(
         columns: names.into_iter().zip(in_query).collect(),
         comment: create.comment.clone(),
         pipeline: None,
+        time_zone: Some(session.settings.zone_name().to_owned()),
     })
 }
 

@@ -3,7 +3,7 @@
 use sqlparser::tokenizer::Token;
 
 use super::cursor::{Cursor, Parsed};
-use crate::{Declare, Statement};
+use crate::{Declare, Statement, Substitution};
 
 /// Nothing, if the statement is of another kind. `SET key = value` never comes here, as its value is not made of tokens.
 pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Option<Statement>> {
@@ -12,7 +12,7 @@ pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Option<Statement>> {
     } else if cursor.take("USE SCHEMA") || cursor.take("USE DATABASE") || cursor.take("USE") {
         Statement::UseSchema(cursor.name_or_string()?)
     } else if cursor.take("SET TIME ZONE") {
-        Statement::Set { key: "spark.sql.session.timeZone".to_owned(), value: cursor.string()? }
+        Statement::Set { key: "spark.sql.session.timeZone".to_owned(), value: Substitution::text(cursor.string()?) }
     } else if cursor.take("SET VAR") || cursor.take("SET VARIABLE") {
         let assignment = |cursor: &mut Cursor| {
             let name = variable(cursor)?;

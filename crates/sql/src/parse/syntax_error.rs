@@ -4,7 +4,6 @@ use inlet_error::Error;
 use sqlparser::parser::ParserError;
 
 use super::cursor::Failure;
-use crate::may_hold_secret;
 
 /// How many characters of a long line are shown on each side of the error.
 const CONTEXT: usize = 60;
@@ -12,6 +11,7 @@ const CONTEXT: usize = 60;
 pub(super) fn describe(
     failure: Failure,
     text: &str,
+    is_secret: bool,
     (first_line, first_column): (u64, u64),
     max_depth: usize,
 ) -> Error {
@@ -29,7 +29,7 @@ pub(super) fn describe(
         first_line as usize + line - 1,
         if line == 1 { first_column as usize + column - 1 } else { column }
     );
-    if may_hold_secret(text) {
+    if is_secret {
         let expectation = message.split_once(", found").map_or(String::new(), |(expected, _)| format!(": {expected}"));
         return Error::request(
             "PARSE_SYNTAX_ERROR",

@@ -76,7 +76,7 @@ impl Events {
 
     async fn merged(&self, session: &Session, files: &Files) -> Result<Files> {
         let plan = session.binder().copies(self.table(session, files)?, &self.definition.columns)?;
-        let plan = Arc::new(CoalescePartitionsExec::new(session.frame(plan).create_physical_plan().await?));
+        let plan = Arc::new(CoalescePartitionsExec::new(session.frame(plan)?.create_physical_plan().await?));
         store_copies(session, &self.layout, &self.definition.columns, plan).await.map(listed)
     }
 
@@ -116,7 +116,7 @@ impl Events {
         let session = Session { stand_ins: Some(Arc::new(Mutex::new(stand_ins))), ..session.renewed() };
         let query = inlet_sql::parse_query(&format!("SELECT 1 FROM {NEW} WHERE {TRUNCATE} LIMIT 1"))?;
         let truncations =
-            session.frame(session.bind(|binder| binder.query(&query)?.into_plan()).await?).count().await?;
+            session.frame(session.bind(|binder| binder.query(&query)?.into_plan()).await?)?.count().await?;
         Ok(Some((session, truncations > 0)))
     }
 }

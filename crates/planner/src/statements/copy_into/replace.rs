@@ -74,7 +74,7 @@ impl Replacement {
         let source = &located.rows.attributes[self.column];
         let mut counts = HashMap::new();
         for batch in session
-            .frame(located.rows.plan.clone())
+            .frame(located.rows.plan.clone())?
             .aggregate(vec![source.value.expr.clone()], vec![count(lit(1))])?
             .collect()
             .await?

@@ -154,7 +154,7 @@ async fn rearrange(
 ) -> Result<Written> {
     let columns = &table.definition().columns;
     let mut rows =
-        session.frame(session.binder().copies(table.provider(session.environment())?.with_files(files), columns)?);
+        session.frame(session.binder().copies(table.provider(session.environment())?.with_files(files), columns)?)?;
     let mut keys: Vec<_> = order.iter().map(|at| Expr::from(rows.schema().qualified_field(*at))).collect();
     if keys.len() > 1 {
         let sample = rows

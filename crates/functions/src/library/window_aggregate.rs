@@ -1,7 +1,7 @@
-//! Aggregates over a window whose start moves.
+//! Aggregates over a window.
 //!
-//! DataFusion subtracts the rows that leave the frame. With floats, a NaN or a large value then spoils every later
-//! result. So each frame is aggregated anew, as Spark does.
+//! DataFusion takes a running `min`, `max` or `count` to be sorted, which NULLs make untrue. And where a frame's start
+//! moves, it subtracts the rows that leave. With floats, a NaN or a large value then spoils every later result.
 
 use std::sync::Arc;
 
@@ -10,20 +10,60 @@ use arrow::compute::concat;
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::function::AccumulatorArgs;
-use datafusion::logical_expr::{Accumulator, AggregateUDF, Volatility, create_udaf};
+use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, ReversedUDAF, Signature};
 use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 
-/// `function` for arguments of these types, without its own way to take rows out. An empty frame gives NULL.
-pub(super) fn recomputed(function: Arc<AggregateUDF>, inputs: Vec<DataType>) -> Result<Arc<AggregateUDF>> {
-    let (name, result) = (function.name().to_owned(), function.return_type(&inputs)?);
-    let start = move |call: AccumulatorArgs<'_>| -> Result<Box<dyn Accumulator>> {
-        let aggregate = AggregateExprBuilder::new(Arc::clone(&function), call.exprs.to_vec())
+/// An aggregate that makes no claim about the order of its results.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) struct WindowAggregate {
+    pub function: Arc<AggregateUDF>,
+    /// Whether it takes a row out exactly. Otherwise each frame is aggregated anew, as Spark does.
+    pub retracts: bool,
+}
+
+impl AggregateUDFImpl for WindowAggregate {
+    fn name(&self) -> &str {
+        self.function.name()
+    }
+
+    fn signature(&self) -> &Signature {
+        self.function.signature()
+    }
+
+    fn coerce_types(&self, arguments: &[DataType]) -> Result<Vec<DataType>> {
+        self.function.coerce_types(arguments)
+    }
+
+    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
+        self.function.return_type(arguments)
+    }
+
+    fn default_value(&self, data_type: &DataType) -> Result<ScalarValue> {
+        self.function.default_value(data_type)
+    }
+
+    /// Lets windows in opposite orders share one sort.
+    fn reverse_expr(&self) -> ReversedUDAF {
+        match self.function.reverse_udf() {
+            ReversedUDAF::Identical => ReversedUDAF::Identical,
+            _ => ReversedUDAF::NotSupported,
+        }
+    }
+
+    fn accumulator(&self, call: AccumulatorArgs<'_>) -> Result<Box<dyn Accumulator>> {
+        self.function.accumulator(call)
+    }
+
+    fn create_sliding_accumulator(&self, call: AccumulatorArgs<'_>) -> Result<Box<dyn Accumulator>> {
+        if self.retracts {
+            return self.function.create_sliding_accumulator(call);
+        }
+        let aggregate = AggregateExprBuilder::new(Arc::clone(&self.function), call.exprs.to_vec())
             .schema(Arc::new(call.schema.clone()))
             .alias(call.name)
             .with_distinct(call.is_distinct);
         Ok(Box::new(Frame { aggregate: aggregate.build()?, columns: Vec::new() }))
-    };
-    Ok(create_udaf(&name, inputs, result.into(), Volatility::Immutable, Arc::new(start), Arc::default()).into())
+    }
 }
 
 #[derive(Debug)]

@@ -1,0 +1,134 @@
+//! Runs seeded random statements under several plans, which must all give the same rows. See `docs/guarantees.md`.
+//!
+//! `generate FIRST..END` runs those seeds on every core. `generate SEED SQL` runs one statement on that seed's tables, and
+//! shows what each plan gives.
+
+mod expressions;
+mod queries;
+mod sessions;
+mod statements;
+mod tables;
+
+use std::ops::Range;
+use std::process::ExitCode;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::expressions::Generator;
+use crate::sessions::{Answer, Sessions, Variant};
+use crate::statements::Statement;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+type Checked<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+const STATEMENTS_PER_SEED: usize = 200;
+/// Planning recurses deeply in a debug build.
+const STACK_SIZE: usize = 64 << 20;
+
+#[derive(Debug, Default)]
+struct Tally {
+    agreed: usize,
+    /// Those among them whose result has a row.
+    with_rows: usize,
+    refused: usize,
+    failures: Vec<String>,
+}
+
+fn main() -> Checked<ExitCode> {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    match &arguments[..] {
+        [seeds] if let Some((first, end)) = seeds.split_once("..") => {
+            let Tally { agreed, with_rows, refused, failures } = run_all(first.parse()?..end.parse()?)?;
+            println!("{agreed} agreed ({with_rows} with rows), {refused} refused, {} failed", failures.len());
+            Ok(if failures.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        }
+        [seed, sql] => block_on(show(seed.parse()?, sql)).map(|()| ExitCode::SUCCESS),
+        _ => Err("Usage: generate FIRST..END, or generate SEED SQL".into()),
+    }
+}
+
+fn block_on(work: impl Future<Output = Checked>) -> Checked {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
+}
+
+fn run_all(seeds: Range<u64>) -> Checked<Tally> {
+    let next = AtomicU64::new(seeds.start);
+    let tally = Mutex::default();
+    let work = || {
+        let own = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| seeds.contains(seed));
+        std::iter::from_fn(own).try_for_each(|seed| block_on(run(seed, &tally)))
+    };
+    std::thread::scope(|scope| {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let start = |_| std::thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, work);
+        let threads = (0..cores).map(start).collect::<Result<Vec<_>, _>>()?;
+        threads.into_iter().try_for_each(|thread| thread.join().unwrap_or(Err("A thread panicked.".into())))
+    })?;
+    Ok(tally.into_inner()?)
+}
+
+async fn run(seed: u64, tally: &Mutex<Tally>) -> Checked {
+    let mut generator = Generator::new(seed);
+    let sessions = Sessions::open(&generator.tables(), seed).await?;
+    for _ in 0..STATEMENTS_PER_SEED {
+        let statement = generator.statement();
+        let answers = sessions.answers(&statement).await;
+        let mut tally = tally.lock().map_err(|_| "A thread panicked.")?;
+        match (disagreement(&answers), &answers[0].1) {
+            (Some(how), _) => {
+                let failure = format!("generate {seed} \"{}\"\n  {how}", statement.sql);
+                println!("{failure}");
+                tally.failures.push(failure);
+            }
+            (None, Answer::Rows(rows)) => {
+                tally.agreed += 1;
+                tally.with_rows += usize::from(!rows.is_empty());
+            }
+            (None, _) => tally.refused += 1,
+        }
+    }
+    Ok(())
+}
+
+/// Every statement is valid and cannot fail, so any error but a refusal is a fault.
+fn disagreement(answers: &[(Variant, Answer)]) -> Option<String> {
+    let (_, reference) = answers.first()?;
+    let failed = answers.iter().find(|(_, answer)| matches!(answer, Answer::Failed(_)));
+    let (variant, answer) = failed.or_else(|| answers.iter().find(|(_, answer)| answer != reference))?;
+    Some(format!("{variant:?} gives {}", excerpt(answer)))
+}
+
+fn excerpt(answer: &Answer) -> String {
+    format!("{answer:?}").chars().take(300).collect()
+}
+
+async fn show(seed: u64, sql: &str) -> Checked {
+    let sessions = Sessions::open(&Generator::new(seed).tables(), seed).await?;
+    for (variant, answer) in sessions.answers(&Statement::of(sql)).await {
+        match answer {
+            Answer::Rows(rows) => println!("{variant:?}:\n{}\n", rows.join("\n")),
+            other => println!("{variant:?}: {other:?}\n"),
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn every_plan_gives_the_same_rows() {
+    let tally = run_all(0..4).unwrap();
+    assert_eq!(tally.failures, Vec::<String>::new());
+    assert!(tally.with_rows > 2 * STATEMENTS_PER_SEED && tally.refused < STATEMENTS_PER_SEED / 10, "{tally:?}");
+}
+
+#[test]
+fn rows_that_differ_are_noticed() {
+    let check = async {
+        let sessions = Sessions::open(&Generator::new(0).tables(), 0).await?;
+        assert!(disagreement(&sessions.answers(&Statement::of("SELECT uuid()")).await).is_some());
+        assert!(disagreement(&sessions.answers(&Statement::of("SELECT 1 / 0")).await).is_some());
+        Ok(())
+    };
+    block_on(check).unwrap();
+}

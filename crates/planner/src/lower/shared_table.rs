@@ -1,0 +1,163 @@
+//! A table of a plan's rows, which are computed when they are first read and then kept, in memory or in a spill file.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::dataframe::DataFrame;
+use datafusion::execution::context::SessionState;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
+use datafusion::execution::{SendableRecordBatchStream, SpillFile, TaskContext};
+use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use datafusion::physical_plan::{ExecutionPlan, SpillManager};
+use futures::future::{BoxFuture, Shared};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use inlet_error::Result;
+
+use crate::row_order::{columns_of, passing_on};
+
+/// The rows that stay in memory take at most one part in this many of the limit.
+const MEMORY_SHARE: usize = 8;
+
+#[derive(Clone)]
+pub(super) struct SharedTable {
+    plan: LogicalPlan,
+    state: Arc<SessionState>,
+    /// Its columns are named by their positions.
+    schema: SchemaRef,
+    progress: Arc<Mutex<Progress>>,
+}
+
+#[derive(Default)]
+struct Progress {
+    /// The columns that any scan reads. Every scan is planned before the first one runs.
+    columns: BTreeSet<usize>,
+    rows: Option<Shared<BoxFuture<'static, Result<Arc<Rows>>>>>,
+}
+
+struct Rows {
+    columns: Vec<usize>,
+    first: Vec<RecordBatch>,
+    rest: Option<Arc<dyn SpillFile>>,
+    spills: SpillManager,
+    _memory: MemoryReservation,
+}
+
+impl SharedTable {
+    pub fn new(plan: LogicalPlan, state: Arc<SessionState>) -> Self {
+        let fields = plan.schema().fields().iter().enumerate();
+        let fields: Vec<_> =
+            fields.map(|(at, field)| Field::new(at.to_string(), field.data_type().clone(), true)).collect();
+        Self { plan, state, schema: Arc::new(Schema::new(fields)), progress: Arc::default() }
+    }
+
+    fn rows(&self) -> Shared<BoxFuture<'static, Result<Arc<Rows>>>> {
+        let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
+        let columns = progress.columns.iter().copied().collect();
+        let start = || Rows::compute(self.plan.clone(), Arc::clone(&self.state), columns).boxed().shared();
+        progress.rows.get_or_insert_with(start).clone()
+    }
+}
+
+impl Rows {
+    async fn compute(plan: LogicalPlan, state: Arc<SessionState>, columns: Vec<usize>) -> Result<Arc<Self>> {
+        let all = columns_of(&plan);
+        let plan = passing_on(columns.iter().map(|at| all[*at].clone()).collect(), [], plan)?;
+        let mut batches = DataFrame::new(state.as_ref().clone(), plan).execute_stream().await?;
+        let runtime = Arc::clone(state.runtime_env());
+        let memory = MemoryConsumer::new("shared rows").register(&runtime.memory_pool);
+        let budget = match runtime.memory_pool.memory_limit() {
+            MemoryLimit::Finite(limit) => limit / MEMORY_SHARE,
+            _ => usize::MAX,
+        };
+        let spills =
+            SpillManager::new(runtime, SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0), batches.schema());
+        let mut first = Vec::new();
+        let mut file = None;
+        while let Some(batch) = batches.try_next().await? {
+            let size = batch.get_array_memory_size();
+            match &mut file {
+                None if memory.size() + size <= budget && memory.try_grow(size).is_ok() => first.push(batch),
+                None => drop(file.insert(spills.create_in_progress_file("shared rows")?).append_batch(&batch)?),
+                Some(file) => drop(file.append_batch(&batch)?),
+            }
+        }
+        let rest = file.map(|mut file| file.finish()).transpose()?.flatten();
+        Ok(Arc::new(Self { columns, first, rest, spills, _memory: memory }))
+    }
+}
+
+#[async_trait]
+impl TableProvider for SharedTable {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> datafusion::common::Result<Arc<dyn ExecutionPlan>> {
+        let columns = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
+        let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
+        // A new scan after the rows were computed is that of another run of the plan.
+        progress.rows = None;
+        progress.columns.extend(&columns);
+        let schema = Arc::new(self.schema.project(&columns)?);
+        let scan = Arc::new(Scan { table: self.clone(), schema: Arc::clone(&schema), columns });
+        Ok(Arc::new(StreamingTableExec::try_new(schema, vec![scan], None, [], false, None)?))
+    }
+}
+
+#[derive(Debug, Clone)]
+struct Scan {
+    table: SharedTable,
+    schema: SchemaRef,
+    columns: Vec<usize>,
+}
+
+impl Scan {
+    fn project(&self, rows: &Rows, batch: &RecordBatch) -> datafusion::common::Result<RecordBatch> {
+        let position = |column| rows.columns.binary_search(column).ok();
+        let arrays = self.columns.iter().filter_map(position).map(|at| Arc::clone(batch.column(at))).collect();
+        let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+        Ok(RecordBatch::try_new_with_options(Arc::clone(&self.schema), arrays, &options)?)
+    }
+}
+
+impl PartitionStream for Scan {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let scan = self.clone();
+        let batches = async move {
+            let rows = scan.table.rows().await?;
+            let first = stream::iter(rows.first.clone()).map(Ok);
+            let rest = rows.rest.clone().map(|file| rows.spills.read_spill_as_stream(file, None)).transpose()?;
+            let all = first.chain(stream::iter(rest).flatten());
+            Ok::<_, datafusion::error::DataFusionError>(all.map(move |batch| scan.project(&rows, &batch?)))
+        };
+        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), stream::once(batches).try_flatten()))
+    }
+}
+
+impl fmt::Debug for SharedTable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("SharedTable")
+    }
+}

@@ -1,0 +1,275 @@
+//! Turns subqueries into joins. Only one that gives the same single value for every row is left to DataFusion.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Column, JoinType, ScalarValue};
+use datafusion::functions_aggregate::expr_fn::bool_or;
+use datafusion::logical_expr::expr::InSubquery;
+use datafusion::logical_expr::utils::split_conjunction_owned;
+use datafusion::logical_expr::{Aggregate, Expr, Filter, Join, LogicalPlan, ident, lit, scalar_subquery};
+use inlet_error::{Error, Result};
+
+use super::decorrelate::{Decorrelator, Lifted, Names, filtered, joined, or_of_no_rows};
+use super::outer_references::{is_correlated, references, replace_references};
+use super::shared::{SharedId, may_vary, shared};
+use crate::row_order::{columns_of, passing_on};
+
+pub(super) fn into_joins(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let plan = rewrite(plan, &Names::default())?;
+    if plan.transformed && !plan.data.all_out_ref_exprs().is_empty() {
+        let message = "A subquery names a column of the query around it that is not grouped by. Add it to GROUP BY.";
+        return Err(Error::request("MISSING_AGGREGATION", message));
+    }
+    Ok(plan.data)
+}
+
+/// Whether a plan has exactly one row, since it is a total or has no `FROM`.
+pub(crate) fn is_one_row(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::Projection(step) => is_one_row(&step.input),
+        LogicalPlan::Aggregate(step) => step.group_expr.is_empty(),
+        LogicalPlan::EmptyRelation(empty) => empty.produce_one_row,
+        _ => false,
+    }
+}
+
+/// The innermost subqueries go first, so that the one in hand holds no other that depends on its rows.
+#[recursive::recursive]
+fn rewrite(plan: LogicalPlan, names: &Names) -> datafusion::common::Result<Transformed<LogicalPlan>> {
+    if matches!(plan, LogicalPlan::SubqueryAlias(_)) {
+        return Ok(Transformed::no(plan));
+    }
+    plan.map_children(|input| rewrite(input, names))?
+        .transform_data(|plan| plan.map_subqueries(|subquery| rewrite(subquery, names)))?
+        .transform_data(|plan| {
+            let is_lateral =
+                matches!(&plan, LogicalPlan::Join(join) if matches!(*join.right, LogicalPlan::Subquery(_)));
+            match is_lateral || plan.expressions().iter().any(holds_join) {
+                true => Ok(Transformed::yes(step(plan, names)?)),
+                false => Ok(Transformed::no(plan)),
+            }
+        })
+}
+
+fn needs_join(expr: &Expr) -> bool {
+    match expr {
+        Expr::Exists(_) | Expr::InSubquery(_) => true,
+        Expr::ScalarSubquery(subquery) => is_correlated(&subquery.subquery),
+        _ => false,
+    }
+}
+
+fn holds_join(expr: &Expr) -> bool {
+    expr.exists(|part| Ok(needs_join(part))).unwrap_or(false)
+}
+
+/// The same rows and columns, from a step whose own expressions hold no such subquery.
+fn step(plan: LogicalPlan, names: &Names) -> Result<LogicalPlan> {
+    let columns = columns_of(&plan);
+    let rewritten = match (&plan, &plan.inputs()[..]) {
+        (LogicalPlan::Filter(Filter { input, predicate, .. }), _) => {
+            filter(input.as_ref().clone(), split_conjunction_owned(predicate.clone()), names)?
+        }
+        (LogicalPlan::Join(own), _) => join(own, names)?,
+        (_, &[input]) => {
+            let mut rows = OuterRows::new(input.clone(), names);
+            let exprs = plan.expressions().into_iter().map(|expr| rows.without_subqueries(expr));
+            plan.with_new_exprs(exprs.collect::<Result<_>>()?, vec![rows.plan])?
+        }
+        _ => return Err(Error::unsupported("Within VALUES, IN with a subquery, or a subquery on an outer row,")),
+    };
+    if columns_of(&rewritten) == columns { Ok(rewritten) } else { passing_on(columns, [], rewritten) }
+}
+
+/// The plain conditions go first, so that a subquery is computed for fewer rows, and for none on which they guard it.
+fn filter(input: LogicalPlan, conditions: Vec<Expr>, names: &Names) -> Result<LogicalPlan> {
+    let (with_subqueries, plain): (Vec<_>, Vec<_>) = conditions.into_iter().partition(holds_join);
+    let mut rows = OuterRows::new(filtered(input, plain)?, names);
+    for condition in with_subqueries {
+        match condition {
+            Expr::Exists(exists) => rows.join(rows.lift(&exists.subquery.subquery)?, JoinType::LeftSemi)?,
+            Expr::Not(ref negated) if let Expr::Exists(exists) = &**negated => {
+                rows.join(rows.lift(&exists.subquery.subquery)?, JoinType::LeftAnti)?
+            }
+            Expr::InSubquery(InSubquery { expr, subquery, .. }) => {
+                let value = rows.without_subqueries(*expr)?;
+                rows.join(rows.equal_to(value, &subquery.subquery)?, JoinType::LeftSemi)?;
+            }
+            other => {
+                let condition = rows.without_subqueries(other)?;
+                rows.plan = filtered(rows.plan, vec![condition])?;
+            }
+        }
+    }
+    Ok(rows.plan)
+}
+
+fn join(join: &Join, names: &Names) -> Result<LogicalPlan> {
+    let mut left = OuterRows::new(join.left.as_ref().clone(), names);
+    let mut on: Vec<_> = join.filter.clone().into_iter().flat_map(split_conjunction_owned).collect();
+    let right = match &*join.right {
+        LogicalPlan::Subquery(lateral) => {
+            let lifted = left.lift(&lateral.subquery)?;
+            on.extend(lifted.conditions.into_iter().map(|one| left.own(one)).collect::<Result<Vec<_>>>()?);
+            lifted.plan
+        }
+        right => right.clone(),
+    };
+    if join.join_type == JoinType::Inner {
+        let (later, now) = on.into_iter().partition(holds_join);
+        return filter(joined(left.plan, right, JoinType::Inner, now)?, later, names);
+    }
+    // The side whose row a subquery names gets its value before the join.
+    let mut right = OuterRows::new(right, names);
+    let mut on_its_side = |subquery: Expr| match (left.is_named_by(&subquery), right.is_named_by(&subquery)) {
+        (_, false) => left.without_subqueries(subquery),
+        (false, true) => right.without_subqueries(subquery),
+        (true, true) => Err(Error::unsupported("In the ON of an outer, semi or anti join, a subquery on both sides")),
+    };
+    let on = on.into_iter().map(|condition| map_subqueries(condition, &mut on_its_side)).collect::<Result<_>>()?;
+    joined(left.plan, right.plan, join.join_type, on)
+}
+
+/// Replaces the subqueries that need a join, the innermost first.
+fn map_subqueries(expr: Expr, mut replace: impl FnMut(Expr) -> Result<Expr>) -> Result<Expr> {
+    let visit = |part| Ok(if needs_join(&part) { Transformed::yes(replace(part)?) } else { Transformed::no(part) });
+    Ok(expr.transform_up(visit)?.data)
+}
+
+/// Rows that are read more than once, and must be the same each time.
+fn repeatable(plan: LogicalPlan) -> LogicalPlan {
+    if may_vary(&plan) && !is_correlated(&plan) { shared(SharedId::new("subquery"), plan) } else { plan }
+}
+
+/// The rows around some subqueries.
+struct OuterRows<'a> {
+    /// As they were given.
+    source: LogicalPlan,
+    /// With the subqueries that have been joined so far.
+    plan: LogicalPlan,
+    /// Each of those subqueries, and its value.
+    values: Vec<(Expr, Expr)>,
+    names: &'a Names,
+}
+
+impl<'a> OuterRows<'a> {
+    fn new(plan: LogicalPlan, names: &'a Names) -> Self {
+        let source = repeatable(plan);
+        Self { plan: source.clone(), source, values: Vec::new(), names }
+    }
+
+    fn without_subqueries(&mut self, expr: Expr) -> Result<Expr> {
+        map_subqueries(expr, |subquery| {
+            if let Some((_, value)) = self.values.iter().find(|(known, _)| *known == subquery) {
+                return Ok(value.clone());
+            }
+            let value = match &subquery {
+                Expr::Exists(exists) => self.has_match(self.lift(&exists.subquery.subquery)?)?,
+                Expr::InSubquery(within) => self.is_in((*within.expr).clone(), &within.subquery.subquery)?,
+                Expr::ScalarSubquery(scalar) => self.scalar(&scalar.subquery)?,
+                other => other.clone(),
+            };
+            self.values.push((subquery, value.clone()));
+            Ok(value)
+        })
+    }
+
+    /// With no match, the answer is unknown if the subquery has a NULL, or if it has any row and the value is NULL.
+    fn is_in(&mut self, value: Expr, subquery: &LogicalPlan) -> Result<Expr> {
+        let subquery = repeatable(subquery.clone());
+        let has_match = self.has_match(self.equal_to(value.clone(), &subquery)?)?;
+        let any_null = bool_or(only_column(&subquery)?.is_null()).alias(self.names.fresh("has_null"));
+        let total = Aggregate::try_new(Arc::new(subquery), Vec::new(), vec![any_null])?;
+        let has_null = self.scalar(&LogicalPlan::Aggregate(total))?;
+        let is_unknown = has_null.clone().is_true().or(value.is_null().and(has_null.is_not_null()));
+        Ok(has_match.or(is_unknown.and(lit(ScalarValue::Boolean(None)))))
+    }
+
+    fn equal_to(&self, value: Expr, subquery: &LogicalPlan) -> Result<Lifted> {
+        let mut lifted = self.lift(subquery)?;
+        lifted.conditions.push(value.eq(only_column(subquery)?));
+        Ok(lifted)
+    }
+
+    fn has_match(&mut self, subquery: Lifted) -> Result<Expr> {
+        self.join(subquery, JoinType::LeftMark)?;
+        let name = self.names.fresh("matched");
+        let mut columns = columns_of(&self.plan);
+        let mark = columns.pop().map(|mark| mark.alias(&name));
+        self.plan = passing_on(columns, &mark, self.plan.clone())?;
+        Ok(ident(name))
+    }
+
+    /// The subquery has one column, and at most one row.
+    fn scalar(&mut self, subquery: &LogicalPlan) -> Result<Expr> {
+        if !is_correlated(subquery) {
+            return Ok(scalar_subquery(Arc::new(subquery.clone())));
+        } else if is_one_row(subquery) {
+            return self.one_row(subquery)?.pop().map(|(_, value)| value).ok_or_else(no_column);
+        }
+        self.join(self.lift(subquery)?, JoinType::Left)?;
+        only_column(subquery)
+    }
+
+    /// The value of each column. What is computed from a total is computed after the join, so of no rows too.
+    fn one_row(&mut self, subquery: &LogicalPlan) -> Result<Vec<(Column, Expr)>> {
+        match subquery {
+            LogicalPlan::Projection(projection) => {
+                let inputs = self.one_row(&projection.input)?;
+                let inline = |part: Expr| match inputs.iter().find(|(column, _)| Some(column) == part.try_as_col()) {
+                    Some((_, value)) => Ok(Transformed::yes(value.clone())),
+                    None => Ok(Transformed::no(part)),
+                };
+                let value = |expr: &Expr| self.own(expr.clone().unalias().transform_up(inline)?.data);
+                let values = projection.expr.iter().map(value).collect::<Result<Vec<_>>>()?;
+                Ok(projection.schema.columns().into_iter().zip(values).collect())
+            }
+            LogicalPlan::Aggregate(total) => {
+                let groups = self.decorrelator().aggregate(&total.input, Vec::new(), total.aggr_expr.clone())?;
+                self.join(groups, JoinType::Left)?;
+                or_of_no_rows(total)
+            }
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    fn join(&mut self, subquery: Lifted, join_type: JoinType) -> Result<()> {
+        let on = subquery.conditions.into_iter().map(|condition| self.own(condition)).collect::<Result<_>>()?;
+        self.plan = joined(self.plan.clone(), subquery.plan, join_type, on)?;
+        Ok(())
+    }
+
+    /// A subquery's expression, as these rows would write it.
+    fn own(&self, expr: Expr) -> Result<Expr> {
+        replace_references(expr, |column| self.source.schema().has_column(column).then(|| column.clone().into()))
+    }
+
+    fn is_named_by(&self, subquery: &Expr) -> bool {
+        let inner = match subquery {
+            Expr::Exists(exists) => exists.subquery.subquery.all_out_ref_exprs(),
+            Expr::InSubquery(within) => within.subquery.subquery.all_out_ref_exprs(),
+            Expr::ScalarSubquery(scalar) => scalar.subquery.all_out_ref_exprs(),
+            _ => Vec::new(),
+        };
+        let schema = self.plan.schema();
+        subquery.column_refs().into_iter().any(|column| schema.has_column(column))
+            || !references(&inner, schema).is_empty()
+    }
+
+    fn lift(&self, subquery: &LogicalPlan) -> Result<Lifted> {
+        self.decorrelator().lift(subquery)
+    }
+
+    fn decorrelator(&self) -> Decorrelator<'_> {
+        Decorrelator { outer: &self.source, names: self.names }
+    }
+}
+
+fn only_column(subquery: &LogicalPlan) -> Result<Expr> {
+    columns_of(subquery).pop().ok_or_else(no_column)
+}
+
+fn no_column() -> Error {
+    Error::internal("a subquery without a column")
+}

@@ -1,0 +1,67 @@
+//! The order of a sorted subquery's rows, which Spark keeps for whatever reads them and DataFusion does not.
+
+use std::sync::Arc;
+
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection, Sort, SortExpr};
+use inlet_error::Result;
+
+/// Rows that have an order.
+pub(crate) struct OrderedRows {
+    /// The rows, with the columns that they are ordered by after their own.
+    pub plan: LogicalPlan,
+    /// Each is a column.
+    pub keys: Vec<SortExpr>,
+}
+
+/// The order of the rows, if a sort gave them one and no step since has undone it.
+#[recursive::recursive]
+pub(crate) fn ordered_rows(plan: &LogicalPlan) -> Result<Option<OrderedRows>> {
+    let input = match plan {
+        LogicalPlan::Sort(sort) if sort.expr.iter().all(|key| key.expr.try_as_col().is_some()) => {
+            return Ok(Some(OrderedRows { plan: plan.clone(), keys: sort.expr.clone() }));
+        }
+        LogicalPlan::Projection(step) => &step.input,
+        LogicalPlan::Filter(step) => &step.input,
+        LogicalPlan::Limit(step) => &step.input,
+        _ => return Ok(None),
+    };
+    let Some(OrderedRows { plan: input, keys }) = ordered_rows(input)? else { return Ok(None) };
+    let plan = match plan {
+        LogicalPlan::Projection(step) => passing_on(step.expr.clone(), keys.iter().map(|key| &key.expr), input)?,
+        other => other.with_new_exprs(other.expressions(), vec![input])?,
+    };
+    Ok(Some(OrderedRows { plan, keys }))
+}
+
+/// The same rows, with their order stated once more as the last step, where DataFusion heeds it.
+pub(crate) fn in_order(plan: LogicalPlan) -> Result<LogicalPlan> {
+    if matches!(plan, LogicalPlan::Sort(_) | LogicalPlan::Limit(_)) {
+        return Ok(plan);
+    }
+    Ok(ordered_rows(&plan)?.map_or(plan, OrderedRows::sorted))
+}
+
+impl OrderedRows {
+    pub fn sorted(self) -> LogicalPlan {
+        LogicalPlan::Sort(Sort { expr: self.keys, input: Arc::new(self.plan), fetch: None })
+    }
+}
+
+/// A projection of `exprs`, and then of those `columns` that are not among them.
+pub(crate) fn passing_on<'a>(
+    mut exprs: Vec<Expr>,
+    columns: impl IntoIterator<Item = &'a Expr>,
+    input: LogicalPlan,
+) -> Result<LogicalPlan> {
+    for column in columns {
+        if !exprs.contains(column) {
+            exprs.push(column.clone());
+        }
+    }
+    Ok(LogicalPlan::Projection(Projection::try_new(exprs, Arc::new(input))?))
+}
+
+/// Every column of a plan.
+pub(crate) fn columns_of(plan: &LogicalPlan) -> Vec<Expr> {
+    plan.schema().columns().into_iter().map(Expr::Column).collect()
+}

@@ -1,0 +1,137 @@
+//! Replaces `${name}` with its value, and raw strings with ordinary ones, before the text is tokenized.
+//!
+//! Spark pastes a value in wherever its name stands. Here it is escaped for the string or quoted name around it, so it
+//! cannot end that. Outside quotes only a script's own `SET` may bring SQL.
+
+use inlet_error::{Error, Result};
+
+use crate::lexical::{Region, region};
+use crate::tokens::escape;
+use crate::{Bindings, quote_string};
+
+/// The prefixes by which Spark and Hive name a setting.
+const PREFIXES: [&str; 4] = ["hiveconf:", "hivevar:", "spark:", "sparkconf:"];
+
+/// What `${name}` stands for.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Substitution {
+    /// The value, as it goes into a string or a quoted name.
+    pub text: String,
+    /// What it is outside quotes, if a script wrote it. Otherwise only a name or a number may stand there.
+    pub sql: Option<String>,
+}
+
+impl Substitution {
+    /// A value that comes from outside the script.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { text: text.into(), sql: None }
+    }
+}
+
+/// SQL with no references and no raw strings. From a quote or comment that is never closed, it stays as it is.
+pub(crate) fn expand_sql(sql: &str, bindings: &dyn Bindings) -> Result<String> {
+    let mut expanded = String::with_capacity(sql.len());
+    let mut at = 0;
+    while let Some((kind, mut length)) = region(sql, at) {
+        let part = &sql[at..at + length];
+        match kind {
+            Region::Code if let Some(name) = reference(&sql[at..], bindings) => {
+                push_unquoted(&mut expanded, name, look_up(name, bindings)?)?;
+                length = name.len() + 3;
+            }
+            Region::Code | Region::Comment => expanded.push_str(part),
+            Region::String => expanded.push_str(&replace(part, bindings, true, escape)?),
+            Region::QuotedName => expanded.push_str(&replace(part, bindings, false, |name| name.replace('`', "``"))?),
+            Region::RawString => {
+                // The spaces keep it apart from a string beside it.
+                let literal = quote_string(&expand_text(&part[2..length - 1], bindings)?);
+                expanded.extend([" ", &literal, " "]);
+            }
+        }
+        at += length;
+    }
+    Ok(expanded + &sql[at..])
+}
+
+/// Text that is not SQL, with each reference replaced.
+pub(crate) fn expand_text(text: &str, bindings: &dyn Bindings) -> Result<String> {
+    replace(text, bindings, false, str::to_owned)
+}
+
+/// What the value of a `SET` is as SQL, unless it could change how the text around it is read.
+pub(crate) fn as_fragment(written: &str, bindings: &dyn Bindings) -> Option<String> {
+    let mut at = 0;
+    while at < written.len() {
+        at += region(written, at)?.1;
+    }
+    let sql = expand_sql(written, bindings).ok()?;
+    Some(if sql.contains("--") { sql + "\n" } else { sql })
+}
+
+/// The name in the `${name}` that `text` starts with.
+fn reference<'a>(text: &'a str, bindings: &dyn Bindings) -> Option<&'a str> {
+    let rest = text.strip_prefix("${").filter(|_| bindings.substitutes())?;
+    let end = rest.find(|c: char| c.is_whitespace() || "{}'\"`".contains(c))?;
+    (end > 0 && rest[end..].starts_with('}')).then_some(&rest[..end])
+}
+
+fn look_up(name: &str, bindings: &dyn Bindings) -> Result<Substitution> {
+    let unprefixed = PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix));
+    let prefixed = PREFIXES.iter().map(|prefix| format!("{prefix}{name}"));
+    for candidate in [name].into_iter().chain(unprefixed).map(str::to_owned).chain(prefixed) {
+        if let Some(value) = bindings.substitution(&candidate)? {
+            return Ok(value);
+        }
+    }
+    let message = format!(
+        "${{{name}}} has no value. Give it one with SET or as a parameter. Within a string, \\${{{name}}} is that text."
+    );
+    Err(Error::request("UNBOUND_SQL_PARAMETER", message))
+}
+
+/// With `has_escapes`, a backslash hides the character after it.
+fn replace(text: &str, bindings: &dyn Bindings, has_escapes: bool, encode: fn(&str) -> String) -> Result<String> {
+    let mut replaced = String::with_capacity(text.len());
+    let mut rest = text.chars();
+    loop {
+        if let Some(name) = reference(rest.as_str(), bindings) {
+            replaced.push_str(&encode(&look_up(name, bindings)?.text));
+            rest = rest.as_str()[name.len() + 3..].chars();
+            continue;
+        }
+        match rest.next() {
+            Some('\\') if has_escapes => replaced.extend(['\\'].into_iter().chain(rest.next())),
+            Some(other) => replaced.push(other),
+            None => return Ok(replaced),
+        }
+    }
+}
+
+fn push_unquoted(expanded: &mut String, name: &str, value: Substitution) -> Result<()> {
+    let continues_word = expanded.ends_with(|c: char| c.is_alphanumeric() || c == '_');
+    let is_negative_number = value.text.strip_prefix('-').is_some_and(is_number) && !continues_word;
+    let sql = match value.sql {
+        Some(sql) => sql,
+        None if is_name(&value.text) || is_number(&value.text) || is_negative_number => value.text,
+        None => {
+            let message = format!(
+                "Outside quotes, the value of ${{{name}}} must be a name or a number. For a string, write '${{{name}}}'."
+            );
+            return Err(Error::request("INVALID_SQL_ARG", message));
+        }
+    };
+    // Two signs would start a comment.
+    if expanded.ends_with('-') && sql.starts_with('-') {
+        expanded.push(' ');
+    }
+    expanded.push_str(&sql);
+    Ok(())
+}
+
+fn is_name(text: &str) -> bool {
+    text.split('.').all(|part| !part.is_empty() && part.chars().all(|c| c.is_alphanumeric() || c == '_'))
+}
+
+fn is_number(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_digit()) && text.parse::<f64>().is_ok()
+}
