@@ -39,7 +39,7 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE", global = true)]
     properties_file: Option<PathBuf>,
 
-    /// The value of :NAME in the SQL
+    /// The value of :NAME and ${NAME} in the SQL
     #[arg(long, value_name = "NAME=VALUE", global = true)]
     param: Vec<String>,
 

@@ -154,9 +154,12 @@ pub fn is_random_draw(expr: &Expr) -> bool {
     Kernel::of(expr).is_some_and(|kernel| kernel.name == DRAW)
 }
 
+pub(crate) fn picks_by_position(function: &str) -> bool {
+    ["first_value", "last_value", "nth_value", "array_agg"].contains(&function)
+}
+
 /// Whether an expression is an aggregate or window function whose result may depend on the order of rows that tie.
 pub fn depends_on_row_order(expr: &Expr) -> bool {
-    let picks_by_position = |name| ["first_value", "last_value", "nth_value", "array_agg"].contains(&name);
     match expr {
         Expr::AggregateFunction(call) => picks_by_position(call.func.name()),
         Expr::WindowFunction(call) => {

@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, new_null_array};
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{
@@ -24,6 +24,7 @@ pub(crate) struct Kernel {
     /// Whether some values make it fail.
     pub is_fallible: bool,
     pub recipe: Recipe,
+    parameters: Vec<DataType>,
     signature: Signature,
     run: Run,
 }
@@ -39,14 +40,24 @@ impl Kernel {
     ) -> Self {
         let signature =
             Signature::one_of(vec![TypeSignature::Nullary, TypeSignature::VariadicAny], Volatility::Immutable);
-        Self { name, constants: Vec::new(), result, is_fallible, recipe, signature, run: Arc::new(run) }
+        Self {
+            name,
+            constants: Vec::new(),
+            parameters: Vec::new(),
+            result,
+            is_fallible,
+            recipe,
+            signature,
+            run: Arc::new(run),
+        }
     }
 
     pub fn with_constants(self, constants: Vec<Expr>) -> Self {
         Self { constants, ..self }
     }
 
-    pub fn over(self, arguments: Vec<Typed>) -> Typed {
+    pub fn over(mut self, arguments: Vec<Typed>) -> Typed {
+        self.parameters = arguments.iter().map(|argument| argument.data_type.clone()).collect();
         let data_type = self.result.clone();
         Typed::new(
             ScalarUDF::new_from_impl(self).call(arguments.into_iter().map(|argument| argument.expr).collect()),
@@ -79,7 +90,12 @@ impl ScalarUDFImpl for Kernel {
         let is_constant =
             call.number_rows > 0 && call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_)));
         let rows = if is_constant { 1 } else { call.number_rows };
-        let arguments = call.args.iter().map(|argument| argument.to_array(rows)).collect::<Result<Vec<_>, _>>()?;
+        // The optimizer tries a condition on NULLs of no type, to learn whether it rejects them.
+        let array = |(argument, parameter): (&ColumnarValue, _)| match argument.data_type() {
+            DataType::Null => Ok(new_null_array(parameter, rows)),
+            _ => argument.to_array(rows),
+        };
+        let arguments = call.args.iter().zip(&self.parameters).map(array).collect::<Result<Vec<_>, _>>()?;
         let result = (self.run)(&arguments, rows)?;
         Ok(if is_constant {
             ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?)

@@ -114,7 +114,7 @@ fn total(parts: &[(String, String)]) -> Option<ScalarValue> {
             "day" => whole()? * MICROS_PER_DAY,
             "hour" => whole()? * 3600 * MICROS_PER_SECOND,
             "minute" => whole()? * 60 * MICROS_PER_SECOND,
-            "second" => decimal(amount, 20, 6).ok()?,
+            "second" => decimal(amount, 23, 9).ok()? / 1000,
             "millisecond" => whole()? * 1000,
             "microsecond" => whole()?,
             _ => return None,

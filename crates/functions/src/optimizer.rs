@@ -4,6 +4,7 @@
 
 mod filters;
 mod in_lists;
+mod joins;
 mod logical;
 mod opaque;
 mod physical;

@@ -146,14 +146,20 @@ pub(crate) fn build<'a>(
         ),
         DataType::Utf8 => Arc::new(collect!(StringArray, Value::Text(value) => value)),
         DataType::Binary => Arc::new(collect!(BinaryArray, Value::Bytes(value) => value)),
-        DataType::Null => new_null_array(data_type, rows),
+        DataType::Null => {
+            (0..rows).try_for_each(|row| value_in(row).map(drop))?;
+            new_null_array(data_type, rows)
+        }
         other => return Err(Error::unsupported(format!("This use of the type {}", type_name(other)))),
     })
 }
 
 /// Whether a whole number is within the range of its type.
 pub(crate) fn fits(value: i64, data_type: &DataType) -> bool {
+    /// An interval is a count of microseconds in 64 bits.
+    const MOST_DAYS: u64 = i64::MAX as u64 / 86_400_000_000;
     match data_type.primitive_width() {
+        _ if *data_type == crate::coerce::DAYS => value.unsigned_abs() <= MOST_DAYS,
         Some(1) => i8::try_from(value).is_ok(),
         Some(2) => i16::try_from(value).is_ok(),
         Some(4) => i32::try_from(value).is_ok(),

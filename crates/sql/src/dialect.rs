@@ -3,7 +3,7 @@ use std::any::TypeId;
 use sqlparser::ast::SelectItemQualifiedWildcardKind::ObjectName;
 use sqlparser::ast::{
     BinaryOperator, CastKind, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments,
-    Interval, SelectItem, Value,
+    Interval, SelectItem, UnaryOperator, Value,
 };
 use sqlparser::dialect::{DatabricksDialect, Dialect, Precedence};
 use sqlparser::keywords::Keyword;
@@ -30,6 +30,16 @@ fn sees_struct_with_star(parser: &Parser) -> bool {
         && (2..)
             .take_while(|at| !matches!(token(*at), Token::LParen | Token::RParen | Token::EOF))
             .any(|at| *token(at) == Token::Mul && matches!(token(at - 1), Token::LParen | Token::Comma | Token::Period))
+}
+
+/// After `NOT`, the parser takes the function `exists` for a subquery.
+fn sees_negated_exists_call(parser: &Parser) -> bool {
+    let is_keyword =
+        |at, wanted| matches!(&parser.peek_nth_token_ref(at).token, Token::Word(word) if word.keyword == wanted);
+    let starts_query = [Keyword::SELECT, Keyword::WITH, Keyword::VALUES].into_iter().any(|word| is_keyword(3, word));
+    is_keyword(0, Keyword::NOT)
+        && is_keyword(1, Keyword::EXISTS)
+        && !(starts_query || parser.peek_nth_token_ref(3).token == Token::LParen)
 }
 
 fn struct_as_call(parser: &mut Parser) -> Result<Expr, ParserError> {
@@ -122,6 +132,10 @@ impl Dialect for InletDialect {
             return Some(Err(ParserError::RecursionLimitExceeded));
         } else if sees_struct_with_star(parser) {
             return Some(struct_as_call(parser));
+        } else if sees_negated_exists_call(parser) {
+            parser.advance_token();
+            let negated = |operand| Expr::UnaryOp { op: UnaryOperator::Not, expr: Box::new(operand) };
+            return Some(parser.parse_subexpr(self.prec_value(Precedence::UnaryNot)).map(negated));
         }
         if !matches!(&parser.peek_token_ref().token, Token::Word(word) if word.keyword == Keyword::INTERVAL) {
             return None;

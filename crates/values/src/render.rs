@@ -113,7 +113,7 @@ impl Printer {
             DataType::Map(..) => {
                 let pairs = array.as_map().value(row);
                 enclosed(out, "{}", 0..pairs.len(), |at, out| {
-                    push_json_string(&self.text(pairs.column(0), at)?.unwrap_or_default(), out);
+                    push_json_string(&self.key(pairs.column(0), at)?, out);
                     out.push(':');
                     self.json(pairs.column(1), at, out)
                 })?;
@@ -128,6 +128,20 @@ impl Printer {
             },
         }
         Ok(())
+    }
+
+    /// A map's key, as JSON names it. Spark lists the parts of an array or struct in square brackets.
+    fn key(&self, array: &dyn Array, row: usize) -> Result<String> {
+        let parts: Result<Vec<_>> = match array.data_type() {
+            _ if is_null(array, row) => return Ok("null".to_owned()),
+            DataType::Struct(_) => array.as_struct().columns().iter().map(|field| self.key(field, row)).collect(),
+            DataType::List(_) => {
+                let items = array.as_list::<i32>().value(row);
+                (0..items.len()).map(|item| self.key(&items, item)).collect()
+            }
+            _ => return Ok(self.text(array, row)?.unwrap_or_default()),
+        };
+        Ok(format!("[{}]", parts?.join(",")))
     }
 
     /// Appends a variant as JSON, with its keys in order.

@@ -76,6 +76,10 @@ fn binary(mut call: Call<'_>, operator: Operator) -> Result<Typed> {
     } else if left == DataType::Utf8 && right == DataType::Utf8 {
         return Err(wrong_types);
     }
+    // `a + b` and `b + a` are one expression, so that a grouping key is found however it is written.
+    if matches!(operator, Add | Multiply) && call.args[1].expr < call.args[0].expr {
+        call.args.swap(0, 1);
+    }
     if (left.is_decimal() || right.is_decimal())
         && let (Some(left), Some(right)) = (literal_digits(&call.args[0]), literal_digits(&call.args[1]))
     {
@@ -197,9 +201,8 @@ fn temporal(mut call: Call<'_>, operator: Operator) -> Result<Option<Typed>> {
     }
     let sign = if operator == Subtract { -1 } else { 1 };
     Ok(Some(match operator {
-        Add | Subtract
-            if left == DataType::Date32 && (is_count(&right) || (right == DataType::Null && operator == Add)) =>
-        {
+        Add if left == DataType::Date32 && right == DataType::Null => Typed::null(&inlet_values::timestamp_type())?,
+        Add | Subtract if left == DataType::Date32 && is_count(&right) => {
             call.rules.call(if operator == Add { "date_add" } else { "date_sub" }, call.args)?
         }
         Add | Subtract if is_moment(&left) && is_interval(&right) => shift(call, sign)?,
@@ -221,17 +224,20 @@ fn temporal(mut call: Call<'_>, operator: Operator) -> Result<Option<Typed>> {
                     Err(Error::data("INTERVAL_DIVIDED_BY_ZERO", "An interval is divided by zero."))
                 }
                 (count, factor) => {
-                    let is_exact = operator == Multiply && factor.fract() == 0.0;
-                    let scaled = if operator == Divide { count as f64 / factor } else { count as f64 * factor };
-                    let exact = if is_exact {
-                        i128::from(count).checked_mul(factor as i128)
-                    } else {
-                        scaled.is_finite().then(|| scaled.round() as i128)
-                    };
-                    whole(exact, &result).ok_or_else(|| overflow(name, &result))
+                    whole(scaled(count, factor, operator), &result).ok_or_else(|| overflow(name, &result))
                 }
             })?
         }
         _ => return Ok(None),
     }))
+}
+
+/// An interval's count, multiplied or divided, with a half rounded away from zero. It is exact for a whole factor.
+fn scaled(count: i64, factor: f64, operator: Operator) -> Option<i128> {
+    if factor.fract() != 0.0 || factor.abs() > i64::MAX as f64 {
+        let scaled = if operator == Divide { count as f64 / factor } else { count as f64 * factor };
+        return scaled.is_finite().then(|| scaled.round() as i128);
+    }
+    let (count, factor) = (i128::from(count), factor as i128);
+    Some(if operator == Divide { (2 * count + count.signum() * factor.abs()) / (2 * factor) } else { count * factor })
 }

@@ -70,9 +70,12 @@ pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
     });
     "sort_array" 1..=2 => |call| {
         let mut call = call.or(1, true).wanting(&[Same, Bool])?;
-        let is_ascending = call.args.remove(1).constant("The order of `sort_array`")? == true.into();
+        let is_ascending = call.args.remove(1).constant("The order of `sort_array`")?;
+        if is_ascending.is_null() {
+            return Typed::null(call.type_of(0));
+        }
         let (rules, sorted) = (call.rules, rearrange(of_one_type(call)?, |pool, row| Some(pool.sorted(pool.elements(0, row)?)))?);
-        if is_ascending { Ok(sorted) } else { rules.call("reverse", vec![sorted]) }
+        if is_ascending == true.into() { Ok(sorted) } else { rules.call("reverse", vec![sorted]) }
     };
     "array_min" 1..=1 => |call| extreme(call, <[usize]>::first);
     "array_max" 1..=1 => |call| extreme(call, <[usize]>::last);

@@ -64,7 +64,7 @@ pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
     "assert_true" 1..=2 => |call| {
         let mut call = call.or(1, "An assert_true condition is not true.").wanting(&[Bool, Text])?;
         call.args[0] = Typed::condition(call.args[0].expr.clone().is_true());
-        call.try_map(&[Same], Bool, |row| match row.value(0) {
+        call.try_map(&[Same], Type(DataType::Null), |row| match row.value(0) {
             crate::value::Value::Boolean(true) => Ok(crate::value::Value::Null),
             _ => Err(Error::data("USER_RAISED_EXCEPTION", row.text(1))),
         })

@@ -36,7 +36,7 @@ pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
     "radians" 1..=1 => |call| real(call, f64::to_radians);
     "atan2" 2..=2 => |call| call.map(&[Double], Double, |row| (row.real(0) + 0.0).atan2(row.real(1) + 0.0).into());
     "hypot" 2..=2 => |call| call.map(&[Double], Double, |row| row.real(0).hypot(row.real(1)).into());
-    "pow power" 2..=2 => |call| call.map(&[Double], Double, |row| row.real(0).powf(row.real(1)).into());
+    "pow power" 2..=2 => |call| call.map(&[Double], Double, |row| power(row.real(0), row.real(1)).into());
     "ln" 1..=1 => |call| logarithm(call, f64::ln);
     "log10" 1..=1 => |call| logarithm(call, f64::log10);
     "log2" 1..=1 => |call| logarithm(call, |value| value.ln() / std::f64::consts::LN_2);
@@ -178,4 +178,9 @@ fn round_to_side(call: Call<'_>, rounding: Rounding) -> Result<Typed> {
             round(call.wanting(&[Type(DataType::Decimal128(precision as u8, scale as i8)), Same])?, rounding)
         }
     }
+}
+
+/// Unlike C, Java gives NaN for 1 to a power that is not finite.
+fn power(base: f64, exponent: f64) -> f64 {
+    if base.abs() == 1.0 && !exponent.is_finite() { f64::NAN } else { base.powf(exponent) }
 }

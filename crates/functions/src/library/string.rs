@@ -36,7 +36,10 @@ pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
         DataType::Binary => call.or(2, i32::MAX).map(&[Bytes, Int], Bytes, |row| row.bytes(0)[span(row.bytes(0).len(), row.whole(1), row.whole(2))].to_vec().into()),
         _ => call.or(2, i32::MAX).map(&[Text, Int], Text, |row| substring(row.text(0), row.whole(1), row.whole(2)).into()),
     };
-    "left" 2..=2 => |call| call.map(&[Text, Int], Text, |row| substring(row.text(0), 1, row.whole(1)).into());
+    "left" 2..=2 => |mut call| {
+        call.args.insert(1, 1.into());
+        call.rules.call("substring", call.args)
+    };
     "right" 2..=2 => |call| call.map(&[Text, Int], Text, |row| if row.whole(1) <= 0 { "" } else { substring(row.text(0), -row.whole(1), i32::MAX.into()) }.into());
     "btrim" 1..=2 => |call| call.or(1, " ").map(&[Text], Text, |row| row.text(0).trim_matches(|c| row.text(1).contains(c)).into());
     "trim" 1..=2 => |call| trim_set_last(call).map(&[Text], Text, |row| row.text(0).trim_matches(|c| row.text(1).contains(c)).into());

@@ -8,6 +8,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
 
 use super::filters::push_down_filter;
+use super::joins::extract_join_keys;
 use super::simplify::simplify_step;
 
 pub(super) type Rule = Arc<dyn OptimizerRule + Send + Sync>;
@@ -26,7 +27,7 @@ const REVIEWED: &[(&str, Option<Guard>)] = &[
     ("decorrelate_predicate_subquery", None),
     ("scalar_subquery_to_join", None),
     ("decorrelate_lateral_join", None),
-    ("extract_equijoin_predicate", None),
+    ("extract_equijoin_predicate", Some(extract_join_keys)),
     ("eliminate_duplicated_expr", None),
     ("eliminate_filter", None),
     ("eliminate_cross_join", None),
@@ -40,7 +41,7 @@ const REVIEWED: &[(&str, Option<Guard>)] = &[
     ("eliminate_group_by_constant", None),
     ("common_sub_expression_eliminate", None),
     ("extract_leaf_expressions", None),
-    ("push_down_leaf_projections", None),
+    ("push_down_leaf_projections", Some(unless_it_fails)),
     ("optimize_projections", None),
 ];
 
@@ -73,4 +74,9 @@ impl OptimizerRule for Guarded {
     fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
         (self.guard)(&self.rule, plan, config)
     }
+}
+
+/// For a rule that only saves work, and that may build a step with two columns of one name. That step is then left as it is.
+fn unless_it_fails(rule: &Rule, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
+    Ok(rule.rewrite(plan.clone(), config).unwrap_or_else(|_| Transformed::no(plan)))
 }

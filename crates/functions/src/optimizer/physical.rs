@@ -6,11 +6,17 @@ use std::sync::Arc;
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
+use datafusion::physical_expr::{LexOrdering, OrderingRequirements};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 use super::opaque::HideFalseProperties;
+use crate::call::picks_by_position;
 
 type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 type Plan = Arc<dyn ExecutionPlan>;
@@ -24,7 +30,7 @@ const REVIEWED: &[(&str, Option<Guard>)] = &[
     ("LimitedDistinctAggregation", None),
     ("FilterPushdown", Some(where_names_differ)),
     ("WindowTopN", None),
-    ("EnsureRequirements", None),
+    ("EnsureRequirements", Some(keeping_row_order)),
     ("CombinePartialFinalAggregate", None),
     ("OptimizeAggregateOrder", None),
     ("ProjectionPushdown", None),
@@ -36,7 +42,7 @@ const REVIEWED: &[(&str, Option<Guard>)] = &[
     ("PushdownSort", None),
     ("EnsureCooperative", None),
     ("FilterPushdown(Post)", Some(where_names_differ)),
-    ("SanityCheckPlan", None),
+    ("SanityCheckPlan", Some(with_missing_sorts)),
 ];
 
 /// A session's rules, with DataFusion's own guarded or left out. A host's stay as they are.
@@ -82,4 +88,44 @@ fn where_names_differ(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result
         false => Ok(Transformed::new(rule.optimize(node, config)?, true, TreeNodeRecursion::Jump)),
     };
     Ok(plan.transform_down(apply)?.data)
+}
+
+/// Where a step sees rows in whatever order they come, those of a single partition stay in their order, as in Spark.
+fn keeping_row_order(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    if !plan.exists(|node| Ok(takes_rows_as_they_come(node)))? {
+        return rule.optimize(plan, config);
+    }
+    let mut config = config.clone();
+    config.optimizer.enable_round_robin_repartition = false;
+    rule.optimize(plan, &config)
+}
+
+fn takes_rows_as_they_come(node: &Plan) -> bool {
+    let windows = (node.downcast_ref().map(WindowAggExec::window_expr))
+        .or_else(|| node.downcast_ref().map(BoundedWindowAggExec::window_expr));
+    let aggregates = node.downcast_ref().map(AggregateExec::aggr_expr);
+    windows.into_iter().flatten().any(|window| window.order_by().is_empty())
+        || aggregates
+            .into_iter()
+            .flatten()
+            .any(|call| call.order_bys().is_empty() && picks_by_position(call.fun().name()))
+}
+
+/// A sort by a constant is left out, and a later rule may lose sight of the constant. The check would refuse such a plan.
+fn with_missing_sorts(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    let mend = |node: Plan| {
+        let inputs = node.children().into_iter().zip(node.required_input_ordering());
+        let inputs = inputs.map(|(input, order)| sorted(Arc::clone(input), order)).collect::<Result<_>>()?;
+        replace_children_if_necessary(node, inputs).map(Transformed::yes)
+    };
+    rule.optimize(Arc::clone(&plan), config).or_else(|_| rule.optimize(plan.transform_up(mend)?.data, config))
+}
+
+fn sorted(input: Plan, order: Option<OrderingRequirements>) -> Result<Plan> {
+    match order.map(OrderingRequirements::into_single) {
+        Some(order) if !input.equivalence_properties().ordering_satisfy_requirement(order.clone())? => {
+            Ok(Arc::new(SortExec::new(LexOrdering::from(order), input).with_preserve_partitioning(true)))
+        }
+        _ => Ok(input),
+    }
 }

@@ -3,8 +3,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use async_trait::async_trait;
 use datafusion::catalog::Session;
-use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::context::{QueryPlanner, SQLOptions};
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
@@ -108,4 +109,43 @@ async fn a_parameter_stays_a_value() {
         fixture.ctx.inlet().with_parameter("text", text).with_parameter("path", fixture.file("it's.txt", "x"));
     let rows = session.sql("SELECT :text, value FROM read_files(:path, format => 'text')").await.unwrap();
     assert_eq!(lines(rows).await, [format!("{text} x")]);
+}
+
+/// A rule that inlet does not name is left out of the session, and so shows here.
+#[test]
+fn every_rule_of_datafusion_has_been_reviewed() {
+    let rule_names = |state: SessionState| -> Vec<String> {
+        let logical = state.optimizers().iter().map(|rule| rule.name());
+        logical.chain(state.physical_optimizers().iter().map(|rule| rule.name())).map(str::to_owned).collect()
+    };
+    let mut ours = rule_names(Fixture::new().ctx.state());
+    ours.retain(|name| {
+        !["guard_fallible_filters", "prune_hidden_fields", "HideFalseProperties"].contains(&name.as_str())
+    });
+    assert_eq!(ours, rule_names(SessionStateBuilder::new().build()));
+    let state = SessionStateBuilder::new().build();
+    let analyzer: Vec<_> = state.analyzer().rules.iter().map(|rule| rule.name()).collect();
+    assert_eq!(analyzer, ["resolve_grouping_function", "type_coercion"]);
+}
+
+#[tokio::test]
+async fn a_parameter_stays_within_its_string_and_is_only_a_name_or_number_outside() {
+    let fixture = Fixture::new();
+    let odd = r#"x\' OR "1"='1' --"#;
+    let session = fixture.ctx.inlet().with_parameter("odd", odd).with_parameter("n", "-1").with_parameter("t", "range");
+    let rows = async |sql| session.sql(sql).await.map(lines);
+    assert_eq!(rows("SELECT '${odd}', 1-${n} FROM ${t}(1)").await.unwrap().await, [format!("{odd} 2")]);
+    assert_eq!(rows("SET same = '' = '${odd}'; SELECT ${same}").await.unwrap().await, ["false"]);
+    for sql in ["SELECT ${odd}", "SET passed = ${odd}; SELECT ${passed}"] {
+        assert_eq!(rows(sql).await.err().unwrap().class(), "INVALID_SQL_ARG");
+    }
+}
+
+#[tokio::test]
+async fn a_shared_cte_that_does_not_fit_in_memory_is_still_computed_once() {
+    let runtime = RuntimeEnvBuilder::new().with_memory_limit(2 << 20, 1.0).build_arc().unwrap();
+    let fixture = Fixture::with(SessionStateBuilder::new().with_runtime_env(runtime), |inlet| inlet);
+    let query = "WITH c AS (SELECT int(rand() * 1000) AS n FROM range(1000000))
+                 SELECT count(*), sum(n) FROM (SELECT n FROM c UNION ALL SELECT -n FROM c)";
+    assert_eq!(fixture.run(query).await, ["2000000 0"]);
 }

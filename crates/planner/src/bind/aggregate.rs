@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, Projection};
+use datafusion::functions_aggregate::count::count_all;
+use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, Projection, lit};
 use datafusion::prelude::ident;
 use inlet_error::{Error, Result};
 use inlet_functions::{Typed, depends_on_row_order};
 use sqlparser::ast::{self, GroupByExpr, GroupByWithModifier};
 
-use super::{Attribute, Binder, Scope, refuse_if};
+use super::{Attribute, Binder, Scope, filtered, refuse_if};
 use crate::row_order::ordered_rows;
 
 const MAX_CUBE_KEYS: usize = 12;
@@ -185,6 +186,7 @@ impl Binder<'_> {
         }
         let mut unique: Vec<Expr> = Vec::new();
         keys.iter().for_each(|key| unique.extend((!unique.contains(&key.expr)).then(|| key.expr.clone())));
+        let has_empty_set = sets.iter().flatten().any(Vec::is_empty);
         let grouping = match sets {
             Some(sets) => vec![Expr::GroupingSet(GroupingSet::GroupingSets(
                 sets.iter()
@@ -193,16 +195,17 @@ impl Binder<'_> {
             ))],
             None => unique,
         };
-        if grouping.is_empty() && aggregates.is_empty() {
-            aggregates.push(
-                datafusion::functions_aggregate::count::count_all().unalias().alias(self.fresh_name("aggregate")),
-            );
+        let row_count = self.fresh_name("rows");
+        if has_empty_set || grouping.is_empty() && aggregates.is_empty() {
+            aggregates.push(count_all().unalias().alias(&row_count));
         }
         let plan = LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(plan), grouping, aggregates)?);
         // This column is gone once `grouping` is resolved, so nothing may pass it on.
         let columns =
             plan.schema().columns().into_iter().filter(|column| column.name != Aggregate::INTERNAL_GROUPING_ID);
         let plan = LogicalPlan::Projection(Projection::try_new(columns.map(Expr::Column).collect(), Arc::new(plan))?);
+        // In Spark, grouping sets of no rows have no total.
+        let plan = filtered(plan, has_empty_set.then(|| Typed::condition(ident(row_count).gt(lit(0_i64)))))?;
         for value in values {
             replace(value, &replacements)?;
             if let Some(stray) = value.expr.column_refs().into_iter().find(|column| !plan.schema().has_column(column)) {

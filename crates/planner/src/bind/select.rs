@@ -36,6 +36,13 @@ pub(crate) fn filtered(plan: LogicalPlan, condition: Option<Typed>) -> Result<Lo
     }
 }
 
+/// An alias that the select list has twice yields to the input's column of that name.
+fn without_twins(outputs: &[Attribute]) -> Vec<Attribute> {
+    let has_twin = |output: &Attribute| outputs.iter().filter(|other| same_name(&other.name, &output.name)).count() > 1;
+    let is_computed = |output: &Attribute| output.value.expr.try_as_col().is_none();
+    outputs.iter().filter(|output| !(is_computed(output) && has_twin(output))).cloned().collect()
+}
+
 impl Binder<'_> {
     pub(super) fn select(&mut self, select: &Select, order_by: Option<&OrderBy>) -> Result<Relation> {
         let others = [
@@ -98,13 +105,14 @@ impl Binder<'_> {
                 same_name(&column.name, &output.name) && groups.iter().any(|groups| groups.keys.contains(&column.value))
             })
         };
-        let unshadowed: Vec<_> = outputs.iter().filter(|output| !is_grouped_column(output)).cloned().collect();
+        let preferred = without_twins(&outputs);
+        let unshadowed: Vec<_> = preferred.iter().filter(|output| !is_grouped_column(output)).cloned().collect();
         let mut having = clauses
             .having
             .map(|having| self.predicate(having, Scope { preferred: &unshadowed, ..scope }, "HAVING"))
             .transpose()?;
         let mut qualify = clauses.qualify.map(|qualify| self.predicate(qualify, scope, "QUALIFY")).transpose()?;
-        let mut keys = self.order_keys(clauses.order_by, &outputs, Scope { preferred: &outputs, ..scope })?;
+        let mut keys = self.order_keys(clauses.order_by, &outputs, Scope { preferred: &preferred, ..scope })?;
 
         let Relation { mut plan, attributes } = input;
         let mut values: Vec<&mut Typed> = outputs

@@ -29,6 +29,11 @@ impl Binder<'_> {
             && spec.window_frame.as_ref().is_some_and(is_range_of_numbers)
         {
             *key = self.as_number(key.clone())?;
+            refuse_if(
+                key.data_type.is_integer()
+                    && spec.window_frame.iter().flat_map(offsets).any(|offset| offset.contains('.')),
+                "A RANGE frame with a fraction, over whole numbers or dates,",
+            )?;
         }
         let takes_range = keys.first().is_none_or(|key| has_ranges(&key.data_type));
         let mut order = keys
@@ -112,13 +117,17 @@ fn has_ranges(key: &DataType) -> bool {
 }
 
 fn is_range_of_numbers(frame: &ast::WindowFrame) -> bool {
-    let is_number = |bound: &ast::WindowFrameBound| match bound {
+    frame.units == ast::WindowFrameUnits::Range && offsets(frame).next().is_some()
+}
+
+/// The literals that say how far a frame reaches.
+fn offsets(frame: &ast::WindowFrame) -> impl Iterator<Item = String> {
+    frame.end_bound.iter().chain([&frame.start_bound]).filter_map(|bound| match bound {
         ast::WindowFrameBound::Preceding(Some(offset)) | ast::WindowFrameBound::Following(Some(offset)) => {
-            matches!(**offset, ast::Expr::Value(_))
+            matches!(**offset, ast::Expr::Value(_)).then(|| offset.to_string())
         }
-        _ => false,
-    };
-    frame.units == ast::WindowFrameUnits::Range && frame.end_bound.iter().chain([&frame.start_bound]).any(is_number)
+        _ => None,
+    })
 }
 
 /// Leaves rows that tie in the order that they came in, unless the frame depends on which rows tie.

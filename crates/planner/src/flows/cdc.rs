@@ -166,12 +166,10 @@ impl Applier<'_> {
         let is_own = |column: &&Column| {
             column.generated.is_none() && column.identity.is_none() && ![START, END].contains(&column.name.as_str())
         };
-        let columns = self
-            .definition
-            .columns
-            .iter()
-            .filter(is_own)
-            .map(|column| Column::new(&column.name, column.field().data_type().clone()));
+        let columns = self.definition.columns.iter().filter(is_own).map(|column| Column {
+            default: column.default.clone(),
+            ..Column::new(&column.name, column.field().data_type().clone())
+        });
         let mut definition = Definition { columns: columns.collect(), ..Definition::default() };
         for field in events
             .flat_map(|events| events.shown())
