@@ -268,6 +268,10 @@ impl Catalog for EmbeddedCatalog {
         self.database.write(create).await
     }
 
+    async fn external_volume_locations(&self) -> Result<Vec<String>> {
+        self.database.read(volumes::external_locations).await
+    }
+
     async fn drop_volume(&self, name: &TableName) -> Result<bool> {
         let name = name.clone();
         let Some(entry) = self.database.write(move |db| volumes::remove(db, &name)).await? else { return Ok(false) };

@@ -91,6 +91,11 @@ pub trait Catalog: Debug + Send + Sync {
         Ok(None)
     }
 
+    /// Where all its external volumes are, if they may be within a table's folder.
+    async fn external_volume_locations(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// Creates a volume at `location`, or else in a folder of the catalog's. It says false if the name is taken.
     async fn create_volume(
         &self,

@@ -142,11 +142,11 @@ impl Arguments {
             .map(str::trim)
             .filter(|line| !line.is_empty() && !line.starts_with(['#', '!']))
         {
-            property(line)?.into_iter().try_for_each(|(key, value)| session.set(&key, &value))?;
+            property(line)?.into_iter().try_for_each(|(key, value)| session.start_with(&key, &value))?;
         }
         self.conf
             .iter()
-            .try_for_each(|setting| pair(setting, "--conf").and_then(|(key, value)| session.set(key, value)))?;
+            .try_for_each(|setting| pair(setting, "--conf").and_then(|(key, value)| session.start_with(key, value)))?;
         self.param.iter().try_fold(session, |session, parameter| {
             pair(parameter, "--param").map(|(name, value)| session.with_parameter(name, value))
         })

@@ -1,6 +1,7 @@
 //! The `inlet` shell.
 
 mod arguments;
+mod cancellation;
 mod cluster;
 mod comments_command;
 mod completion;
@@ -19,8 +20,9 @@ use std::sync::Arc;
 use inlet::{Error, Kind, Result};
 
 use crate::arguments::{Arguments, Command, Script};
+use crate::cancellation::CANCELLED;
 use crate::reporter::Reporter;
-use crate::shell::{CANCELLED, Shell};
+use crate::shell::Shell;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

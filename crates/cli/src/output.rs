@@ -93,8 +93,11 @@ impl Output {
         self.record(self.schema.fields().iter().map(|field| Some(field.name().clone())).collect())
     }
 
-    /// An empty string is quoted, to tell it from NULL.
+    /// An empty string is quoted, to tell it from NULL. So is a NULL that is alone in its row, as readers skip a blank line.
     fn record(&self, values: Vec<Option<String>>) -> String {
+        if values == [None] {
+            return "\"\"\n".to_owned();
+        }
         let separator = if self.format == Format::Tsv { '\t' } else { ',' };
         let field = |value: String| {
             if value.is_empty() || value.contains([separator, '"', '\n', '\r']) {

@@ -9,6 +9,8 @@ use inlet::pipeline::{Event, State};
 use inlet::{Error, Notice, Observer};
 use serde_json::json;
 
+use crate::cancellation::Cancellation;
+
 /// A statement that is done sooner shows no progress.
 const PROGRESS_DELAY: Duration = Duration::from_millis(300);
 const TEMPLATE: &str = "{bar:30} {msg}, {bytes} of {total_bytes}, {bytes_per_sec}";
@@ -20,6 +22,7 @@ pub struct Reporter {
     progress: Mutex<Option<Progress>>,
     /// Lines that change in place. They are shown instead of progress.
     board: OnceLock<ProgressBar>,
+    pub cancellation: Cancellation,
 }
 
 #[derive(Debug)]
@@ -45,7 +48,13 @@ pub fn printable(text: &str) -> String {
 
 impl Reporter {
     pub fn new(as_json: bool, is_quiet: bool) -> Self {
-        Self { as_json, is_quiet, progress: Mutex::default(), board: OnceLock::new() }
+        Self {
+            as_json,
+            is_quiet,
+            progress: Mutex::default(),
+            board: OnceLock::new(),
+            cancellation: Cancellation::default(),
+        }
     }
 
     /// Whether it shows anything that changes in place.
@@ -137,6 +146,18 @@ impl Observer for Reporter {
             true => self.line(&json!({ "level": "notice", "class": notice.class, "message": notice.message, "file": null, "retryable": false }).to_string()),
             false => self.line(&format!("Notice: {notice}")),
         }
+    }
+
+    fn commit_begins(&self) {
+        self.cancellation.commit_begins();
+    }
+
+    fn commit_ends(&self, may_have_landed: bool) {
+        self.cancellation.commit_ends(may_have_landed);
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.cancellation.is_cancelled()
     }
 
     fn planned(&self, files: u64, bytes: u64) {

@@ -5,14 +5,12 @@ use std::time::Instant;
 
 use futures::TryStreamExt;
 use inlet::datafusion::prelude::SessionContext;
-use inlet::{Error, Inlet, Kind, Piece, Result, Session, SessionContextExt, SessionStateBuilderExt};
+use inlet::{Inlet, Piece, Result, Session, SessionContextExt, SessionStateBuilderExt};
 
 use crate::arguments::Arguments;
 use crate::memory::session_within;
 use crate::output::{Format, Output};
 use crate::reporter::Reporter;
-
-pub const CANCELLED: &str = "STATEMENT_CANCELLED";
 
 #[derive(Clone)]
 pub struct Shell {
@@ -37,22 +35,14 @@ impl Shell {
     /// Runs a script up to its first error, or until Ctrl-C.
     pub async fn run(&self, script: String) -> Result<()> {
         let shell = self.clone();
-        let mut running = tokio::spawn(async move {
+        let statements = async move {
             for statement in inlet::split(&script) {
+                shell.reporter.cancellation.statement_begins(statement.origin.0)?;
                 shell.statement(statement).await?;
             }
             Ok(())
-        });
-        let outcome = tokio::select! {
-            done = &mut running => done.map_err(Error::internal).flatten(),
-            Ok(()) = tokio::signal::ctrl_c() => {
-                running.abort();
-                let outcome = running.await.unwrap_or_else(|_| Err(Error::new(Kind::Transient, CANCELLED, "The statement was cancelled.")));
-                // A write deletes its files in the background, and the process may be about to end.
-                tokio::time::sleep(std::time::Duration::from_millis(200)).await;
-                outcome
-            }
         };
+        let outcome = self.reporter.cancellation.run(statements).await;
         self.reporter.clear_progress();
         outcome
     }

@@ -12,26 +12,48 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-/// Bounds are raw JSON, since a decimal must not pass through a double.
 #[derive(Serialize, Default)]
 #[serde(rename_all = "camelCase")]
 struct Stats<'a> {
     num_records: u64,
-    min_values: BTreeMap<&'a str, Box<RawValue>>,
-    max_values: BTreeMap<&'a str, Box<RawValue>>,
-    null_count: BTreeMap<&'a str, u64>,
+    min_values: ByField<'a, Box<RawValue>>,
+    max_values: ByField<'a, Box<RawValue>>,
+    null_count: ByField<'a, u64>,
 }
 
-/// `indexed` has the stored names of the columns that get statistics.
-pub(crate) fn add(file: &DataFile, partitions: &[PartitionField], indexed: &[String], now: i64) -> Result<Add> {
+/// Values nested as the columns' structs are. Bounds are raw JSON, since a decimal must not pass through a double.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum ByField<'a, T> {
+    Value(T),
+    Struct(BTreeMap<&'a str, Self>),
+}
+
+impl<T> Default for ByField<'_, T> {
+    fn default() -> Self {
+        Self::Struct(BTreeMap::new())
+    }
+}
+
+impl<'a, T> ByField<'a, T> {
+    fn insert(&mut self, path: &'a [String], value: T) {
+        match (self, path) {
+            (Self::Struct(fields), [name, rest @ ..]) => fields.entry(name).or_default().insert(rest, value),
+            (own, _) => *own = Self::Value(value),
+        }
+    }
+}
+
+/// `indexed` has the stored paths of the columns and fields that get statistics.
+pub(crate) fn add(file: &DataFile, partitions: &[PartitionField], indexed: &[Vec<String>], now: i64) -> Result<Add> {
     let mut stats = Stats { num_records: file.rows, ..Stats::default() };
-    for (name, column) in file.stats.iter().filter(|(name, _)| indexed.contains(name)) {
-        stats.null_count.insert(name, column.nulls);
+    for (path, column) in file.stats.iter().filter(|(path, _)| indexed.iter().any(|own| path.starts_with(own))) {
+        stats.null_count.insert(path, column.nulls);
         if let Some((low, high)) =
             column.bounds.as_ref().and_then(|(low, high)| Some((bound(low, false)?, bound(high, true)?)))
         {
-            stats.min_values.insert(name, low);
-            stats.max_values.insert(name, high);
+            stats.min_values.insert(path, low);
+            stats.max_values.insert(path, high);
         }
     }
     let partition_values = partitions
@@ -56,7 +78,13 @@ pub(crate) fn remove(live: &Value, now: i64, changes_rows: bool) -> Value {
 
 /// Adds a file that was live in an earlier version.
 pub(crate) fn add_again(live: &Value) -> Value {
-    about(live, json!({ "modificationTime": live["modificationTime"], "dataChange": true, "stats": live["stats"] }))
+    let mut add = json!({ "modificationTime": live["modificationTime"], "dataChange": true, "stats": live["stats"] });
+    for key in ["tags", "clusteringProvider"] {
+        if let Some(value) = live["fileConstantValues"].get(key) {
+            add[key] = value.clone();
+        }
+    }
+    about(live, add)
 }
 
 /// Completes an action with what identifies a file.

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use arrow::datatypes::DataType;
 use delta_kernel::schema::{MetadataValue, StructField};
 use inlet_error::{Error, Result};
 use inlet_table::{Column, Definition};
 use serde_json::json;
 
-use crate::protocol::read_properties;
+use crate::layout::ICEBERG_COMPATIBLE;
+use crate::properties::read_properties;
 use crate::schema::{self, COLUMN_ID, DEFAULT, LAST_IDENTITY, Names, PHYSICAL_NAME};
 use crate::state::{CONSTRAINT, INVARIANT_NAME, MAPPING_MODE, MAX_COLUMN_ID, State, features_of, is_lasting};
 
@@ -32,6 +34,13 @@ impl State {
             None => schema::from_column(column),
         };
         state.fields = definition.columns.iter().zip(origins).map(field).collect::<Result<_>>()?;
+        for (at, old) in self.fields.iter().enumerate() {
+            let new =
+                origins.iter().position(|origin| *origin == Some(at)).map(|at| definition.columns[at].name.as_str());
+            if new != Some(&old.name) {
+                state.rename_indexed(&old.name, new);
+            }
+        }
         state.partition_columns =
             definition.partitioned_by.iter().map(|partitioning| partitioning.column.clone()).collect();
         state.description.clone_from(&definition.comment);
@@ -87,7 +96,15 @@ impl State {
             field.metadata.remove(key);
             field.metadata.extend(text.clone().map(|text| (key.to_owned(), text.into())));
         }
-        if column.data_type != schema::to_column(old)?.data_type {
+        let old_type = schema::to_column(old)?.data_type;
+        if column.data_type != old_type {
+            if self.is_on(ICEBERG_COMPATIBLE) && !is_promotion_in_iceberg(&old_type, &column.data_type) {
+                let message = format!(
+                    "Iceberg cannot make this change to the type of `{}`, so a UniForm table cannot.",
+                    column.name
+                );
+                return Err(Error::request("DELTA_ICEBERG_COMPAT_VIOLATION", message));
+            }
             if !self.is_on("delta.enableTypeWidening") {
                 let message = format!(
                     "Changing the type of `{}` needs the table property 'delta.enableTypeWidening' = 'true'.",
@@ -109,8 +126,8 @@ impl State {
 
     /// An earlier state, but for what must never go back.
     pub fn restored(&self, earlier: &Self) -> Result<Self> {
-        if (self.names() == Names::Logical) != (earlier.names() == Names::Logical) {
-            return Err(Error::unsupported("RESTORE to before column mapping was turned on"));
+        if self.names() != earlier.names() {
+            return Err(Error::unsupported("RESTORE to before column mapping was turned on, or its mode changed,"));
         }
         let mut state = Self { protocol: self.protocol.clone(), id: self.id.clone(), ..earlier.clone() };
         state.configuration.extend(self.configuration.clone().into_iter().filter(|(key, _)| is_lasting(key)));
@@ -123,5 +140,13 @@ impl State {
             field.metadata.extend(last.map(|last| (LAST_IDENTITY.to_owned(), last.clone())));
         }
         Ok(state)
+    }
+}
+
+/// The new type is known to hold every value of the old.
+fn is_promotion_in_iceberg(from: &DataType, to: &DataType) -> bool {
+    match (from, to) {
+        (DataType::Decimal128(_, old_scale), DataType::Decimal128(_, scale)) => old_scale == scale,
+        _ => from.is_integer() == to.is_integer() && from.is_floating() == to.is_floating(),
     }
 }

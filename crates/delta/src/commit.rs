@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use delta_kernel::scan::StatsOptions;
 use deltalake::kernel::{Action, Transaction as AppTransaction};
 use inlet_error::Result;
 use inlet_table::{Commit, HistoryEntry, Removal, Written};
@@ -13,7 +14,8 @@ use crate::transaction::DeltaTransaction;
 
 pub(crate) const CLUSTERING_DOMAIN: &str = "delta.clustering";
 const ROW_TRACKING_DOMAIN: &str = "delta.rowTracking";
-const DEFAULT_INDEXED_COLUMNS: i64 = 32;
+/// What the files that we cluster say of it.
+pub(crate) const CLUSTERING_PROVIDER: &str = "inlet";
 
 impl DeltaTransaction {
     /// The first is the `commitInfo`.
@@ -94,7 +96,7 @@ impl DeltaTransaction {
         };
         let (mut live, mut earlier) = (base.live_entries().await?, Vec::new());
         if let Some(restores) = &self.restores {
-            earlier = restores.live_entries().await?;
+            earlier = restores.live_entries_with(StatsOptions::all()).await?;
             let key = |entry: &Value| format!("{}{}", entry["path"], entry["deletionVector"]);
             let [now_live, then_live] =
                 [&live, &earlier].map(|entries| entries.iter().map(key).collect::<HashSet<_>>());
@@ -113,7 +115,9 @@ impl DeltaTransaction {
     }
 
     async fn adds(&self, written: &Written, now: i64) -> Result<Vec<Value>> {
-        let tracks_rows = self.state.protocol.has("rowTracking") && !written.files.is_empty();
+        let tracks_rows = self.state.protocol.has("rowTracking")
+            && !self.state.is_on("delta.rowTrackingSuspended")
+            && !written.files.is_empty();
         let (mut last_row_id, mut clustering) = (-1, self.clustering.clone().unwrap_or_default());
         if let Some(base) = &self.base {
             last_row_id = base
@@ -123,11 +127,13 @@ impl DeltaTransaction {
                 .unwrap_or(-1);
             clustering.extend(base.clustering().await?);
         }
-        let indexed: Vec<_> = self.indexed_columns().into_iter().chain(clustering.into_iter().flatten()).collect();
+        let is_clustered = !self.changes_rows && !clustering.is_empty();
+        let indexed = [self.state.indexed_paths(), clustering].concat();
         let mut adds = Vec::new();
         for file in &written.files {
             let mut add = actions::add(file, &self.layout.partitions, &indexed, now)?;
             add.data_change = self.changes_rows;
+            add.clustering_provider = is_clustered.then(|| CLUSTERING_PROVIDER.to_owned());
             if tracks_rows {
                 (add.base_row_id, add.default_row_commit_version) =
                     (Some(last_row_id + 1), Some(self.version() as i64));
@@ -137,22 +143,6 @@ impl DeltaTransaction {
         }
         adds.extend(tracks_rows.then(|| domain(ROW_TRACKING_DOMAIN, json!({ "rowIdHighWaterMark": last_row_id }))));
         Ok(adds)
-    }
-
-    /// The stored names of the columns that the table wants statistics for.
-    fn indexed_columns(&self) -> Vec<String> {
-        let property = |name: &str| self.state.configuration.get(name);
-        if let Some(chosen) = property("delta.dataSkippingStatsColumns") {
-            return chosen.split(',').map(|name| self.state.stored_name(name.trim().trim_matches('`'))).collect();
-        }
-        let count = property("delta.dataSkippingNumIndexedCols")
-            .and_then(|count| count.parse().ok())
-            .unwrap_or(DEFAULT_INDEXED_COLUMNS);
-        let stored = self.state.fields.iter().filter(|field| !self.state.partition_columns.contains(&field.name));
-        stored
-            .take(usize::try_from(count).unwrap_or(usize::MAX))
-            .map(|field| self.state.stored_name(&field.name))
-            .collect()
     }
 }
 

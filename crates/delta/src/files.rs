@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, RecordBatch};
-use arrow::compute::filter_record_batch;
+use arrow::array::{Array, BooleanArray, RecordBatch, StructArray};
+use arrow::compute::{filter_record_batch, is_not_null};
 use async_trait::async_trait;
+use delta_kernel::actions::get_commit_schema;
 use delta_kernel::engine::arrow_data::ArrowEngineData;
 use delta_kernel::expressions::Predicate;
+use delta_kernel::scan::StatsOptions;
 use delta_kernel::scan::state::ScanFile;
 use inlet_error::{Error, Result};
-use inlet_files::{DeletedRows, FileFilters, FileIndex, SourceFile};
+use inlet_files::{DeletedRows, FileFilters, FileIndex, SourceFile, TableVersion};
 use inlet_storage::{Location, Object};
 use inlet_table::Table;
 use inlet_values::Printer;
@@ -38,10 +40,15 @@ impl DeltaTable {
 
     /// What the log says of each live file, as a `remove` action must repeat it.
     pub async fn live_entries(&self) -> Result<Vec<Value>> {
+        self.live_entries_with(StatsOptions::default()).await
+    }
+
+    /// Unless all `stats` are asked for, those that a checkpoint holds only as a struct are left out.
+    pub async fn live_entries_with(&self, stats: StatsOptions) -> Result<Vec<Value>> {
         if self.state.fields.is_empty() {
             return Ok(Vec::new());
         }
-        let builder = Arc::clone(&self.snapshot).scan_builder().without_row_transforms();
+        let builder = Arc::clone(&self.snapshot).scan_builder().with_stats(stats).without_row_transforms();
         let list = move |engine: &dyn delta_kernel::Engine| {
             let mut batches = Vec::new();
             for found in builder.build()?.scan_metadata(engine)? {
@@ -52,13 +59,21 @@ impl DeltaTable {
             }
             Ok(batches)
         };
-        let (printer, mut entries) = (Printer { zone: None, omit_nulls: true }, Vec::new());
-        for batch in self.kernel.run(list).await?.into_iter().map(arrow::array::StructArray::from) {
-            for row in 0..arrow::array::Array::len(&batch) {
-                entries.push(serde_json::from_str(&printer.json_text(&batch, row)?).map_err(Error::internal)?);
+        as_json(self.kernel.run(list).await?)
+    }
+
+    /// The `remove` actions of the newest checkpoint and of the commits since.
+    pub async fn tombstones(&self) -> Result<Vec<Value>> {
+        let snapshot = Arc::clone(&self.snapshot);
+        let list = move |engine: &dyn delta_kernel::Engine| {
+            let mut batches = Vec::new();
+            for found in snapshot.log_segment().read_actions(engine, get_commit_schema().project(&["remove"])?)? {
+                let batch = RecordBatch::from(ArrowEngineData::try_from_engine_data(found?.actions)?);
+                batches.push(filter_record_batch(&batch, &is_not_null(batch.column(0))?)?);
             }
-        }
-        Ok(entries)
+            Ok(batches)
+        };
+        Ok(as_json(self.kernel.run(list).await?)?.into_iter().map(|mut action| action["remove"].take()).collect())
     }
 
     /// Where a path in the log leads.
@@ -74,10 +89,21 @@ impl DeltaTable {
     }
 }
 
+fn as_json(batches: Vec<RecordBatch>) -> Result<Vec<Value>> {
+    let printer = Printer { zone: None, omit_nulls: true };
+    let mut rows = Vec::new();
+    for batch in batches.into_iter().map(StructArray::from) {
+        for row in 0..batch.len() {
+            rows.push(serde_json::from_str(&printer.json_text(&batch, row)?).map_err(Error::internal)?);
+        }
+    }
+    Ok(rows)
+}
+
 #[async_trait]
 impl FileIndex for DeltaTable {
-    fn current_version(&self) -> Option<(&Location, u64)> {
-        self.is_latest.then(|| (self.folder(), self.version()))
+    fn table_version(&self) -> Option<TableVersion<'_>> {
+        Some(TableVersion { folder: self.folder(), version: self.version(), is_latest: self.is_latest })
     }
 
     async fn files(&self, filters: &FileFilters) -> Result<Vec<SourceFile>> {

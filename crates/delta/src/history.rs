@@ -1,18 +1,19 @@
 //! Reads the `commitInfo` of past commits.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use futures::TryStreamExt;
 use inlet_error::Result;
 use inlet_storage::Store;
-use inlet_table::{HistoryEntry, Table};
+use inlet_table::HistoryEntry;
 use serde_json::Value;
 
 use crate::log::CommitText;
 use crate::table::DeltaTable;
 
-pub(crate) async fn read(table: &DeltaTable, since: u64) -> Result<Vec<HistoryEntry>> {
-    table.commits(since..=table.version()).and_then(|commit| entry(&table.site.store, commit)).try_collect().await
+pub(crate) async fn read(table: &DeltaTable, versions: RangeInclusive<u64>) -> Result<Vec<HistoryEntry>> {
+    table.commits(versions).and_then(|commit| entry(&table.site.store, commit)).try_collect().await
 }
 
 /// A commit's actions of one kind. The others, which may be many, are not parsed.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray};
+use delta_kernel::schema::{DataType, PrimitiveType};
 use inlet_error::{Error, Result};
 use inlet_table::{Derive, Encodings, Layout, PartitionField, Site};
 use inlet_values::{parse_size, same_name};
@@ -21,7 +22,11 @@ impl State {
         // Iceberg's readers look for partition columns in the files too.
         let is_stored = |name: &str| self.is_on(ICEBERG_COMPATIBLE) || !is_partition(name);
         let columns = self.fields.iter().map(|field| {
-            is_stored(&field.name).then(|| schema::arrow_field(field, names, true).map(Arc::new)).transpose()
+            // The protocol keeps a VOID column out of the files.
+            let has_values = field.data_type != DataType::Primitive(PrimitiveType::Void);
+            (has_values && is_stored(&field.name))
+                .then(|| schema::arrow_field(field, names, true).map(Arc::new))
+                .transpose()
         });
         let partition = |name: &String| {
             let source = self.fields.iter().position(|field| same_name(&field.name, name));

@@ -5,14 +5,18 @@
 
 mod actions;
 mod alter;
+mod cleanup;
 mod commit;
 mod files;
 mod history;
+mod indexed;
 mod kernel;
 mod layout;
 mod log;
 mod managed;
+mod properties;
 mod protocol;
+mod rules;
 mod schema;
 mod skipping;
 mod state;

@@ -80,7 +80,18 @@ impl DeltaTable {
 
     /// `before` is in milliseconds.
     pub async fn kept_and_dropped(&self, before: i64) -> Result<Retention> {
-        let mut retention = Retention { kept: self.live_locations().await?, dropped: HashSet::new() };
+        // A UniForm table has its Iceberg manifests there.
+        let foreign_folders = vec![self.folder().join("metadata")?];
+        let mut retention = Retention { kept: self.live_locations().await?, dropped: HashSet::new(), foreign_folders };
+        // The commits that removed these may have been cleaned up.
+        for file in self.tombstones().await? {
+            if let Some(removed) = file["deletionTimestamp"].as_i64() {
+                self.add_locations(
+                    &file,
+                    if removed <= before { &mut retention.dropped } else { &mut retention.kept },
+                )?;
+            }
+        }
         let mut commits = self.commits(0..=self.version());
         while let Some(commit) = commits.try_next().await? {
             let actions = actions(&commit)?;

@@ -1,8 +1,8 @@
 //! Table features: which ones a table needs, and which ones we can write.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use inlet_error::{Error, Result, suggestion};
+use inlet_error::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 /// The features that numbered protocols stand for, each with the writer version that brought it.
@@ -30,36 +30,6 @@ const FOR_READERS: [&str; 12] = [
     "variantShredding-preview",
     "variantType",
     "variantType-preview",
-];
-/// The properties that turn a feature on by being true.
-const SWITCHES: [(&str, &str); 6] = [
-    ("delta.appendOnly", "appendOnly"),
-    ("delta.enableChangeDataFeed", "changeDataFeed"),
-    ("delta.enableDeletionVectors", "deletionVectors"),
-    ("delta.enableInCommitTimestamps", "inCommitTimestamp"),
-    ("delta.enableRowTracking", "rowTracking"),
-    ("delta.enableTypeWidening", "typeWidening"),
-];
-/// The properties that we honour, or that only direct other engines' upkeep.
-const OTHER_PROPERTIES: [&str; 18] = [
-    "delta.autoOptimize.autoCompact",
-    "delta.autoOptimize.optimizeWrite",
-    "delta.checkpoint.writeStatsAsJson",
-    "delta.checkpoint.writeStatsAsStruct",
-    "delta.checkpointInterval",
-    "delta.checkpointPolicy",
-    "delta.columnMapping.mode",
-    "delta.dataSkippingNumIndexedCols",
-    "delta.dataSkippingStatsColumns",
-    "delta.deletedFileRetentionDuration",
-    "delta.enableExpiredLogCleanup",
-    "delta.isolationLevel",
-    "delta.logRetentionDuration",
-    "delta.minReaderVersion",
-    "delta.minWriterVersion",
-    "delta.setTransactionRetentionDuration",
-    "delta.targetFileSize",
-    "delta.tuneFileSizesForRewrites",
 ];
 
 /// The `protocol` action.
@@ -103,6 +73,9 @@ impl Protocol {
         if features.contains("clustering") || features.contains("rowTracking") {
             features.insert("domainMetadata".to_owned());
         }
+        if features.contains("variantShredding") {
+            features.insert("variantType".to_owned());
+        }
         let for_readers: BTreeSet<_> =
             features.iter().filter(|feature| FOR_READERS.contains(&feature.as_str())).cloned().collect();
         let numbers: Option<Vec<i32>> =
@@ -145,55 +118,4 @@ impl Protocol {
             )),
         }
     }
-}
-
-/// The properties as a table stores them, and the features that they ask for.
-pub(crate) fn read_properties(
-    given: &BTreeMap<String, String>,
-) -> Result<(BTreeMap<String, String>, BTreeSet<String>)> {
-    let (mut stored, mut features) = (BTreeMap::new(), BTreeSet::new());
-    let known = || SWITCHES.iter().map(|(name, _)| *name).chain(OTHER_PROPERTIES);
-    for (key, value) in given {
-        let invalid = |wanted: &str| {
-            Error::request("DELTA_INVALID_PROPERTY", format!("The table property `{key}` must be {wanted}."))
-        };
-        let lower = key.to_ascii_lowercase();
-        if let Some(feature) = key.strip_prefix("delta.feature.") {
-            features.insert(
-                Some(feature.to_owned())
-                    .filter(|_| matches!(value.as_str(), "supported" | "enabled"))
-                    .ok_or_else(|| invalid("'supported'"))?,
-            );
-            continue;
-        }
-        let name = match known().find(|name| name.eq_ignore_ascii_case(key)) {
-            Some(name) => name,
-            None if !lower.starts_with("delta.") || lower.starts_with("delta.constraints.") => key,
-            None => {
-                return Err(Error::request(
-                    "DELTA_UNKNOWN_CONFIGURATION",
-                    format!("The table property `{key}` is not supported.{}", suggestion(key, known())),
-                ));
-            }
-        };
-        let mut value = value.clone();
-        if let Some((_, feature)) = SWITCHES.iter().find(|(switch, _)| *switch == name) {
-            value.make_ascii_lowercase();
-            features
-                .extend(value.parse::<bool>().map_err(|_| invalid("true or false"))?.then(|| (*feature).to_owned()));
-        }
-        features.extend((name == "delta.checkpointPolicy" && value == "v2").then(|| "v2Checkpoint".to_owned()));
-        match name {
-            "delta.columnMapping.mode" if !["none", "name", "id"].contains(&value.as_str()) => {
-                return Err(invalid("'none', 'name' or 'id'"));
-            }
-            "delta.checkpointInterval" if !value.parse::<u32>().is_ok_and(|interval| interval > 0) => {
-                return Err(invalid("a positive number"));
-            }
-            // The features decide the protocol, as they do in Delta's own engine when more are needed.
-            "delta.minReaderVersion" | "delta.minWriterVersion" => {}
-            _ => drop(stored.insert(name.to_owned(), value)),
-        }
-    }
-    Ok((stored, features))
 }

@@ -12,7 +12,8 @@ use inlet_table::{Definition, Partitioning};
 use inlet_values::same_name;
 use serde_json::{Value, json};
 
-use crate::protocol::{Protocol, read_properties};
+use crate::properties::read_properties;
+use crate::protocol::Protocol;
 use crate::schema::{self, COLUMN_ID, Names, PHYSICAL_NAME};
 
 pub(crate) const MAPPING_MODE: &str = "delta.columnMapping.mode";

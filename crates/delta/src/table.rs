@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use delta_kernel::{LogPath, Snapshot, SnapshotRef};
-use inlet_error::{Error, Result};
+use inlet_error::{Error, Kind, Result};
 use inlet_files::{Environment, FileTable};
-use inlet_storage::Location;
+use inlet_storage::{Location, Object};
 use inlet_table::{Change, Definition, Detail, Growth, HistoryEntry, Retention, Site, Table, Transaction};
 use serde_json::Value;
 
-use crate::commit::CLUSTERING_DOMAIN;
+use crate::commit::{CLUSTERING_DOMAIN, CLUSTERING_PROVIDER};
 use crate::kernel::Kernel;
 use crate::managed::{Managed, Ratified, Staged};
 use crate::state::State;
@@ -105,6 +105,41 @@ impl DeltaTable {
         Self::open(&self.site, version).await?.ok_or_else(gone)
     }
 
+    /// Whether the folder still holds this version of this table. It may have been dropped, or its log cleaned up.
+    pub async fn is_on_record(&self) -> Result<bool> {
+        if let Some(listed) = &self.snapshot.log_segment().listed.latest_commit_file {
+            let listed = &listed.location;
+            let is_same = |file: Object| {
+                // The reply to a HEAD request has whole seconds only.
+                let precision = if file.modified.timestamp_subsec_nanos() == 0 { 1000 } else { 1 };
+                file.size == listed.size
+                    && file.modified.timestamp_millis() / precision == listed.last_modified / precision
+            };
+            if self.site.store.head(&Location::from_url(&listed.location)?).await?.is_some_and(is_same) {
+                return Ok(true);
+            }
+        }
+        Ok(self.same_table(Some(self.version())).await?.is_some())
+    }
+
+    /// Whether the folder holds this table at a later version than this.
+    pub async fn has_passed(&self, version: u64) -> Result<bool> {
+        Ok(self.same_table(None).await?.is_some_and(|latest| latest.version() > version))
+    }
+
+    async fn same_table(&self, version: Option<u64>) -> Result<Option<Self>> {
+        match Self::open(&self.site, version).await {
+            Ok(found) => Ok(found.filter(|found| found.id() == self.id())),
+            Err(error) if matches!(error.kind(), Kind::Request | Kind::Data) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub async fn checkpoint(&self) -> Result<()> {
+        let snapshot = Arc::clone(&self.snapshot);
+        self.kernel.run(move |engine| snapshot.checkpoint(engine, None).map(drop)).await
+    }
+
     /// The configuration of a metadata domain, if the table has it.
     pub async fn domain(&self, name: &'static str) -> Result<Option<Value>> {
         if !self.state.protocol.has("domainMetadata") {
@@ -163,6 +198,7 @@ impl Table for DeltaTable {
 
     fn provider(&self, environment: Environment) -> Result<FileTable> {
         self.definition.check_has_columns(self.folder())?;
+        self.state.check_no_collation()?;
         let fields = self.definition.columns.iter().map(|column| Arc::new(column.field()));
         let columns = fields.zip(self.state.stored_columns()?).collect();
         Ok(FileTable::of_parquet(self.site.store.clone(), columns, Arc::new(self.clone()), environment))
@@ -174,7 +210,21 @@ impl Table for DeltaTable {
     }
 
     async fn history(&self, since: u64) -> Result<Vec<HistoryEntry>> {
-        history::read(self, since).await
+        history::read(self, since..=self.version()).await
+    }
+
+    async fn cleaned_history(&self) -> Result<Vec<HistoryEntry>> {
+        self.traces().await
+    }
+
+    async fn clustered_by_others(&self) -> Result<HashSet<Location>> {
+        if !self.state.protocol.has("clustering") {
+            return Ok(HashSet::new());
+        }
+        let provider = |file: &Value| file["fileConstantValues"]["clusteringProvider"].as_str().map(str::to_owned);
+        let mut files = self.live_entries().await?;
+        files.retain(|file| provider(file).is_some_and(|provider| provider != CLUSTERING_PROVIDER));
+        files.iter().map(|file| self.locate(file["path"].as_str().unwrap_or_default())).collect()
     }
 
     async fn detail(&self) -> Result<Detail> {

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use inlet_error::{Error, Kind, Notice, Result};
-use inlet_table::{Attempt, Change, Commit, Definition, Layout, Site, Table, Transaction, Written, conflict};
+use inlet_table::{
+    Attempt, Change, Commit, Definition, Layout, Site, Table, Transaction, Written, conflict, dropped, outcome_unknown,
+};
+use serde_json::Value;
 
 use crate::layout::ICEBERG_COMPATIBLE;
 use crate::managed::{self, Managed};
@@ -25,12 +28,15 @@ pub(crate) struct DeltaTransaction {
     /// The version whose files the table goes back to.
     pub restores: Option<DeltaTable>,
     pub changes_rows: bool,
+    /// Whether it begins a `VACUUM`.
+    expires: bool,
     pub layout: Layout,
 }
 
 impl DeltaTransaction {
     fn new(site: &Site, base: Option<DeltaTable>, state: State, definition: Option<&Definition>) -> Result<Self> {
         state.protocol.check_writable(&site.folder, site.committer.is_some())?;
+        state.check_rules(base.as_ref().map(|base| base.state.as_ref()))?;
         let clustering = definition
             .map(|definition| definition.clustered_by.iter().map(|name| vec![state.stored_name(name)]).collect());
         let layout = state.layout(site)?;
@@ -38,7 +44,16 @@ impl DeltaTransaction {
         {
             return Err(Error::unsupported("Writing nested columns of a UniForm table"));
         }
-        Ok(Self { site: site.clone(), base, state, clustering, restores: None, changes_rows: true, layout })
+        Ok(Self {
+            site: site.clone(),
+            base,
+            state,
+            clustering,
+            restores: None,
+            changes_rows: true,
+            expires: false,
+            layout,
+        })
     }
 
     pub fn create(site: &Site, definition: &Definition) -> Result<Self> {
@@ -73,7 +88,13 @@ impl DeltaTransaction {
             managed::check_allowed(change, state != *old)?;
         }
         let changes_rows = !matches!(change, Change::Rearrange);
-        Ok(Self { restores, changes_rows, ..Self::new(site, Some(base.clone()), state, definition)? })
+        let expires = matches!(change, Change::Expire(_));
+        let mut transaction = Self { changes_rows, expires, ..Self::new(site, Some(base.clone()), state, definition)? };
+        if let Some(earlier) = restores {
+            transaction.clustering = Some(earlier.clustering().await?);
+            transaction.restores = Some(earlier);
+        }
+        Ok(transaction)
     }
 
     pub fn version(&self) -> u64 {
@@ -95,22 +116,75 @@ impl DeltaTransaction {
             ),
         };
         // A request that landed and lost its reply looks like a failure, or once retried like a lost race.
-        match store.read(&file).await.map_err(|error| inlet_table::outcome_unknown(&self.site.folder, &error))? {
+        match store.read(&file).await.map_err(|error| outcome_unknown(&self.site.folder, &error))? {
             Some(found) => Ok(history::commit_info(&found)["txnId"] == commit_id),
             None => Err(refusal),
         }
     }
 
-    async fn checkpoint_if_due(&self) -> Result<()> {
+    /// Makes the version that follows `base` in its folder.
+    ///
+    /// No store can make a write depend on another file. So that `base` is still there is checked before, and again after.
+    async fn follow(&self, base: &DeltaTable, lines: Bytes, commit_id: &str) -> Result<Attempt> {
+        let Site { store, folder, .. } = &self.site;
+        if !base.is_on_record().await? {
+            return Ok(if base.has_passed(base.version()).await? { Attempt::Overtaken } else { Attempt::Dropped });
+        }
+        store.check_exclusive(&ledger_folder(folder)?).await?;
+        if !self.put_if_absent(lines, commit_id).await? {
+            return Ok(Attempt::Overtaken);
+        } else if base.is_on_record().await.unwrap_or(true) {
+            return Ok(Attempt::Committed(None));
+        }
+        let withdrawn = async {
+            if base.has_passed(self.version()).await? {
+                return Err(conflict(folder, "cleaned the log of"));
+            }
+            let file = commit_file(folder, self.version())?;
+            let is_ours =
+                store.read(&file).await?.is_some_and(|found| history::commit_info(&found)["txnId"] == commit_id);
+            if is_ours { store.delete(&file).await } else { Ok(()) }
+        };
+        withdrawn.await.map(|()| Attempt::Dropped).map_err(|error| outcome_unknown(folder, &error))
+    }
+
+    async fn land(&self, actions: &[Value], commit_id: &str) -> Result<Attempt> {
+        let lines = Bytes::from(actions.iter().map(|action| format!("{action}\n")).collect::<String>());
+        let has_landed = match (self.managed(), &self.base) {
+            (Some(managed), Some(base)) => managed.commit(base, lines, &actions[0]["commitInfo"]).await?,
+            (Some(managed), None) => {
+                self.put_if_absent(lines, commit_id).await? && managed.create(self, actions).await?
+            }
+            (None, Some(base)) => return self.follow(base, lines, commit_id).await,
+            (None, None) => {
+                self.site.store.check_exclusive(&ledger_folder(&self.site.folder)?).await?;
+                self.put_if_absent(lines, commit_id).await?
+            }
+        };
+        Ok(if has_landed { Attempt::Committed(None) } else { Attempt::Overtaken })
+    }
+
+    fn managed(&self) -> Option<Managed<'_>> {
+        self.site.committer.as_deref().map(|committer| Managed { site: &self.site, committer })
+    }
+
+    /// What follows a commit, and may fail without undoing it.
+    async fn upkeep(&self) -> Result<()> {
+        let Some(base) = &self.base else { return Ok(()) };
+        if let Some(managed) = self.managed() {
+            managed.publish().await?;
+        }
         let interval =
             self.state.configuration.get("delta.checkpointInterval").and_then(|interval| interval.parse().ok());
-        match &self.base {
-            Some(base) if self.version().is_multiple_of(interval.unwrap_or(DEFAULT_CHECKPOINT_INTERVAL)) => {
-                let DeltaTable { kernel, snapshot, .. } = base.reopen(Some(self.version())).await?;
-                kernel.run(move |engine| snapshot.checkpoint(engine, None).map(drop)).await
-            }
-            _ => Ok(()),
+        let is_checkpoint_due = self.version().is_multiple_of(interval.unwrap_or(DEFAULT_CHECKPOINT_INTERVAL));
+        if !(is_checkpoint_due || self.expires) {
+            return Ok(());
         }
+        let committed = base.reopen(Some(self.version())).await?;
+        if is_checkpoint_due {
+            committed.checkpoint().await?;
+        }
+        committed.clean_log(!is_checkpoint_due).await
     }
 }
 
@@ -132,31 +206,16 @@ impl Transaction for DeltaTransaction {
     async fn commit(&self, written: &Written, commit: &Commit) -> Result<Attempt> {
         let commit_id = uuid::Uuid::new_v4().to_string();
         let actions = self.actions(written, commit, &commit_id).await?;
-        let lines = Bytes::from(actions.iter().map(|action| format!("{action}\n")).collect::<String>());
-        let managed = self.site.committer.as_deref().map(|committer| Managed { site: &self.site, committer });
-        let has_landed = match (&managed, &self.base) {
-            (Some(managed), Some(base)) => managed.commit(base, lines, &actions[0]["commitInfo"]).await?,
-            (Some(managed), None) => {
-                self.put_if_absent(lines, &commit_id).await? && managed.create(self, &actions).await?
-            }
-            (None, _) => {
-                self.site.store.check_exclusive(&ledger_folder(&self.site.folder)?).await?;
-                self.put_if_absent(lines, &commit_id).await?
-            }
-        };
-        if !has_landed {
-            return Ok(Attempt::Overtaken);
+        if let refused @ (Attempt::Overtaken | Attempt::Dropped) = self.land(&actions, &commit_id).await? {
+            return Ok(refused);
         }
-        let upkeep = async {
-            if let Some(managed) = managed.filter(|_| self.base.is_some()) {
-                managed.publish().await?;
-            }
-            self.checkpoint_if_due().await
-        };
-        let failure = upkeep.await.err().map(|error| {
+        let failure = self.upkeep().await.err().map(|error| {
             Notice::new(
                 "UPKEEP_FAILED",
-                format!("The commit stands, but publishing it or its checkpoint failed. {}", error.message()),
+                format!(
+                    "The commit stands, but publishing it, its checkpoint or cleaning the log failed. {}",
+                    error.message()
+                ),
             )
         });
         let is_uniform = self.state.configuration.contains_key("delta.universalFormat.enabledFormats");
@@ -166,7 +225,8 @@ impl Transaction for DeltaTransaction {
 
     async fn catch_up(&mut self) -> Result<Arc<dyn Table>> {
         let Some(base) = &mut self.base else { return Err(conflict(&self.site.folder, "created")) };
-        let latest = base.reopen(None).await?;
+        let latest = DeltaTable::open(&self.site, None).await?.filter(|latest| latest.id() == base.id());
+        let latest = latest.ok_or_else(|| dropped(&self.site.folder))?;
         if latest.state != base.state {
             return Err(conflict(&self.site.folder, "changed the definition of"));
         }

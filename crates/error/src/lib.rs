@@ -68,6 +68,11 @@ impl Error {
         Self::request("UNSUPPORTED_FEATURE", format!("{what} is not supported."))
     }
 
+    /// The user stopped a statement before it changed anything.
+    pub fn cancelled() -> Self {
+        Self::new(Kind::Transient, "STATEMENT_CANCELLED", "The statement was cancelled.")
+    }
+
     /// A broken assumption.
     pub fn internal(message: impl fmt::Display) -> Self {
         Self::new(Kind::Internal, "INTERNAL_ERROR", message.to_string())

@@ -4,12 +4,14 @@ mod avro;
 mod binary;
 mod columnar;
 mod csv;
+mod decoding;
 mod json;
 mod orc;
 mod parquet;
 mod piece;
 mod rows;
 mod search;
+mod spark;
 mod text;
 mod xml;
 
@@ -18,17 +20,15 @@ use std::sync::Arc;
 
 use arrow::datatypes::Field;
 use async_trait::async_trait;
-use futures::TryStreamExt;
 use inlet_error::{Error, Result, suggestion};
-use inlet_storage::{Object, Store};
 use inlet_values::ShapeFields;
 
 pub use self::parquet::{BatchOrigin, SourceChunk};
 pub(crate) use self::piece::{Piece, TextBatch};
+use crate::ReadOptions;
 use crate::input::{Input, plain_name};
 use crate::plan::ReadPlan;
 use crate::scan::Sink;
-use crate::{Environment, ReadOptions};
 
 static FORMATS: [&dyn Format; 8] =
     [&parquet::Parquet, &csv::Csv, &json::Json, &xml::Xml, &avro::Avro, &orc::Orc, &text::Text, &binary::BinaryFile];
@@ -71,13 +71,8 @@ pub(crate) trait Format: Send + Sync {
         Ok(ShapeFields::default())
     }
 
-    /// Fetches one file and sends it on in pieces, in order. It sets the input's checksum.
+    /// Fetches one file and sends it on in pieces, in order. For a load, it sets the input's checksum.
     async fn read(&self, input: Arc<Input>, plan: Arc<ReadPlan>, sink: &mut Sink) -> Result<()>;
-
-    /// Sets the input's checksum as [`Self::read`] would, without decoding.
-    async fn checksum(&self, input: &Arc<Input>) -> Result<()> {
-        input.blocks(true).try_for_each(|_| std::future::ready(Ok(()))).await
-    }
 }
 
 /// A file format.
@@ -109,18 +104,6 @@ impl FileFormat {
     /// Spark's name for it, such as `csv`.
     pub fn name(self) -> &'static str {
         self.0.name()
-    }
-
-    /// The checksum that a scan would record for a file.
-    pub(crate) async fn checksum(
-        self,
-        store: &Store,
-        object: &Object,
-        environment: &Environment,
-    ) -> Result<Option<u64>> {
-        let input = Arc::new(Input::new(store, object, environment));
-        self.0.checksum(&input).await?;
-        Ok(input.checksum.get().copied())
     }
 }
 

@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, Field};
 use datafusion::common::runtime::SpawnedTask;
 use futures::stream::{self, StreamExt};
 use inlet_error::{Error, Result};
-use inlet_values::{ShapeFields, list_of, map_of, same_name};
+use inlet_values::{ShapeFields, canonical, list_of, map_of, same_name};
 
 use crate::input::Input;
 use crate::misfit::is_corruption;
@@ -19,6 +19,13 @@ pub struct Hint {
     pub path: Vec<String>,
     /// The type to read it as.
     pub data_type: DataType,
+}
+
+impl Hint {
+    /// Gives its field its type, and adds the field if there is none.
+    pub fn apply(&self, fields: &mut Vec<Field>) {
+        apply_hint(fields, &self.path, &canonical(&self.data_type));
+    }
 }
 
 /// A file that cannot be read is left to the scan, which knows whether it is wanted and whether it may be skipped.

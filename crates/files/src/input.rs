@@ -1,5 +1,6 @@
 //! A file's bytes: fetched in blocks, checksummed, decompressed and turned into text.
 
+mod codec;
 mod decompress;
 mod sniff;
 mod spool;
@@ -17,7 +18,7 @@ use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use inlet_error::{Error, Result};
 use inlet_storage::{Headers, Object, Store};
 
-pub(crate) use self::decompress::plain_name;
+pub(crate) use self::codec::plain_name;
 pub(crate) use self::sniff::seems_to_be;
 pub(crate) use self::spool::Spool;
 pub(crate) use self::text::{Chunk, TextReader, after_last_line_end, lines};

@@ -9,7 +9,7 @@ use inlet_values::{Misread, push_json_string, same_name, type_name};
 
 use crate::input::Input;
 use crate::options::Mode;
-use crate::plan::{Binding, ReadPlan, not_in_target};
+use crate::plan::{Binding, ReadPlan};
 
 /// One thing wrong with a record.
 pub(crate) struct Misfit {
@@ -25,7 +25,12 @@ impl Misfit {
     /// A value that is not of its column's type.
     pub fn value(column: &str, data_type: &DataType, text: &[u8], misread: Misread) -> Self {
         let text = String::from_utf8_lossy(text);
-        let reason = format!("column `{column}` is {}, but `{}` {misread}", type_name(data_type), excerpt(&text));
+        let reason = format!(
+            "column `{column}` is {}, but `{}` {misread}{}",
+            type_name(data_type),
+            excerpt(&text),
+            cure(text.trim(), data_type)
+        );
         Self::record(reason).rescued_as(column, json_string(&text))
     }
 
@@ -43,6 +48,19 @@ impl Misfit {
     #[must_use]
     pub fn rescued_as(self, key: &str, json: String) -> Self {
         Self { rescue: Some((key.to_owned(), json)), ..self }
+    }
+}
+
+/// The rest of a sentence that says how to read such a value, if there is a usual way.
+fn cure(text: &str, data_type: &DataType) -> String {
+    const NOTHING: [&str; 12] = ["n/a", "na", "n.a.", "#n/a", "null", "(null)", "none", "nil", "\\n", "-", "--", "?"];
+    let is_unit = |letter: char| "$€£¥₹%".contains(letter);
+    if NOTHING.iter().any(|word| word.eq_ignore_ascii_case(text)) {
+        format!("; if it stands for no value, set `nullValue` to '{}'", text.replace('\\', "\\\\"))
+    } else if let Some(unit) = text.chars().find(|letter| is_unit(*letter)).filter(|_| data_type.is_numeric()) {
+        format!("; read the column as STRING and take the sign off in a SELECT, as with replace(column, '{unit}', '')")
+    } else {
+        String::new()
     }
 }
 
@@ -149,10 +167,8 @@ impl SetAside {
         }
         if misfits.iter().all(|misfit| misfit.unknown_field.is_some()) {
             if plan.binding == Binding::Target && !plan.has_corrupt_column && !options.ignores_unknown_fields {
-                return Err(not_in_target(
-                    &input.name(),
-                    misfits.iter().filter_map(|misfit| misfit.unknown_field.as_ref()),
-                ));
+                return Err(plan
+                    .not_in_target(&input.name(), misfits.iter().filter_map(|misfit| misfit.unknown_field.as_ref())));
             }
             if options.ignores_unknown_fields || (plan.binding != Binding::Target && options.is_lenient()) {
                 self.tally.with_unknown_fields += 1;

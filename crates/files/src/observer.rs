@@ -12,6 +12,18 @@ pub trait Observer: std::fmt::Debug + Send + Sync {
 
     /// A scan has read so many more.
     fn advanced(&self, _files: u64, _bytes: u64) {}
+
+    /// A commit is about to be tried. If the statement is dropped before it ends, its outcome is unknown.
+    fn commit_begins(&self) {}
+
+    /// That attempt is over.
+    fn commit_ends(&self, _may_have_landed: bool) {}
+
+    /// Whether the user has asked to stop. A commit that begins then fails, and so does a join that is too busy to notice
+    /// that it has been dropped.
+    fn is_cancelled(&self) -> bool {
+        false
+    }
 }
 
 /// Sends notices to the `log` crate as warnings.

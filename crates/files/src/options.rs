@@ -76,7 +76,16 @@ pub struct ReadOptions {
     pub(crate) json: JsonOptions,
     pub(crate) xml: XmlOptions,
     pub(crate) whole_text: bool,
-    pub(crate) trust_old_dates: bool,
+    pub(crate) rebase: Rebase,
+}
+
+/// What becomes of dates in Spark 2's calendar that today's counts otherwise.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Rebase {
+    #[default]
+    Refuse,
+    Convert,
+    Keep,
 }
 
 #[derive(Debug, Clone, Default)]

@@ -38,6 +38,8 @@ pub(crate) struct ReadColumn {
     pub is_shadow: bool,
 }
 
+/// The metadata key that marks a column whose type was inferred from other files than those being read.
+pub(crate) const INFERRED_EARLIER: &str = "inlet.inferred";
 pub(crate) const MISSING_COLUMNS: &str = "MISSING_COLUMNS";
 
 /// The same for every file of a scan.
@@ -47,6 +49,8 @@ pub(crate) struct ReadPlan {
     pub columns: Vec<ReadColumn>,
     pub has_rescued_column: bool,
     pub has_corrupt_column: bool,
+    /// Whether a ledger will record the files.
+    pub is_load: bool,
     /// The columns that a load takes while it leaves out the rescued-data column, so that their misfits would be lost.
     pub unrescued: Vec<String>,
     /// Rules out Parquet row groups. Its columns are named as the `source` fields are.
@@ -72,6 +76,7 @@ impl ReadPlan {
             columns,
             has_rescued_column,
             has_corrupt_column,
+            is_load: false,
             unrescued: Vec::new(),
             predicate: None,
             by_name,
@@ -83,6 +88,13 @@ impl ReadPlan {
     /// The columns that a file's column of this name feeds.
     pub fn columns_named(&self, name: &str) -> &[usize] {
         self.by_name.get(name).or_else(|| self.by_name.get(&name.to_lowercase())).map_or(&[], Vec::as_slice)
+    }
+
+    /// Like [`Self::columns_named`], for a field that a record has, if only as NULL.
+    pub fn columns_fed_by(&self, name: &str) -> &[usize] {
+        let columns = self.columns_named(name);
+        columns.iter().for_each(|column| self.record_presence(*column, true));
+        columns
     }
 
     /// The columns that a file should have, in order.
@@ -134,16 +146,31 @@ impl ReadPlan {
         let notes = std::mem::take(&mut *self.notes.lock().unwrap_or_else(PoisonError::into_inner));
         notes.into_iter().map(|(class, message)| Notice::new(class, message)).collect()
     }
-}
 
-/// The error for a source column that the table being loaded lacks.
-pub(crate) fn not_in_target(file: &str, names: impl IntoIterator<Item = impl std::fmt::Display>) -> Error {
-    let names = few(names.into_iter().map(|name| format!("`{name}`")));
-    let message = format!(
-        "{file} has {names}, which the table lacks. To add columns, set COPY_OPTIONS ('mergeSchema' = 'true'); \
-         to leave them out, name the others in a SELECT."
-    );
-    Error::data("COPY_INTO_SCHEMA_MISMATCH_WITH_TARGET_TABLE", message).with_file(file)
+    /// The error for source columns that the table being loaded lacks.
+    pub fn not_in_target<'a>(&self, file: &str, names: impl Iterator<Item = &'a String> + Clone) -> Error {
+        let lookalike = self.lookalike(names.clone());
+        let names = few(names.map(|name| format!("`{name}`")));
+        let message = format!(
+            "{file} has {names}, which the table lacks. {lookalike}To add columns, set COPY_OPTIONS ('mergeSchema' = 'true'); \
+             to leave them out, name the others in a SELECT."
+        );
+        Error::data("COPY_INTO_SCHEMA_MISMATCH_WITH_TARGET_TABLE", message).with_file(file)
+    }
+
+    /// Sentences of advice, if one of a file's `names` is a column's but for spaces and punctuation.
+    pub fn lookalike<'a>(&self, mut names: impl Iterator<Item = &'a String>) -> String {
+        let letters = |name: &str| name.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "");
+        let advice = |name: &String| {
+            let own =
+                self.expected().map(|(_, column)| column.source.name()).find(|own| letters(own) == letters(name))?;
+            Some(format!(
+                "If `{name}` is the column `{own}`, rename it with SELECT `{name}` AS `{own}`, or match a CSV file's columns by \
+                 position, with COPY INTO ... BY POSITION or `enforceSchema`. "
+            ))
+        };
+        names.find_map(advice).unwrap_or_default()
+    }
 }
 
 /// Some rows of one file.

@@ -180,6 +180,7 @@ fn read_plan(table: &FileTable, projection: &[usize]) -> (ReadPlan, Vec<(usize, 
     columns.extend(table.ignored.iter().map(ignored));
     let mut plan = ReadPlan::new(Arc::clone(&table.options), table.binding, columns);
     (plan.has_rescued_column, plan.has_corrupt_column) = (has(Origin::Rescued), has(Origin::Corrupt));
+    plan.is_load = table.is_load;
     let taken = || projection.iter().map(|at| &table.columns[*at].origin);
     if table.is_load && !table.options.is_lenient() && !taken().any(|origin| *origin == Origin::Rescued) {
         let name =

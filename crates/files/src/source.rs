@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
 use arrow::datatypes::{DataType, Field, FieldRef};
+use futures::TryStreamExt;
 use inlet_error::{Error, Result};
 use inlet_storage::{Found, Location, Object, Selection, Store};
 use inlet_values::{canonical, same_name};
 
 use self::listing::{LazyListing, detect_format, list};
 use crate::infer::{self, Hint};
+use crate::input::Input;
 use crate::options::Mode;
 use crate::plan::Binding;
 use crate::table::{Origin, TableColumn};
@@ -136,7 +138,9 @@ impl FileSource {
 
     /// The checksum that a scan would record for a file.
     pub async fn checksum(&self, object: &Object) -> Result<Option<u64>> {
-        self.format.checksum(&self.store, object, &self.environment).await
+        let input = Arc::new(Input::new(&self.store, object, &self.environment));
+        input.blocks(true).try_for_each(|_| std::future::ready(Ok(()))).await?;
+        Ok(input.checksum.get().copied())
     }
 
     /// Whether the path leads anywhere, if only to an empty folder.

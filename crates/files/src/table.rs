@@ -19,7 +19,7 @@ use inlet_values::canonical;
 
 pub use self::filters::FileFilters;
 use crate::hidden::{self, FieldSet};
-use crate::plan::Binding;
+use crate::plan::{Binding, INFERRED_EARLIER};
 use crate::scan::FileScanExec;
 use crate::{Environment, FileFormat, FileSource, ReadOptions, ScanReport};
 
@@ -57,10 +57,21 @@ pub trait FileIndex: fmt::Debug + Send + Sync {
     /// The files. Those that hold no row which passes the filters may be left out.
     async fn files(&self, filters: &FileFilters) -> Result<Vec<SourceFile>>;
 
-    /// The folder and version of the table that the files make up, if they were asked for as its latest state.
-    fn current_version(&self) -> Option<(&Location, u64)> {
+    /// The table that the files make up, if they do.
+    fn table_version(&self) -> Option<TableVersion<'_>> {
         None
     }
+}
+
+/// One version of a table.
+#[derive(Debug, Clone, Copy)]
+pub struct TableVersion<'a> {
+    /// The table's folder.
+    pub folder: &'a Location,
+    /// Its number.
+    pub version: u64,
+    /// Whether it was asked for as the table's latest state.
+    pub is_latest: bool,
 }
 
 #[async_trait]
@@ -211,6 +222,17 @@ impl FileTable {
         }
     }
 
+    /// Says which columns have types that were inferred from other files. A number in them must not lose a leading zero.
+    #[must_use]
+    pub fn with_inferred_types(mut self, is_inferred: impl Fn(&str) -> bool) -> Self {
+        for column in self.columns.iter_mut().filter(|column| is_inferred(column.field.name())) {
+            if let Origin::Stored(source) = &mut column.origin {
+                Arc::make_mut(source).metadata_mut().insert(INFERRED_EARLIER.to_owned(), String::new());
+            }
+        }
+        self
+    }
+
     /// All its files.
     pub async fn files(&self) -> Result<Vec<SourceFile>> {
         self.index.files(&FileFilters::default()).await
@@ -234,9 +256,9 @@ impl FileTable {
         self.report.as_ref().is_some_and(|own| Arc::ptr_eq(own, report))
     }
 
-    /// See [`FileIndex::current_version`].
-    pub fn current_version(&self) -> Option<(&Location, u64)> {
-        self.index.current_version()
+    /// See [`FileIndex::table_version`].
+    pub fn table_version(&self) -> Option<TableVersion<'_>> {
+        self.index.table_version()
     }
 
     /// Has scans record what they read in `report`, rather than tell the observer.

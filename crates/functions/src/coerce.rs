@@ -11,6 +11,8 @@ use crate::{CastMode, Rules, Typed};
 
 pub(crate) const DAYS: DataType = DataType::Interval(IntervalUnit::DayTime);
 pub(crate) const MONTHS: DataType = DataType::Interval(IntervalUnit::YearMonth);
+/// Months, days and time together, as Parquet and Avro files may have them.
+pub(crate) const CALENDAR: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
 pub(crate) const DURATION: DataType = DataType::Duration(TimeUnit::Microsecond);
 
 pub(crate) fn mismatch(message: impl Into<String>) -> Error {

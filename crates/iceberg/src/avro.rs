@@ -1,6 +1,7 @@
 //! Avro container files.
 //!
 //! The blocks are unpacked here, since the library's reader refuses the spare bytes that Python's writers leave after each.
+//! They are packed here, since the header must have the schema with its decimals.
 
 use std::collections::BTreeMap;
 use std::error::Error as StdError;
@@ -10,26 +11,27 @@ use bytes::Bytes;
 use inlet_error::{Error, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_avro_fast::object_container_file_encoding::{Compression, CompressionLevel, WriterBuilder};
+use serde_avro_fast::schema::{LogicalType, SchemaMut};
 use serde_avro_fast::ser::SerializerConfig;
-use serde_avro_fast::{Schema, from_datum_reader};
+use serde_avro_fast::{Schema, from_datum_reader, to_datum};
 use serde_json::Value;
 
 use crate::datum::Datum;
 
 const MAGIC: &[u8] = b"Obj\x01";
+const HEADER: &str = r#"{"type": "map", "values": "bytes"}"#;
+const LONG: &str = r#""long""#;
 const SYNC_SIZE: usize = 16;
 const MAX_BLOCK_SIZE: u64 = 1 << 30;
 
 pub(crate) fn decode<T: DeserializeOwned>(file: &[u8]) -> Result<Vec<T>, Box<dyn StdError>> {
     let mut rest = file.strip_prefix(MAGIC).ok_or("it is not Avro")?;
-    let header: BTreeMap<String, Datum> =
-        from_datum_reader(&mut rest, &r#"{"type": "map", "values": "bytes"}"#.parse()?)?;
+    let header: BTreeMap<String, Datum> = from_datum_reader(&mut rest, &HEADER.parse()?)?;
     let sync = rest.split_off(..SYNC_SIZE).ok_or("it is cut short")?;
     let text =
         |key: &str| if let Some(Datum::Bytes(bytes)) = header.get(key) { str::from_utf8(bytes).ok() } else { None };
-    let (schema, long): (Schema, Schema) =
-        (text("avro.schema").ok_or("it has no schema")?.parse()?, r#""long""#.parse()?);
+    let schema = with_decimals_as_bytes(text("avro.schema").ok_or("it has no schema")?)?;
+    let long: Schema = LONG.parse()?;
     let mut rows = Vec::new();
     while !rest.is_empty() {
         let (count, size): (usize, usize) =
@@ -64,11 +66,46 @@ fn unpack(codec: &str, packed: &[u8]) -> Result<Vec<u8>, Box<dyn StdError>> {
     Ok(block)
 }
 
+/// The library's own decimals end at 28 digits.
+fn with_decimals_as_bytes(schema: &str) -> Result<Schema, Box<dyn StdError>> {
+    let mut schema: SchemaMut = schema.parse()?;
+    for node in schema.nodes_mut() {
+        node.logical_type.take_if(|logical| matches!(logical, LogicalType::Decimal(_)));
+    }
+    Ok(schema.freeze()?)
+}
+
 pub(crate) fn encode<T: Serialize>(schema: &Value, header: &[(&str, String)], rows: &[T]) -> Result<Bytes> {
-    let schema: Schema = schema.to_string().parse().map_err(Error::internal)?;
-    let (header, mut config): (BTreeMap<_, _>, _) = (header.iter().cloned().collect(), SerializerConfig::new(&schema));
-    let builder =
-        WriterBuilder::new(&mut config).compression(Compression::Deflate { level: CompressionLevel::default() });
-    let mut writer = builder.build_with_user_metadata(Vec::new(), header).map_err(Error::internal)?;
-    writer.serialize_all(rows).and_then(|()| writer.into_inner()).map(Bytes::from).map_err(Error::internal)
+    container(schema, header, rows).map(Bytes::from).map_err(|error| Error::internal(error.to_string()))
+}
+
+/// A file of one block.
+fn container<T: Serialize>(
+    schema: &Value,
+    header: &[(&str, String)],
+    rows: &[T],
+) -> Result<Vec<u8>, Box<dyn StdError>> {
+    let own = [("avro.schema", schema.to_string()), ("avro.codec", "deflate".to_owned())];
+    let header: BTreeMap<_, _> =
+        own.iter().chain(header).map(|(key, value)| (*key, Datum::Bytes(value.clone().into()))).collect();
+    let sync: [u8; SYNC_SIZE] = rand::random();
+    let mut file = to_datum(&header, MAGIC.to_vec(), &mut SerializerConfig::new(&HEADER.parse()?))?;
+    file.extend(sync);
+    if !rows.is_empty() {
+        let block = pack(&with_decimals_as_bytes(&schema.to_string())?, rows)?;
+        for number in [rows.len(), block.len()] {
+            to_datum(&number, &mut file, &mut SerializerConfig::new(&LONG.parse()?))?;
+        }
+        file.extend(block);
+        file.extend(sync);
+    }
+    Ok(file)
+}
+
+fn pack<T: Serialize>(schema: &Schema, rows: &[T]) -> Result<Vec<u8>, Box<dyn StdError>> {
+    let mut config = SerializerConfig::new(schema);
+    let plain = rows.iter().try_fold(Vec::new(), |plain, row| to_datum(row, plain, &mut config))?;
+    let mut packed = Vec::new();
+    flate2::bufread::DeflateEncoder::new(plain.as_slice(), flate2::Compression::default()).read_to_end(&mut packed)?;
+    Ok(packed)
 }

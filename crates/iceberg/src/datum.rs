@@ -2,7 +2,6 @@
 
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::ScalarValue;
-use inlet_values::parse_decimal;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -15,8 +14,8 @@ pub(crate) enum Datum {
     Whole(i64),
     Float(u32),
     Double(u64),
-    /// A string, or a decimal.
     Text(String),
+    /// Bytes, or a decimal.
     Bytes(Vec<u8>),
     Record(Vec<(String, Datum)>),
 }
@@ -32,12 +31,8 @@ impl Datum {
             }
             Float32(Some(value)) => Self::Float(value.to_bits()),
             Float64(Some(value)) => Self::Double(value.to_bits()),
-            Decimal128(Some(unscaled), precision, scale) => {
-                Self::Text(<arrow::datatypes::Decimal128Type as arrow::datatypes::DecimalType>::format_decimal(
-                    unscaled,
-                    precision.saturating_add(1),
-                    scale,
-                ))
+            Decimal128(Some(unscaled), precision, _) => {
+                Self::Bytes(unscaled.to_be_bytes()[16 - decimal_size(precision)..].into())
             }
             Utf8(Some(text)) => Self::Text(text),
             Binary(Some(bytes)) => Self::Bytes(bytes),
@@ -56,9 +51,6 @@ impl Datum {
             (Self::Whole(value), _) => from_bytes(&value.to_le_bytes(), data_type),
             (Self::Float(bits), _) => from_bytes(&bits.to_le_bytes(), data_type),
             (Self::Double(bits), _) => from_bytes(&bits.to_le_bytes(), data_type),
-            (Self::Text(text), DataType::Decimal128(precision, scale)) => {
-                Some(ScalarValue::Decimal128(Some(parse_decimal(text, 38, *scale).ok()?), *precision, *scale))
-            }
             (Self::Text(text), DataType::Utf8) => Some(text.as_str().into()),
             (Self::Bytes(bytes), _) => from_bytes(bytes, data_type),
             _ => None,
@@ -69,6 +61,11 @@ impl Datum {
     pub fn at(&self, position: usize) -> Option<&Self> {
         if let Self::Record(fields) = self { fields.get(position).map(|(_, value)| value) } else { None }
     }
+}
+
+/// How many bytes hold a decimal of so many digits.
+pub(crate) fn decimal_size(precision: u8) -> usize {
+    (10_u128.pow(precision.min(38).into()).ilog2() as usize + 1) / 8 + 1
 }
 
 /// Iceberg's binary form of a bound.

@@ -15,7 +15,10 @@ use inlet_values::canonical;
 use roaring::RoaringTreemap;
 use tokio::sync::OnceCell;
 
+use crate::datum::Datum;
 use crate::manifest::{ContentFile, EQUALITY_DELETES, Entry};
+use crate::metadata::SpecField;
+use crate::schema;
 use crate::schema::Use;
 use crate::table::IcebergTable;
 use crate::unreadable;
@@ -78,8 +81,7 @@ impl Deletes {
 impl DeleteFile {
     fn applies_to(&self, data: &Entry) -> bool {
         let Entry { sequence_number, spec_id, data_file: own, .. } = &self.entry;
-        let values = |file: &ContentFile| (0..).map_while(|at| file.partition.at(at).cloned()).collect::<Vec<_>>();
-        let is_in_partition = *spec_id == data.spec_id && values(own) == values(&data.data_file);
+        let is_in_partition = *spec_id == data.spec_id && self.partition_of(own) == self.partition_of(&data.data_file);
         match own.content {
             EQUALITY_DELETES => {
                 let is_global = self.table.metadata.spec(*spec_id).is_some_and(|spec| {
@@ -89,6 +91,19 @@ impl DeleteFile {
             }
             _ => data.sequence_number <= *sequence_number && (own.referenced_data_file.is_some() || is_in_partition),
         }
+    }
+
+    /// The partition of a file of the same spec, in today's types. A column may have been widened between two files.
+    fn partition_of(&self, file: &ContentFile) -> Vec<Option<Datum>> {
+        let fields = self.table.metadata.spec(self.entry.spec_id).into_iter().flat_map(|spec| &spec.fields);
+        let value = |(at, field): (usize, &SpecField)| {
+            let stored = file.partition.at(at)?;
+            let source = schema::find(&self.table.shape.schema.fields, field.source_id);
+            let widened =
+                source.and_then(|source| stored.value(&field.transform.result_type(&source.data_type().ok()?)?));
+            Some(widened.map_or_else(|| stored.clone(), |value| Datum::of(&value)))
+        };
+        fields.enumerate().map(value).collect()
     }
 
     async fn rows_of(&self, path: &str, data: &SourceFile) -> Result<RoaringTreemap> {

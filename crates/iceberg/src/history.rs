@@ -1,14 +1,12 @@
-//! What snapshots say of the past, and which files the past needs.
+//! What snapshots say of the past.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
-use inlet_error::{Error, Result};
-use inlet_storage::Location;
-use inlet_table::{Commit, Growth, HistoryEntry, Retention, Table};
+use inlet_error::Result;
+use inlet_table::{Commit, Growth, HistoryEntry, Table};
 use serde_json::json;
 
-use crate::home::{Origin, file_number};
-use crate::manifest::{ADDED, DATA, DELETED};
+use crate::manifest::{ADDED, DATA};
 use crate::metadata::Snapshot;
 use crate::shape::{POINTER, Shape};
 use crate::table::IcebergTable;
@@ -103,67 +101,5 @@ impl IcebergTable {
             });
         }
         Ok(Some(growths))
-    }
-
-    /// The snapshots that were no longer current at `before`, in milliseconds, and that no branch or tag names.
-    pub fn expired(&self, before: i64) -> Result<HashSet<i64>> {
-        if self.metadata.properties.get("gc.enabled").is_some_and(|enabled| enabled == "false") {
-            return Err(Error::unsupported(
-                "VACUUM of an Iceberg table with gc.enabled = false, whose files others may share,",
-            ));
-        }
-        let current_then =
-            self.ancestry().find(|snapshot| snapshot.timestamp_ms <= before).map(|snapshot| snapshot.snapshot_id);
-        let is_named = |id: i64| self.metadata.refs.values().any(|reference| reference["snapshot-id"] == id);
-        let old = self
-            .metadata
-            .snapshots
-            .iter()
-            .filter(|snapshot| snapshot.timestamp_ms <= before)
-            .map(|snapshot| snapshot.snapshot_id);
-        Ok(old.filter(|id| Some(*id) != current_then && !is_named(*id)).collect())
-    }
-
-    pub async fn kept_and_dropped(&self, before: i64) -> Result<Retention> {
-        let expired = self.expired(before)?;
-        let (dropped, kept) =
-            self.metadata.snapshots.iter().partition(|snapshot| expired.contains(&snapshot.snapshot_id));
-        let mut retention = Retention { kept: self.files_of(kept).await?, dropped: self.files_of(dropped).await? };
-        for statistics in ["statistics", "partition-statistics"]
-            .into_iter()
-            .filter_map(|key| self.loaded.json[key].as_array())
-            .flatten()
-        {
-            retention.kept.insert(self.locate(statistics["statistics-path"].as_str().unwrap_or_default())?);
-        }
-        // A slow writer could take the number of a deleted metadata file, so those go only once their successors are old.
-        let files = self.site.store.files_in(&self.folder().join("metadata")?).await?;
-        let long_ago = chrono::Utc::now() - inlet_table::GARBAGE_AGE;
-        let settled =
-            files.iter().filter(|file| file.modified < long_ago).filter_map(|file| file_number(&file.location)).max();
-        let settled = settled.filter(|_| matches!(self.loaded.origin, Origin::Numbered(_)));
-        retention.dropped.extend(
-            files
-                .into_iter()
-                .map(|file| file.location)
-                .filter(|file| file_number(file).is_some_and(|number| Some(number) < settled)),
-        );
-        Ok(retention)
-    }
-
-    /// The manifest lists, manifests and live files of some snapshots.
-    pub async fn files_of(&self, snapshots: Vec<&Snapshot>) -> Result<HashSet<Location>> {
-        let mut files = HashSet::new();
-        for snapshot in snapshots {
-            files.insert(self.locate(&snapshot.manifest_list)?);
-            let mut unseen = Vec::new();
-            for manifest in self.manifests(Some(snapshot)).await? {
-                unseen.extend(files.insert(self.locate(&manifest.manifest_path)?).then_some(manifest));
-            }
-            for entry in self.entries_of(&unseen).await?.iter().filter(|entry| entry.status != DELETED) {
-                files.insert(self.locate(&entry.data_file.file_path)?);
-            }
-        }
-        Ok(files)
     }
 }

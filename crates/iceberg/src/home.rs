@@ -29,6 +29,38 @@ pub(crate) enum Origin {
     Foreign(Location),
 }
 
+/// All that is read of a metadata file to tell whose it is.
+#[derive(serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Identity {
+    table_uuid: Option<String>,
+}
+
+impl Loaded {
+    /// Whether its file is still this table's. The table may have been dropped. A catalog sees to that itself.
+    pub async fn is_on_record(&self, site: &Site) -> Result<bool> {
+        let Origin::Numbered(number) = self.origin else { return Ok(true) };
+        let Some(found) = site.store.read(&numbered_file(&self.folder, number)?).await? else { return Ok(false) };
+        let identity = serde_json::from_slice::<Identity>(&found).ok();
+        Ok(identity.is_some_and(|identity| identity.table_uuid.as_deref() == self.json["table-uuid"].as_str()))
+    }
+
+    /// Whether the folder holds this table, more than so many `commits` later.
+    pub async fn is_behind(&self, site: &Site, commits: u64) -> Result<bool> {
+        let is_later = |latest: Self| match (&self.origin, latest.origin) {
+            (Origin::Numbered(own), Origin::Numbered(number)) => {
+                number > own + commits && latest.json["table-uuid"] == self.json["table-uuid"]
+            }
+            _ => false,
+        };
+        match load(site).await {
+            Ok(latest) => Ok(latest.is_some_and(is_later)),
+            Err(error) if error.kind() == Kind::Data => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+}
+
 pub(crate) fn numbered_file(folder: &Location, number: u64) -> Result<Location> {
     folder.join(&format!("metadata/v{number}{SUFFIX}"))
 }
@@ -153,9 +185,29 @@ impl Request<'_> {
             },
         }
         let hinted = store.objects().put(folder.join(HINT)?.key(), number.to_string().into()).await;
+        // No store can make a write depend on another file, so the table may have been dropped since that was checked.
+        if let Some(base) = self.base
+            && !base.is_on_record(self.site).await.unwrap_or(true)
+        {
+            let withdrawn = self.withdraw(base, &file).await;
+            return withdrawn.map(|()| Attempt::Dropped).map_err(|error| outcome_unknown(folder, &error));
+        }
         let stale =
             format!("The commit stands, but {HINT} was not updated, so other engines may not see it until the next.");
         Ok(Attempt::Committed(hinted.err().map(|_| Notice::new("UPKEEP_FAILED", stale))))
+    }
+
+    /// Takes a commit out of a folder that its table has left. Readers list the folder if there is no hint.
+    async fn withdraw(&self, base: &Loaded, file: &Location) -> Result<()> {
+        let Site { store, folder, .. } = self.site;
+        if base.is_behind(self.site, 1).await? {
+            return Err(conflict(folder, "deleted old metadata of"));
+        }
+        let found = store.read(file).await?.and_then(|found| serde_json::from_slice(&found).ok());
+        if found.is_some_and(|found| self.has_landed(&found)) {
+            store.delete(file).await?;
+        }
+        store.delete(&folder.join(HINT)?).await
     }
 
     /// Repeating the request is safe, since it can meet its requirements only once.

@@ -9,10 +9,12 @@
 mod avro;
 mod datum;
 mod deletes;
+mod expiry;
 mod history;
 mod home;
 mod manifest;
 mod metadata;
+mod metrics;
 mod prune;
 mod scan;
 mod schema;

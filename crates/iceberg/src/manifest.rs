@@ -4,7 +4,7 @@ use arrow::datatypes::{DataType, TimeUnit};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::datum::Datum;
+use crate::datum::{Datum, decimal_size};
 
 /// The status of an entry.
 pub(crate) const EXISTING: i32 = 0;
@@ -204,7 +204,7 @@ fn avro_type(data_type: &DataType, id: i32) -> Value {
             json!({ "type": "long", "logicalType": logical, "adjust-to-utc": zone.is_some() })
         }
         DataType::Decimal128(precision, scale) => {
-            let size = (10_u128.pow((*precision).min(38).into()).ilog2() + 1) / 8 + 1;
+            let size = decimal_size(*precision);
             json!({ "type": "fixed", "name": format!("decimal_{id}"), "size": size, "logicalType": "decimal", "precision": precision, "scale": scale })
         }
         _ => json!("bytes"),

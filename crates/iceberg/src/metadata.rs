@@ -10,6 +10,8 @@ use crate::schema::Schema;
 use crate::transform::Transform;
 
 pub(crate) const MAIN: &str = "main";
+/// The summary's key for the snapshot that a `RESTORE` came after. Its parent is the one that it went back to.
+pub(crate) const FOLLOWS: &str = "inlet.follows";
 /// The id before that of a table's first partition field.
 pub(crate) const BEFORE_PARTITION_IDS: i32 = 999;
 
@@ -30,7 +32,18 @@ pub(crate) struct Metadata {
     pub properties: BTreeMap<String, String>,
     pub current_snapshot_id: Option<i64>,
     pub snapshots: Vec<Snapshot>,
+    pub snapshot_log: Vec<Succession>,
     pub refs: BTreeMap<String, Value>,
+    pub sort_orders: Vec<Value>,
+    pub default_sort_order_id: i64,
+}
+
+/// When a snapshot became the current one.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct Succession {
+    pub snapshot_id: i64,
+    pub timestamp_ms: i64,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -70,6 +83,13 @@ pub(crate) struct Snapshot {
     /// Its number in the table's history, from 0.
     #[serde(skip)]
     pub version: u64,
+}
+
+impl Snapshot {
+    /// The id of the snapshot that was current before it.
+    pub fn predecessor(&self) -> Option<i64> {
+        self.summary.get(FOLLOWS).and_then(|id| id.parse().ok()).or(self.parent_snapshot_id)
+    }
 }
 
 impl Metadata {
@@ -123,11 +143,10 @@ impl Metadata {
         self.snapshots.iter().rfind(|snapshot| snapshot.snapshot_id == id)
     }
 
-    /// A snapshot and those of its ancestors that have not expired, newest first.
-    pub fn ancestry(&self, id: Option<i64>) -> impl Iterator<Item = &Snapshot> {
+    /// A snapshot and those that `earlier` leads to from there, up to the first that has expired.
+    pub fn lineage(&self, id: Option<i64>, earlier: fn(&Snapshot) -> Option<i64>) -> impl Iterator<Item = &Snapshot> {
         let by_id: HashMap<_, _> = self.snapshots.iter().map(|snapshot| (snapshot.snapshot_id, snapshot)).collect();
         let first = id.and_then(|id| by_id.get(&id).copied());
-        std::iter::successors(first, move |child| by_id.get(&child.parent_snapshot_id?).copied())
-            .take(self.snapshots.len())
+        std::iter::successors(first, move |later| by_id.get(&earlier(later)?).copied()).take(self.snapshots.len())
     }
 }

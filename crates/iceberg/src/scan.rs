@@ -6,8 +6,8 @@ use arrow::array::{ArrayRef, StringArray};
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 use inlet_error::{Error, Result};
-use inlet_files::{FileFilters, FileIndex, SourceFile};
-use inlet_storage::{Location, Object};
+use inlet_files::{FileFilters, FileIndex, SourceFile, TableVersion};
+use inlet_storage::Object;
 use inlet_table::Table;
 use inlet_values::{Conversion, FieldMatch, Fit, TextRules};
 use serde::de::DeserializeOwned;
@@ -123,8 +123,8 @@ impl IcebergTable {
 
 #[async_trait]
 impl FileIndex for IcebergTable {
-    fn current_version(&self) -> Option<(&Location, u64)> {
-        self.is_latest.then(|| (self.folder(), self.version()))
+    fn table_version(&self) -> Option<TableVersion<'_>> {
+        Some(TableVersion { folder: self.folder(), version: self.version(), is_latest: self.is_latest })
     }
 
     async fn files(&self, filters: &FileFilters) -> Result<Vec<SourceFile>> {

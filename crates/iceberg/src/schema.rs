@@ -113,7 +113,11 @@ fn field(name: &str, id: i32, kind: &Type, required: bool, purpose: Use<'_>) -> 
         }
     };
     let (former, is_nullable) = match purpose {
-        Use::Reading(names) => (names.get(&id).map(|names| (FORMER_NAMES.to_owned(), names.join("\0"))), true),
+        Use::Reading(mapping) if mapping.is_empty() => (None, true),
+        // A field that the mapping lacks is in no such file, whatever they have under its name.
+        Use::Reading(mapping) => {
+            (Some((FORMER_NAMES.to_owned(), mapping.get(&id).map(|names| names.join("\0")).unwrap_or_default())), true)
+        }
         Use::Writing => (None, !required),
     };
     Ok(Field::new(name, data_type, is_nullable)

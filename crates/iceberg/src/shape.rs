@@ -183,6 +183,10 @@ impl Shape {
         {
             return Err(Error::unsupported("Dropping a column that identifies or partitions an Iceberg table's rows"));
         }
+        let is_optional = |id: &i32| schema::find(&shape.schema.fields, *id).is_some_and(|member| !member.required);
+        if shape.schema.identifier_field_ids.iter().any(is_optional) {
+            return Err(Error::unsupported("DROP NOT NULL of a column that identifies an Iceberg table's rows"));
+        }
         shape.set_properties(definition)?;
         if rules != Rules::default() {
             shape.properties.insert(RULES.to_owned(), serde_json::to_string(&rules).map_err(Error::internal)?);
@@ -221,6 +225,19 @@ impl Shape {
         let mut shape = self.clone();
         schema::merge(&mut shape.schema.fields, &wanted.to_vec().into(), &mut shape.last_column_id)?;
         Ok(shape.with_enough_version())
+    }
+
+    /// Iceberg's Java library cannot load a table in which a partition field has a column's name and other values.
+    pub fn with_free_partition_names(mut self) -> Self {
+        for field in &mut self.spec.fields {
+            let holds_source = matches!(field.transform, Transform::Identity | Transform::Void);
+            let source_id = field.source_id;
+            let is_another = |member: &Member| !(holds_source && member.id == source_id);
+            while self.schema.fields.iter().any(|member| member.name == field.name && is_another(member)) {
+                field.name = format!("{}_{}", field.name, field.field_id);
+            }
+        }
+        self
     }
 
     fn with_enough_version(self) -> Self {

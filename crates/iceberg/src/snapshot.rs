@@ -7,7 +7,7 @@ use bytes::Bytes;
 use datafusion::common::ScalarValue;
 use inlet_error::{Error, Result};
 use inlet_storage::Location;
-use inlet_table::{DataFile, Removal};
+use inlet_table::{ColumnStats, DataFile, Removal};
 use serde_json::json;
 
 use crate::datum::{Datum, to_bytes};
@@ -16,10 +16,10 @@ use crate::manifest::{
     PartitionSummary,
 };
 use crate::metadata::{Snapshot, Spec};
-use crate::schema;
 use crate::shape::Shape;
 use crate::table::IcebergTable;
 use crate::transaction::IcebergTransaction;
+use crate::{metrics, schema};
 
 /// Once there are this many small manifests of data, they become one.
 const MANIFESTS_TO_MERGE: usize = 32;
@@ -95,16 +95,13 @@ impl SnapshotWriter<'_> {
     }
 
     fn added_entry(&self, file: &DataFile) -> Entry {
-        let by_column = |value: &dyn Fn(&inlet_table::ColumnStats) -> Option<Datum>| {
-            let id = |name: &String| {
-                self.shape.schema.fields.iter().find(|member| member.name == *name).map(|member| member.id)
-            };
-            Some(
-                file.stats
-                    .iter()
-                    .filter_map(|(name, stats)| Some(Pair { key: id(name)?, value: value(stats)? }))
-                    .collect(),
-            )
+        let of_column = |(path, stats): &(Vec<String>, ColumnStats)| {
+            let member = self.shape.schema.fields.iter().find(|member| *path == [member.name.as_str()])?;
+            Some((member.id, metrics::allowed(stats, &member.name, &self.shape.properties)?))
+        };
+        let columns: Vec<_> = file.stats.iter().filter_map(of_column).collect();
+        let by_column = |value: &dyn Fn(&ColumnStats) -> Option<Datum>| {
+            Some(columns.iter().filter_map(|(id, stats)| Some(Pair { key: *id, value: value(stats)? })).collect())
         };
         let data_file = ContentFile {
             content: DATA,

@@ -95,8 +95,9 @@ impl IcebergTable {
         told.unwrap_or(&self.shape.spec).clone()
     }
 
+    /// Its snapshot and those before it, newest first. Those that a `RESTORE` undid are among them.
     pub fn ancestry(&self) -> impl Iterator<Item = &Snapshot> {
-        self.metadata.ancestry(self.snapshot.as_ref().map(|snapshot| snapshot.snapshot_id))
+        self.metadata.lineage(self.snapshot.as_ref().map(|snapshot| snapshot.snapshot_id), Snapshot::predecessor)
     }
 
     /// Where a path in the metadata leads. One within the table's location follows the table if that has moved.
@@ -193,6 +194,14 @@ impl Table for IcebergTable {
 
     async fn history(&self, since: u64) -> Result<Vec<HistoryEntry>> {
         Ok(self.ancestry().take_while(|snapshot| snapshot.version >= since).map(history::entry).collect())
+    }
+
+    async fn timeline(&self) -> Result<Vec<(i64, u64)>> {
+        let point = |milliseconds: i64, id: i64| (milliseconds.saturating_mul(1000), id.cast_unsigned());
+        Ok(match &self.metadata.snapshot_log[..] {
+            [] => self.ancestry().map(|snapshot| point(snapshot.timestamp_ms, snapshot.snapshot_id)).collect(),
+            log => log.iter().rev().map(|entry| point(entry.timestamp_ms, entry.snapshot_id)).collect(),
+        })
     }
 
     async fn growth_after(&self, version: u64) -> Result<Option<Vec<Growth>>> {

@@ -7,17 +7,20 @@ use async_trait::async_trait;
 use inlet_error::{Error, Result};
 use inlet_table::{
     Attempt, Change, Commit, Definition, Encodings, Layout, PartitionField, Removal, Site, Table, Transaction, Written,
-    conflict,
+    conflict, dropped,
 };
 use serde_json::{Value, json};
 
 use crate::history::{self, OPERATION};
 use crate::home::{Origin, Request};
-use crate::metadata::{MAIN, Metadata, Snapshot, SpecField};
-use crate::schema::Use;
+use crate::metadata::{FOLLOWS, MAIN, Metadata, Snapshot, SpecField};
+use crate::schema::{self, Use};
 use crate::shape::{POINTER, Shape};
 use crate::snapshot::SnapshotWriter;
 use crate::table::IcebergTable;
+
+/// The id of the sort order that has no fields.
+const UNSORTED: i64 = 0;
 
 pub(crate) struct IcebergTransaction {
     pub site: Site,
@@ -35,6 +38,7 @@ pub(crate) struct IcebergTransaction {
 
 impl IcebergTransaction {
     fn new(site: &Site, base: Option<IcebergTable>, location: &str, shape: Shape) -> Result<Self> {
+        let shape = shape.with_free_partition_names();
         let partition = |field: &SpecField| {
             let source = shape.schema.fields.iter().position(|member| member.id == field.source_id);
             let result = source.and_then(|at| field.transform.result_type(&shape.schema.fields[at].data_type().ok()?));
@@ -168,9 +172,14 @@ impl IcebergTransaction {
         if known.is_none() || shape.spec.spec_id != old.default_spec_id {
             updates.push(json!({ "action": "set-default-spec", "spec-id": shape.spec.spec_id }));
         }
+        if self.base.is_none() || is_sorted_by_missing_column(old, shape) {
+            if !old.sort_orders.iter().any(|order| order["order-id"] == UNSORTED) {
+                updates
+                    .push(json!({ "action": "add-sort-order", "sort-order": { "order-id": UNSORTED, "fields": [] } }));
+            }
+            updates.push(json!({ "action": "set-default-sort-order", "sort-order-id": UNSORTED }));
+        }
         if self.base.is_none() {
-            updates.push(json!({ "action": "add-sort-order", "sort-order": { "order-id": 0, "fields": [] } }));
-            updates.push(json!({ "action": "set-default-sort-order", "sort-order-id": 0 }));
             updates.push(json!({ "action": "set-location", "location": self.location }));
         }
         updates
@@ -199,6 +208,14 @@ impl IcebergTransaction {
     }
 }
 
+/// Iceberg's Java library cannot load such a table.
+fn is_sorted_by_missing_column(old: &Metadata, shape: &Shape) -> bool {
+    let order = old.sort_orders.iter().find(|order| order["order-id"] == old.default_sort_order_id);
+    let fields = order.and_then(|order| order["fields"].as_array()).into_iter().flatten();
+    let mut sources = fields.filter_map(|field| i32::try_from(field["source-id"].as_i64()?).ok());
+    sources.any(|id| schema::find(&shape.schema.fields, id).is_none())
+}
+
 #[async_trait]
 impl Transaction for IcebergTransaction {
     fn layout(&self) -> &Layout {
@@ -206,6 +223,11 @@ impl Transaction for IcebergTransaction {
     }
 
     async fn commit(&self, written: &Written, commit: &Commit) -> Result<Attempt> {
+        if let Some(base) = &self.base
+            && !base.loaded.is_on_record(&self.site).await?
+        {
+            return Ok(if base.loaded.is_behind(&self.site, 0).await? { Attempt::Overtaken } else { Attempt::Dropped });
+        }
         let (old, mut shape) = (
             self.base.as_ref().map(|base| Arc::clone(&base.metadata)).unwrap_or_default(),
             self.shape.counted(&written.last_identities)?,
@@ -228,10 +250,14 @@ impl Transaction for IcebergTransaction {
         updates.extend((!changed.is_empty()).then(|| json!({ "action": "set-properties", "updates": changed })));
         updates.extend((!removed.is_empty()).then(|| json!({ "action": "remove-properties", "removals": removed })));
 
+        // As after a rollback, the snapshots that deleted the restored files are no ancestors. When an ancestor expires,
+        // Iceberg's Java library deletes the files that it deleted.
+        let restored = self.restores.as_ref().map(|earlier| earlier.snapshot_id);
+        pointers.extend(restored.and(old.current_snapshot_id).map(|id| (FOLLOWS.to_owned(), id.to_string())));
         let snapshot = Snapshot {
             // Numbers that are small could be taken for versions.
             snapshot_id: rand::random_range(1 << 40..=i64::MAX),
-            parent_snapshot_id: old.current_snapshot_id,
+            parent_snapshot_id: restored.or(old.current_snapshot_id),
             sequence_number: old.last_sequence_number + 1,
             timestamp_ms: old
                 .snapshots
@@ -272,7 +298,7 @@ impl Transaction for IcebergTransaction {
         }
         .send()
         .await?;
-        for file in files.iter().filter(|_| matches!(attempt, Attempt::Overtaken)) {
+        for file in files.iter().filter(|_| !matches!(attempt, Attempt::Committed(_))) {
             // One that stays is only garbage.
             let _ = self.site.store.delete(file).await;
         }
@@ -281,8 +307,9 @@ impl Transaction for IcebergTransaction {
 
     async fn catch_up(&mut self) -> Result<Arc<dyn Table>> {
         let Some(base) = &mut self.base else { return Err(conflict(&self.site.folder, "created")) };
-        let latest = base.reopen().await?;
-        if latest.shape != base.shape || latest.id() != base.id() || latest.loaded.json == base.loaded.json {
+        let latest = IcebergTable::open(&self.site).await?.filter(|latest| latest.id() == base.id());
+        let latest = latest.ok_or_else(|| dropped(&self.site.folder))?;
+        if latest.shape != base.shape || latest.loaded.json == base.loaded.json {
             return Err(conflict(&self.site.folder, "changed the definition of"));
         }
         *base = latest.clone();

@@ -46,7 +46,12 @@ pub(crate) fn apply(metadata: &mut Value, updates: &[Value]) {
                 list(metadata, "snapshot-log", |log| log.push(entry));
             }
             "remove-snapshots" => {
-                for key in ["snapshots", "snapshot-log", "statistics", "partition-statistics"] {
+                // A time within a gap would find the snapshot before it, so all before an expired one goes too.
+                list(metadata, "snapshot-log", |log| {
+                    let last = log.iter().rposition(|entry| lists(&update["snapshot-ids"], &entry["snapshot-id"]));
+                    log.drain(..last.map_or(0, |last| last + 1));
+                });
+                for key in ["snapshots", "statistics", "partition-statistics"] {
                     list(metadata, key, |items| {
                         items.retain(|item| !lists(&update["snapshot-ids"], &item["snapshot-id"]))
                     });

@@ -236,15 +236,27 @@ async fn interference(table: &dyn Table, chain: &Chain, newest: Option<&Header>)
     let is = |entry: &HistoryEntry, words: &[&str]| {
         words.iter().any(|word| entry.operation.as_deref().unwrap_or_default().contains(word))
     };
-    let history = table.history(newest.map_or(0, |newest| newest.version + 1)).await?;
+    // A replacement of ours sets no pointer if its rows come from the table itself.
+    let keeps_loads =
+        |entry: &HistoryEntry| entry.is_ours() && entry.read_version.is_some() && entry.pointers.is_empty();
+    let history = commits_since(table, newest.map_or(0, |newest| newest.version + 1)).await?;
     let suspect = match newest {
         Some(_) => history.iter().find(|entry| !entry.is_ours() && is(entry, &["RESTORE", "REPLACE TABLE", "CLONE"])),
         None => history
             .iter()
-            .take_while(|entry| !is(entry, &["REPLACE TABLE"]))
+            .take_while(|entry| !is(entry, &["REPLACE TABLE"]) || keeps_loads(entry))
             .find(|entry| !entry.is_ours() && is(entry, &["COPY INTO", "STREAMING UPDATE", "CLONE"])),
     };
     Ok(suspect.map(|entry| {
         format!("another engine ran {} in version {}", entry.operation.as_deref().unwrap_or_default(), entry.version)
     }))
+}
+
+/// Newest first. Where the log has been cleaned, the last commit of each kind stands for the rest.
+async fn commits_since(table: &dyn Table, first: u64) -> Result<Vec<HistoryEntry>> {
+    let mut history = table.history(first).await?;
+    if history.last().map_or(table.next_version(), |oldest| oldest.version) > first {
+        history.extend(table.cleaned_history().await?.into_iter().filter(|entry| entry.version >= first));
+    }
+    Ok(history)
 }

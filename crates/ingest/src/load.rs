@@ -7,9 +7,9 @@ use foldhash::{HashSet, HashSetExt};
 use futures::stream::{self, StreamExt, TryStreamExt};
 use indexmap::IndexMap;
 use inlet_error::{Error, Notice, Result, few};
-use inlet_files::{FileOutcome, FileSource, ScanFindings};
+use inlet_files::{FileOutcome, FileSource, Observer, ScanFindings};
 use inlet_storage::{Location, Object};
-use inlet_table::{Attempt, Commit, Table, Transaction, Written, attempt, conflict};
+use inlet_table::{Commit, DROPPED, Table, Transaction, Written, attempt, conflict};
 use serde_json::Value;
 
 use crate::ledger::Ledger;
@@ -198,6 +198,7 @@ impl Load {
         written: Written,
         findings: ScanFindings,
         mut commit: Commit,
+        observer: &dyn Observer,
     ) -> Result<LoadSummary> {
         let (mut summary, entries) = self.outcome(&findings)?;
         summary.rows = written.rows() - commit.metrics.get("numCopiedRows").unwrap_or(&0);
@@ -223,11 +224,19 @@ impl Load {
                 Err(error) => break error,
             };
             commit.pointers = vec![pointer.clone()];
-            if let Attempt::Committed(notice) = attempt(transaction.as_ref(), &written, &commit).await? {
-                summary.notices.extend(notice.into_iter().chain(ledger.ensure_marker(true).await));
-                return Ok(summary);
+            match attempt(transaction.as_ref(), &written, &commit, observer).await {
+                Ok(true) => {
+                    summary.notices.extend(ledger.ensure_marker(true).await);
+                    return Ok(summary);
+                }
+                Ok(false) => ledger.abandon(pointer.1).await,
+                Err(error) => {
+                    if error.class() == DROPPED {
+                        ledger.abandon(pointer.1).await;
+                    }
+                    return Err(error);
+                }
             }
-            ledger.abandon(pointer.1).await;
             match self.catch_up(transaction.as_mut(), &entries, &commit).await {
                 Ok(ledger) => newer = Some(ledger),
                 Err(error) => break error,

@@ -77,6 +77,11 @@ impl Session {
         inlet_planner::set(&self.context, key, value)
     }
 
+    /// Like [`Self::set`], and `RESET` goes back to this value, as it does to the shell's `--conf`.
+    pub fn start_with(&self, key: &str, value: &str) -> Result<()> {
+        inlet_planner::start_with(&self.context, key, value)
+    }
+
     /// Starts reading files or a table.
     pub fn read(&self) -> Reader {
         Reader::new(self.context.clone())

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use inlet_catalog::{Catalog, CatalogSettings, Connector, Namespace, Relation, TableName, VolumeEntry};
 use inlet_error::{Error, Result};
+use inlet_storage::Location;
 
 use crate::session::Session;
 
@@ -64,6 +65,12 @@ impl Session {
     }
 
     /// False also for what a catalog holds that we cannot read.
+    /// Where the embedded catalog's external volumes are. Unity Catalog lets none overlap a table.
+    pub async fn volume_folders(&self) -> Result<Vec<Location>> {
+        let locations = self.services.catalogs.embedded.external_volume_locations().await?;
+        locations.iter().map(|location| Location::parse(location)).collect()
+    }
+
     pub async fn is_view(&self, name: &TableName) -> Result<bool> {
         match self.relation(name).await {
             Err(error) if error.class() == "UNSUPPORTED_FEATURE" => Ok(false),

@@ -1,6 +1,7 @@
 //! The plan node for a statement that changes something.
 
 mod exec;
+mod interrupt;
 mod joins;
 
 use std::cmp::Ordering;

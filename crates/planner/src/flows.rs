@@ -126,7 +126,8 @@ impl Target {
     pub(crate) fn of_statement(session: &Session, create: &CreateDataset) -> Result<Self> {
         let statement =
             (create.sql.clone(), session.settings.home.catalog.clone(), session.settings.home.schema.clone());
-        Self::declare(session, create, Mark { statement: Some(statement), ..Mark::new(create) })
+        let time_zone = Some(session.settings.zone_name().to_owned());
+        Self::declare(session, create, Mark { statement: Some(statement), time_zone, ..Mark::new(create) })
     }
 
     /// Adds a flow, whose names mean what they do in `scope`. One without a `name` is the table's own.

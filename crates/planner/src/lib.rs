@@ -22,6 +22,6 @@ mod statements;
 pub use catalogs::Catalogs;
 pub use dataset::{Dataset, SaveMode, SaveRequest, SaveTarget};
 pub use effect::{EffectPlanner, WrappingPlanner};
-pub use run::{Parameters, plan, run, set, table_names};
+pub use run::{Parameters, plan, run, set, start_with, table_names};
 pub use session::Services;
 pub use settings::session_zone;

@@ -122,6 +122,15 @@ pub fn set(context: &SessionContext, key: &str, value: &str) -> Result<()> {
     statements::set(&Session::new(context)?, key, Substitution::text(value))
 }
 
+/// Like [`set`], and `RESET` goes back to this value.
+pub fn start_with(context: &SessionContext, key: &str, value: &str) -> Result<()> {
+    set(context, key, value)?;
+    Session::new(context)?.update(|settings| {
+        settings.start_with(key);
+        Ok(())
+    })
+}
+
 /// The tables and views that a one-part name can mean.
 pub async fn table_names(context: &SessionContext) -> Result<Vec<String>> {
     let session = Session::new(context)?;

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
 use arrow::datatypes::Field;
-use chrono::TimeDelta;
 use datafusion::common::ScalarValue;
 use datafusion::execution::context::SessionContext;
 use inlet_catalog::{CatalogSettings, DEFAULT_CATALOG, DEFAULT_SCHEMA, ViewEntry};
@@ -29,7 +28,7 @@ const CATALOG_PREFIX: &str = "spark.sql.catalog.";
 const STARTING_CATALOG: &str = "spark.sql.defaultCatalog";
 /// Spark's own catalog, which only a JVM has.
 const JVM_CATALOG: &str = "spark_catalog";
-const TIME_ZONE: &str = "spark.sql.session.timeZone";
+pub(crate) const TIME_ZONE: &str = "spark.sql.session.timeZone";
 const CONCURRENT_FILES: &str = "inlet.read.concurrentFiles";
 const BLOCK_SIZE: &str = "inlet.read.blockSize";
 const MAX_RECORD_SIZE: &str = "inlet.read.maxRecordSize";
@@ -100,6 +99,10 @@ pub(crate) struct Settings {
     pub home: Home,
     /// By lower-case key, with the key as spelt.
     values: BTreeMap<String, (String, Substitution)>,
+    /// Those that `RESET` goes back to.
+    starting: BTreeMap<String, (String, Substitution)>,
+    /// Where relative paths to read lead from. Empty for the working directory.
+    pub folder: String,
     /// By lower-case name.
     pub views: BTreeMap<String, TemporaryView>,
     /// By lower-case name: the value, and the default.
@@ -109,7 +112,14 @@ pub(crate) struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         let home = Home { catalog: DEFAULT_CATALOG.to_owned(), schema: DEFAULT_SCHEMA.to_owned() };
-        Self { home, values: BTreeMap::new(), views: BTreeMap::new(), variables: BTreeMap::new() }
+        Self {
+            home,
+            values: BTreeMap::new(),
+            starting: BTreeMap::new(),
+            folder: String::new(),
+            views: BTreeMap::new(),
+            variables: BTreeMap::new(),
+        }
     }
 }
 
@@ -198,9 +208,21 @@ impl Settings {
         catalogs
     }
 
-    /// Forgets one value, or all.
+    /// Makes a setting's present value the one that [`Self::reset`] goes back to.
+    pub fn start_with(&mut self, key: &str) {
+        self.starting
+            .extend(self.values.get_key_value(&normalized(key)).map(|(key, value)| (key.clone(), value.clone())));
+    }
+
+    /// Takes one value, or all, back to what the session started with.
     pub fn reset(&mut self, key: Option<&str>) {
-        self.values.retain(|known, _| key.is_some_and(|key| normalized(key) != *known));
+        let is_reset = |known: &String| key.is_none_or(|key| normalized(key) == *known);
+        self.values.retain(|known, _| !is_reset(known));
+        self.values.extend(self.starting.clone().into_iter().filter(|(known, _)| is_reset(known)));
+    }
+
+    pub fn set_zone(&mut self, name: &str) -> Result<()> {
+        self.set(TIME_ZONE, Substitution::text(name)).map(drop)
     }
 
     /// How deeply expressions, subqueries and views may be nested.
@@ -249,27 +271,6 @@ impl Settings {
 /// Nothing stands for UTC.
 pub(crate) fn zone_named(name: &str) -> Option<Tz> {
     parse_zone(name).ok().filter(|_| name != "UTC")
-}
-
-/// Reads a period such as `interval 1 week 2 days`.
-pub(crate) fn parse_period(text: &str) -> Option<TimeDelta> {
-    const HOUR: i64 = 3_600_000;
-    const UNITS: [(&str, i64); 6] = [
-        ("millisecond", 1),
-        ("second", 1000),
-        ("minute", 60_000),
-        ("hour", HOUR),
-        ("day", 24 * HOUR),
-        ("week", 168 * HOUR),
-    ];
-    let text = text.to_lowercase();
-    let words: Vec<_> = text.split_whitespace().skip_while(|word| *word == "interval").collect();
-    let add = |sum: i64, pair: &[&str]| {
-        let (_, millis) =
-            UNITS.iter().find(|(unit, _)| pair.get(1).is_some_and(|word| word.trim_end_matches('s') == *unit))?;
-        sum.checked_add(pair[0].parse::<i64>().ok().filter(|count| *count >= 0)?.checked_mul(*millis)?)
-    };
-    TimeDelta::try_milliseconds(words.chunks(2).try_fold(0, add).filter(|_| !words.is_empty())?)
 }
 
 /// The zone in which a session shows instants. UTC if absent.

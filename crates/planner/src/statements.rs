@@ -11,6 +11,7 @@ mod insert;
 mod loads;
 mod namespace;
 mod overwrite;
+mod read_set;
 mod refresh;
 pub(crate) mod rewrite;
 mod session;

@@ -20,6 +20,9 @@ const RACES: [&str; 2] = ["FILE_CHANGED_DURING_READ", "PATH_NOT_FOUND"];
 const NEVER: [&str; 4] =
     ["INTERNAL_ERROR", "COPY_INTO_RECORD_UNTRUSTED", "DELTA_LOG_UNREADABLE", "ICEBERG_METADATA_UNREADABLE"];
 
+/// The store makes finished statements' files look older than this.
+const DELTA_PROPERTIES: &str = "TBLPROPERTIES (delta.checkpointInterval = 4, delta.logRetentionDuration = '6 days')";
+
 /// What happened under one seed.
 #[derive(Debug, Default)]
 pub struct Story {
@@ -61,7 +64,7 @@ pub fn run(seed: u64) -> Story {
 
 async fn play(world: &Arc<World>) -> Checked {
     let (auditor, table) = (Actor::new(world, None)?, world.table());
-    let properties = if world.kind == TableKind::Iceberg { "" } else { "TBLPROPERTIES (delta.checkpointInterval = 4)" };
+    let properties = if world.kind == TableKind::Iceberg { "" } else { DELTA_PROPERTIES };
     let create =
         format!("CREATE TABLE {table} (file INT, version INT, n INT, touched INT, source STRING) {properties}");
     auditor.session.sql(&create).await?;
@@ -89,7 +92,7 @@ async fn play(world: &Arc<World>) -> Checked {
         }
         Checked::Ok(())
     };
-    futures::try_join!(try_join_all((1..).zip(parts).map(act)), supply(world))?;
+    futures::try_join!(try_join_all((1..).zip(parts).map(act)), supply(world), crate::dropping::play(world))?;
 
     deliver_three(world).await?;
     for step in [Step::Copy, Step::Stream] {
@@ -119,7 +122,7 @@ impl Actor {
             let there: Vec<_> = model.present.iter().map(|file| (*file, model.versions[file])).collect();
             (there, matches!(step, Step::Delete(row) if model.required.contains_key(&row)))
         };
-        let outcome = self.execute(step).await;
+        let outcome = self.gate.unless_cancelled(self.execute(step)).await;
         let (is_dead, has_fault) = {
             let turn = locked(&self.gate.turn);
             (turn.is_dead, turn.has_fault)

@@ -96,6 +96,10 @@ impl Committer for FaultyCatalog {
                 self.apply(update);
                 Verdict::Unknown(unreachable(fault))
             }
+            Some(Fault::Cancellation) => {
+                self.apply(update);
+                self.gate.cancel().await
+            }
             Some(Fault::Repeat) => {
                 self.apply(update);
                 self.apply(update)

@@ -9,6 +9,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::ThreadId;
 use std::time::Duration;
 
+use tokio::sync::Notify;
+
 use crate::world::{World, locked};
 
 const MOST_ACTORS: u64 = 16;
@@ -26,10 +28,12 @@ pub enum Fault {
     Repeat,
     DeathBefore,
     DeathAfter,
+    /// It takes effect, and the statement is dropped before the reply.
+    Cancellation,
 }
 
 impl Fault {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Failure,
         Self::Stall,
         Self::Throttling,
@@ -38,6 +42,7 @@ impl Fault {
         Self::Repeat,
         Self::DeathBefore,
         Self::DeathAfter,
+        Self::Cancellation,
     ];
 
     pub fn name(self) -> String {
@@ -73,12 +78,19 @@ pub struct Gate {
     /// Nothing for the auditor, whose requests take no time and never fail.
     actor: Option<u64>,
     pub turn: Mutex<Turn>,
+    cancelled: Notify,
     thread: ThreadId,
 }
 
 impl Gate {
     pub fn new(world: &Arc<World>, actor: Option<u64>) -> Arc<Self> {
-        Arc::new(Self { world: Arc::clone(world), actor, turn: Mutex::default(), thread: std::thread::current().id() })
+        Arc::new(Self {
+            world: Arc::clone(world),
+            actor,
+            turn: Mutex::default(),
+            cancelled: Notify::new(),
+            thread: std::thread::current().id(),
+        })
     }
 
     pub fn begin_turn(&self) {
@@ -91,6 +103,21 @@ impl Gate {
         let turn = locked(&self.turn);
         turn.ended.get_or_init(|| self.world.tick());
         locked(&self.world.running).remove(&turn.began);
+    }
+
+    /// Runs a statement, or drops it if one of its requests is cancelled. What it leaves running goes on.
+    pub async fn unless_cancelled(&self, statement: impl Future<Output = inlet::Result<()>>) -> inlet::Result<()> {
+        tokio::select! {
+            biased;
+            () = self.cancelled.notified() => Err(inlet::Error::cancelled()),
+            outcome = statement => outcome,
+        }
+    }
+
+    /// Stands for the reply to a request whose statement is dropped.
+    pub async fn cancel<T>(&self) -> T {
+        self.cancelled.notify_waiters();
+        std::future::pending().await
     }
 
     /// Waits for about this many milliseconds.
@@ -122,6 +149,7 @@ impl Gate {
         let applies = |fault: &Fault| match fault {
             Fault::CutBody => action == "get",
             Fault::LostReply | Fault::Repeat => is_write,
+            Fault::Cancellation => is_write && can_wait,
             Fault::Failure => true,
             _ => can_wait,
         };

@@ -5,6 +5,7 @@
 mod actors;
 mod audit;
 mod catalog;
+mod dropping;
 mod gate;
 mod store;
 mod world;
@@ -62,8 +63,9 @@ fn the_first_seeds_lose_nothing() {
     let stories = run_all(0..24);
     let failures: Vec<_> = stories.iter().filter_map(|(seed, story)| Some((seed, story.failure.as_ref()?))).collect();
     assert_eq!((stories.len(), failures), (24, Vec::new()));
-    for fault in gate::Fault::ALL {
-        assert!(stories.values().any(|story| story.counts.contains_key(&fault.name())), "{fault:?} never happened");
+    let others = [store::LOG_CLEANED, "INSERT beside a DROP: TABLE_DROPPED"].map(str::to_owned);
+    for event in gate::Fault::ALL.map(gate::Fault::name).into_iter().chain(others) {
+        assert!(stories.values().any(|story| story.counts.contains_key(&event)), "{event} never happened");
     }
 }
 

@@ -13,6 +13,8 @@ use object_store::{
 use crate::gate::{Fault, Gate};
 use crate::world::locked;
 
+pub const LOG_CLEANED: &str = "file of the Delta log cleaned up";
+
 #[derive(Debug, Clone)]
 pub struct FaultyStore(pub Arc<Gate>);
 
@@ -37,6 +39,10 @@ impl FaultyStore {
         match self.0.admit(action, key.as_ref()).await {
             Some(fault) if fault.refuses() => Err(failure(fault)),
             Some(fault) if fault.loses_reply() => make().await.and(Err(failure(fault))),
+            Some(Fault::Cancellation) => {
+                drop(make().await);
+                self.0.cancel().await
+            }
             Some(Fault::Repeat) => Ok((make().await.and(make().await)?, false)),
             fault => Ok((make().await?, fault == Some(Fault::CutBody))),
         }
@@ -83,6 +89,9 @@ impl ObjectStore for FaultyStore {
         let store = self.clone();
         let delete = move |key: Path| {
             let store = store.clone();
+            if key.as_ref().starts_with("table/_delta_log/0") {
+                store.0.world.count(LOG_CLEANED.to_owned());
+            }
             async move { store.request("delete", &key, || store.0.world.bucket.delete(&key)).await.map(|_| key.clone()) }
         };
         keys.and_then(delete).boxed()

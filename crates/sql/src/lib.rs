@@ -23,7 +23,7 @@ pub use parse::{
     parse_columns, parse_expression, parse_hints, parse_name, parse_query, parse_select_item, parse_statement,
     parse_type,
 };
-pub use references::tables_read;
+pub use references::{columns_read, tables_read};
 pub use script::{Piece, is_complete, split};
 pub use secrets::{is_secret_key, may_hold_secret};
 pub use statement::*;

@@ -4,15 +4,29 @@ use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use inlet_error::Result;
-use sqlparser::ast::{Query, TableFactor, Visit, Visitor};
+use sqlparser::ast::{Expr, Query, TableFactor, Visit, Visitor, visit_expressions};
 
-use crate::{Name, parse_query, without_stream};
+use crate::{Name, parse_expression, parse_query, without_stream};
 
 /// The tables, views and paths that a query reads, but not its own CTEs.
 pub fn tables_read(sql: &str) -> Result<Vec<Name>> {
     let mut finder = Finder::default();
     let ControlFlow::Continue(()) = parse_query(sql)?.visit(&mut finder);
     Ok(finder.found)
+}
+
+/// The columns that an expression names.
+pub fn columns_read(sql: &str) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    let ControlFlow::<Infallible>::Continue(()) = visit_expressions(&parse_expression(sql)?, |expr| {
+        match expr {
+            Expr::Identifier(name) => names.push(name.value.clone()),
+            Expr::CompoundIdentifier(path) => names.extend(path.first().map(|name| name.value.clone())),
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    });
+    Ok(names)
 }
 
 #[derive(Default)]

@@ -60,6 +60,11 @@ struct Visit {
 impl Selection {
     /// The file, folder or glob at `path`.
     pub fn parse(path: &str) -> Result<Self> {
+        Self::parse_from("", path)
+    }
+
+    /// Like [`Self::parse`], with a relative path leading from `folder`, not from the working directory.
+    pub fn parse_from(folder: &str, path: &str) -> Result<Self> {
         if path.contains("://") && ["?sig=", "&sig=", "Signature="].iter().any(|signature| path.contains(signature)) {
             return Err(Error::request(
                 "INVALID_PATH",
@@ -68,7 +73,12 @@ impl Selection {
         }
         let (base, glob) = split_fixed_prefix(path);
         let narrowing = glob.map(str::to_owned).map_or(Narrowing::None, Narrowing::PathGlob);
-        Ok(Self { base: Location::parse(base)?, narrowing, recursive: false, glob_limit: Glob::USUAL_LIMIT })
+        Ok(Self {
+            base: Location::parse_from(folder, base)?,
+            narrowing,
+            recursive: false,
+            glob_limit: Glob::USUAL_LIMIT,
+        })
     }
 
     /// Keeps only what matches a glob relative to the folder.

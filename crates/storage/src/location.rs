@@ -45,6 +45,11 @@ impl Location {
     ///
     /// A local path is made absolute, and the symbolic links in it are followed.
     pub fn parse(text: &str) -> Result<Self> {
+        Self::parse_from("", text)
+    }
+
+    /// Like [`Self::parse`], with a relative path leading from `folder`, not from the working directory.
+    pub fn parse_from(folder: &str, text: &str) -> Result<Self> {
         let scheme = text.split_once(':').filter(|(scheme, rest)| {
             rest.starts_with('/') && scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric())
         });
@@ -52,7 +57,7 @@ impl Location {
         let volume = text.strip_prefix("/Volumes/").and_then(|rest| rest.split('/').next());
         let is_volume = volume.is_some_and(|catalog| !std::path::Path::new("/Volumes").join(catalog).is_dir());
         let Some((scheme, rest)) = scheme.or(is_volume.then_some(("dbfs", text))) else {
-            return Self::local(text.as_ref());
+            return Self::local(&std::path::Path::new(folder).join(text));
         };
         if scheme.eq_ignore_ascii_case("dbfs") {
             return Self::top_of(DBFS_ROOT).join(rest);

@@ -23,7 +23,9 @@ use inlet_storage::{Location, Store};
 pub use changes::{RowAction, RowChanges};
 pub use definition::{Column, Definition, Identity, PADDED, Partitioning};
 pub use describe::{Detail, HistoryEntry};
-pub use transaction::{Attempt, Change, Commit, GARBAGE_AGE, Removal, Transaction, attempt, conflict, outcome_unknown};
+pub use transaction::{
+    Attempt, Change, Commit, DROPPED, GARBAGE_AGE, Removal, Transaction, attempt, conflict, dropped, outcome_unknown,
+};
 pub use write::{
     ColumnStats, DataFile, Delegate, Derive, Encodings, Layout, PartitionField, RowRules, WriteDefinition, Written,
     write_rows,
@@ -105,6 +107,22 @@ pub trait Table: Debug + Send + Sync {
     /// The commits from version `since` up to this one that are still on record, newest first.
     async fn history(&self, since: u64) -> Result<Vec<HistoryEntry>>;
 
+    /// Of the commits that were cleaned out of the record, the last of each operation and engine, newest first.
+    async fn cleaned_history(&self) -> Result<Vec<HistoryEntry>> {
+        Ok(Vec::new())
+    }
+
+    /// Each time on record at which a version became the current one, in microseconds since 1970, newest first. With it is
+    /// what [`Self::at`] takes for that version.
+    async fn timeline(&self) -> Result<Vec<(i64, u64)>> {
+        Ok(self.history(0).await?.iter().map(|entry| (entry.timestamp, entry.version)).collect())
+    }
+
+    /// The files that another engine has clustered, and that only it may cluster again.
+    async fn clustered_by_others(&self) -> Result<HashSet<Location>> {
+        Ok(HashSet::new())
+    }
+
     /// What each commit after `version` did to the rows, oldest first. Nothing, if some are no longer on record.
     async fn growth_after(&self, version: u64) -> Result<Option<Vec<Growth>>>;
 
@@ -140,4 +158,6 @@ pub struct Retention {
     pub kept: HashSet<Location>,
     /// Those that an earlier version needed. Some may be kept too.
     pub dropped: HashSet<Location>,
+    /// The folders within the table's whose other files are someone else's.
+    pub foreign_folders: Vec<Location>,
 }

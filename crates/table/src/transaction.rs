@@ -7,12 +7,16 @@ use std::time::{Duration, SystemTime};
 use arrow::datatypes::Field;
 use async_trait::async_trait;
 use inlet_error::{Error, Kind, Notice, Result};
+use inlet_files::Observer;
 use inlet_storage::Location;
 
 use crate::{Definition, Layout, Table, Written};
 
 /// `VACUUM` takes a file of this age that no commit names for garbage, so no write may take as long.
 pub const GARBAGE_AGE: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// The class of [`dropped`].
+pub const DROPPED: &str = "TABLE_DROPPED";
 
 /// What a transaction is for.
 #[derive(Debug, Clone)]
@@ -122,6 +126,8 @@ pub enum Attempt {
     Committed(Option<Notice>),
     /// Another writer took the version, and nothing of ours is in the table.
     Overtaken,
+    /// The folder no longer holds the table, and nothing of ours is committed there.
+    Dropped,
 }
 
 /// A change that is not yet committed.
@@ -142,14 +148,42 @@ pub trait Transaction: Send + Sync {
     async fn catch_up(&mut self) -> Result<Arc<dyn Table>>;
 }
 
-/// Tries to make the next version. After an error the commit may yet have landed, so its files must stay.
-pub async fn attempt(transaction: &dyn Transaction, written: &Written, commit: &Commit) -> Result<Attempt> {
+/// Tries to make the next version, and says whether it did.
+///
+/// After an error the commit may yet have landed, so the caller must leave its files. They are deleted here if it is sure
+/// not to have.
+pub async fn attempt(
+    transaction: &dyn Transaction,
+    written: &Written,
+    commit: &Commit,
+    observer: &dyn Observer,
+) -> Result<bool> {
     const MARGIN: Duration = Duration::from_secs(3600);
     if commit.started.elapsed().is_ok_and(|age| age + MARGIN > GARBAGE_AGE) {
         let message = "The statement has run for nearly seven days, so VACUUM may have deleted its files. Run it again, in parts.";
         return Err(Error::new(Kind::Transient, "WRITE_TOO_OLD", message));
     }
-    transaction.commit(written, commit).await
+    let layout = transaction.layout();
+    observer.commit_begins();
+    if observer.is_cancelled() {
+        observer.commit_ends(false);
+        return written.discard_unless(Err(Error::cancelled()), layout).await;
+    }
+    let outcome = transaction.commit(written, commit).await;
+    observer.commit_ends(!matches!(outcome, Ok(Attempt::Overtaken | Attempt::Dropped)));
+    match outcome? {
+        Attempt::Committed(notice) => {
+            notice.into_iter().for_each(|notice| observer.notice(notice));
+            Ok(true)
+        }
+        Attempt::Overtaken => Ok(false),
+        Attempt::Dropped => written.discard_unless(Err(dropped(&layout.folder)), layout).await,
+    }
+}
+
+/// The error for a statement whose table was dropped while it ran. Another may have taken its place.
+pub fn dropped(folder: &Location) -> Error {
+    Error::request(DROPPED, format!("The table in {folder} was dropped while the statement ran. Nothing was written."))
 }
 
 /// The error for a statement that lost a race, changed nothing, and can be planned again.

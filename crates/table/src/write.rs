@@ -7,6 +7,7 @@ mod partitioned;
 mod rules;
 mod schema;
 mod spill;
+mod statistics;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -105,8 +106,8 @@ pub struct DataFile {
     pub rows: u64,
     /// Its value for each partition column.
     pub partition_values: Vec<ScalarValue>,
-    /// What is known of each column that is not nested, by stored name.
-    pub stats: Vec<(String, ColumnStats)>,
+    /// What is known of each column and struct field that is not itself nested, by its path of stored names.
+    pub stats: Vec<(Vec<String>, ColumnStats)>,
 }
 
 /// What is known of one column in one file.

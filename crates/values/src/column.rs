@@ -22,6 +22,7 @@ pub struct Column {
     valid: Vec<bool>,
     values: Values,
     rounded: u64,
+    refuses_codes: bool,
 }
 
 enum Values {
@@ -103,7 +104,21 @@ impl Column {
             }
             _ => return Err(unsupported()),
         };
-        Ok(Self { data_type: data_type.clone(), valid: Vec::with_capacity(rows), values, rounded: 0 })
+        Ok(Self {
+            data_type: data_type.clone(),
+            valid: Vec::with_capacity(rows),
+            values,
+            rounded: 0,
+            refuses_codes: false,
+        })
+    }
+
+    /// Has its numbers, at any depth, refuse text such as `01234`. Inference would have made that a STRING.
+    pub fn refuse_codes(&mut self) {
+        self.refuses_codes = self.data_type.is_numeric();
+        if let Values::Struct(_, children) | Values::Repeated { children, .. } = &mut self.values {
+            children.iter_mut().for_each(Self::refuse_codes);
+        }
     }
 
     /// The column's type.
@@ -141,6 +156,7 @@ impl Column {
     #[inline]
     pub fn push_text(&mut self, text: &[u8], rules: &TextRules) -> Result<(), Misread> {
         match &mut self.values {
+            _ if self.refuses_codes && number::is_code(text) => return Err(Misread::Code),
             Values::Bytes { ends, bytes } => {
                 ends.push(i32::try_from(bytes.len() + text.len()).map_err(|_| Misread::OutOfRange)?);
                 bytes.extend_from_slice(text);

@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StringArray, S
 use arrow::compute::{CastOptions, cast_with_options, is_null, nullif};
 use arrow::datatypes::{DataType, Field, Fields, TimeUnit, TimestampMicrosecondType};
 use inlet_error::{Error, Result, excerpt};
-use inlet_variant::is_variant;
+use inlet_variant::{from_stored, has_parts_of_variant, is_variant};
 
 use crate::time::{instant_to_wall, wall_to_instant};
 use crate::{Column, Printer, TextRules, canonical, same_name, timestamp_ntz_type, timestamp_type, type_name};
@@ -70,6 +70,9 @@ impl Conversion<'_> {
         match (from, to) {
             _ if from == to && (!to.is_nested() || is_variant(to)) => Ok(Arc::clone(array)),
             (Null, _) => Ok(new_null_array(to, array.len())),
+            _ if is_variant(to) && self.fit == Fit::Exact && has_parts_of_variant(from) && is_shredded(from) => {
+                from_stored(array)
+            }
             (Struct(_), Struct(fields)) if self.may_pair(from, to) => {
                 Ok(Arc::new(self.record(array.as_struct(), fields, !is_variant(to))?))
             }
@@ -220,6 +223,10 @@ impl Conversion<'_> {
         };
         Ok(Arc::new(shifted.with_data_type(to.clone())))
     }
+}
+
+fn is_shredded(stored: &DataType) -> bool {
+    matches!(stored, DataType::Struct(parts) if parts.find("typed_value").is_some())
 }
 
 /// Offsets that start at zero, and the part of the values that they cover. A slice's other values must not be judged.

@@ -3,8 +3,10 @@
 
 mod column;
 mod convert;
+pub mod julian;
 mod number;
 mod pattern;
+mod period;
 mod quick;
 mod render;
 mod rules;
@@ -14,8 +16,11 @@ mod types;
 
 pub use column::{Column, Nested};
 pub use convert::{Conversion, FIELD_ID, FORMER_NAMES, FieldMatch, Fit, find_field};
-pub use number::{NumberStyle, parse_decimal, parse_size, positive_nan, with_positive_nans};
+pub use number::{
+    NumberStyle, has_decimal_comma, has_doubtful_dot, parse_decimal, parse_size, positive_nan, with_positive_nans,
+};
 pub use pattern::Pattern;
+pub use period::parse_period;
 pub use quick::append;
 pub use render::{Printer, push_json_string};
 pub use rules::{Misread, TextRules, parse_zone};

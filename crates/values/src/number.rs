@@ -14,7 +14,7 @@ pub enum NumberStyle {
     /// A dot marks decimals. A lone comma is ambiguous.
     #[default]
     Plain,
-    /// A file separated by semicolons: `1,5` is one and a half, but `1,500` is ambiguous.
+    /// A CSV file of no known locale: `1,5` and `1.500` are one and a half, but `1,500` is ambiguous.
     EitherMark,
     /// Likewise, where `1.500` is ambiguous too.
     EitherMarkDoubtfulDot,
@@ -47,6 +47,28 @@ impl NumberStyle {
     }
 }
 
+/// Whether a number is spelt as `1.500` is, whose dot could separate thousands.
+#[inline]
+pub fn has_doubtful_dot(text: &[u8]) -> bool {
+    let text = text.trim_ascii();
+    let [whole @ .., b'.', a, b, c] = text else { return false };
+    let whole = whole.strip_prefix(b"-").or(whole.strip_prefix(b"+")).unwrap_or(whole);
+    matches!(whole, [b'1'..=b'9', rest @ ..] if rest.len() < 3) && whole.iter().chain([a, b, c]).all(u8::is_ascii_digit)
+}
+
+/// Whether a number is spelt as only those who write decimal commas do: `2,56`, `1.234,5` or `1.234.567`.
+pub fn has_decimal_comma(text: &[u8]) -> bool {
+    text.iter().any(|byte| matches!(byte, b',' | b'.'))
+        && plain(text, NumberStyle::DecimalDot).is_err()
+        && plain(text, NumberStyle::DecimalComma).is_ok()
+}
+
+/// Whether digits are spelt as a code is, such as `01234` or `+4712345678`, which a number would not give back.
+#[inline]
+pub(crate) fn is_code(text: &[u8]) -> bool {
+    matches!(text.trim_ascii_start(), [b'+', b'0'..=b'9', ..] | [b'0', b'0'..=b'9', ..] | [b'-', b'0', b'0'..=b'9', ..])
+}
+
 #[inline]
 pub(crate) fn integer(text: &[u8], rules: &TextRules) -> Result<i64, Misread> {
     let digits = text.strip_prefix(b"-").unwrap_or(text);
@@ -60,6 +82,10 @@ pub(crate) fn integer(text: &[u8], rules: &TextRules) -> Result<i64, Misread> {
         if all_digits {
             return Ok(if digits.len() < text.len() { -value } else { value });
         }
+    }
+    // Those who write `1.000` for a whole number mostly mean a thousand.
+    if rules.numbers == NumberStyle::EitherMark && has_doubtful_dot(text) {
+        return Err(Misread::AmbiguousNumber);
     }
     match decimal(text, 38, 0, rules)? {
         (_, true) => Err(Misread::TooPrecise),

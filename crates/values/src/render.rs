@@ -6,14 +6,16 @@ use arrow::array::timezone::Tz;
 use arrow::array::{Array, AsArray};
 use arrow::compute::kernels::cast::cast;
 use arrow::datatypes::{
-    DataType, DurationMicrosecondType, Float32Type, Float64Type, Int64Type, IntervalDayTimeType, IntervalUnit,
-    IntervalYearMonthType, TimeUnit,
+    DataType, Date32Type, DurationMicrosecondType, Float32Type, Float64Type, Int64Type, IntervalDayTimeType,
+    IntervalUnit, IntervalYearMonthType, TimeUnit,
 };
 use arrow::util::display::array_value_to_string;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use chrono::{DateTime, NaiveDateTime, Offset, TimeZone, Timelike};
+use chrono::{DateTime, Datelike, Days, NaiveDateTime, Timelike};
 use inlet_error::{Error, Result};
 use inlet_variant::{Variant, Variants, is_variant};
+
+use crate::time::offset_at;
 
 /// Prints the values of Arrow arrays.
 #[derive(Debug, Clone, Copy, Default)]
@@ -45,13 +47,11 @@ impl Printer {
             DataType::Float64 => java_float(array.as_primitive::<Float64Type>().value(row)),
             DataType::Timestamp(_, zone) => {
                 let time = timestamp(array, row)?;
-                let wall = self
-                    .zone
-                    .filter(|_| zone.is_some())
-                    .map_or(time, |zone| zone.from_utc_datetime(&time).naive_local());
+                let wall = self.zone.filter(|_| zone.is_some()).map_or(time, |zone| time + offset_at(time, zone));
                 let fraction = format!(".{:09}", wall.nanosecond());
                 format!("{}{}", wall.format("%Y-%m-%d %H:%M:%S"), fraction.trim_end_matches('0').trim_end_matches('.'))
             }
+            DataType::Date32 => date(array.as_primitive::<Date32Type>().value(row)),
             _ if let Some(interval) = interval(array, row) => interval,
             variant if is_variant(variant) => self.json_text(array, row)?,
             DataType::Struct(_) => {
@@ -88,6 +88,7 @@ impl Printer {
         }
         match array.data_type() {
             DataType::Float32 | DataType::Float64 => push_float(&self.text(array, row)?.unwrap_or_default(), out),
+            DataType::Date32 => push_json_string(&date(array.as_primitive::<Date32Type>().value(row)), out),
             DataType::Binary => push_base64(array.as_binary::<i32>().value(row), out),
             DataType::Timestamp(_, zone) => self.push_timestamp(timestamp(array, row)?, zone.is_some(), out),
             variant if is_variant(variant) => {
@@ -188,10 +189,10 @@ impl Printer {
 
     /// Spark stops at milliseconds; further digits are kept here if there are any.
     fn push_timestamp(&self, time: NaiveDateTime, is_instant: bool, out: &mut String) {
-        let zoned = self.zone.filter(|_| is_instant).map(|zone| zone.from_utc_datetime(&time));
-        let wall = zoned.map_or(time, |zoned| zoned.naive_local());
+        let offset = self.zone.filter(|_| is_instant).map(|zone| offset_at(time, zone));
+        let wall = offset.map_or(time, |offset| time + offset);
         let format = if wall.nanosecond() == 0 { "%Y-%m-%dT%H:%M:%S%.3f" } else { "%Y-%m-%dT%H:%M:%S%.f" };
-        let _ = match zoned.map(|zoned| zoned.offset().fix()).filter(|offset| offset.local_minus_utc() != 0) {
+        let _ = match offset.filter(|offset| offset.local_minus_utc() != 0) {
             Some(offset) => write!(out, "\"{}{offset}\"", wall.format(format)),
             None => write!(out, "\"{}{}\"", wall.format(format), if is_instant { "Z" } else { "" }),
         };
@@ -233,8 +234,19 @@ fn timestamp(array: &dyn Array, row: usize) -> Result<NaiveDateTime> {
         DataType::Timestamp(TimeUnit::Microsecond, _) => DateTime::from_timestamp_micros(count),
         _ => Some(DateTime::from_timestamp_nanos(count)),
     };
-    let printable = time.map(|time| time.naive_utc()).filter(|time| chrono::Datelike::year(time).abs() < 260_000);
+    let printable = time.map(|time| time.naive_utc()).filter(|time| time.year().abs() < 260_000);
     printable.ok_or_else(|| Error::data("DATETIME_OVERFLOW", format!("The timestamp {count} is too far off to print.")))
+}
+
+/// A DATE reaches further than the calendar library does, and the calendar repeats every 400 years.
+fn date(days: i32) -> String {
+    const DAYS_IN_400_YEARS: i32 = 146_097;
+    let alike = DateTime::UNIX_EPOCH + Days::new(days.rem_euclid(DAYS_IN_400_YEARS).cast_unsigned().into());
+    let year = alike.year() + 400 * days.div_euclid(DAYS_IN_400_YEARS);
+    match year {
+        0..=9999 => format!("{year:04}-{:02}-{:02}", alike.month(), alike.day()),
+        _ => format!("{year:+05}-{:02}-{:02}", alike.month(), alike.day()),
+    }
 }
 
 fn interval(array: &dyn Array, row: usize) -> Option<String> {

@@ -54,6 +54,8 @@ pub enum Misread {
     UnknownTimeFormat,
     /// It names a zone, which `TIMESTAMP_NTZ` would drop.
     HasZone,
+    /// It starts with a zero or a plus that a number would drop, and its column's type was only inferred.
+    Code,
 }
 
 impl fmt::Display for Misread {
@@ -71,6 +73,7 @@ impl fmt::Display for Misread {
             Self::UnknownTimeFormat => {
                 "is not a valid date or time in a known spelling; check `dateFormat` or `timestampFormat`"
             }
+            Self::Code => "starts with a zero or a plus that the type would drop",
             Self::HasZone => "has a time zone that the type would drop",
         })
     }

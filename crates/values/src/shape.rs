@@ -1,11 +1,11 @@
 //! Type inference that loses nothing.
 
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::{DataType, Field, FieldRef};
 use inlet_error::{Error, Result};
 
-use crate::number::{Parts, plain};
+use crate::number::{Parts, has_decimal_comma, has_doubtful_dot, plain};
 use crate::time::Moment;
-use crate::{TextRules, list_of, timestamp_type, type_name, widen};
+use crate::{NumberStyle, TextRules, list_of, map_of, map_parts, timestamp_type, type_name, widen};
 
 /// What is known of a column from the values seen so far.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -43,6 +43,9 @@ pub struct Digits {
     fractional: bool,
     /// Some number is NaN or infinite.
     special: bool,
+    /// Some number is spelt as `1.500` is, and some has a decimal comma. Together they leave the first in doubt.
+    doubtful_dot: bool,
+    decimal_comma: bool,
 }
 
 /// Named shapes in order of first appearance. Names that differ only in letter case are one field.
@@ -139,7 +142,14 @@ impl Shape {
             && let Ok(plain) = plain(text, rules.numbers)
             && Parts::of(&plain).is_some()
         {
-            return Self::of_number(&plain);
+            let mut shape = Self::of_number(&plain);
+            if let Self::Number(digits) = &mut shape
+                && matches!(rules.numbers, NumberStyle::Plain | NumberStyle::EitherMark)
+            {
+                digits.doubtful_dot = has_doubtful_dot(text);
+                digits.decimal_comma = text.contains(&b',') && has_decimal_comma(text);
+            }
+            return shape;
         }
         match parse(None).filter(|moment| !moment.has_nanos()).map(|moment| moment.nanos_of_day) {
             Some(None) if rules.date_format.is_none() => Self::Date,
@@ -183,7 +193,7 @@ impl Shape {
             beyond_long: whole > 18 && text.parse::<i64>().is_err(),
             beyond_double: !(is_short || parts.significant_digits() == 0 || text.parse().is_ok_and(survives_double)),
             fractional,
-            special: false,
+            ..Digits::default()
         })
     }
 
@@ -214,6 +224,8 @@ impl Shape {
                 a.beyond_double |= b.beyond_double;
                 a.fractional |= b.fractional;
                 a.special |= b.special;
+                a.doubtful_dot |= b.doubtful_dot;
+                a.decimal_comma |= b.decimal_comma;
             }
             (Self::List(a), Self::List(b)) => a.merge(*b, value_tag)?,
             (Self::List(a), one) if value_tag.is_some() => a.merge(one, value_tag)?,
@@ -241,11 +253,12 @@ impl Shape {
 
     fn to_type(&self, unordered: bool) -> DataType {
         match self {
-            Self::Unknown | Self::Text | Self::Declared(DataType::Null) => DataType::Utf8,
+            Self::Unknown | Self::Text => DataType::Utf8,
             Self::Boolean => DataType::Boolean,
             Self::Date => DataType::Date32,
             Self::Timestamp => timestamp_type(),
             Self::Number(digits) => match *digits {
+                Digits { doubtful_dot: true, decimal_comma: true, .. } => DataType::Utf8,
                 Digits { fractional: false, beyond_int: false, .. } if !unordered => DataType::Int32,
                 Digits { fractional: false, beyond_long: false, .. } => DataType::Int64,
                 Digits { fractional: true, beyond_double: false, .. } => DataType::Float64,
@@ -258,7 +271,21 @@ impl Shape {
             // Parquet cannot store a struct without fields.
             Self::Struct(fields) if fields.fields.is_empty() => DataType::Utf8,
             Self::Struct(fields) => DataType::Struct(fields.to_fields(unordered).into()),
-            Self::Declared(data_type) => data_type.clone(),
+            Self::Declared(data_type) => without_void(data_type),
         }
+    }
+}
+
+/// What is always NULL becomes STRING, as it does in text. No table can store a VOID.
+fn without_void(data_type: &DataType) -> DataType {
+    match data_type {
+        DataType::Null => DataType::Utf8,
+        DataType::List(element) => list_of(without_void(element.data_type())),
+        map if let Some((key, value)) = map_parts(map) => map_of(without_void(key), without_void(value)),
+        DataType::Struct(fields) => {
+            let storable = |field: &FieldRef| field.as_ref().clone().with_data_type(without_void(field.data_type()));
+            DataType::Struct(fields.iter().map(storable).collect())
+        }
+        other => other.clone(),
     }
 }

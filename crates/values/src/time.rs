@@ -1,7 +1,7 @@
 //! Text to dates and times, in every spelling that has only one reading.
 
 use arrow::array::timezone::Tz;
-use chrono::{DateTime, Days, NaiveDate, Offset, TimeZone};
+use chrono::{DateTime, Datelike, Days, FixedOffset, NaiveDate, NaiveDateTime, Offset, TimeZone};
 
 use crate::{Misread, Pattern, TextRules, parse_zone};
 
@@ -72,7 +72,7 @@ impl Moment {
 /// The instant at which clocks in `zone` show a time, both in microseconds since 1970. As in Java, a repeated time is
 /// the earlier one, and a skipped time moves forward by the gap.
 pub fn wall_to_instant(micros: i64, zone: Tz) -> Option<i64> {
-    let wall = DateTime::from_timestamp_micros(micros)?.naive_utc();
+    let wall = within_known_years(DateTime::from_timestamp_micros(micros)?.naive_utc());
     let offset = match zone.offset_from_local_datetime(&wall).earliest() {
         Some(offset) => offset,
         None => zone.offset_from_utc_datetime(&wall.checked_sub_days(Days::new(1))?),
@@ -82,8 +82,24 @@ pub fn wall_to_instant(micros: i64, zone: Tz) -> Option<i64> {
 
 /// What clocks in `zone` show at an instant.
 pub fn instant_to_wall(micros: i64, zone: Tz) -> Option<i64> {
-    let offset = zone.offset_from_utc_datetime(&DateTime::from_timestamp_micros(micros)?.naive_utc());
-    micros.checked_add(i64::from(offset.fix().local_minus_utc()) * 1_000_000)
+    let offset = offset_at(DateTime::from_timestamp_micros(micros)?.naive_utc(), zone);
+    micros.checked_add(i64::from(offset.local_minus_utc()) * 1_000_000)
+}
+
+pub(crate) fn offset_at(instant: NaiveDateTime, zone: Tz) -> FixedOffset {
+    zone.offset_from_utc_datetime(&within_known_years(instant)).fix()
+}
+
+/// The zones' changes are listed only up to 2099. A later year has those of one with the same calendar.
+fn within_known_years(time: NaiveDateTime) -> NaiveDateTime {
+    const LAST_YEAR: i32 = 2099;
+    if time.year() <= LAST_YEAR {
+        return time;
+    }
+    let is_alike = |other: &NaiveDateTime| {
+        other.weekday() == time.weekday() && other.date().leap_year() == time.date().leap_year()
+    };
+    (LAST_YEAR - 27..=LAST_YEAR).rev().filter_map(|year| time.with_year(year)).find(is_alike).unwrap_or(time)
 }
 
 pub(crate) fn epoch_days(year: u32, month: u32, day: u32) -> Option<i32> {

@@ -12,7 +12,7 @@ use parquet_variant::{Variant, VariantBuilder, VariantMetadata};
 /// this one is part of the data type.
 const MARK: &str = "variant";
 
-fn fields() -> Fields {
+pub(crate) fn fields() -> Fields {
     let mark = HashMap::from([(MARK.to_owned(), "true".to_owned())]);
     Fields::from(vec![
         Field::new("metadata", DataType::Binary, false).with_metadata(mark),

@@ -4,9 +4,11 @@ mod array;
 mod json;
 mod path;
 mod schema;
+mod stored;
 
 pub use array::{Encoded, VariantColumn, Variants, is_variant, variant_type};
 pub use json::members;
 pub use parquet_variant::{self as parquet, Variant};
 pub use path::{Path, Step};
 pub use schema::VariantSchema;
+pub use stored::{from_stored, has_parts_of_variant};

@@ -12,6 +12,11 @@ pub(super) fn names(db: &Connection, catalog: &str, schema: &str) -> Outcome<Vec
     Ok(query.query_map([catalog, schema], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?)
 }
 
+pub(super) fn external_locations(db: &Connection) -> Outcome<Vec<String>> {
+    let mut query = db.prepare("SELECT location FROM volumes WHERE NOT managed")?;
+    Ok(query.query_map([], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?)
+}
+
 pub(super) fn find(db: &Connection, name: &TableName) -> Outcome<Option<VolumeEntry>> {
     let found = db.query_row(
         "SELECT location, managed, comment FROM volumes WHERE catalog = ?1 AND schema = ?2 AND name = ?3",

@@ -35,7 +35,7 @@ pub(crate) struct WrittenFile {
     size: u64,
     rows: u64,
     partition_values: Vec<Scalar>,
-    stats: Vec<(String, u64, Bounds)>,
+    stats: Vec<(Vec<String>, u64, Bounds)>,
 }
 
 type Bounds = Option<(Scalar, Scalar)>;

@@ -1,16 +1,20 @@
 //! Avro container files, through `arrow-avro`.
 
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Cursor, Read, Seek, SeekFrom};
 use std::sync::Arc;
 
+use arrow::datatypes::{DataType, Field};
 use arrow_avro::compression::CompressionCodec;
 use arrow_avro::reader::{ReaderBuilder, read_header_info};
 use async_trait::async_trait;
 use inlet_error::Result;
 use inlet_values::ShapeFields;
+use serde_json::Value;
 
 use super::Format;
-use super::columnar::{Batches, blocking, declared, read_blocking};
+use super::columnar::{Opened, blocking, declared, read_blocking};
+use super::decoding::{Decoding, Decodings, children};
+use super::spark::{self, Calendar};
 use crate::ReadOptions;
 use crate::input::{Input, Spool, seems_to_be};
 use crate::plan::{BATCH_ROWS, ReadPlan};
@@ -28,19 +32,20 @@ impl Format for Avro {
         &["avro"]
     }
 
-    async fn inspect(&self, input: Arc<Input>, _: Arc<ReadOptions>) -> Result<ShapeFields> {
+    async fn inspect(&self, input: Arc<Input>, options: Arc<ReadOptions>) -> Result<ShapeFields> {
         let (spool, shared) = (Spool::of(&input).await?, Arc::clone(&input));
-        declared(&input, &blocking(&input, "Avro", move || Ok(open(spool, shared)?.0)).await?)
+        declared(&input, &blocking(&input, "Avro", move || open(spool, shared, &options)?.decoded_fields()).await?)
     }
 
     async fn read(&self, input: Arc<Input>, plan: Arc<ReadPlan>, sink: &mut Sink) -> Result<()> {
         let (mut spool, shared) = (Spool::of(&input).await?, Arc::clone(&input));
-        let opened = move || count_blocks(&mut spool, &shared).and_then(|()| open(spool, shared));
+        let options = Arc::clone(&plan.options);
+        let opened = move || count_blocks(&mut spool, &shared).and_then(|()| open(spool, shared, &options));
         read_blocking((&input, &plan), "Avro", sink, opened).await
     }
 }
 
-fn open(mut spool: Spool, input: Arc<Input>) -> Result<Batches> {
+fn open(mut spool: Spool, input: Arc<Input>, options: &ReadOptions) -> Result<Opened> {
     let start = spool.peek(SeekFrom::Start(0), 512).map_err(|error| input.unreadable("Avro", error))?;
     if !start.starts_with(b"Obj\x01") {
         return Err(
@@ -48,16 +53,62 @@ fn open(mut spool: Spool, input: Arc<Input>) -> Result<Batches> {
         );
     }
     let end = spool.peek(SeekFrom::End(-16), 16).map_err(|_| input.unreadable("Avro", "it is cut short"))?;
-    let reader = ReaderBuilder::new().with_batch_size(BATCH_ROWS).build(BufReader::new(spool));
+    let header = header_with_plain_strings(&mut spool).map_err(|error| input.unreadable("Avro", error))?;
+    let reader =
+        ReaderBuilder::new().with_batch_size(BATCH_ROWS).build(BufReader::new(Cursor::new(header).chain(spool)));
     let reader = reader.map_err(|error| input.unreadable("Avro", error))?;
     // The reader takes a file that stops within a block for one that has ended.
     if end != reader.avro_header().sync() {
         return Err(input.unreadable("Avro", "it is cut short"));
     }
-    Ok((
-        reader.schema().fields().clone(),
-        Box::new(reader.map(move |batch| batch.map_err(|error| input.unreadable("Avro", error)))),
-    ))
+    let calendar = Calendar::of(|key| str::from_utf8(reader.avro_header().get(key)?).ok(), options);
+    let fields = reader.schema().fields().clone();
+    Ok(Opened {
+        decodings: Decodings(fields.iter().map(|field| decoding(field, &calendar)).collect()),
+        fields,
+        batches: Box::new(reader.map(move |batch| batch.map_err(|error| input.unreadable("Avro", error)))),
+    })
+}
+
+fn decoding(field: &Field, calendar: &Calendar) -> Decoding {
+    let noted = |key: &str| field.metadata().get(key).map_or("", |value| value.trim_matches('"'));
+    match field.data_type() {
+        nested if nested.is_nested() => {
+            Decoding::of_parent(nested, children(nested).iter().map(|child| decoding(child, calendar)).collect())
+        }
+        DataType::FixedSizeBinary(16) if noted("logicalType") == "uuid" => Decoding::uuid(),
+        leaf => {
+            spark::decoding_of(noted("spark.sql.catalyst.type"), leaf).unwrap_or_else(|| calendar.decoding(leaf, false))
+        }
+    }
+}
+
+/// Takes the header off the file. In its schema no string is a UUID any more, which the library would turn into bytes.
+fn header_with_plain_strings(spool: &mut Spool) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
+    let about = read_header_info(BufReader::new(&mut *spool))?;
+    let mut header = spool.peek(SeekFrom::Start(0), about.header_len())?;
+    spool.seek(SeekFrom::Start(about.header_len()))?;
+    let written = about.writer_schema()?.json_string;
+    if let Some(start) = memchr::memmem::find(&header, written.as_bytes()).filter(|_| written.contains("uuid")) {
+        let mut schema = serde_json::from_str(&written)?;
+        forget_uuids(&mut schema);
+        let plain = schema.to_string();
+        // The header says how long the schema is.
+        if let Some(padding) = written.len().checked_sub(plain.len()) {
+            header.splice(start..start + written.len(), plain.bytes().chain(std::iter::repeat_n(b' ', padding)));
+        }
+    }
+    Ok(header)
+}
+
+fn forget_uuids(schema: &mut Value) {
+    let is_uuid = schema["type"] == "string" && schema["logicalType"] == "uuid";
+    match schema {
+        Value::Object(members) if is_uuid => drop(members.remove("logicalType")),
+        Value::Object(members) => members.values_mut().for_each(forget_uuids),
+        Value::Array(items) => items.iter_mut().for_each(forget_uuids),
+        _ => {}
+    }
 }
 
 /// Holds the file to the limit on unpacking. Deflate and Snappy cannot go much past the usual one.

@@ -9,6 +9,7 @@ use inlet_error::Result;
 use inlet_values::timestamp_type;
 
 use super::columnar::Adapter;
+use super::decoding::{Decoding, Decodings};
 use super::{Format, Piece};
 use crate::ReadOptions;
 use crate::input::Input;
@@ -61,7 +62,8 @@ impl Format for BinaryFile {
             Arc::new(BinaryArray::from(vec![content.as_deref()])),
         ];
         let batch = RecordBatch::try_new(Arc::new(Schema::new(columns())), values)?;
-        let adapter = Adapter::new(&input, &plan, batch.schema_ref().fields())?;
+        let decodings = Decodings(vec![Decoding::AsItIs; batch.num_columns()]);
+        let adapter = Adapter::new(&input, &plan, self.name(), batch.schema_ref().fields(), decodings)?;
         let batch = batch.project(&adapter.needed)?;
         sink.send(Piece::batches(std::iter::once(adapter.adapt(&batch, 0)))).await
     }

@@ -14,9 +14,10 @@ use inlet_values::{
 use tokio::sync::mpsc;
 
 use super::Piece;
+use super::decoding::Decodings;
 use crate::input::Input;
 use crate::misfit::{Misfit, Place, SetAside};
-use crate::plan::{Binding, Decoded, ReadPlan, not_in_target};
+use crate::plan::{Binding, Decoded, ReadPlan};
 use crate::scan::Sink;
 
 /// What inference learns from a file's own schema.
@@ -38,6 +39,8 @@ pub(super) fn declared(input: &Input, fields: &Fields) -> Result<ShapeFields> {
 pub(super) struct Adapter {
     input: Arc<Input>,
     plan: Arc<ReadPlan>,
+    format: &'static str,
+    decodings: Decodings,
     /// The file's columns that batches must have, in order.
     pub needed: Vec<usize>,
     /// For each of the plan's columns, its position in a batch.
@@ -47,13 +50,19 @@ pub(super) struct Adapter {
 }
 
 impl Adapter {
-    pub fn new(input: &Arc<Input>, plan: &Arc<ReadPlan>, fields: &Fields) -> Result<Self> {
+    pub fn new(
+        input: &Arc<Input>,
+        plan: &Arc<ReadPlan>,
+        format: &'static str,
+        fields: &Fields,
+        decodings: Decodings,
+    ) -> Result<Self> {
         let found: Vec<_> = plan.columns.iter().map(|column| find_field(fields, &column.source)).collect();
         found.iter().enumerate().for_each(|(column, source)| plan.record_presence(column, source.is_some()));
         let mut unknown: Vec<usize> = (0..fields.len()).filter(|field| !found.contains(&Some(*field))).collect();
         if !plan.has_rescued_column {
             if plan.binding == Binding::Target && !unknown.is_empty() {
-                return Err(not_in_target(&input.name(), unknown.iter().map(|field| fields[*field].name())));
+                return Err(plan.not_in_target(&input.name(), unknown.iter().map(|field| fields[*field].name())));
             }
             if plan.binding == Binding::Declared && unknown.len() == fields.len() {
                 return Err(input.unreadable("declared", "it has none of the schema's columns"));
@@ -68,14 +77,15 @@ impl Adapter {
         let position = |field: &usize| needed.partition_point(|earlier| earlier < field);
         let sources = wanted.iter().map(|source| source.as_ref().map(position)).collect();
         let unknown = unknown.iter().map(position).collect();
-        Ok(Self { input: Arc::clone(input), plan: Arc::clone(plan), needed, sources, unknown })
+        Ok(Self { input: Arc::clone(input), plan: Arc::clone(plan), format, decodings, needed, sources, unknown })
     }
 
     /// Converts a batch of the `needed` columns that starts at `first_row` of the file.
     pub fn adapt(&self, batch: &RecordBatch, first_row: u64) -> Result<Decoded> {
         let positions = first_row..first_row + batch.num_rows() as u64;
         let mut row_index = Int64Array::from_iter_values(positions.clone().map(|row| row as i64));
-        let mut batch = batch.clone();
+        let decoded = self.decodings.apply(batch, &self.needed);
+        let mut batch = decoded.map_err(|error| self.input.unreadable(self.format, error.message()))?;
         if let Some(deleted) = &self.input.deleted_rows {
             let live: BooleanArray = positions.map(|row| Some(deleted.binary_search(&row).is_err())).collect();
             batch = filter_record_batch(&batch, &live)?;
@@ -157,8 +167,20 @@ impl Adapter {
     }
 }
 
-/// The fields of a file, and its batches with all of them.
-pub(super) type Batches = (Fields, Box<dyn Iterator<Item = Result<RecordBatch>>>);
+/// A file as a library has opened it.
+pub(super) struct Opened {
+    pub fields: Fields,
+    pub decodings: Decodings,
+    /// They have all the fields.
+    pub batches: Box<dyn Iterator<Item = Result<RecordBatch>>>,
+}
+
+impl Opened {
+    /// The types of its columns once they are decoded.
+    pub fn decoded_fields(&self) -> Result<Fields> {
+        self.decodings.fields(&self.fields)
+    }
+}
 
 /// Runs a library that blocks, and may panic on a damaged file, on a thread of its own.
 pub(super) async fn blocking<T: Send + 'static>(
@@ -172,15 +194,15 @@ pub(super) async fn blocking<T: Send + 'static>(
 /// Reads a file through a library that blocks.
 pub(super) async fn read_blocking(
     (input, plan): (&Arc<Input>, &Arc<ReadPlan>),
-    format: &str,
+    format: &'static str,
     sink: &mut Sink,
-    open: impl FnOnce() -> Result<Batches> + Send + 'static,
+    open: impl FnOnce() -> Result<Opened> + Send + 'static,
 ) -> Result<()> {
     let (sender, mut receiver) = mpsc::channel(1);
     let shared = (Arc::clone(input), Arc::clone(plan));
     let decoding = blocking(input, format, move || {
-        let (fields, batches) = open()?;
-        let (adapter, mut first_row) = (Adapter::new(&shared.0, &shared.1, &fields)?, 0);
+        let Opened { fields, decodings, batches } = open()?;
+        let (adapter, mut first_row) = (Adapter::new(&shared.0, &shared.1, format, &fields, decodings)?, 0);
         for batch in batches {
             let batch = batch?.project(&adapter.needed)?;
             if sender.blocking_send(adapter.adapt(&batch, first_row)?).is_err() {

@@ -3,6 +3,7 @@
 mod decode;
 mod dialect;
 mod head;
+mod numbers;
 mod structure;
 
 use std::sync::Arc;
@@ -96,11 +97,11 @@ fn infer(chunk: &Chunk, head: &Head, options: &ReadOptions) -> Result<ShapeField
     let (mut at, mut fields) = (0, Vec::new());
     while let Scanned::Record { next, fault, .. } = head.dialect.record(&chunk.text, at, &mut fields) {
         at = next;
-        for (field, shape) in
-            fields.iter().zip(&mut shapes).filter(|(_, shape)| fault.is_none() && **shape != Shape::Text)
+        for ((position, field), shape) in
+            fields.iter().enumerate().zip(&mut shapes).filter(|(_, shape)| fault.is_none() && **shape != Shape::Text)
         {
             if let Some(value) = head.dialect.value(&chunk.text, field).filter(|value| !value.trim_ascii().is_empty()) {
-                let found = Shape::of_text(&value, &head.rules);
+                let found = Shape::of_text(&value, head.numbers.rules_for_inference(position));
                 shape.merge(if options.no_dates && found == Shape::Date { Shape::Timestamp } else { found }, None)?;
             }
         }

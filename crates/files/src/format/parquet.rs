@@ -1,19 +1,20 @@
 //! Parquet. A piece is one row group.
 
+mod checksum;
 mod footer;
 mod group;
+mod old_pages;
 mod origin;
 mod prune;
+mod types;
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch};
-use arrow::compute::{cast, min};
-use arrow::datatypes::{DataType, Date32Type};
 use async_trait::async_trait;
 use inlet_error::Result;
 use inlet_values::ShapeFields;
 
+use self::checksum::Checksum;
 use self::footer::Footer;
 use self::group::RowGroup;
 pub use self::origin::{BatchOrigin, SourceChunk};
@@ -36,15 +37,18 @@ impl Format for Parquet {
         &["parquet", "parq", "pq"]
     }
 
-    async fn inspect(&self, input: Arc<Input>, _: Arc<ReadOptions>) -> Result<ShapeFields> {
-        declared(&input, &Footer::fetch(&input, false).await?.fields())
+    async fn inspect(&self, input: Arc<Input>, options: Arc<ReadOptions>) -> Result<ShapeFields> {
+        let footer = Footer::fetch(&input, false).await?;
+        let fields = types::decodings(&footer, &options, None).fields(footer.metadata.schema().fields());
+        declared(&input, &fields.map_err(|error| input.unreadable("Parquet", error.message()))?)
     }
 
     async fn read(&self, input: Arc<Input>, plan: Arc<ReadPlan>, sink: &mut Sink) -> Result<()> {
         let footer = Footer::fetch(&input, true).await?;
-        let adapter = Arc::new(Adapter::new(&input, &plan, footer.metadata.schema().fields())?);
-        let has_old_calendar = footer.has_old_calendar() && !plan.options.trust_old_dates;
-        let may_match = prune::row_groups(&plan, &footer.metadata);
+        let decodings = types::decodings(&footer, &plan.options, Some(&plan));
+        let may_match = prune::row_groups(&plan, &footer.metadata, &decodings);
+        let adapter = Arc::new(Adapter::new(&input, &plan, "Parquet", footer.metadata.schema().fields(), decodings)?);
+        let mut checksum = (plan.is_load && input.checksum.get().is_none()).then(Checksum::new);
         let mut next_group_start = 0;
         for (group, about) in footer.metadata.metadata().row_groups().iter().enumerate() {
             let first_row = next_group_start;
@@ -57,7 +61,7 @@ impl Format for Parquet {
                 continue;
             }
             input.count_unpacked(about.total_byte_size().max(0).cast_unsigned())?;
-            let group = Arc::new(RowGroup::fetch(&input, &footer, group, &adapter.needed).await?);
+            let group = Arc::new(RowGroup::fetch(&input, &footer, group, &adapter.needed, checksum.as_mut()).await?);
             let Some(batches) = group.read(&group.columns).map_err(|error| input.unreadable("Parquet", error))? else {
                 continue;
             };
@@ -66,9 +70,6 @@ impl Format for Parquet {
             let piece = std::iter::from_fn(move || {
                 let batch = batches.next()?.map_err(|error| input.unreadable("Parquet", error));
                 Some(batch.and_then(|batch| {
-                    if has_old_calendar {
-                        refuse_old_dates(&input, &batch)?;
-                    }
                     let start = done;
                     done += batch.num_rows();
                     if done < rows || done == rows && batches.peek().is_none() {
@@ -79,28 +80,9 @@ impl Format for Parquet {
             });
             sink.send(Piece::batches(piece)).await?;
         }
-        Ok(())
-    }
-
-    async fn checksum(&self, input: &Arc<Input>) -> Result<()> {
-        Footer::fetch(input, true).await.map(drop)
-    }
-}
-
-/// Spark 2 counted days before October 1582 in the Julian calendar, so they would come out some days wrong.
-fn refuse_old_dates(input: &Input, batch: &RecordBatch) -> Result<()> {
-    const FIRST_GREGORIAN_DAY: i32 = -141_427;
-    let temporal = batch
-        .columns()
-        .iter()
-        .filter(|column| matches!(column.data_type(), DataType::Date32 | DataType::Timestamp(..)));
-    for column in temporal {
-        if min(cast(column, &DataType::Date32)?.as_primitive::<Date32Type>())
-            .is_some_and(|day| day < FIRST_GREGORIAN_DAY)
-        {
-            let cause = "it has dates before 1582 in Spark 2's calendar. `datetimeRebaseMode` 'CORRECTED' reads them unconverted";
-            return Err(input.unreadable("Parquet", cause));
+        match checksum {
+            Some(checksum) => checksum.finish(&input, &footer).await,
+            None => Ok(()),
         }
     }
-    Ok(())
 }

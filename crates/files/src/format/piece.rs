@@ -8,7 +8,7 @@ use inlet_values::Column;
 use super::rows::Rows;
 use crate::input::Chunk;
 use crate::misfit::SetAside;
-use crate::plan::{BATCH_ROWS, Decoded, ReadPlan};
+use crate::plan::{BATCH_ROWS, Decoded, INFERRED_EARLIER, ReadColumn, ReadPlan};
 
 pub(crate) enum Piece {
     /// Batches that a library makes.
@@ -95,7 +95,13 @@ impl TextPiece {
 impl TextBatch {
     /// An empty one, with room for about `rows`.
     pub fn new(plan: &ReadPlan, rows: usize) -> Result<Self> {
-        let columns = plan.columns.iter().map(|column| Column::new(column.source.data_type(), rows.min(BATCH_ROWS)));
+        let columns = plan.columns.iter().map(|ReadColumn { source, .. }| {
+            let mut column = Column::new(source.data_type(), rows.min(BATCH_ROWS))?;
+            if source.metadata().contains_key(INFERRED_EARLIER) {
+                column.refuse_codes();
+            }
+            Ok(column)
+        });
         Ok(Self { columns: columns.collect::<Result<_>>()?, rows: 0, set_aside: SetAside::default() })
     }
 

@@ -5,12 +5,13 @@ use std::ops::Range;
 use datafusion::common::runtime::SpawnedTask;
 use futures::stream::{FuturesOrdered, StreamExt};
 use inlet_error::{Error, Result};
-use inlet_values::{Column, ShapeFields};
+use inlet_values::{Column, Shape, ShapeFields};
+use inlet_variant::Encoded;
 
 use crate::ReadOptions;
 use crate::infer::check_width;
 use crate::input::Chunk;
-use crate::misfit::{Misfit, SetAside};
+use crate::misfit::{Misfit, SetAside, json_string};
 use crate::plan::{BATCH_ROWS, ReadPlan};
 
 /// A batch being built. A format gives each column at most one value, lists what did not fit, and ends the row.
@@ -97,4 +98,10 @@ impl<'a> Inspection<'a> {
         }
         Ok(())
     }
+}
+
+/// Untyped text as a JSON value for a VARIANT. A plain number or boolean gets its type.
+pub(super) fn typed_json(text: &str) -> String {
+    let is_number = || Shape::of_number(text.as_bytes()) != Shape::Text && Encoded::from_json(text).is_ok();
+    if text == "true" || text == "false" || is_number() { text.to_owned() } else { json_string(text) }
 }

@@ -3,12 +3,14 @@
 mod element;
 mod framer;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::TryStreamExt;
 use inlet_error::{Error, Result};
 use inlet_values::{Column, Misread, Nested, Shape, ShapeFields, same_name};
+use inlet_variant::Encoded;
 
 use self::element::{Element, next_row};
 use self::framer::Framer;
@@ -62,6 +64,7 @@ impl Format for Xml {
                 let options = Arc::clone(&options);
                 inspection.add(chunk, move |chunk| infer(chunk, &options)).await?;
             }
+            framer.check_has_rows()?;
         }
         inspection.finish().await
     }
@@ -73,6 +76,13 @@ impl Format for Xml {
             while let Some(chunk) = framer.next().await? {
                 let mut at = 0;
                 sink.send(Piece::text(chunk, &plan, move |rows| fill(rows, &mut at))).await?;
+            }
+            // A feed may have no rows today. One that has their fields has them under another tag.
+            let found: HashSet<_> = framer.names().flat_map(|name| plan.columns_named(name)).collect();
+            if 2 * found.len() >= plan.expected().count() {
+                framer.check_has_rows()?;
+            } else if let Err(error) = framer.check_has_rows() {
+                plan.note("NO_ROWS_IN_FILE", error.message().to_owned());
             }
         }
         Ok(())
@@ -117,7 +127,7 @@ fn fill(rows: &mut Rows<'_>, at: &mut usize) -> Result<bool> {
     while !rows.is_full() {
         let Some((text, row)) = next_row(rows.chunk, at, options)? else { return Ok(false) };
         for (name, group) in row.fields(value_tag(options)) {
-            let (columns, mut misfits) = (rows.plan.columns_named(name), Vec::new());
+            let (columns, mut misfits) = (rows.plan.columns_fed_by(name), Vec::new());
             misfits.extend(columns.is_empty().then(|| unknown(name, &group, options)).flatten());
             columns.iter().for_each(|column| push(&mut rows.columns[*column], name, &group, options, &mut misfits));
             rows.misfits.extend(
@@ -165,9 +175,23 @@ fn push(column: &mut Column, name: &str, group: &[Element], options: &ReadOption
         }
         _ => {
             let (text, outcome) = match group {
+                [element]
+                    if element.children.is_empty()
+                        && element.text(options).is_none_or(str::is_empty)
+                        && !column.holds_bytes() =>
+                {
+                    return column.push_null();
+                }
+                _ if column.holds_variants() => {
+                    let json = Element::typed_json(group, tag, options);
+                    let outcome = Encoded::from_json(&json).map_err(|_| Misread::Invalid);
+                    (json, outcome.and_then(|variant| column.push_variant(variant)))
+                }
+                [element] if let Some(markup) = element.markup().filter(|_| column.holds_bytes()) => {
+                    (Element::json(group, tag), column.push_text(markup, &options.rules))
+                }
                 [element] if element.children.is_empty() => {
-                    let Some(text) = element.text(options).filter(|text| !text.is_empty() || column.holds_bytes())
-                    else {
+                    let Some(text) = element.text(options) else {
                         return column.push_null();
                     };
                     (text.to_owned(), column.push_text(text.as_bytes(), &options.rules))

@@ -1,6 +1,6 @@
-//! Compression, chosen by a file's extension.
+//! Unpacks a file that is compressed, or is an archive.
 
-use std::io::{self, Read};
+use std::io::{self, BufReader, Read};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -12,36 +12,10 @@ use inlet_error::{Error, Result};
 use tokio::sync::mpsc;
 use tokio_util::io::{ReaderStream, StreamReader};
 
+use super::codec::Codec;
 use super::{Blocks, Input, Spool};
 
 const OUTPUT_BLOCK: usize = 256 << 10;
-
-#[derive(Clone, Copy)]
-enum Codec {
-    Gzip,
-    Bzip2,
-    Zstd,
-    Xz,
-    Zip,
-}
-
-fn split_codec(name: &str) -> Option<(&str, Codec)> {
-    let (plain, extension) = name.rsplit_once('.')?;
-    let codec = match extension.to_ascii_lowercase().as_str() {
-        "gz" | "gzip" => Codec::Gzip,
-        "bz2" => Codec::Bzip2,
-        "zst" | "zstd" => Codec::Zstd,
-        "xz" => Codec::Xz,
-        "zip" => Codec::Zip,
-        _ => return None,
-    };
-    Some((plain, codec))
-}
-
-/// A file's name without the extension of its compression.
-pub(crate) fn plain_name(name: &str) -> &str {
-    split_codec(name).map_or(name, |(plain, _)| plain)
-}
 
 /// A file's content, or one entry of an archive.
 pub(crate) struct Member {
@@ -53,28 +27,58 @@ impl Input {
     /// What the file holds. Each member must be read or dropped before the next is asked for.
     pub(crate) fn members(self: &Arc<Self>, to_the_end: bool) -> BoxStream<'static, Result<Member>> {
         let input = Arc::clone(self);
+        let members = async move {
+            let codec = Codec::of_name(input.object.location.name()).filter(|_| input.object.size > 0);
+            if codec == Some(Codec::Zip) {
+                return Ok::<_, Error>(entries(Spool::of(&input).await?, input));
+            }
+            let mut packed = input.blocks(to_the_end);
+            let first = packed.try_next().await?.unwrap_or_default();
+            let codec = Codec::of_start(&first, codec);
+            let packed = stream::iter([Ok(first)]).chain(packed).boxed();
+            let blocks = if let Some(codec) = codec { input.unpacked(packed, codec).await? } else { packed };
+            Ok(stream::iter([Ok(Member { entry: None, blocks })]).boxed())
+        };
+        stream::once(members).try_flatten().boxed()
+    }
+
+    async fn unpacked(self: Arc<Self>, packed: Blocks, codec: Codec) -> Result<Blocks> {
         macro_rules! decoded {
-            ($decoder:ident, $name:literal) => {{
-                let mut decoder = $decoder::new(StreamReader::new(self.blocks(to_the_end).map_err(io::Error::other)));
+            ($decoder:ident) => {{
+                let mut decoder = $decoder::new(StreamReader::new(packed.map_err(io::Error::other)));
                 decoder.multiple_members(true);
                 ReaderStream::with_capacity(decoder, OUTPUT_BLOCK)
-                    .map(move |block| input.counted(block.map_err(|error| input.failure($name, error))?))
+                    .map(move |block| self.counted(block.map_err(|error| self.failure(codec.name(), error))?))
                     .boxed()
             }};
         }
-        let blocks = match split_codec(self.object.location.name()).filter(|_| self.object.size > 0) {
-            None => self.blocks(to_the_end),
-            Some((_, Codec::Gzip)) => decoded!(GzipDecoder, "gzip"),
-            Some((_, Codec::Bzip2)) => decoded!(BzDecoder, "bzip2"),
-            Some((_, Codec::Zstd)) => decoded!(ZstdDecoder, "zstd"),
-            Some((_, Codec::Xz)) => decoded!(XzDecoder, "xz"),
-            Some((_, Codec::Zip)) => {
-                return stream::once(async move { Ok::<_, Error>(entries(Spool::of(&input).await?, input)) })
-                    .try_flatten()
-                    .boxed();
+        Ok(match codec {
+            Codec::Gzip => decoded!(GzipDecoder),
+            Codec::Bzip2 => decoded!(BzDecoder),
+            Codec::Zstd => decoded!(ZstdDecoder),
+            Codec::Xz => decoded!(XzDecoder),
+            _ => {
+                let packed = BufReader::new(Spool::of_blocks(&self, packed).await?);
+                let (sender, blocks) = mpsc::channel(2);
+                let unpacking =
+                    SpawnedTask::spawn_blocking(move || self.send(codec.reader(packed), codec.name(), &sender));
+                let outcome = stream::once(async { unpacking.await.map(|()| Bytes::new()).map_err(Error::internal) });
+                received(blocks).chain(outcome).boxed()
             }
-        };
-        stream::iter([Ok(Member { entry: None, blocks })]).boxed()
+        })
+    }
+
+    /// Sends what a decoder that blocks gives, up to its end or its first failure.
+    fn send(&self, mut unpacked: impl Read, codec: &str, sender: &mpsc::Sender<Result<Bytes>>) {
+        loop {
+            let mut block = Vec::new();
+            let read = unpacked.by_ref().take(OUTPUT_BLOCK as u64).read_to_end(&mut block);
+            let read = read.map_err(|error| self.failure(codec, error)).and_then(|_| self.counted(block.into()));
+            let (is_end, is_failure) = (read.as_ref().is_ok_and(Bytes::is_empty), read.is_err());
+            if is_end || sender.blocking_send(read).is_err() || is_failure {
+                return;
+            }
+        }
     }
 
     fn counted(&self, block: Bytes) -> Result<Bytes> {
@@ -119,7 +123,7 @@ fn entries(spool: Spool, input: Arc<Input>) -> BoxStream<'static, Result<Member>
         let failed = |error: io::Error| input.failure("ZIP", error);
         let mut archive = zip::ZipArchive::new(spool).map_err(|error| failed(error.into()))?;
         for index in 0..archive.len() {
-            let mut entry = archive.by_index(index).map_err(|error| failed(error.into()))?;
+            let entry = archive.by_index(index).map_err(|error| failed(error.into()))?;
             let name = entry.name().map_err(|error| failed(error.into()))?.into_owned();
             if !entry.is_file() || name.split('/').any(|part| part.starts_with(['.', '_']) && part != ".") {
                 continue;
@@ -128,15 +132,7 @@ fn entries(spool: Spool, input: Arc<Input>) -> BoxStream<'static, Result<Member>
             if members.blocking_send(Member { entry: Some(name), blocks: received(blocks).boxed() }).is_err() {
                 break;
             }
-            loop {
-                let mut block = Vec::new();
-                let read = entry.by_ref().take(OUTPUT_BLOCK as u64).read_to_end(&mut block).map_err(failed);
-                let read = read.and_then(|_| input.counted(block.into()));
-                let (is_end, is_failure) = (read.as_ref().is_ok_and(Bytes::is_empty), read.is_err());
-                if is_end || sender.blocking_send(read).is_err() || is_failure {
-                    break;
-                }
-            }
+            input.send(entry, "ZIP", &sender);
         }
         Ok(())
     });

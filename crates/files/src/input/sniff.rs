@@ -12,10 +12,10 @@ pub(crate) fn seems_to_be(start: &[u8]) -> Option<&'static str> {
         }
         [0xd0, 0xcf, 0x11, 0xe0, ..] => "a spreadsheet (.xls). Save it as CSV",
         [b'%', b'P', b'D', b'F', b'-', ..] => "a PDF document",
-        [0x1f, 0x8b, ..] => "compressed with gzip, so its name must end in .gz",
-        [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => "compressed with bzip2, so its name must end in .bz2",
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => "compressed with zstd, so its name must end in .zst",
-        [0xfd, b'7', b'z', b'X', b'Z', ..] => "compressed with xz, so its name must end in .xz",
+        [0x1f, 0x8b, ..] => "compressed with gzip. Unpack it first",
+        [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => "compressed with bzip2. Unpack it first",
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => "compressed with zstd. Unpack it first",
+        [0xfd, b'7', b'z', b'X', b'Z', ..] => "compressed with xz. Unpack it first",
         _ if start.get(257..263).is_some_and(|magic| magic == b"ustar\0" || magic == b"ustar ")
             && start.contains(&0) =>
         {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures::TryStreamExt;
 use inlet_error::{Error, Kind, Result};
 
-use super::Input;
+use super::{Blocks, Input};
 
 /// A whole file at hand, for libraries that seek and block: in memory if small, else in a temporary file.
 pub(crate) enum Spool {
@@ -16,8 +16,13 @@ pub(crate) enum Spool {
 
 impl Spool {
     pub async fn of(input: &Arc<Input>) -> Result<Self> {
+        Self::of_blocks(input, input.blocks(true)).await
+    }
+
+    /// `blocks` are those of the whole file.
+    pub async fn of_blocks(input: &Input, mut blocks: Blocks) -> Result<Self> {
         if input.object.size <= input.environment.block_size as u64 {
-            return Ok(Self::Memory(Cursor::new(input.whole().await?)));
+            return Ok(Self::Memory(Cursor::new(blocks.try_collect::<Vec<_>>().await?.concat().into())));
         }
         let failed = |error: io::Error| {
             let class = if error.kind() == io::ErrorKind::StorageFull { "STORAGE_FULL" } else { "STORAGE_ERROR" };
@@ -27,7 +32,7 @@ impl Spool {
                 format!("Cannot copy {} to the temporary folder: {error}.", input.name()),
             )
         };
-        let (mut file, mut blocks) = (tempfile::tempfile().map_err(failed)?, input.blocks(true));
+        let mut file = tempfile::tempfile().map_err(failed)?;
         while let Some(block) = blocks.try_next().await? {
             let written = tokio::task::spawn_blocking(move || file.write_all(&block).map(|()| file));
             file = written.await.map_err(Error::internal)?.map_err(failed)?;

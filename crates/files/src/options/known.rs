@@ -7,7 +7,7 @@ use inlet_error::{Error, Result};
 use inlet_storage::Location;
 use inlet_values::{NumberStyle, Pattern, parse_zone};
 
-use super::{Mode, ReadOptions};
+use super::{Mode, ReadOptions, Rebase};
 
 pub(super) struct Known {
     pub names: &'static [&'static str],
@@ -186,8 +186,8 @@ pub(super) static KNOWN: &[Known] = known![
         |o, v| o.xml.keep_spaces = !flag(v)?;
     ["wholeText"], "text", "false", "One row for each file, rather than each line",
         |o, v| o.whole_text = flag(v)?;
-    ["datetimeRebaseMode", "int96RebaseMode"], "parquet avro", "EXCEPTION", "`CORRECTED` reads dates before 1582 from Spark 2's Parquet files as they stand; otherwise they are refused",
-        |o, v| o.trust_old_dates = only(v, &["EXCEPTION", "LEGACY", "CORRECTED"])? == 2;
+    ["datetimeRebaseMode", "int96RebaseMode"], "parquet avro", "EXCEPTION", "For old dates in files that are marked as in Spark 2's calendar: `LEGACY` converts them, `CORRECTED` reads them as they stand, and `EXCEPTION` refuses them",
+        |o, v| o.rebase = [Rebase::Refuse, Rebase::Convert, Rebase::Keep][only(v, &["EXCEPTION", "LEGACY", "CORRECTED"])?];
 ];
 
 /// All reader options as a Markdown table, for the manual.

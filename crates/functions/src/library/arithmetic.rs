@@ -6,11 +6,11 @@ use datafusion::logical_expr::{Operator as Native, binary_expr};
 use inlet_error::{Error, Result};
 use inlet_values::type_name;
 
-use super::clock::shift;
+use super::clock::{shift, shift_by_calendar};
 use crate::call::Call;
 use crate::call::Want::{Double, Long, Same, Type};
 use crate::cast::rescale;
-use crate::coerce::{DAYS, DURATION, MONTHS, digits, is_moment, mismatch};
+use crate::coerce::{CALENDAR, DAYS, DURATION, MONTHS, digits, is_moment, mismatch};
 use crate::value::{Value, fits};
 use crate::{CastMode, Function, Typed};
 
@@ -206,6 +206,7 @@ fn temporal(mut call: Call<'_>, operator: Operator) -> Result<Option<Typed>> {
             call.rules.call(if operator == Add { "date_add" } else { "date_sub" }, call.args)?
         }
         Add | Subtract if is_moment(&left) && is_interval(&right) => shift(call, sign)?,
+        Add | Subtract if is_moment(&left) && right == CALENDAR => shift_by_calendar(call, sign)?,
         Add | Subtract if is_interval(&left) && is_interval(&right) => integer(call.unified()?, operator)?,
         Subtract if is_moment(&left) || is_moment(&right) => {
             call = call.unified()?;

@@ -3,7 +3,8 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::timezone::Tz;
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::array::{AsArray, TimestampMicrosecondArray};
+use arrow::datatypes::{DataType, IntervalMonthDayNano, IntervalMonthDayNanoType, TimeUnit, TimestampMicrosecondType};
 use datafusion::common::ScalarValue;
 use inlet_error::{Error, Result, excerpt};
 use inlet_values::{Pattern, instant_to_wall, parse_zone, timestamp_ntz_type, timestamp_type, wall_to_instant};
@@ -267,4 +268,22 @@ pub(super) fn shift(call: Call<'_>, sign: i64) -> Result<Typed> {
             moved.map(Into::into)
         }),
     }
+}
+
+/// Likewise for an interval of months, days and time, which are added in that order.
+pub(super) fn shift_by_calendar(call: Call<'_>, sign: i64) -> Result<Typed> {
+    let (want, zone) = clock_of(&call, 0);
+    let call = call.wanting(&[want, Same])?;
+    let result = call.type_of(0).clone();
+    let shifted = move |start: i64, interval: IntervalMonthDayNano| {
+        let start = Unit::Months(1).add(start, sign * i64::from(interval.months), zone)?;
+        let start = Unit::Days(1).add(start, sign * i64::from(interval.days), zone)?;
+        Unit::Micros(1).add(start, sign * (interval.nanoseconds / 1000), zone)
+    };
+    call.arrays(result.clone(), true, move |arguments, _| {
+        let starts = arguments[0].as_primitive::<TimestampMicrosecondType>();
+        let pairs = starts.iter().zip(arguments[1].as_primitive::<IntervalMonthDayNanoType>());
+        let ends = pairs.map(|(start, interval)| start.zip(interval).map(|(start, by)| shifted(start, by)).transpose());
+        Ok(Arc::new(ends.collect::<Result<TimestampMicrosecondArray>>()?.with_data_type(result.clone())))
+    })
 }

@@ -11,6 +11,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
+use datafusion::physical_plan::joins::SortMergeJoinExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
@@ -33,7 +34,7 @@ const REVIEWED: &[(&str, Option<Guard>)] = &[
     ("EnsureRequirements", Some(keeping_row_order)),
     ("CombinePartialFinalAggregate", None),
     ("OptimizeAggregateOrder", None),
-    ("ProjectionPushdown", None),
+    ("ProjectionPushdown", Some(away_from_sort_joins)),
     ("LimitAggregation", None),
     ("LimitPushPastWindows", None),
     ("HashJoinBuffering", None),
@@ -83,7 +84,24 @@ fn where_names_differ(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result
         let mut names = HashSet::new();
         Ok(!schema.fields().iter().all(|field| names.insert(field.name())))
     };
-    let apply = |node: Plan| match node.exists(repeats_a_name)? {
+    in_parts_without(repeats_a_name, rule, plan, config)
+}
+
+/// The rule takes columns out of a sorting join's inputs, and leaves its condition pointing at where they were.
+fn away_from_sort_joins(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    let has_condition =
+        |node: &Plan| Ok(node.downcast_ref::<SortMergeJoinExec>().is_some_and(|join| join.filter().is_some()));
+    in_parts_without(has_condition, rule, plan, config)
+}
+
+/// Applies a rule to the largest parts of a plan that have no such step.
+fn in_parts_without(
+    is_unsafe: fn(&Plan) -> Result<bool>,
+    rule: &Rule,
+    plan: Plan,
+    config: &ConfigOptions,
+) -> Result<Plan> {
+    let apply = |node: Plan| match node.exists(is_unsafe)? {
         true => Ok(Transformed::no(node)),
         false => Ok(Transformed::new(rule.optimize(node, config)?, true, TreeNodeRecursion::Jump)),
     };

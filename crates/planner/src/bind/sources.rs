@@ -98,18 +98,18 @@ impl AsOf {
             Self::Version(version) => return latest.at(Some(version)).await,
             Self::Instant(micros) => micros,
         };
-        let history = latest.history(0).await?;
+        let timeline = latest.timeline().await?;
         let refuse = |class, side: &str| {
             Error::request(
                 class,
                 format!("That time is {side} commit of {} that is on record. Use VERSION AS OF.", latest.folder()),
             )
         };
-        match history.iter().find(|entry| entry.timestamp <= micros) {
-            _ if history.first().is_some_and(|last| last.timestamp < micros) => {
+        match timeline.iter().find(|(time, _)| *time <= micros) {
+            _ if timeline.first().is_some_and(|(last, _)| *last < micros) => {
                 Err(refuse("DELTA_TIMESTAMP_GREATER_THAN_COMMIT", "after the last"))
             }
-            Some(entry) => latest.at(Some(entry.version)).await,
+            Some((_, version)) => latest.at(Some(*version)).await,
             None => Err(refuse("DELTA_TIMESTAMP_EARLIER_THAN_COMMIT_RETENTION", "before the first")),
         }
     }
@@ -230,6 +230,23 @@ impl Session {
             Resolved::Other(source) if options.is_empty() && as_of.is_none() => Ok(source),
             _ => Err(Error::unsupported(format!("WITH or AS OF on {name}"))),
         }
+    }
+
+    /// Whether anything that was looked up depends on the working directory.
+    pub fn has_used_relative_path(&self) -> bool {
+        let is_relative = |path: &str| !path.starts_with('/') && !path.contains(":/");
+        let moves_to_relative =
+            |(key, path): &(String, String)| key.to_lowercase().ends_with("movedestination") && is_relative(path);
+        let sources = self.sources.lock().unwrap_or_else(PoisonError::into_inner);
+        sources.iter().any(|(request, _)| match request {
+            Request::ReadFiles { path, options } | Request::Stream(Stream::Files { path, options }) => {
+                is_relative(path) || options.iter().any(moves_to_relative)
+            }
+            Request::Named { name, .. } | Request::Stream(Stream::Table { name, .. }) => {
+                matches!(&name.0[..], [_, path] if path.contains(['/', '.']) && is_relative(path))
+            }
+            Request::Description { .. } | Request::DescriptionAt { .. } => false,
+        })
     }
 
     /// A temporary view comes first, then the host's own tables, then the catalog's, and last a format and path.
@@ -361,7 +378,7 @@ impl Session {
         let declared = columns.iter().map(|column| column.name().clone()).collect();
         let source = self
             .files(Files {
-                selection: Selection::parse(path)?,
+                selection: Selection::parse_from(&self.settings.folder, path)?,
                 access: Access::default(),
                 format,
                 entry,

@@ -19,7 +19,9 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
 
+use super::interrupt::interruptible;
 use super::{Action, Effect, Input, joins};
+use crate::session::Services;
 
 struct EffectExec {
     action: Arc<Action>,
@@ -129,12 +131,12 @@ impl QueryPlanner for WrappingPlanner {
         match (Effect::of(plan), &self.0) {
             (Some(effect), _) => self.effect(effect, session).await,
             (None, None) => {
-                joins::plan(
-                    &DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(EffectPlanner)]),
-                    plan,
-                    session,
-                )
-                .await
+                let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(EffectPlanner)]);
+                let planned = joins::plan(&planner, plan, session).await?;
+                match session.config().get_extension::<Services>() {
+                    Some(services) => interruptible(planned, &services.observer),
+                    None => Ok(planned),
+                }
             }
             (None, Some(host)) if !plan.exists(|node| Ok(Effect::of(node).is_some()))? => {
                 host.create_physical_plan(plan, session).await

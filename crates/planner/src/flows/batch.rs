@@ -222,7 +222,9 @@ impl Target {
     async fn fingerprint(&self, parts: &[Part]) -> Result<i64> {
         let mut hasher = DefaultHasher::new();
         format!("{:?}", (&self.declared, &self.expectations, &self.mark)).hash(&mut hasher);
-        for part in parts {
+        for (flow, part) in self.flows.iter().zip(parts) {
+            // A printed plan leaves things out. It is there for the values of such functions as `current_date`.
+            flow.sql.hash(&mut hasher);
             (part.rows.clone().into_plan()?.display_indent().to_string(), format!("{:?}", part.session.rules.zone))
                 .hash(&mut hasher);
             let sources = part.session.sources.lock().unwrap_or_else(PoisonError::into_inner).clone();
@@ -237,7 +239,7 @@ impl Target {
                             .map(|file| (file.object.location.uri(), file.object.size, file.object.etag))
                             .collect();
                         files.sort();
-                        (files, table.current_version().map(|(_, version)| version)).hash(&mut hasher);
+                        (files, table.table_version().map(|read| read.version)).hash(&mut hasher);
                     }
                     Source::View { view, .. } => view.sql.hash(&mut hasher),
                     Source::Other { .. } => rand::random::<u64>().hash(&mut hasher),

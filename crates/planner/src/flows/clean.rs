@@ -21,14 +21,16 @@ pub(super) struct Cleaner {
 
 impl Cleaner {
     pub async fn new(session: &Session, cleaning: &Cleaning, path: &str, listed: &FileSource) -> Result<Self> {
-        let base = Selection::parse(path)?.base().clone();
+        let base = Selection::parse_from(&session.settings.folder, path)?.base().clone();
         let not_local = |location: &Location| {
             Error::unsupported(format!(
                 "`cleanSource` on {location}, where no delete can be made to depend on a file's version,"
             ))
         };
         let folder = listed.store().on_disk(&base).ok_or_else(|| not_local(&base))?;
-        let destination = match cleaning.destination.as_deref().map(Location::parse).transpose()? {
+        let destination =
+            cleaning.destination.as_deref().map(|path| Location::parse_from(&session.settings.folder, path));
+        let destination = match destination.transpose()? {
             Some(given) => Some(
                 session
                     .store(&given, Access::default(), Intent::Write)

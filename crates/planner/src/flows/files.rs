@@ -116,7 +116,7 @@ async fn list(
     );
     let mut files = session
         .files(Files {
-            selection: Selection::parse(path)?,
+            selection: Selection::parse_from(&session.settings.folder, path)?,
             access: Access::default(),
             format,
             entry,

@@ -22,6 +22,8 @@ pub(super) struct Flow {
     pub chain: Chain,
     is_once: bool,
     query: Query,
+    /// The query's text, if it has any.
+    pub sql: String,
     pub changes: Option<Cdc>,
     pub files: FileStream,
 }
@@ -111,6 +113,7 @@ impl Flow {
             chain: Chain::stream(&name.to_lowercase()),
             is_once: false,
             query,
+            sql: String::new(),
             changes: None,
             files: FileStream::default(),
         }
@@ -119,7 +122,12 @@ impl Flow {
     pub fn of_sql(session: Session, name: &str, flow: &inlet_sql::Flow) -> Result<Self> {
         let query = parse_query(&flow.query)?;
         let query: Query = Arc::new(move |binder| binder.new_view(&query, String::new()));
-        Ok(Self { is_once: flow.is_once, changes: flow.changes.clone(), ..Self::new(session, name, query) })
+        Ok(Self {
+            is_once: flow.is_once,
+            sql: flow.query.clone(),
+            changes: flow.changes.clone(),
+            ..Self::new(session, name, query)
+        })
     }
 
     pub fn forget_backlog(&mut self) {

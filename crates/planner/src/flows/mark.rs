@@ -22,6 +22,12 @@ pub(crate) struct Mark {
     pub storage: Option<String>,
     /// Or else the statement that did, and the catalog and schema that it ran in.
     pub statement: Option<(String, String, String)>,
+    /// That statement's time zone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_zone: Option<String>,
+    /// The folder from which its relative paths lead, if it has any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<String>,
 }
 
 impl Mark {
@@ -31,6 +37,8 @@ impl Mark {
             pipeline: None,
             storage: None,
             statement: None,
+            time_zone: None,
+            folder: None,
         }
     }
 

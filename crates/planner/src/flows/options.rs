@@ -9,7 +9,7 @@ use inlet_sql::Pairs;
 use inlet_values::parse_size;
 
 use crate::bind::{declared_columns, take_option};
-use crate::settings::parse_period;
+use inlet_values::parse_period;
 
 const PREFIX: &str = "cloudFiles.";
 /// They tune how Databricks finds or remembers files.

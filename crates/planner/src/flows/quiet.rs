@@ -36,4 +36,16 @@ impl Observer for WithoutRepeats {
     fn advanced(&self, files: u64, bytes: u64) {
         self.0.advanced(files, bytes);
     }
+
+    fn commit_begins(&self) {
+        self.0.commit_begins();
+    }
+
+    fn commit_ends(&self, may_have_landed: bool) {
+        self.0.commit_ends(may_have_landed);
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.0.is_cancelled()
+    }
 }

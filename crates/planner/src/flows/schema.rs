@@ -49,9 +49,15 @@ pub(super) async fn reading(
     observer: &dyn Observer,
 ) -> Result<Reading> {
     let infers = options.columns.is_empty();
-    let known = if infers { known.map(declared_fields).transpose()? } else { Some(options.columns.clone()) };
+    let remembered = known.filter(|_| infers).map(declared_fields).transpose()?;
+    let known = if infers {
+        remembered.clone().map(|fields| hinted(fields, files, options))
+    } else {
+        Some(options.columns.clone())
+    };
     let evolution = options.evolution.filter(|evolution| *evolution != Evolution::Rescue && files.objects().len() > 0);
-    let (mut ignored, mut has_grown) = (Vec::new(), false);
+    let mut ignored = Vec::new();
+    let mut has_grown = infers && known != remembered;
     let fields = match (known, evolution) {
         (None, _) => inference.of(files, options).await?,
         (Some(known), None) => known,
@@ -76,10 +82,7 @@ pub(super) async fn reading(
                         "New files in {} have new columns or fields in {names}. Add them by `schemaHints`, change `schemaEvolutionMode`, or remove the files.",
                         files.base()
                     );
-                    let is_hinted = |name: &String| {
-                        options.hints.iter().any(|hint| hint.path.first().is_some_and(|first| same_name(first, name)))
-                    };
-                    if new.iter().all(is_hinted) {
+                    if new.iter().all(|name| is_hinted(name, options)) {
                         grown
                     } else {
                         return Err(Error::data("UNKNOWN_FIELD_EXCEPTION.NEW_FIELDS_IN_FILE", message));
@@ -115,8 +118,20 @@ pub(super) async fn reading(
         .map(|field| format!("{} {}", quote_name(field.name()), sql_type_name(field.data_type(), quote_name)))
         .collect();
     let table = files.table(if infers { Columns::Target(fields) } else { Columns::Declared(fields) }).await?;
+    let table = table.with_inferred_types(|name| infers && !is_hinted(name, options));
     let table = if evolution == Some(Evolution::Drop) { table.ignoring_columns(ignored) } else { table };
     Ok(Reading { table, schema: infers.then(|| sql.join(", ")), has_grown })
+}
+
+fn is_hinted(column: &str, options: &StreamOptions) -> bool {
+    options.hints.iter().any(|hint| hint.path.first().is_some_and(|first| same_name(first, column)))
+}
+
+/// Hints that were added since the stream began count too.
+fn hinted(mut fields: Vec<Field>, files: &FileSource, options: &StreamOptions) -> Vec<Field> {
+    options.hints.iter().for_each(|hint| hint.apply(&mut fields));
+    fields.retain(|field| files.options().rescued_column().is_none_or(|rescued| !same_name(rescued, field.name())));
+    fields
 }
 
 /// A known type changes only if it `widens`, and then only to one that holds all its values.

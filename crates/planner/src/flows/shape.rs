@@ -2,6 +2,7 @@
 
 use arrow::datatypes::Field;
 use inlet_error::{Error, Result};
+use inlet_storage::Location;
 use inlet_table::{Change, Column, Definition, Table};
 use inlet_values::{canonical, same_name, type_name, widen};
 
@@ -26,10 +27,19 @@ impl Target {
         Ok(fields)
     }
 
+    /// A statement that is stored must find the same files when it is refreshed from elsewhere.
+    fn mark_property(&self, parts: &[Part]) -> Result<Option<(String, String)>> {
+        let Some(mut mark) = self.mark.clone() else { return Ok(None) };
+        if mark.statement.is_some() && parts.iter().any(|part| part.session.has_used_relative_path()) {
+            mark.folder = Some(Location::parse_from(&self.session.settings.folder, ".")?.to_string());
+        }
+        Ok(Some(mark.property()))
+    }
+
     /// What is declared, with the flows' columns if it has none.
     pub(super) fn fresh_definition(&self, session: &Session, parts: &[Part]) -> Result<Definition> {
         let mut definition = self.declared.clone();
-        definition.properties.extend(self.mark.as_ref().map(super::Mark::property));
+        definition.properties.extend(self.mark_property(parts)?);
         settle(&mut session.binder(), session, self.fitted(definition, parts)?)
     }
 
@@ -67,7 +77,7 @@ impl Target {
                 .into_iter()
                 .filter(|(key, _)| !key.starts_with("delta.feature.") && key != "format-version"),
         );
-        definition.properties.extend(self.mark.as_ref().map(super::Mark::property));
+        definition.properties.extend(self.mark_property(parts)?);
         definition.comment = self.declared.comment.clone().or(definition.comment);
         self.fitted(definition, parts)
     }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, JoinType, ScalarValue};
 use datafusion::functions_aggregate::expr_fn::bool_or;
-use datafusion::logical_expr::expr::InSubquery;
+use datafusion::logical_expr::expr::{Exists, InSubquery};
 use datafusion::logical_expr::utils::split_conjunction_owned;
-use datafusion::logical_expr::{Aggregate, Expr, Filter, Join, LogicalPlan, ident, lit, scalar_subquery};
+use datafusion::logical_expr::{Aggregate, Expr, Filter, Join, LogicalPlan, Projection, ident, lit, scalar_subquery};
 use inlet_error::{Error, Result};
 
 use super::decorrelate::{Decorrelator, Lifted, Names, filtered, joined, or_of_no_rows};
@@ -88,11 +88,11 @@ fn filter(input: LogicalPlan, conditions: Vec<Expr>, names: &Names) -> Result<Lo
     let mut rows = OuterRows::new(filtered(input, plain)?, names);
     for condition in with_subqueries {
         match condition {
-            Expr::Exists(exists) => rows.join(rows.lift(&exists.subquery.subquery)?, JoinType::LeftSemi)?,
-            Expr::Not(ref negated) if let Expr::Exists(exists) = &**negated => {
-                rows.join(rows.lift(&exists.subquery.subquery)?, JoinType::LeftAnti)?
+            Expr::Exists(Exists { subquery, negated }) => {
+                let join_type = if negated { JoinType::LeftAnti } else { JoinType::LeftSemi };
+                rows.join(rows.lift(&subquery.subquery)?, join_type)?;
             }
-            Expr::InSubquery(InSubquery { expr, subquery, .. }) => {
+            Expr::InSubquery(InSubquery { expr, subquery, negated: false }) => {
                 let value = rows.without_subqueries(*expr)?;
                 rows.join(rows.equal_to(value, &subquery.subquery)?, JoinType::LeftSemi)?;
             }
@@ -170,6 +170,11 @@ impl<'a> OuterRows<'a> {
                 Expr::ScalarSubquery(scalar) => self.scalar(&scalar.subquery)?,
                 other => other.clone(),
             };
+            let is_negated = matches!(
+                subquery,
+                Expr::Exists(Exists { negated: true, .. }) | Expr::InSubquery(InSubquery { negated: true, .. })
+            );
+            let value = if is_negated { !value } else { value };
             self.values.push((subquery, value.clone()));
             Ok(value)
         })
@@ -193,12 +198,27 @@ impl<'a> OuterRows<'a> {
     }
 
     fn has_match(&mut self, subquery: Lifted) -> Result<Expr> {
-        self.join(subquery, JoinType::LeftMark)?;
+        self.join(self.unqualified(subquery)?, JoinType::LeftMark)?;
         let name = self.names.fresh("matched");
         let mut columns = columns_of(&self.plan);
         let mark = columns.pop().map(|mark| mark.alias(&name));
         self.plan = passing_on(columns, &mark, self.plan.clone())?;
         Ok(ident(name))
+    }
+
+    /// DataFusion names a join's mark after the tables that its right side has columns of, and those change as unused
+    /// columns go.
+    fn unqualified(&self, Lifted { plan, conditions }: Lifted) -> Result<Lifted> {
+        let names: Vec<_> =
+            plan.schema().columns().into_iter().map(|column| (column, self.names.fresh("inner"))).collect();
+        let rename = |part: Expr| match names.iter().find(|(column, _)| Some(column) == part.try_as_col()) {
+            Some((_, name)) => Ok(Transformed::yes(ident(name))),
+            None => Ok(Transformed::no(part)),
+        };
+        let conditions =
+            conditions.into_iter().map(|condition| Ok(condition.transform_up(rename)?.data)).collect::<Result<_>>()?;
+        let renamed = names.iter().map(|(column, name)| Expr::from(column.clone()).alias(name)).collect();
+        Ok(Lifted { plan: LogicalPlan::Projection(Projection::try_new(renamed, Arc::new(plan))?), conditions })
     }
 
     /// The subquery has one column, and at most one row.
@@ -226,9 +246,13 @@ impl<'a> OuterRows<'a> {
                 Ok(projection.schema.columns().into_iter().zip(values).collect())
             }
             LogicalPlan::Aggregate(total) => {
-                let groups = self.decorrelator().aggregate(&total.input, Vec::new(), total.aggr_expr.clone())?;
+                // An earlier step may have joined the same subquery.
+                let calls = total.aggr_expr.iter().map(|call| call.clone().unalias().alias(self.names.fresh("total")));
+                let own = Aggregate::try_new(Arc::clone(&total.input), Vec::new(), calls.collect())?;
+                let groups = self.decorrelator().aggregate(&own.input, Vec::new(), own.aggr_expr.clone())?;
                 self.join(groups, JoinType::Left)?;
-                or_of_no_rows(total)
+                let values = or_of_no_rows(&own)?.into_iter().map(|(_, value)| value);
+                Ok(total.schema.columns().into_iter().zip(values).collect())
             }
             _ => Ok(Vec::new()),
         }

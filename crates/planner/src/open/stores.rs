@@ -35,7 +35,7 @@ impl Session {
     }
 
     pub async fn site(&self, entry: &TableEntry, access: Access, intent: Intent) -> Result<Site> {
-        let folder = Location::parse(&entry.location)?;
+        let folder = Location::parse_from(&self.settings.folder, &entry.location)?;
         let store = match &entry.vendor {
             Some(vendor) => self.store_of(&folder, access, Some(vendor), intent).await?,
             None => self.store(&folder, access, intent).await?,

@@ -16,6 +16,7 @@ use inlet_table::{Change, Column, Commit, Definition, RowAction, RowChanges, Row
 use serde_json::json;
 
 use super::assign::{Assignment, Origin};
+use super::read_set::ReadSet;
 use super::rewrite::{Located, Rewrite, action};
 use super::write::{self, WriteOptions, reads_table};
 use crate::bind::Binder;
@@ -134,6 +135,7 @@ impl Changes<'_> {
         let mut commit = options.commit(&session, table.format(), operation);
         commit.parameters.insert("predicate", json!(predicate).to_string());
         rewrite.changes = changes;
+        let read = ReadSet { table: Arc::clone(&target.table), plan: bound.plan.clone() };
         Effect::plan(description, Arc::clone(&schema), Some(bound.plan), async move |input| {
             let mut written = match (bound.rules, input) {
                 (None, Some(input)) => {
@@ -152,7 +154,19 @@ impl Changes<'_> {
             let affected: u64 = counts.iter().map(count).sum();
             if affected > 0 || changes_definition || !commit.pointers.is_empty() {
                 note(&mut commit, &written, counts.iter().map(|one| (one.1, count(one))));
-                write::commit(&session, transaction, &written, &commit).await?;
+                if commit.pointers.is_empty() {
+                    write::commit_past_appends(
+                        &session,
+                        read.table.as_ref(),
+                        Some(&read),
+                        transaction,
+                        &written,
+                        &commit,
+                    )
+                    .await?;
+                } else {
+                    write::commit(&session, transaction, &written, &commit).await?;
+                }
             }
             let shown = counts.iter().filter(|(column, ..)| column.is_some()).map(count);
             rows::batch(&schema, vec![[affected].into_iter().chain(shown).collect()]).map(Some)

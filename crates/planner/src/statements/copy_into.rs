@@ -110,7 +110,7 @@ pub(super) async fn plan(session: &Session, copy: &CopyInto) -> Result<LogicalPl
                 replacement.remove(&session, &load, &findings, transaction.as_ref(), &mut written, &mut commit).await;
             written.discard_unless(removed, transaction.layout()).await?;
         }
-        let mut summary = load.commit(transaction, written, findings, commit).await?;
+        let mut summary = load.commit(transaction, written, findings, commit, session.observer.as_ref()).await?;
         summary.notices.extend(absent.filter(|_| summary.rows > 0));
         result(&session, &schema, summary)
     })

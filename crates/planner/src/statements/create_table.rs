@@ -10,14 +10,14 @@ use inlet_error::{Error, Result};
 use inlet_functions::CastMode;
 use inlet_ingest::Chain;
 use inlet_sql::{CreateTable, IfExists, Name};
-use inlet_table::{Change, Commit, Definition, Removal, Written};
+use inlet_table::{Change, Commit, Definition, Removal, Table, Written};
 use serde_json::json;
 
 use self::definition::check_same;
 pub(crate) use self::definition::{check_definition, check_properties, column, declared, settle};
 pub(crate) use self::place::{Fill, Place};
 use super::assign::{Assignment, Prepared, check_unique, widened};
-use super::write::{self, Rows, WriteOptions, reads_table};
+use super::write::{self, Rows, WriteOptions, reads_table, versions_read};
 use crate::bind::{Attribute, Binder};
 use crate::effect::{Effect, Input};
 use crate::open::{NOT_INITIALIZED, registered_definition};
@@ -76,6 +76,28 @@ pub(crate) async fn or_initialize(session: &Session, name: &Name, planned: Resul
     })
 }
 
+/// The record of loaded files starts over, unless the new rows come from the table itself. It is then that of the newest
+/// version that they come from.
+async fn pointers_after_replacing(table: &dyn Table, rows: Option<&Prepared>) -> Result<Vec<(String, i64)>> {
+    let mut source = None;
+    if let Some(Prepared { plan, .. }) = rows {
+        if reads_table(plan, table)? {
+            return Ok(Vec::new());
+        } else if let Some((version, _)) = versions_read(plan, table)?.into_iter().max() {
+            source = Some(table.at(Some(version)).await?);
+        }
+    }
+    let mut pointers = Vec::new();
+    for chain in Chain::all(table).await? {
+        let pointer = match &source {
+            Some(earlier) => chain.pointer_at(earlier.as_ref()).await?,
+            None => 0,
+        };
+        pointers.push((chain.pointer_name(), pointer));
+    }
+    Ok(pointers)
+}
+
 impl Creation<'_> {
     pub async fn plan(self, session: &Session) -> Result<LogicalPlan> {
         let (description, place, session) =
@@ -123,11 +145,8 @@ impl Creation<'_> {
         commit.parameters.extend(definition.comment.clone().map(|comment| ("description", comment)));
         let replacement = match existing {
             Some(existing) => {
-                prepared.as_ref().map(|prepared| reads_table(&prepared.plan, existing.as_ref())).transpose()?;
                 commit.removal = Removal::Everything;
-                commit
-                    .pointers
-                    .extend(Chain::all(existing.as_ref()).await?.iter().map(|chain| (chain.pointer_name(), 0)));
+                commit.pointers.extend(pointers_after_replacing(existing.as_ref(), prepared.as_ref()).await?);
                 Some((existing.begin(&Change::Replace(definition.clone())).await?, existing))
             }
             None => place.format.outline(&definition).map(|_| None)?,

@@ -10,7 +10,7 @@ use super::Place;
 use crate::effect::Effect;
 use crate::flows::{Mark, Mode, Outcome, Target};
 use crate::session::{Home, Session};
-use crate::settings::Settings;
+use crate::settings::{Settings, TIME_ZONE};
 
 pub(super) async fn create(session: &Session, create: &CreateDataset) -> Result<LogicalPlan> {
     if create.is_private || create.flow.is_none() {
@@ -23,14 +23,34 @@ pub(super) async fn create(session: &Session, create: &CreateDataset) -> Result<
             "TABLE_OR_VIEW_ALREADY_EXISTS",
             format!("The table {place} already exists. CREATE OR REFRESH updates it."),
         )),
-        _ => refresh(session, create, false),
+        _ => refresh(&in_stored_zone(session, &place, create).await?, create, false),
     }
+}
+
+/// A statement that is run again keeps its time zone, unless the session has set one.
+async fn in_stored_zone(session: &Session, place: &Place, create: &CreateDataset) -> Result<Session> {
+    let mut settings = Settings::clone(&session.settings);
+    if place.is_taken()
+        && settings.get(TIME_ZONE).is_none()
+        && let Some(table) = place.existing(session).await?
+        && let Some(Mark { statement: Some((sql, ..)), time_zone: Some(zone), .. }) = Mark::of(table.definition())
+        && sql == create.sql
+    {
+        settings.set_zone(&zone)?;
+    }
+    Ok(Session { settings: Arc::new(settings), ..session.clone() })
 }
 
 pub(super) async fn again(session: &Session, name: &Name, is_full: bool) -> Result<LogicalPlan> {
     let target = session.table(name).await?;
-    let (sql, home) = match Mark::of(target.table.definition()) {
-        Some(Mark { statement: Some((sql, catalog, schema)), .. }) => (sql, Home { catalog, schema }),
+    let mut settings = Settings::clone(&session.settings);
+    let sql = match Mark::of(target.table.definition()) {
+        Some(Mark { statement: Some((sql, catalog, schema)), time_zone, folder, .. }) => {
+            settings.home = Home { catalog, schema };
+            settings.folder = folder.unwrap_or_default();
+            time_zone.iter().try_for_each(|zone| settings.set_zone(zone))?;
+            sql
+        }
         Some(Mark { pipeline, .. }) => {
             return Err(Error::request(
                 "TABLE_OWNED_BY_PIPELINE",
@@ -46,8 +66,6 @@ pub(super) async fn again(session: &Session, name: &Name, is_full: bool) -> Resu
         // In Spark this forgets what is cached of a table, and here nothing is.
         None => return Effect::command(format!("REFRESH {target}"), async { Ok(()) }),
     };
-    let mut settings = Settings::clone(&session.settings);
-    settings.home = home;
     let session = Session { settings: Arc::new(settings), ..session.clone() };
     let Statement::CreateDataset(mut create) = parse_statement(&sql)? else {
         return Err(Error::data(

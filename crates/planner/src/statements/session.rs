@@ -1,7 +1,7 @@
 //! `SET`, `RESET` and `USE`.
 
 use arrow::datatypes::DataType;
-use datafusion::config::ConfigOptions;
+use datafusion::config::{ConfigEntry, ConfigOptions};
 use datafusion::logical_expr::LogicalPlan;
 use inlet_catalog::{DEFAULT_SCHEMA, Namespace};
 use inlet_error::{Error, Result};
@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use crate::effect::Effect;
 use crate::rows;
 use crate::session::{Home, Session};
+use crate::settings::Settings;
 
 const COLUMNS: [&str; 2] = ["key", "value"];
 const ENGINE_PREFIX: &str = "datafusion.";
@@ -31,6 +32,7 @@ pub(crate) fn set(session: &Session, key: &str, value: Substitution) -> Result<(
 }
 
 pub(super) fn plan_set(session: &Session, key: &str, value: &Substitution) -> Result<LogicalPlan> {
+    check_key(key)?;
     refuse_variable(session, key)?;
     let session = session.clone();
     let key = key.to_owned();
@@ -41,6 +43,14 @@ pub(super) fn plan_set(session: &Session, key: &str, value: &Substitution) -> Re
         set(&session, &key, value)?;
         rows::batch(&schema, vec![shown]).map(Some)
     })
+}
+
+/// What follows a space is likely a value without its `=`, and may be a secret, so the message does not repeat it.
+fn check_key(key: &str) -> Result<()> {
+    if key.split_whitespace().count() > 1 && is_secret_key(key) {
+        return Err(Error::request("INVALID_SET_SYNTAX", "Write SET key = value. A key has no spaces."));
+    }
+    Ok(())
 }
 
 /// A setting of a variable's name would leave the variable as it was.
@@ -60,6 +70,7 @@ pub(super) fn show(session: &Session, key: Option<&str>) -> Result<LogicalPlan> 
     let Some(key) = key else {
         return rows::strings(&COLUMNS, session.settings.entries().map(|(key, value)| row(key, value)).collect());
     };
+    check_key(key)?;
     let of_engine = session
         .state
         .config_options()
@@ -81,14 +92,17 @@ pub(super) fn show(session: &Session, key: Option<&str>) -> Result<LogicalPlan> 
 pub(super) fn reset(session: &Session, key: Option<String>) -> Result<LogicalPlan> {
     let session = session.clone();
     Effect::command("RESET".to_owned(), async move {
-        let is_reset = |entry: &datafusion::config::ConfigEntry| {
-            session.settings.get(&entry.key).is_some() && key.as_ref().is_none_or(|key| *key == entry.key)
-        };
-        for entry in ConfigOptions::new().entries().into_iter().filter(is_reset) {
-            datafusion::config::ConfigField::reset(
-                session.context.state_ref().write().config_mut().options_mut(),
-                &entry.key,
-            )?;
+        let mut after = Settings::clone(&session.settings);
+        after.reset(key.as_deref());
+        let changes = |entry: &ConfigEntry| session.settings.get(&entry.key) != after.get(&entry.key);
+        for ConfigEntry { key, .. } in ConfigOptions::new().entries().into_iter().filter(changes) {
+            let state = session.context.state_ref();
+            let mut state = state.write();
+            let options = state.config_mut().options_mut();
+            match after.get(&key) {
+                Some(starting) => options.set(&key, starting)?,
+                None => datafusion::config::ConfigField::reset(options, &key)?,
+            }
         }
         session.update(|settings| {
             settings.reset(key.as_deref());

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::source_as_provider;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{LogicalPlan, TableScan};
 use inlet_error::{Error, Notice, Result, suggestion};
-use inlet_files::FileTable;
-use inlet_table::{Attempt, Commit, Layout, RowRules, Table, Transaction, Written, attempt, conflict, write_rows};
+use inlet_files::{FileTable, SourceFile};
+use inlet_table::{Commit, Growth, Layout, RowRules, Table, Transaction, Written, attempt, conflict, write_rows};
 
+use super::read_set::ReadSet;
 use crate::bind::{Binder, Relation};
 use crate::effect::{Effect, Input};
 use crate::session::Session;
@@ -95,19 +96,32 @@ impl WriteOptions {
     }
 }
 
-/// Whether a plan reads the table that it is written to. Rows computed from another version would undo its commits.
-pub(crate) fn reads_table(plan: &LogicalPlan, table: &dyn Table) -> Result<bool> {
-    let mut versions = Vec::new();
+/// The version of `table` that each of a plan's scans of it reads, and whether that was asked for as the latest.
+pub(crate) fn versions_read(plan: &LogicalPlan, table: &dyn Table) -> Result<Vec<(u64, bool)>> {
+    let scans = scans_of(plan, table)?;
+    Ok(scans.iter().filter_map(|(_, files)| files.table_version()).map(|read| (read.version, read.is_latest)).collect())
+}
+
+pub(super) fn scans_of(plan: &LogicalPlan, table: &dyn Table) -> Result<Vec<(TableScan, FileTable)>> {
+    let mut scans = Vec::new();
     plan.apply_with_subqueries(|node| {
         if let LogicalPlan::TableScan(scan) = node
             && let Ok(provider) = source_as_provider(&scan.source)
+            && let Some(files) = provider.downcast_ref::<FileTable>()
+            && files.table_version().is_some_and(|read| read.folder == table.folder())
         {
-            let read = provider.downcast_ref::<FileTable>().and_then(FileTable::current_version);
-            versions.extend(read.filter(|(folder, _)| *folder == table.folder()).map(|(_, version)| version));
+            scans.push((scan.clone(), files.clone()));
         }
         Ok(TreeNodeRecursion::Continue)
     })?;
-    if versions.iter().any(|version| *version != table.version()) {
+    Ok(scans)
+}
+
+/// Whether a plan reads the table that it is written to. Rows computed from another version would undo its commits.
+pub(crate) fn reads_table(plan: &LogicalPlan, table: &dyn Table) -> Result<bool> {
+    let mut versions = versions_read(plan, table)?;
+    versions.retain(|(_, is_latest)| *is_latest);
+    if versions.iter().any(|(version, _)| *version != table.version()) {
         Err(conflict(table.folder(), "changed"))
     } else {
         Ok(!versions.is_empty())
@@ -139,25 +153,46 @@ pub(crate) async fn commit(
     forget_txn_version(session)
 }
 
-/// Commits a change to `base` that stays right if others only add rows meanwhile.
+/// Commits a change to `base` that stays right if others only add rows meanwhile, and none that it would have `read`.
 pub(crate) async fn commit_past_appends(
     session: &Session,
     base: &dyn Table,
+    read: Option<&ReadSet>,
     mut transaction: Box<dyn Transaction>,
     written: &Written,
     commit: &Commit,
 ) -> Result<()> {
+    let mut passed = base.version();
     while !has_landed(session, transaction.as_ref(), written, commit).await? {
         let caught_up = async {
             let latest = transaction.catch_up().await?;
-            let others = latest.history(base.version() + 1).await?;
-            let are_appends =
-                latest.descends_from(base.version()) && others.iter().all(|entry| entry.is_blind_append == Some(true));
-            if are_appends { Ok(()) } else { Err(conflict(base.folder(), "changed")) }
+            match appended_after(latest.as_ref(), passed).await? {
+                Some(files) if !includes_any(read, session, files.clone()).await => Ok(latest.version()),
+                _ => Err(conflict(base.folder(), "changed")),
+            }
         };
-        written.discard_unless(caught_up.await, transaction.layout()).await?;
+        passed = written.discard_unless(caught_up.await, transaction.layout()).await?;
     }
     Ok(())
+}
+
+async fn includes_any(read: Option<&ReadSet>, session: &Session, files: Vec<SourceFile>) -> bool {
+    match read {
+        Some(read) => read.may_include(session, files).await,
+        None => false,
+    }
+}
+
+/// The files that were added since a version, unless anything else has happened.
+async fn appended_after(latest: &dyn Table, version: u64) -> Result<Option<Vec<SourceFile>>> {
+    if !latest.history(version + 1).await?.iter().all(|entry| entry.is_blind_append == Some(true)) {
+        return Ok(None);
+    }
+    let files = |growth| if let Growth::Appended(files) = growth { Some(files) } else { None };
+    let growths = latest.growth_after(version).await?;
+    Ok(growths
+        .and_then(|growths| growths.into_iter().map(files).collect::<Option<Vec<_>>>())
+        .map(|files| files.concat()))
 }
 
 pub(crate) async fn has_landed(
@@ -166,9 +201,7 @@ pub(crate) async fn has_landed(
     written: &Written,
     commit: &Commit,
 ) -> Result<bool> {
-    let Attempt::Committed(notice) = attempt(transaction, written, commit).await? else { return Ok(false) };
-    notice.into_iter().for_each(|notice| session.observer.notice(notice));
-    Ok(true)
+    attempt(transaction, written, commit, session.observer.as_ref()).await
 }
 
 /// The plan of a write that the table already has. Each of its counts is zero.

@@ -26,7 +26,7 @@ use bytes::Bytes;
 use inlet_files::BatchOrigin;
 use parquet::errors::Result;
 use parquet::file::metadata::{
-    ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData,
+    ColumnChunkMetaData, FileMetaData, KeyValue, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData,
 };
 use parquet::schema::types::{ColumnDescPtr, SchemaDescPtr};
 
@@ -42,6 +42,9 @@ use super::schema::parquet_schema;
 const MAGIC: &[u8] = b"PAR1";
 const CREATED_BY: &str =
     concat!("inlet version ", env!("CARGO_PKG_VERSION"), " (build ", env!("CARGO_PKG_VERSION"), ")");
+/// Tells Spark that old dates are in today's calendar, as in its own files since this version. Its settings would decide
+/// otherwise.
+const SPARK_VERSION: (&str, &str) = ("org.apache.spark.version", "3.1.0");
 const ROW_GROUP_BYTES: usize = 12 << 20;
 const ROW_GROUP_ROWS: usize = 1 << 20;
 /// Smaller batches are gathered until they have this many rows or bytes, since a batch is at least a page.
@@ -199,7 +202,9 @@ impl Encoder {
     pub fn finish(&mut self) -> Result<ParquetMetaData> {
         self.end_row_group()?;
         let rows = self.groups.iter().map(RowGroupMetaData::num_rows).sum();
-        let about = FileMetaData::new(1, rows, Some(CREATED_BY.to_owned()), None, Arc::clone(&self.stored), None);
+        let calendar = vec![KeyValue::new(SPARK_VERSION.0.to_owned(), SPARK_VERSION.1.to_owned())];
+        let about =
+            FileMetaData::new(1, rows, Some(CREATED_BY.to_owned()), Some(calendar), Arc::clone(&self.stored), None);
         let (metadata, mut footer) = (ParquetMetaData::new(about, std::mem::take(&mut self.groups)), Vec::new());
         ParquetMetaDataWriter::new(&mut footer, &metadata).finish()?;
         self.length += footer.len();

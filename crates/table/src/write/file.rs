@@ -2,24 +2,20 @@
 
 use std::collections::VecDeque;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch};
-use arrow::datatypes::{DataType, Float32Type, Float64Type, SchemaRef};
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
 use datafusion::common::ScalarValue;
-use datafusion::functions_aggregate::min_max::{MaxAccumulator, MinAccumulator};
-use datafusion::logical_expr::Accumulator;
 use futures::FutureExt;
 use inlet_error::{Error, Result};
 use inlet_files::BatchOrigin;
 use inlet_storage::{Location, Store, storage_error};
 use inlet_values::Printer;
 use object_store::{ObjectStoreExt, WriteMultipart};
-use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
-use parquet::file::metadata::ParquetMetaData;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::encode::Encoder;
-use super::{ColumnStats, DataFile, Layout};
+use super::{DataFile, Layout, statistics};
 
 /// Every store takes parts of this size, and a smaller file needs only one request.
 pub(super) const PART_SIZE: usize = 8 << 20;
@@ -35,8 +31,6 @@ pub(super) struct FileWriter {
     unsent: VecDeque<Bytes>,
     upload: Option<WriteMultipart>,
     parts_in_flight: usize,
-    /// Parquet's bounds leave NaN out, whereas SQL sorts it last.
-    has_nan: Vec<bool>,
 }
 
 impl FileWriter {
@@ -58,7 +52,6 @@ impl FileWriter {
             )
             .map_err(Error::internal)?,
             target_size: layout.target_file_size,
-            has_nan: vec![false; schema.fields().len()],
             schema,
             unsent: VecDeque::new(),
             upload: None,
@@ -72,7 +65,6 @@ impl FileWriter {
     }
 
     pub async fn write(&mut self, batch: &RecordBatch, origin: Option<BatchOrigin>) -> Result<()> {
-        self.has_nan.iter_mut().zip(batch.columns()).for_each(|(has_nan, values)| *has_nan |= holds_nan(values));
         self.file.rows += batch.num_rows() as u64;
         self.encoder.write(batch, origin).map_err(Error::internal)?;
         // One row group is sent while the next is encoded.
@@ -98,12 +90,7 @@ impl FileWriter {
             None => self.store.objects().put(self.location.key(), self.unsent.into_iter().collect()).await,
         };
         stored.map_err(|error| storage_error("write", &self.location, &error))?;
-        let columns =
-            self.schema.fields().iter().zip(&self.has_nan).filter(|(field, _)| !field.data_type().is_nested());
-        let stats = columns.filter_map(|(field, has_nan)| {
-            Some((field.name().clone(), column_stats(&metadata, &self.schema, field.name(), *has_nan)?))
-        });
-        Ok(DataFile { stats: stats.collect(), ..self.file })
+        Ok(DataFile { stats: statistics::of_file(&metadata, &self.schema), ..self.file })
     }
 
     async fn send_encoded(&mut self) -> Result<()> {
@@ -153,33 +140,4 @@ fn folder_name(name: &str, value: &ScalarValue) -> Result<String> {
         short => short,
     };
     Ok(format!("{}={}/", escape(name), escape(text.as_deref().unwrap_or("__HIVE_DEFAULT_PARTITION__"))))
-}
-
-fn holds_nan(values: &ArrayRef) -> bool {
-    match values.data_type() {
-        DataType::Float32 => {
-            values.as_primitive::<Float32Type>().values().iter().fold(false, |found, value| found | value.is_nan())
-        }
-        DataType::Float64 => {
-            values.as_primitive::<Float64Type>().values().iter().fold(false, |found, value| found | value.is_nan())
-        }
-        _ => false,
-    }
-}
-
-fn column_stats(metadata: &ParquetMetaData, schema: &SchemaRef, name: &str, has_nan: bool) -> Option<ColumnStats> {
-    let converter = StatisticsConverter::try_new(name, schema, metadata.file_metadata().schema_descr()).ok()?;
-    let groups = metadata.row_groups();
-    let bounds = || {
-        let (lows, highs) = (converter.row_group_mins(groups).ok()?, converter.row_group_maxes(groups).ok()?);
-        let (mut low, mut high) =
-            (MinAccumulator::try_new(lows.data_type()).ok()?, MaxAccumulator::try_new(highs.data_type()).ok()?);
-        low.update_batch(&[lows]).and(high.update_batch(&[highs])).ok()?;
-        Some((low.evaluate().ok()?, high.evaluate().ok()?))
-            .filter(|(low, high)| !(has_nan || low.is_null() || high.is_null()))
-    };
-    Some(ColumnStats {
-        nulls: converter.row_group_null_counts(groups).ok()?.iter().sum::<Option<u64>>()?,
-        bounds: bounds(),
-    })
 }

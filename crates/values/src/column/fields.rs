@@ -4,24 +4,30 @@ use std::ops::Range;
 
 use super::{Column, Values, Whole};
 use crate::TextRules;
+use crate::number::is_code;
 use crate::quick::{self, Calendar, POWERS_OF_TEN};
 
 impl Column {
     /// Parses these parts of `text` as [`Self::push_text`] would, and adds them. `is_null` says which of the empty
     /// ones are NULL; in any column but STRING it must be all. A blank one that is no value is NULL too. It stops at the
-    /// first that does not fit, and says whether all did.
+    /// first that does not fit, and says whether all did. `on_unusual` is shown those that are not in the usual spelling.
     pub fn push_fields(
         &mut self,
         text: &[u8],
         mut fields: &[Range<u32>],
         rules: &TextRules,
         is_null: impl Fn(&Range<u32>) -> bool,
+        mut on_unusual: impl FnMut(&[u8]),
     ) -> bool {
+        if self.refuses_codes && fields.iter().any(|field| is_code(&text[bytes_of(field)])) {
+            return false;
+        }
         loop {
             let (usual, rest) = fields.split_at(self.push_usual(text, fields, rules));
             self.valid.extend(usual.iter().map(|field| !is_null(field)));
             let Some((odd, later)) = rest.split_first() else { return true };
             let value = &text[bytes_of(odd)];
+            on_unusual(value);
             if is_null(odd) || self.push_text(value, rules).is_err() {
                 if !value.trim_ascii().is_empty() {
                     return false;

@@ -3,16 +3,16 @@
 use std::ops::Range;
 
 use inlet_error::{Error, Result, few};
-use inlet_values::{Column, Shape, push_json_string};
+use inlet_values::{Column, push_json_string};
 use inlet_variant::Encoded;
 
 use super::dialect::{Field, Scanned, extent};
 use super::head::Head;
 use super::structure::Index;
-use crate::format::rows::Rows;
+use crate::format::rows::{Rows, typed_json};
 use crate::input::Chunk;
 use crate::misfit::{Misfit, json_string};
-use crate::plan::{BATCH_ROWS, Binding, ReadPlan, not_in_target};
+use crate::plan::{BATCH_ROWS, Binding, ReadPlan};
 
 pub(super) struct Decoder {
     pub head: Head,
@@ -91,9 +91,10 @@ impl Decoder {
             };
             let found = few(head.names.iter().map(|name| format!("`{}`", inlet_error::excerpt(name))));
             let error = start.input.malformed(format!(
-                "{}: its columns are {found}, and none of {}. {advice}",
+                "{}: its columns are {found}, and none of {}. {}{advice}",
                 place(),
-                expected()
+                expected(),
+                plan.lookalike(head.names.iter())
             ));
             return Err(match plan.binding {
                 Binding::Target => {
@@ -104,11 +105,12 @@ impl Decoder {
         }
         if !unknown.is_empty() && !plan.has_rescued_column {
             return Err(match plan.binding {
-                Binding::Target => not_in_target(&file, unknown),
+                Binding::Target => plan.not_in_target(&file, unknown.into_iter()),
                 _ => start.input.malformed(format!(
-                    "{}: the header has {}, which the schema lacks. Add it, set `rescuedDataColumn`, or bind by position with `enforceSchema`",
+                    "{}: the header has {}, which the schema lacks. {}Add it, set `rescuedDataColumn`, or bind by position with `enforceSchema`",
                     place(),
-                    few(unknown.iter().map(|name| format!("`{name}`")))
+                    few(unknown.iter().map(|name| format!("`{name}`"))),
+                    plan.lookalike(unknown.iter().copied())
                 )),
             });
         }
@@ -132,6 +134,17 @@ impl Decoder {
 
     /// Adds the records from `at` on until the batch is full, and says whether more follow.
     pub fn fill(&self, rows: &mut Rows<'_>, at: &mut usize) -> Result<bool> {
+        let has_more = self.fill_quickly(rows, at)?;
+        if self.head.numbers.are_mixed() {
+            return Err(rows.chunk.input.malformed(
+                "as a whole: some numbers have a decimal comma, so the dot in others, as in `1.500`, could mark decimals or \
+                 thousands. Set `locale`, such as 'de-DE'",
+            ));
+        }
+        Ok(has_more)
+    }
+
+    fn fill_quickly(&self, rows: &mut Rows<'_>, at: &mut usize) -> Result<bool> {
         let options = &rows.plan.options;
         let is_simple = self.width > 0
             && self.unbound.is_empty()
@@ -157,24 +170,36 @@ impl Decoder {
 
     /// Adds all the indexed records if every value fits, and otherwise none.
     fn fill_by_column(&self, rows: &mut Rows<'_>, index: &Index, records: usize, fields: &mut Vec<Range<u32>>) -> bool {
-        let (text, Head { dialect, rules, .. }) = (&rows.chunk.text[..], &self.head);
+        let (text, Head { dialect, numbers, .. }) = (&rows.chunk.text[..], &self.head);
         let rounded: Vec<_> = rows.columns.iter().map(Column::rounded).collect();
         let all_fit = self.bound.iter().all(|&(column, field)| {
             let (column, may_be_escaped) = (&mut rows.columns[column], index.is_escaped[field]);
+            let rules = numbers.rules(field);
+            let is_watched = column.data_type().is_numeric() && numbers.watches(field);
+            let note = |value: &[u8]| {
+                if is_watched {
+                    numbers.note(value);
+                }
+            };
             index.raw_column(field, fields);
             if dialect.has_plain_values() && !may_be_escaped {
                 index.strip_quotes(text, fields);
-                return column.push_fields(text, fields, rules, Range::is_empty);
+                if is_watched && !column.data_type().is_integer() {
+                    numbers.note_dots(fields.iter().map(|field| &text[field.start as usize..field.end as usize]));
+                }
+                return column.push_fields(text, fields, rules, Range::is_empty, note);
             }
             fields.iter().all(|raw| {
                 let mut inner = [raw.clone()];
                 index.strip_quotes(text, &mut inner);
                 let (quoted, inner) = (inner[0] != *raw, inner[0].start as usize..inner[0].end as usize);
                 let value = dialect.value(text, &Field { text: inner, quoted, escaped: quoted && may_be_escaped });
-                value.map(|value| column.push_text(&value, rules).is_ok()).unwrap_or_else(|| {
-                    column.push_null();
-                    true
-                })
+                value.inspect(|value| note(value)).map(|value| column.push_text(&value, rules).is_ok()).unwrap_or_else(
+                    || {
+                        column.push_null();
+                        true
+                    },
+                )
             })
         });
         if all_fit {
@@ -235,7 +260,10 @@ impl Decoder {
                     column.push_null();
                     continue;
                 };
-                if let Err(misread) = column.push_text(&value, &self.head.rules) {
+                if column.data_type().is_numeric() && self.head.numbers.watches(field) {
+                    self.head.numbers.note(&value);
+                }
+                if let Err(misread) = column.push_text(&value, self.head.numbers.rules(field)) {
                     column.push_null();
                     if !value.trim_ascii().is_empty() {
                         rows.misfits.push(Misfit::value(
@@ -297,13 +325,7 @@ impl Decoder {
             json.push(':');
             match self.head.dialect.value(&rows.chunk.text, field).as_deref().map(String::from_utf8_lossy) {
                 None => json.push_str("null"),
-                Some(value) if value == "true" || value == "false" => json.push_str(&value),
-                Some(value)
-                    if Shape::of_number(value.as_bytes()) != Shape::Text && Encoded::from_json(&value).is_ok() =>
-                {
-                    json.push_str(&value)
-                }
-                Some(value) => push_json_string(&value, &mut json),
+                Some(value) => json.push_str(&typed_json(&value)),
             }
         }
         if let (Ok(variant), Some(column)) = (Encoded::from_json(&format!("{json}}}")), rows.columns.first_mut()) {

@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use inlet_error::Result;
-use inlet_values::{NumberStyle, Shape, ShapeFields, TextRules};
+use inlet_values::{Shape, ShapeFields};
 
 use super::dialect::{Dialect, Field, Scanned, extent};
+use super::numbers::Numbers;
 use crate::ReadOptions;
 use crate::input::{Chunk, lines};
 use crate::plan::ReadPlan;
@@ -16,7 +17,7 @@ const SAMPLE_RECORDS: usize = 50;
 
 pub(super) struct Head {
     pub dialect: Dialect,
-    pub rules: TextRules,
+    pub numbers: Numbers,
     /// A name for each field: the header's, or `_c0`, `_c1` and so on.
     pub names: Vec<String>,
     /// Which fields have no name in the header.
@@ -44,6 +45,11 @@ struct Sample<'a> {
 }
 
 impl<'a> Sample<'a> {
+    /// The text of one field in each record.
+    fn column(&self, field: usize) -> impl Iterator<Item = &[u8]> {
+        self.records.iter().filter_map(move |record| Some(&self.text[record.fields.get(field)?.text.clone()]))
+    }
+
     fn new(text: &'a [u8], mut at: usize, dialect: Dialect) -> Self {
         let (mut records, mut fields) = (Vec::new(), Vec::new());
         while records.len() < SAMPLE_RECORDS
@@ -161,14 +167,12 @@ impl Head {
     }
 
     fn new(sample: &Sample<'_>, options: &ReadOptions, names: Vec<String>, start: usize, length: usize) -> Self {
-        let mut rules = options.rules.clone();
-        if sample.dialect.separator == b";" && !options.has_locale {
-            rules.numbers = semicolon_style(sample, options.csv.separator.is_none());
-        }
+        let numbers =
+            Numbers::new(options, sample.dialect.separator == b";", |field| sample.column(field), names.len());
         let unnamed = names.iter().map(String::is_empty).collect();
         let filled = sample.records.iter().map(|record| extent(sample.text, &record.fields)).max();
         let used = filled.filter(|_| options.csv.header).unwrap_or(names.len());
-        Self { dialect: sample.dialect.clone(), rules, names: unique(names), unnamed, used, start, length }
+        Self { dialect: sample.dialect.clone(), numbers, names: unique(names), unnamed, used, start, length }
     }
 
     /// The file's columns with these shapes. A separator at the end of every line makes no column.
@@ -242,25 +246,6 @@ fn is_title(chosen: &Sample<'_>, samples: &[Sample<'_>]) -> bool {
                 && (is_phrase || other.width() < chosen.width())
                 && other.is_mostly_wider(first.fields.len())
         })
-}
-
-/// Semicolons come with decimal commas, and then `1.500` may be fifteen hundred. The file's other numbers show whether
-/// that doubt is real.
-fn semicolon_style(sample: &Sample<'_>, was_detected: bool) -> NumberStyle {
-    let marks_decimals = |mark: u8| {
-        sample.records.iter().flat_map(|record| &record.fields).any(|field| {
-            let value = sample.text[field.text.clone()].trim_ascii();
-            let mut parts = value.strip_prefix(b"-").unwrap_or(value).split(|byte| *byte == mark);
-            let is_digits = |part: &[u8]| !part.is_empty() && part.iter().all(u8::is_ascii_digit);
-            matches!((parts.next(), parts.next(), parts.next()), (Some(whole), Some(fraction), None)
-                if is_digits(whole) && is_digits(fraction) && (fraction.len() != 3 || whole.len() > 3 || whole == b"0"))
-        })
-    };
-    if marks_decimals(b',') || (was_detected && !marks_decimals(b'.')) {
-        NumberStyle::EitherMarkDoubtfulDot
-    } else {
-        NumberStyle::EitherMark
-    }
 }
 
 /// Spark's names: `_c2` for a field with none, and its position after a name that appears twice.

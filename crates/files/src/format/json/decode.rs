@@ -88,7 +88,7 @@ fn record<'a>(lexer: &mut Lexer<'_>, rows: &mut Rows<'a>, rules: &Rules<'_>, key
             keys.resize_with(keys.len().max(position + 1), Key::default);
             keys[position] = Key {
                 spelling: format!("{}:", json_string(&name)).into_bytes(),
-                columns: rows.plan.columns_named(&name),
+                columns: rows.plan.columns_fed_by(&name),
                 name,
             };
         }

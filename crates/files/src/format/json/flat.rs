@@ -99,10 +99,12 @@ impl<'a> Flat<'a> {
             );
             match token_of(column.data_type()) {
                 _ if column.holds_bytes() => {
-                    column.push_fields(self.text, &self.one_column, strings, |field| field.end == 0)
+                    column.push_fields(self.text, &self.one_column, strings, |field| field.end == 0, |_| {})
                 }
-                Some(Token::String) => column.push_fields(self.text, &self.one_column, strings, Range::is_empty),
-                _ => column.push_fields(self.text, &self.one_column, numbers, Range::is_empty),
+                Some(Token::String) => {
+                    column.push_fields(self.text, &self.one_column, strings, Range::is_empty, |_| {})
+                }
+                _ => column.push_fields(self.text, &self.one_column, numbers, Range::is_empty, |_| {}),
             }
         });
         if all_fit {
@@ -154,7 +156,7 @@ impl<'a> Flat<'a> {
         let spelling = &text[at..past_blanks(closing + 2).filter(|_| text[closing..].starts_with(b"\":"))?];
         let found = self.by_spelling.get(spelling).copied().unwrap_or(self.keys.len());
         if found == self.keys.len() {
-            let &[column] = self.plan.columns_named(str::from_utf8(&text[opening + 1..closing]).ok()?) else {
+            let &[column] = self.plan.columns_fed_by(str::from_utf8(&text[opening + 1..closing]).ok()?) else {
                 return None;
             };
             let word = |byte_of: fn(u8) -> u8| {

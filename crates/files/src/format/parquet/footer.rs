@@ -1,19 +1,20 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
+use arrow::datatypes::TimeUnit;
 use bytes::Bytes;
 use datafusion::datasource::physical_plan::parquet::Int96Coercer;
 use inlet_error::Result;
-use inlet_variant::variant_type;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
-use parquet::basic::LogicalType;
-use parquet::file::metadata::ParquetMetaDataReader;
+use parquet::basic::ConvertedType;
+use parquet::file::metadata::{
+    FileMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy,
+};
+use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, Type, TypePtr};
 
 use crate::input::{Input, seems_to_be};
 
-/// A file up to this size is fetched in one request and checksummed whole; of a larger one the footer is checksummed.
-/// Ledgers hold these checksums, so the size is part of their format.
+/// A file up to this size is fetched in one request.
 const SMALL_FILE: u64 = 4 << 20;
 const FIRST_GUESS: u64 = 64 << 10;
 /// The footer's length, then the magic bytes.
@@ -22,6 +23,8 @@ const TRAILER: usize = 8;
 /// A file's metadata, and the bytes that were fetched to get it.
 pub(super) struct Footer {
     pub metadata: ArrowReaderMetadata,
+    /// The schema before it was mended for the library.
+    pub declared: SchemaDescPtr,
     tail: Bytes,
 }
 
@@ -54,76 +57,83 @@ impl Footer {
             tail = input.fetch(size - length as u64..size).await?;
         }
         let footer = &tail[tail.len() - length..];
-        if !is_small {
-            input.set_checksum_of(footer);
-        }
-        Ok(Self {
-            metadata: parse(&footer[..length - TRAILER]).map_err(|error| input.unreadable("Parquet", error))?,
-            tail,
-        })
+        let (metadata, declared) =
+            parse(&footer[..length - TRAILER]).map_err(|error| input.unreadable("Parquet", error))?;
+        Ok(Self { metadata, declared, tail })
+    }
+
+    /// Where the bytes that came with it start.
+    pub fn start_of_tail(&self, input: &Input) -> u64 {
+        input.object.size - self.tail.len() as u64
     }
 
     /// Part of the file, without a request if it came with the footer.
     pub async fn bytes(&self, input: &Input, range: Range<u64>) -> Result<Bytes> {
-        match range.start.checked_sub(input.object.size - self.tail.len() as u64) {
+        match range.start.checked_sub(self.start_of_tail(input)) {
             Some(start) => Ok(self.tail.slice(start as usize..(start + range.end - range.start) as usize)),
             None => input.fetch(range).await,
         }
     }
 
-    /// The file's columns, with VARIANT where Parquet's schema says so.
-    pub fn fields(&self) -> Fields {
-        let mut leaves = self.metadata.parquet_schema().columns().iter().map(|leaf| {
-            let mut path = leaf.path().parts().iter();
-            let root = Some(self.metadata.parquet_schema().root_schema());
-            path.next_back();
-            let parent =
-                path.fold(root, |group, name| Some(group?.get_fields().iter().find(|field| field.name() == name)?));
-            matches!(
-                parent.and_then(|parent| parent.get_basic_info().logical_type_ref()),
-                Some(LogicalType::Variant(_))
-            )
-        });
-        self.metadata.schema().fields().iter().map(|field| with_variants(field, &mut leaves)).collect()
-    }
-
-    pub fn has_old_calendar(&self) -> bool {
-        self.metadata.metadata().file_metadata().key_value_metadata().into_iter().flatten().any(|entry| {
-            let is_spark_2 = entry.key == "org.apache.spark.version"
-                && entry.value.as_deref().is_some_and(|version| version.starts_with("2."));
-            is_spark_2
-                || matches!(entry.key.as_str(), "org.apache.spark.legacyDateTime" | "org.apache.spark.legacyINT96")
-        })
+    /// A value among the file's own metadata.
+    pub fn note(&self, key: &str) -> Option<&str> {
+        let notes = self.metadata.metadata().file_metadata().key_value_metadata()?;
+        notes.iter().find(|note| note.key == key).map(|note| note.value.as_deref().unwrap_or_default())
     }
 }
 
-/// `leaves` says of each leaf in turn whether its parent is a VARIANT. A shredded one stays the struct that it is.
-fn with_variants(field: &Field, leaves: &mut impl Iterator<Item = bool>) -> Field {
-    field.clone().with_data_type(match field.data_type() {
-        DataType::Struct(parts)
-            if parts.len() == 2 && parts.iter().all(|part| *part.data_type() == DataType::Binary) =>
-        {
-            if leaves.nth(1) == Some(true) { variant_type() } else { field.data_type().clone() }
-        }
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(|field| with_variants(field, leaves)).collect()),
-        DataType::List(item) => DataType::List(with_variants(item, leaves).into()),
-        DataType::Map(entries, sorted) => DataType::Map(with_variants(entries, leaves).into(), *sorted),
-        leaf => {
-            leaves.next();
-            leaf.clone()
-        }
-    })
-}
-
-fn parse(footer: &[u8]) -> parquet::errors::Result<ArrowReaderMetadata> {
-    let parquet = Arc::new(ParquetMetaDataReader::decode_metadata(footer)?);
+/// How to read the file, and its schema as it declares it.
+fn parse(footer: &[u8]) -> parquet::errors::Result<(ArrowReaderMetadata, SchemaDescPtr)> {
+    // Nothing needs these, and some writers have put other things in their place.
+    let lenient = ParquetMetaDataOptions::new().with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
+    let mut parquet = ParquetMetaDataReader::decode_metadata_with_options(footer, Some(&lenient))?;
+    let declared = parquet.file_metadata().schema_descr_ptr();
+    if let Some(mended) = mended(&parquet)? {
+        let lenient = lenient.with_schema(mended.schema_descr_ptr());
+        let groups = ParquetMetaDataReader::decode_metadata_with_options(footer, Some(&lenient))?
+            .into_builder()
+            .take_row_groups();
+        parquet = ParquetMetaData::new(mended, groups);
+    }
+    let parquet = Arc::new(parquet);
     // The writer's Arrow schema would only bring layouts, such as dictionaries, that are then converted away.
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
     let metadata = ArrowReaderMetadata::try_new(Arc::clone(&parquet), options.clone())?;
     // In nanoseconds, the default, INT96 values outside 1677 to 2262 would wrap around.
     let coercer = Int96Coercer::new(metadata.parquet_schema(), metadata.schema(), &TimeUnit::Microsecond);
     match coercer.with_timezone(Some("UTC".into())).coerce() {
-        Some(schema) => ArrowReaderMetadata::try_new(parquet, options.with_schema(Arc::new(schema))),
-        None => Ok(metadata),
+        Some(schema) => Ok((ArrowReaderMetadata::try_new(parquet, options.with_schema(Arc::new(schema)))?, declared)),
+        None => Ok((metadata, declared)),
     }
+}
+
+/// The library would read no more rows than the footer's total, which some writers leave at zero, and would drop the
+/// months of an INTERVAL.
+fn mended(parquet: &ParquetMetaData) -> parquet::errors::Result<Option<FileMetaData>> {
+    let own = parquet.file_metadata();
+    let rows = parquet.row_groups().iter().fold(0, |rows: i64, group| rows.saturating_add(group.num_rows()));
+    let has_intervals =
+        own.schema_descr().columns().iter().any(|leaf| leaf.converted_type() == ConvertedType::INTERVAL);
+    if rows == own.num_rows() && !has_intervals {
+        return Ok(None);
+    }
+    let schema = SchemaDescriptor::new(with_intervals_as_bytes(&own.schema_descr().root_schema_ptr())?);
+    let writer = own.created_by().map(str::to_owned);
+    let notes = own.key_value_metadata().cloned();
+    Ok(Some(FileMetaData::new(own.version(), rows, writer, notes, Arc::new(schema), own.column_orders().cloned())))
+}
+
+fn with_intervals_as_bytes(node: &TypePtr) -> parquet::errors::Result<TypePtr> {
+    let about = node.get_basic_info();
+    Ok(Arc::new(match node.as_ref() {
+        Type::GroupType { fields, .. } => Type::GroupType {
+            basic_info: about.clone(),
+            fields: fields.iter().map(with_intervals_as_bytes).collect::<Result<_, _>>()?,
+        },
+        _ if about.converted_type() == ConvertedType::INTERVAL => {
+            let bytes = Type::primitive_type_builder(about.name(), node.get_physical_type()).with_length(12);
+            bytes.with_repetition(about.repetition()).with_id(about.has_id().then(|| about.id())).build()?
+        }
+        other => other.clone(),
+    }))
 }

@@ -8,10 +8,13 @@ use parquet::DecodeResult;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader};
 use parquet::arrow::push_decoder::ParquetPushDecoderBuilder;
+use parquet::basic::Compression;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 
+use super::checksum::Checksum;
 use super::footer::Footer;
+use super::old_pages;
 use crate::input::Input;
 use crate::plan::BATCH_ROWS;
 
@@ -25,7 +28,14 @@ pub(super) struct RowGroup {
 }
 
 impl RowGroup {
-    pub async fn fetch(input: &Input, footer: &Footer, index: usize, columns: &[usize]) -> Result<Self> {
+    /// What it fetches goes into the `checksum`, if there is one.
+    pub async fn fetch(
+        input: &Input,
+        footer: &Footer,
+        index: usize,
+        columns: &[usize],
+        checksum: Option<&mut Checksum>,
+    ) -> Result<Self> {
         let (file, columns) = (footer.metadata.clone(), columns.to_vec());
         let mut group = Self { file, index, columns, ranges: Vec::new(), parts: Vec::new() };
         let DecodeResult::NeedsData(ranges) =
@@ -36,10 +46,33 @@ impl RowGroup {
         if ranges.iter().any(|range| range.end > input.object.size || range.start > range.end) {
             return Err(input.unreadable("Parquet", "its footer points outside the file"));
         }
-        group.ranges = coalesce(ranges);
+        // Bytes that the checksum lacks just before the group need no request of their own.
+        let resumed = checksum.as_ref().map(|checksum| checksum.position()..checksum.position());
+        group.ranges = coalesce(ranges.into_iter().chain(resumed).collect());
+        group.ranges.retain(|range| !range.is_empty());
         let parts = group.ranges.iter().map(|range| footer.bytes(input, range.clone()));
         group.parts = futures::future::try_join_all(parts).await?;
+        if let Some(checksum) = checksum {
+            for (range, bytes) in group.ranges.iter().zip(&group.parts) {
+                checksum.add(input, footer, range, bytes).await?;
+            }
+        }
+        if old_pages::may_be_mismarked(group.file.metadata().file_metadata()) {
+            group.parts =
+                group.ranges.iter().zip(&group.parts).map(|(range, part)| group.remarked(range, part)).collect();
+        }
         Ok(group)
+    }
+
+    fn remarked(&self, range: &Range<u64>, part: &Bytes) -> Bytes {
+        let mut bytes = part.to_vec();
+        for chunk in self.metadata().columns().iter().filter(|chunk| chunk.compression() != Compression::UNCOMPRESSED) {
+            let (start, length) = chunk.byte_range();
+            let within =
+                start.checked_sub(range.start).map(|start| start as usize..start.saturating_add(length) as usize);
+            within.and_then(|within| old_pages::mark_compressed(bytes.get_mut(within)?));
+        }
+        bytes.into()
     }
 
     pub fn metadata(&self) -> &RowGroupMetaData {

@@ -11,11 +11,12 @@ use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::file::metadata::RowGroupMetaData;
 
+use crate::format::decoding::{Decoding, Decodings};
 use crate::plan::ReadPlan;
 
 /// For each row group, whether it may hold a row that the plan's predicate keeps.
-pub(super) fn row_groups(plan: &ReadPlan, file: &ArrowReaderMetadata) -> Vec<bool> {
-    let groups = Groups { plan, file, groups: file.metadata().row_groups() };
+pub(super) fn row_groups(plan: &ReadPlan, file: &ArrowReaderMetadata, decodings: &Decodings) -> Vec<bool> {
+    let groups = Groups { plan, file, decodings, groups: file.metadata().row_groups() };
     let pruned = plan.predicate.as_ref().and_then(|predicate| predicate.prune(&groups).ok());
     pruned.unwrap_or_else(|| vec![true; groups.groups.len()])
 }
@@ -23,16 +24,19 @@ pub(super) fn row_groups(plan: &ReadPlan, file: &ArrowReaderMetadata) -> Vec<boo
 struct Groups<'a> {
     plan: &'a ReadPlan,
     file: &'a ArrowReaderMetadata,
+    decodings: &'a Decodings,
     groups: &'a [RowGroupMetaData],
 }
 
 impl Groups<'_> {
-    /// Bounds are used only where the file's type is the scan's. Those of floats leave out NaN, and old writers' bounds of
+    /// Bounds are used only where the file's values are the scan's. Those of floats leave out NaN, and old writers' bounds of
     /// anything but integers are in the wrong order.
     fn converter(&self, column: &Column) -> Option<StatisticsConverter<'_>> {
         let source = &self.plan.columns.iter().find(|read| *read.source.name() == column.name)?.source;
         let schema = self.file.schema();
-        let field = schema.field(find_field(schema.fields(), source)?);
+        let position =
+            find_field(schema.fields(), source).filter(|at| matches!(self.decodings.0[*at], Decoding::AsItIs))?;
+        let field = schema.field(position);
         let converter = StatisticsConverter::try_new(field.name(), schema, self.file.parquet_schema()).ok()?;
         let leaf = converter.parquet_column_index()?;
         let has_old_order = self

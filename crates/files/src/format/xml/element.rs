@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use bytes::Bytes;
 use inlet_error::Result;
 use inlet_values::same_name;
 use quick_xml::Reader;
@@ -10,6 +11,7 @@ use quick_xml::events::{BytesStart, Event};
 use quick_xml::name::QName;
 
 use crate::ReadOptions;
+use crate::format::rows::typed_json;
 use crate::input::Chunk;
 use crate::misfit::json_string;
 
@@ -20,6 +22,10 @@ type Parsed<T> = Result<T, Box<dyn std::error::Error>>;
 pub(super) struct Element {
     name: String,
     text: String,
+    /// Where its text is interrupted by a child.
+    breaks: Vec<usize>,
+    /// What stands between its tags, if that has elements and it has no attributes.
+    markup: Option<Bytes>,
     is_nil: bool,
     pub children: Vec<Element>,
 }
@@ -40,23 +46,38 @@ impl Element {
                 None => groups.push((&child.name, vec![child.clone()])),
             }
         }
-        if !self.text.trim().is_empty() {
-            groups.push((value_tag, vec![Self { text: self.text.clone(), ..Self::default() }]));
-        }
+        let starts = [0].into_iter().chain(self.breaks.iter().copied());
+        let ends = self.breaks.iter().copied().chain([self.text.len()]);
+        let texts = starts.zip(ends).map(|(start, end)| &self.text[start..end]).filter(|text| !text.trim().is_empty());
+        let texts: Vec<_> = texts.map(|text| Self { text: text.to_owned(), ..Self::default() }).collect();
+        groups.extend((!texts.is_empty()).then_some((value_tag, texts)));
         groups
     }
 
-    /// Elements of one name as JSON.
+    /// Its children as they were written, unless that would lose its attributes.
+    pub fn markup(&self) -> Option<&[u8]> {
+        self.markup.as_deref().map(<[u8]>::trim_ascii)
+    }
+
+    /// Elements of one name as JSON, in which every value is a string.
     pub fn json(group: &[Self], value_tag: &str) -> String {
+        Self::json_with(group, value_tag, &|leaf| json_string(leaf.text.trim()))
+    }
+
+    /// Likewise, where plain numbers and booleans have their types.
+    pub fn typed_json(group: &[Self], value_tag: &str, options: &ReadOptions) -> String {
+        Self::json_with(group, value_tag, &|leaf| leaf.text(options).map_or_else(|| "null".to_owned(), typed_json))
+    }
+
+    fn json_with(group: &[Self], value_tag: &str, of_leaf: &dyn Fn(&Self) -> String) -> String {
+        let inner = |group: &[Self]| Self::json_with(group, value_tag, of_leaf);
         match group {
-            [leaf] if leaf.children.is_empty() => json_string(leaf.text.trim()),
+            [leaf] if leaf.children.is_empty() => of_leaf(leaf),
             [record] => {
-                let member = |(name, group): (&str, Vec<Self>)| {
-                    format!("{}:{}", json_string(name), Self::json(&group, value_tag))
-                };
+                let member = |(name, group): (&str, Vec<Self>)| format!("{}:{}", json_string(name), inner(&group));
                 format!("{{{}}}", record.fields(value_tag).into_iter().map(member).collect::<Vec<_>>().join(","))
             }
-            _ => format!("[{}]", group.chunks(1).map(|one| Self::json(one, value_tag)).collect::<Vec<_>>().join(",")),
+            _ => format!("[{}]", group.chunks(1).map(inner).collect::<Vec<_>>().join(",")),
         }
     }
 }
@@ -69,12 +90,16 @@ pub(super) fn reader(text: &[u8]) -> Reader<&[u8]> {
     reader
 }
 
-fn name<'a>(name: QName<'a>, options: &ReadOptions) -> std::borrow::Cow<'a, str> {
+pub(super) fn name<'a>(name: QName<'a>, options: &ReadOptions) -> std::borrow::Cow<'a, str> {
     String::from_utf8_lossy(if options.xml.ignore_namespaces {
         name.local_name().into_inner()
     } else {
         name.into_inner()
     })
+}
+
+pub(super) fn attribute_name(key: QName<'_>, options: &ReadOptions) -> String {
+    format!("{}{}", options.xml.attribute_prefix.as_deref().unwrap_or("_"), name(key, options))
 }
 
 pub(super) fn is_row(tag: QName<'_>, options: &ReadOptions) -> bool {
@@ -92,13 +117,14 @@ pub(super) fn next_row(
     options: &ReadOptions,
 ) -> Result<Option<(Range<usize>, Element)>> {
     let (offset, mut events) = (*at, reader(&chunk.text[*at..]));
+    let source = chunk.text.slice(offset..);
     let mut start = offset;
     let mut find = || -> Parsed<Option<Element>> {
         loop {
             start = offset + events.buffer_position() as usize;
             match events.read_event()? {
                 Event::Start(tag) if is_row(tag.name(), options) => {
-                    return element(&tag, &mut events, 0, options).map(Some);
+                    return element(&tag, &mut events, &source, 0, options).map(Some);
                 }
                 Event::Eof => return Ok(None),
                 _ => {}
@@ -111,7 +137,14 @@ pub(super) fn next_row(
     Ok(row.map(|row| (start..*at, row)))
 }
 
-fn element(tag: &BytesStart<'_>, events: &mut Reader<&[u8]>, depth: usize, options: &ReadOptions) -> Parsed<Element> {
+/// `source` is the text that `events` reads.
+fn element(
+    tag: &BytesStart<'_>,
+    events: &mut Reader<&[u8]>,
+    source: &Bytes,
+    depth: usize,
+    options: &ReadOptions,
+) -> Parsed<Element> {
     let limit = options.json.max_depth();
     if depth >= limit {
         return Err(format!("a row is nested past the limit of {limit} levels, which `maxNestingDepth` raises").into());
@@ -119,21 +152,26 @@ fn element(tag: &BytesStart<'_>, events: &mut Reader<&[u8]>, depth: usize, optio
     let mut parent = Element { name: name(tag.name(), options).into_owned(), ..Element::default() };
     for attribute in tag.attributes() {
         let attribute = attribute?;
-        if attribute.key.as_ref() == b"xsi:nil" {
+        // The prefix is mostly `xsi`, but it is declared outside the row.
+        if attribute.key.prefix().is_some() && attribute.key.local_name().as_ref() == b"nil" {
             parent.is_nil = matches!(attribute.value.as_ref(), b"true" | b"1");
         } else if attribute.key.as_namespace_binding().is_none() && !options.xml.exclude_attributes {
-            let name =
-                format!("{}{}", options.xml.attribute_prefix.as_deref().unwrap_or("_"), name(attribute.key, options));
             parent.children.push(Element {
-                name,
+                name: attribute_name(attribute.key, options),
                 text: attribute.unescape_value()?.into_owned(),
                 ..Element::default()
             });
         }
     }
+    let has_attributes = !parent.children.is_empty();
+    let start = events.buffer_position() as usize;
     loop {
+        let end = events.buffer_position() as usize;
         match events.read_event()? {
-            Event::Start(child) => parent.children.push(element(&child, events, depth + 1, options)?),
+            Event::Start(child) => {
+                parent.breaks.extend((!parent.text.trim().is_empty()).then_some(parent.text.len()));
+                parent.children.push(element(&child, events, source, depth + 1, options)?);
+            }
             Event::Text(text) => parent.text.push_str(&text.xml10_content()?),
             Event::CData(text) => parent.text.push_str(&text.xml10_content()?),
             Event::GeneralRef(reference) => match reference.resolve_char_ref()? {
@@ -146,7 +184,10 @@ fn element(tag: &BytesStart<'_>, events: &mut Reader<&[u8]>, depth: usize, optio
                     );
                 }
             },
-            Event::End(_) => return Ok(parent),
+            Event::End(_) => {
+                parent.markup = (!has_attributes && !parent.children.is_empty()).then(|| source.slice(start..end));
+                return Ok(parent);
+            }
             Event::Eof => return Err(format!("<{}> is never closed. The file may be cut short", parent.name).into()),
             _ => {}
         }

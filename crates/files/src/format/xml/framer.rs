@@ -1,11 +1,15 @@
 //! Cuts an XML document after whole rows, and checks that its elements nest and close.
 
+use std::collections::BTreeSet;
+
 use inlet_error::Result;
 use quick_xml::events::Event;
 
-use super::element::{is_row, reader};
+use super::element::{attribute_name, is_row, name, reader};
 use crate::ReadOptions;
 use crate::input::{Chunk, TextReader};
+
+const MOST_NAMES: usize = 1000;
 
 pub(super) struct Framer<'a> {
     reader: TextReader,
@@ -20,6 +24,7 @@ struct Outline {
     has_rows: bool,
     /// The first element within the root, to suggest as `rowTag`.
     first_child: Option<String>,
+    names: BTreeSet<String>,
 }
 
 impl<'a> Framer<'a> {
@@ -38,18 +43,21 @@ impl<'a> Framer<'a> {
     }
 
     fn check_end(&self) -> Result<()> {
-        let input = &self.reader.input;
-        match (self.outline.open.last(), &self.outline.first_child) {
-            (Some(open), _) => Err(input.malformed(format!(
-                "at its end: <{}> is never closed. The file may be cut short",
-                String::from_utf8_lossy(open)
-            ))),
-            (None, Some(child)) if !self.outline.has_rows => {
-                let tag = self.options.xml.row_tag.as_deref().unwrap_or_default();
-                Err(input.malformed(format!("as a whole: it has no <{tag}>, but it has <{child}>. Check `rowTag`")))
-            }
-            _ => Ok(()),
-        }
+        let Some(open) = self.outline.open.last() else { return Ok(()) };
+        let open = String::from_utf8_lossy(open);
+        Err(self.reader.input.malformed(format!("at its end: <{open}> is never closed. The file may be cut short")))
+    }
+
+    /// Fails for a document that has other elements within its root, and no row.
+    pub fn check_has_rows(&self) -> Result<()> {
+        let Some(child) = self.outline.first_child.as_ref().filter(|_| !self.outline.has_rows) else { return Ok(()) };
+        let tag = self.options.xml.row_tag.as_deref().unwrap_or_default();
+        Err(self.reader.input.malformed(format!("as a whole: it has no <{tag}>, but it has <{child}>. Check `rowTag`")))
+    }
+
+    /// The names, as columns have them, of the first elements and attributes before any row.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.outline.names.iter().map(String::as_str)
     }
 }
 
@@ -66,6 +74,12 @@ impl Outline {
                     }
                     if self.open.len() == 1 && self.first_child.is_none() {
                         self.first_child = Some(String::from_utf8_lossy(start.name().as_ref()).into_owned());
+                    }
+                    if !self.has_rows && self.names.len() < MOST_NAMES {
+                        self.names.insert(name(start.name(), options).into_owned());
+                        self.names.extend(
+                            start.attributes().flatten().map(|attribute| attribute_name(attribute.key, options)),
+                        );
                     }
                     self.open.push(start.name().as_ref().to_vec());
                 }

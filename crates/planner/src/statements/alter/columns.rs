@@ -3,7 +3,7 @@
 use arrow::datatypes::DataType;
 use inlet_error::{Error, Result};
 use inlet_functions::{bounded_type, data_type};
-use inlet_sql::{ColumnChange, Placement, quote_name};
+use inlet_sql::{ColumnChange, Placement, columns_read, quote_name};
 use inlet_table::Column;
 use inlet_values::{same_name, type_name};
 
@@ -55,8 +55,28 @@ impl Draft {
         Ok(())
     }
 
+    /// The values that a generated column has would not be those that its expression gives with another type.
+    fn check_generates_nothing(&self, name: &str) -> Result<()> {
+        for column in &self.definition.columns {
+            let Some(sql) = &column.generated else { continue };
+            if same_name(&column.name, name) || columns_read(sql)?.iter().any(|read| same_name(read, name)) {
+                let message = format!(
+                    "The type of `{name}` cannot change, as the generated column `{}` depends on it.",
+                    column.name
+                );
+                return Err(Error::request("DELTA_GENERATED_COLUMNS_DEPENDENT_COLUMN_CHANGE", message));
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn change(&mut self, name: &str, change: &ColumnChange) -> Result<()> {
         let at = self.position(name)?;
+        if let ColumnChange::Type(sql) = change
+            && data_type(sql)? != self.definition.columns[at].data_type
+        {
+            self.check_generates_nothing(name)?;
+        }
         let column = &mut self.definition.columns[at];
         match change {
             ColumnChange::Rename(new) => {

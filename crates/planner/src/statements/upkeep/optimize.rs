@@ -69,6 +69,8 @@ pub(super) async fn plan(
             files.retain(|file| uris.contains(file.object.location.uri().as_str()));
         }
         let considered = files.len();
+        let others = table.clustered_by_others().await?;
+        files.retain(|file| !others.contains(&file.object.location));
         let groups =
             groups(table.as_ref(), files, (!takes_all).then_some(transaction.layout().target_file_size as u64 / 2));
         let removed: HashSet<_> = groups.iter().flatten().map(|file| file.object.location.uri()).collect();
@@ -81,7 +83,7 @@ pub(super) async fn plan(
                 ("numAddedFiles", written.files.len() as u64),
                 ("numAddedBytes", written.files.iter().map(|file| file.size).sum()),
             ]);
-            write::commit_past_appends(&session, table.as_ref(), transaction, &written, &commit).await?;
+            write::commit_past_appends(&session, table.as_ref(), None, transaction, &written, &commit).await?;
         }
         let metrics: serde_json::Value =
             METRICS.into_iter().zip([written.files.len(), removed_files, partitions, considered, skipped]).collect();

@@ -8,7 +8,8 @@ use datafusion::logical_expr::LogicalPlan;
 use futures::stream::{self, StreamExt, TryStreamExt};
 use inlet_error::{Error, Result, few};
 use inlet_files::SourceFile;
-use inlet_ingest::Chain;
+use inlet_ingest::{Chain, Ledger};
+use inlet_storage::{Access, Location};
 use inlet_table::{Change, Table, Written};
 use serde_json::json;
 use sqlparser::ast::TableVersion;
@@ -16,7 +17,7 @@ use sqlparser::ast::TableVersion;
 use super::data_files;
 use super::vacuum::{ENDED, STARTED};
 use crate::effect::Effect;
-use crate::open::NamedTable;
+use crate::open::{Intent, NamedTable};
 use crate::rows;
 use crate::session::Session;
 use crate::statements::write;
@@ -41,6 +42,7 @@ pub(super) async fn plan(session: &Session, target: NamedTable, version: &TableV
     commit.reads_table = true;
     commit.parameters.insert("version", earlier.version().to_string());
     for chain in Chain::all(table).await? {
+        check_sources_remain(session, table, &chain, earlier.version()).await?;
         commit.pointers.push((chain.pointer_name(), chain.pointer_at(earlier.as_ref()).await?));
     }
     let (now, then) = (data_files(session, table).await?, data_files(session, earlier.as_ref()).await?);
@@ -71,6 +73,28 @@ fn lacking(files: &[SourceFile], others: &[SourceFile]) -> (u64, u64) {
         .iter()
         .filter(|file| !others.contains(&file.object.location))
         .fold((0, 0), |(count, size), file| (count + 1, size + file.object.size))
+}
+
+/// A stream that goes back to `version` must be able to load its later files again.
+async fn check_sources_remain(session: &Session, table: &dyn Table, chain: &Chain, version: u64) -> Result<()> {
+    if chain.stream_name().is_none() {
+        return Ok(());
+    }
+    let ledger = Ledger::open(table, chain.clone()).await?;
+    if ledger.state().is_none_or(|state| state["cleans"] != true) {
+        return Ok(());
+    }
+    for load in ledger.loads().into_iter().filter(|load| load.version > version && load.rows.is_some()) {
+        let file = Location::from_uri(&load.uri)?;
+        if session.store(&file, Access::default(), Intent::Read).await?.head(&file).await?.is_none() {
+            let message = format!(
+                "The rows of {file} would be lost for good, as `cleanSource` has removed it since version {version}. \
+                 Put it back first, or DELETE the rows that are not wanted."
+            );
+            return Err(Error::request("RESTORE_REFUSED", message));
+        }
+    }
+    Ok(())
 }
 
 /// A `VACUUM` that starts later makes a commit, which this one then loses to.

@@ -10,13 +10,14 @@ use inlet_error::{Error, Result};
 use inlet_ingest::unreachable_segments;
 use inlet_storage::Object;
 use inlet_table::{Change, Definition, GARBAGE_AGE, Table, Written};
+use inlet_values::parse_period;
 use serde_json::json;
 
 use crate::effect::Effect;
 use crate::open::NamedTable;
 use crate::rows;
 use crate::session::Session;
-use crate::settings::{RETENTION_CHECK, parse_period};
+use crate::settings::RETENTION_CHECK;
 use crate::statements::write;
 
 pub(super) const STARTED: &str = "VACUUM START";
@@ -43,8 +44,10 @@ pub(super) async fn plan(
     let before = TimeDelta::try_milliseconds((retained * HOUR * 1000.0) as i64)
         .and_then(|period| Utc::now().checked_sub_signed(period))
         .unwrap_or_default();
-    let (transaction, garbage) =
-        (table.begin(&Change::Expire(before.timestamp_micros())).await?, garbage(table.as_ref(), before).await?);
+    let (transaction, garbage) = (
+        table.begin(&Change::Expire(before.timestamp_micros())).await?,
+        garbage(session, table.as_ref(), before).await?,
+    );
     if is_dry_run {
         return rows::strings(&["path"], garbage.iter().map(|file| json!([file.location.uri()])).collect());
     }
@@ -59,7 +62,7 @@ pub(super) async fn plan(
         end.parameters.insert("status", "COMPLETED".to_owned());
         end.metrics.insert("numDeletedFiles", garbage.len() as u64);
         // No file is deleted until a commit has shown that no RESTORE brought it back.
-        write::commit_past_appends(&session, table.as_ref(), transaction, &Written::default(), &start).await?;
+        write::commit_past_appends(&session, table.as_ref(), None, transaction, &Written::default(), &start).await?;
         let store = &table.site().store;
         stream::iter(garbage)
             .map(Ok)
@@ -90,7 +93,7 @@ fn own_hours(definition: &Definition) -> Result<f64> {
 
 /// What only versions that ended `before` need, and what crashed writers left long ago. It takes nothing that a listing of
 /// the table's folder does not show, so nothing beyond a symbolic link.
-async fn garbage(table: &dyn Table, before: DateTime<Utc>) -> Result<Vec<Object>> {
+async fn garbage(session: &Session, table: &dyn Table, before: DateTime<Utc>) -> Result<Vec<Object>> {
     let (retention, folder) = (table.retention(before.timestamp_micros()).await?, table.folder());
     let (long_ago, mut files) = (before.min(Utc::now() - GARBAGE_AGE), table.site().store.files_below(folder).await?);
     let within = |file: &Object| file.location.relative_to(folder).unwrap_or_default().to_owned();
@@ -101,6 +104,10 @@ async fn garbage(table: &dyn Table, before: DateTime<Utc>) -> Result<Vec<Object>
         Some(format!("{root}/"))
     };
     let other_tables: std::collections::BTreeSet<_> = files.iter().map(within).filter_map(root_of).collect();
+    let mut foreign_folders = session.volume_folders().await?;
+    // A table may itself be within a volume.
+    foreign_folders.retain(|volume| volume.relative_to(folder).is_some());
+    foreign_folders.extend(retention.foreign_folders.iter().cloned());
     let is_leftover = |file: &Object| {
         let (path, is_hidden) =
             (within(file), |part: &str| part.starts_with(['_', '.']) && !part.contains('=') && part != "_change_data");
@@ -108,6 +115,7 @@ async fn garbage(table: &dyn Table, before: DateTime<Utc>) -> Result<Vec<Object>
             && (file.is_unfinished()
                 || (TABLE_FILES.iter().any(|ending| path.ends_with(ending)) && !path.split('/').any(is_hidden)))
             && !other_tables.iter().any(|root| path.starts_with(root))
+            && !foreign_folders.iter().any(|foreign| file.location.relative_to(foreign).is_some())
     };
     files.retain(|file| {
         !retention.kept.contains(&file.location) && (retention.dropped.contains(&file.location) || is_leftover(file))

@@ -13,8 +13,9 @@ const MAX_BYTES: usize = 64;
 #[derive(Default)]
 pub(super) struct Bounds {
     integers: Option<(i64, i64)>,
-    /// NaN is left out, as Parquet asks.
     floats: Option<(f64, f64)>,
+    /// Parquet's bounds may not be NaN, yet SQL sorts it last. Readers would skip it by a maximum that left it out.
+    has_nan: bool,
     strings: Option<(Vec<u8>, Vec<u8>)>,
 }
 
@@ -38,6 +39,7 @@ impl Bounds {
         };
         let known = self.floats.unwrap_or((f64::INFINITY, f64::NEG_INFINITY));
         self.floats = Some(bits.iter().map(|bits| float(*bits)).fold(known, widen)).filter(|(low, high)| low <= high);
+        self.has_nan |= bits.iter().fold(false, |found, bits| found | float(*bits).is_nan());
     }
 
     fn widen_strings(&mut self, strings: &Strings) {
@@ -66,8 +68,9 @@ impl Bounds {
             ValueStatistics::new(low, high, None, Some(nulls), false).with_backwards_compatible_min_max(true)
         }
         // The two zeros are equal, so a bound must cover both.
+        let floats = self.floats.filter(|_| !self.has_nan);
         let floats =
-            self.floats.map(|(low, high)| (if low == 0.0 { -0.0 } else { low }, if high == 0.0 { 0.0 } else { high }));
+            floats.map(|(low, high)| (if low == 0.0 { -0.0 } else { low }, if high == 0.0 { 0.0 } else { high }));
         match leaf.physical_type() {
             Type::BOOLEAN => of(self.integers, |bit| bit != 0, nulls).with_backwards_compatible_min_max(false).into(),
             Type::INT32 => of(self.integers, |number| number as i32, nulls).into(),

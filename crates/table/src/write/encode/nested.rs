@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{FieldRef, Schema, SchemaRef};
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::{DataType, FieldRef, Float32Type, Float64Type, Schema, SchemaRef};
 use bytes::Bytes;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use parquet::basic::Compression;
+use parquet::basic::{Compression, Type};
 use parquet::errors::Result;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
@@ -16,6 +16,7 @@ use super::{Encoded, parquet_schema};
 pub(super) struct NestedChunk {
     schema: SchemaRef,
     writer: ArrowWriter<Vec<u8>>,
+    has_nan: bool,
 }
 
 impl NestedChunk {
@@ -32,7 +33,8 @@ impl NestedChunk {
             .with_properties(properties.build())
             .with_parquet_schema(parquet_schema(&schema)?)
             .with_skip_arrow_metadata(true);
-        Ok(Self { writer: ArrowWriter::try_new_with_options(Vec::new(), Arc::clone(&schema), options)?, schema })
+        let writer = ArrowWriter::try_new_with_options(Vec::new(), Arc::clone(&schema), options)?;
+        Ok(Self { schema, writer, has_nan: false })
     }
 
     pub fn size(&self) -> usize {
@@ -40,6 +42,7 @@ impl NestedChunk {
     }
 
     pub fn write(&mut self, array: &ArrayRef) -> Result<()> {
+        self.has_nan |= holds_nan(array);
         self.writer.write(&RecordBatch::try_new(Arc::clone(&self.schema), vec![Arc::clone(array)])?)
     }
 
@@ -49,8 +52,25 @@ impl NestedChunk {
         let file = Bytes::from(std::mem::take(self.writer.inner_mut()));
         let leaves = metadata.row_groups().iter().flat_map(|group| group.columns()).map(|column| {
             let (start, length) = column.byte_range();
-            (column.clone(), vec![file.slice(start as usize..(start + length) as usize)])
+            let is_float = matches!(column.column_type(), Type::FLOAT | Type::DOUBLE);
+            let described = match self.has_nan && is_float {
+                true => column.clone().into_builder().clear_statistics().build()?,
+                false => column.clone(),
+            };
+            Ok((described, vec![file.slice(start as usize..(start + length) as usize)]))
         });
-        Ok(leaves.collect())
+        leaves.collect()
+    }
+}
+
+/// Readers would skip a NaN by bounds that leave it out.
+fn holds_nan(values: &ArrayRef) -> bool {
+    match values.data_type() {
+        DataType::Float32 => values.as_primitive::<Float32Type>().values().iter().any(|value| value.is_nan()),
+        DataType::Float64 => values.as_primitive::<Float64Type>().values().iter().any(|value| value.is_nan()),
+        DataType::Struct(_) => values.as_struct().columns().iter().any(holds_nan),
+        DataType::List(_) => holds_nan(values.as_list::<i32>().values()),
+        DataType::Map(..) => values.as_map().entries().columns().iter().any(holds_nan),
+        _ => false,
     }
 }
