@@ -63,7 +63,7 @@ impl Variant {
     }
 
     fn builder(self, seed: u64) -> SessionStateBuilder {
-        let builder = SessionStateBuilder::new().with_config(self.config(seed)).with_default_features();
+        let builder = SessionStateBuilder::new().with_config(self.config(seed));
         if self != Self::Reference {
             return builder;
         }

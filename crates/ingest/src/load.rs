@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::fast::RandomState;
-use foldhash::{HashSet, HashSetExt};
+use foldhash::{HashMap, HashSet, HashSetExt};
 use futures::stream::{self, StreamExt, TryStreamExt};
 use indexmap::IndexMap;
 use inlet_error::{Error, Notice, Result, few};
@@ -45,6 +45,8 @@ pub struct Load {
     files: IndexMap<Location, (Object, bool), RandomState>,
     /// The entries of files that have only a new ETag. Recording that spares later loads the checksum.
     touched: Vec<Entry>,
+    /// The checksums of the local files to adopt. Their ETags change with a mere `touch`.
+    adopted: HashMap<Location, Option<u64>>,
     summary: LoadSummary,
 }
 
@@ -79,6 +81,7 @@ impl Load {
             source,
             files: IndexMap::default(),
             touched: Vec::new(),
+            adopted: HashMap::default(),
             summary: LoadSummary::default(),
         };
         load.check_trust(&load.ledger)?;
@@ -87,6 +90,9 @@ impl Load {
             return Err(files.not_found());
         }
         load.choose(files).await?;
+        if load.options.adopt {
+            load.note_adopted_checksums(files).await?;
+        }
         files.retain(|object| !load.options.adopt && load.files.contains_key(&object.location));
         Ok(load)
     }
@@ -135,8 +141,18 @@ impl Load {
         Error::request("COPY_INTO_ADOPT_REFUSED", message)
     }
 
+    async fn note_adopted_checksums(&mut self, source: &FileSource) -> Result<()> {
+        let objects = self.files.values().map(|(object, _)| object.clone());
+        let local: Vec<_> = objects.filter(|object| source.store().on_disk(&object.location).is_some()).collect();
+        let checksums = stream::iter(local)
+            .map(|object| async move { source.checksum(&object).await.map(|checksum| (object.location, checksum)) });
+        self.adopted = checksums.buffered(CONCURRENT_CHECKS).boxed().try_collect().await?;
+        Ok(())
+    }
+
     async fn choose(&mut self, source: &FileSource) -> Result<()> {
         let (mut seen, mut changed, mut unsure) = (HashSet::new(), Vec::new(), Vec::new());
+        let is_local = |object: &Object| source.store().on_disk(&object.location).is_some();
         // Links may lead to one file by several names.
         let has_links = source.objects().any(|object| object.link_target.is_some());
         for object in source.objects().filter(|object| !has_links || seen.insert(object.identity())) {
@@ -146,9 +162,9 @@ impl Load {
                     return Err(self.adopt_refused());
                 }
                 Some(entry) if entry.size != object.size => changed.push(object.clone()),
-                Some(entry) if entry.checksum.is_none() || entry.is_of(object) => {
-                    self.summary.already_loaded_files += 1
-                }
+                Some(entry) if entry.is_of(object) => self.summary.already_loaded_files += 1,
+                Some(Entry { checksum: None, .. }) if is_local(object) => self.summary.already_loaded_files += 1,
+                Some(Entry { checksum: None, .. }) => changed.push(object.clone()),
                 Some(entry) => unsure.push((object.clone(), entry)),
             }
         }
@@ -269,7 +285,9 @@ impl Load {
         let mut entries = Vec::new();
         for (location, (object, is_changed)) in &self.files {
             let (rows, checksum, count) = match findings.files.get(location) {
-                None if self.options.adopt => (None, None, &mut summary.already_loaded_files),
+                None if self.options.adopt => {
+                    (None, self.adopted.get(location).copied().flatten(), &mut summary.already_loaded_files)
+                }
                 Some(FileOutcome::Read { rows, checksum }) => (
                     Some(*rows),
                     *checksum,

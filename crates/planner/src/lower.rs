@@ -17,7 +17,7 @@ use inlet_error::Result;
 
 pub(crate) use self::outer_references::is_correlated;
 pub(crate) use self::shared::{SharedId, may_vary, shared};
-pub(crate) use self::subqueries::is_one_row;
+pub(crate) use self::subqueries::{is_one_row, repeatable};
 
 pub(crate) fn lower(plan: LogicalPlan, state: &Arc<SessionState>) -> Result<LogicalPlan> {
     shared::resolve(subqueries::into_joins(plan)?, state)

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use datafusion::logical_expr::{Expr, LogicalPlan, Projection, Sort, SortExpr};
+use datafusion::functions_window::expr_fn::row_number;
+use datafusion::logical_expr::{
+    Expr, ExprFunctionExt, LogicalPlan, Projection, Sort, SortExpr, Unnest, Window, WindowFrame, ident,
+};
 use inlet_error::Result;
 
 /// Rows that have an order.
@@ -23,6 +26,7 @@ pub(crate) fn ordered_rows(plan: &LogicalPlan) -> Result<Option<OrderedRows>> {
         LogicalPlan::Projection(step) => &step.input,
         LogicalPlan::Filter(step) => &step.input,
         LogicalPlan::Limit(step) => &step.input,
+        LogicalPlan::Unnest(step) => return ordered_rows(&step.input)?.map(|rows| exploded(rows, step)).transpose(),
         _ => return Ok(None),
     };
     let Some(OrderedRows { plan: input, keys }) = ordered_rows(input)? else { return Ok(None) };
@@ -31,6 +35,20 @@ pub(crate) fn ordered_rows(plan: &LogicalPlan) -> Result<Option<OrderedRows>> {
         other => other.with_new_exprs(other.expressions(), vec![input])?,
     };
     Ok(Some(OrderedRows { plan, keys }))
+}
+
+/// The rows that one row explodes into stay together, and in the order in which they are made.
+fn exploded(OrderedRows { plan, mut keys }: OrderedRows, step: &Unnest) -> Result<OrderedRows> {
+    let rows = Unnest::try_new(Arc::new(plan), step.exec_columns.clone(), step.options.clone())?;
+    let name: String = step.exec_columns.iter().map(|column| format!("{}#position", column.name)).collect();
+    keys.push(ident(&name).sort(true, true));
+    Ok(OrderedRows { plan: numbered(LogicalPlan::Unnest(rows), &name)?, keys })
+}
+
+/// The same rows, with a column of this name that counts them as they come.
+pub(crate) fn numbered(plan: LogicalPlan, name: &str) -> Result<LogicalPlan> {
+    let number = row_number().window_frame(WindowFrame::new(Some(true))).build()?;
+    Ok(LogicalPlan::Window(Window::try_new(vec![number.alias(name)], Arc::new(plan))?))
 }
 
 /// The same rows, with their order stated once more as the last step, where DataFusion heeds it.

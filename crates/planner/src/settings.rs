@@ -177,7 +177,7 @@ impl Settings {
             None if lower.starts_with("inlet.") => {
                 return Err(Error::request("INVALID_CONF_VALUE", format!("There is no setting {key}.{}", nearest())));
             }
-            None if lower.starts_with("spark.sql.legacy.") => {
+            None if lower.starts_with("spark.sql.legacy.") || asks_for_old_optimizer(&lower, value) => {
                 return Err(Error::unsupported(format!("The setting {key}")));
             }
             None if lower.starts_with("spark.") && !has_effect => {
@@ -266,6 +266,11 @@ impl Settings {
             ..usual
         }
     }
+}
+
+/// Such settings bring back results that Spark has since corrected.
+fn asks_for_old_optimizer(lower_key: &str, value: &str) -> bool {
+    lower_key.starts_with("spark.sql.optimizer.") && lower_key.contains("legacy") && value.eq_ignore_ascii_case("true")
 }
 
 /// Nothing stands for UTC.

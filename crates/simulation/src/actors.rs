@@ -67,7 +67,9 @@ async fn play(world: &Arc<World>) -> Checked {
     let properties = if world.kind == TableKind::Iceberg { "" } else { DELTA_PROPERTIES };
     let create =
         format!("CREATE TABLE {table} (file INT, version INT, n INT, touched INT, source STRING) {properties}");
+    auditor.gate.begin_turn();
     auditor.session.sql(&create).await?;
+    auditor.gate.end_turn();
     auditor.perform(Step::Insert(COUNTER), &auditor).await?;
     deliver_three(world).await?;
 

@@ -17,6 +17,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::actors::Story;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 type Checked<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// Planning recurses deeply in a debug build.

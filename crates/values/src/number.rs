@@ -84,7 +84,7 @@ pub(crate) fn integer(text: &[u8], rules: &TextRules) -> Result<i64, Misread> {
         }
     }
     // Those who write `1.000` for a whole number mostly mean a thousand.
-    if rules.numbers == NumberStyle::EitherMark && has_doubtful_dot(text) {
+    if matches!(rules.numbers, NumberStyle::Plain | NumberStyle::EitherMark) && has_doubtful_dot(text) {
         return Err(Misread::AmbiguousNumber);
     }
     match decimal(text, 38, 0, rules)? {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StructArray};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, StructArray};
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use inlet_error::{Error, Result};
@@ -22,10 +22,11 @@ pub fn has_parts_of_variant(data_type: &DataType) -> bool {
 /// The VARIANT values of a struct that [has their parts](has_parts_of_variant).
 pub fn from_stored(stored: &ArrayRef) -> Result<ArrayRef> {
     let malformed = |error| Error::data("MALFORMED_VARIANT", format!("A stored VARIANT is malformed ({error})"));
-    let whole = match stored.as_struct().column_by_name("typed_value") {
-        None => stored.as_struct().clone(),
+    let stored = without_claims_of_order(stored.as_struct())?;
+    let whole = match stored.column_by_name("typed_value") {
+        None => stored,
         Some(_) => {
-            VariantArray::try_new(stored).and_then(|parts| unshred_variant(&parts)).map_err(malformed)?.into_inner()
+            VariantArray::try_new(&stored).and_then(|parts| unshred_variant(&parts)).map_err(malformed)?.into_inner()
         }
     };
     let part = |name| {
@@ -34,4 +35,19 @@ pub fn from_stored(stored: &ArrayRef) -> Result<ArrayRef> {
     };
     let parts = vec![part("metadata")?, part("value")?];
     Ok(Arc::new(StructArray::try_new(fields(), parts, whole.nulls().cloned()).map_err(malformed)?))
+}
+
+/// The first byte of a value's metadata may say that its keys are sorted and unique. DuckDB says so of any keys.
+fn without_claims_of_order(stored: &StructArray) -> Result<StructArray> {
+    const IS_SORTED: u8 = 0x10;
+    let (fields, mut parts, nulls) = stored.clone().into_parts();
+    for (_, part) in fields.iter().zip(&mut parts).filter(|(field, _)| field.name() == "metadata") {
+        let Some(metadata) = part.as_binary_opt::<i32>() else { continue };
+        let mut bytes = metadata.values().to_vec();
+        for bounds in metadata.offsets().windows(2).filter(|bounds| bounds[0] < bounds[1]) {
+            bytes[bounds[0] as usize] &= !IS_SORTED;
+        }
+        *part = Arc::new(BinaryArray::try_new(metadata.offsets().clone(), bytes.into(), metadata.nulls().cloned())?);
+    }
+    Ok(StructArray::try_new(fields, parts, nulls)?)
 }

@@ -224,3 +224,14 @@ fn a_renamed_flow_neither_doubles_nor_loses_rows() {
         pipeline(&fixture, if is_cleaned { "run" } else { "run --full-refresh-all" }, 0);
     }
 }
+
+#[test]
+fn an_edit_that_a_printed_plan_would_hide_refreshes_a_view() {
+    let view = |rows: u32| format!("CREATE MATERIALIZED VIEW v AS SELECT count(*) AS n FROM range({rows})");
+    let fixture = project(&[]);
+    for rows in [3, 30] {
+        fixture.file("sql/view.sql", &view(rows));
+        pipeline(&fixture, "run", 0);
+        assert_eq!(fixture.csv("SELECT n FROM home.v"), format!("n\n{rows}\n"));
+    }
+}

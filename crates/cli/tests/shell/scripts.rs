@@ -87,3 +87,36 @@ fn a_notebook_runs_with_parameters_and_settings() {
     assert_eq!(run.code, Some(0), "{}", run.stderr);
     assert_eq!(fixture.csv("SELECT * FROM t"), "id,at\n1,2026-01-01 11:00:00\n");
 }
+
+#[test]
+fn reset_goes_back_to_the_flags() {
+    let script = "SET colour = red; SET shade = dark; RESET; SET";
+    let run = Fixture::new().run(&["--format", "csv", "--conf", "colour=blue", "-c", script]);
+    assert!(run.stdout.ends_with("key,value\ncolour,blue\n"), "{}{}", run.stdout, run.stderr);
+}
+
+#[test]
+fn set_repeats_no_secret() {
+    let fixture = Fixture::new();
+    for start in ["fs.s3a.encryption.key=", "spark.sql.catalog.c.header.X-Key=", "fs.s3a.secret.key "] {
+        let run = fixture.run(&["-c", &format!("SET {start}hush")]);
+        let said = run.stdout + &run.stderr;
+        assert!(!said.contains("hush") && (said.contains("redacted") || said.contains("INVALID_SET_SYNTAX")), "{said}");
+    }
+}
+
+#[test]
+fn a_lone_null_is_no_blank_line() {
+    assert_eq!(Fixture::new().csv("SELECT * FROM VALUES ('a'), (NULL) t(x)"), "x\na\n\"\"\n");
+}
+
+#[test]
+fn a_refresh_from_elsewhere_reads_the_same_folder() {
+    let fixture = Fixture::new();
+    fixture.file("in/1.csv", "n\n1\n");
+    fixture.file("elsewhere/in/1.csv", "n\n99\n");
+    fixture.csv("CREATE MATERIALIZED VIEW v AS SELECT sum(n) AS n FROM read_files('in')");
+    fixture.file("in/2.csv", "n\n2\n");
+    let mut refresh = fixture.command(&["--format", "csv", "-c", "REFRESH MATERIALIZED VIEW v; SELECT n FROM v"]);
+    assert_eq!(finish(refresh.current_dir(fixture.path("elsewhere"))).stdout, "n\n3\n");
+}

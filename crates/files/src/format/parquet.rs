@@ -3,9 +3,10 @@
 mod checksum;
 mod footer;
 mod group;
-mod old_pages;
 mod origin;
 mod prune;
+mod quirks;
+mod thrift;
 mod types;
 
 use std::sync::Arc;

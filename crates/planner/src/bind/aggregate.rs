@@ -141,7 +141,7 @@ impl Binder<'_> {
                         parts
                             .iter()
                             .enumerate()
-                            .filter(|(at, _)| mask >> at & 1 == 0)
+                            .filter(|(at, _)| mask >> (parts.len() - 1 - at) & 1 == 0)
                             .flat_map(|(_, part)| part.clone())
                             .collect()
                     })

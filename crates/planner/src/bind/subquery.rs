@@ -2,17 +2,20 @@
 
 use std::sync::Arc;
 
+use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::{Exists, InSubquery};
-use datafusion::logical_expr::{Expr, FetchType, LogicalPlan, LogicalPlanBuilder, SkipType, Subquery, lit};
+use datafusion::logical_expr::{Expr, FetchType, Filter, LogicalPlan, LogicalPlanBuilder, SkipType, Subquery, lit};
 use inlet_error::{Error, Result};
 use inlet_functions::Typed;
 use sqlparser::ast::{self, Query};
 
+use super::aggregate::{has_aggregate, has_window};
 use super::{Attribute, Binder, Relation, Scope, refuse_if};
-use crate::lower::{is_correlated, is_one_row};
+use crate::lower::{is_correlated, is_one_row, repeatable};
 
 /// How many levels of nesting a subquery counts as. Each one doubles the time that DataFusion takes to optimise.
 const LEVELS: usize = 16;
+const RANDOM_IN: &str = "IN with a subquery on a random value";
 
 pub(super) fn subquery(plan: LogicalPlan) -> Subquery {
     Subquery { outer_ref_columns: plan.all_out_ref_exprs(), subquery: Arc::new(plan), spans: Default::default() }
@@ -30,19 +33,8 @@ impl Binder<'_> {
         relation
     }
 
-    fn one_column(&mut self, query: &Query, scope: Scope<'_>) -> Result<(LogicalPlan, Typed)> {
-        let relation = self.correlated(query, scope.attributes)?;
-        match relation.shown().cloned().collect::<Vec<_>>() {
-            shown if shown.len() == 1 => Ok((relation.plan, shown[0].value.clone())),
-            shown => Err(Error::request(
-                "INVALID_SUBQUERY_EXPRESSION",
-                format!("This subquery must give one column, not {}.", shown.len()),
-            )),
-        }
-    }
-
     pub(super) fn scalar_subquery(&mut self, query: &Query, scope: Scope<'_>) -> Result<Typed> {
-        let (plan, column) = self.one_column(query, scope)?;
+        let (plan, column) = only_column(self.correlated(query, scope.attributes)?)?;
         if is_one_row(&plan) {
             return self.as_value(plan, column);
         }
@@ -82,14 +74,51 @@ impl Binder<'_> {
     }
 
     pub(super) fn in_subquery(&mut self, value: &ast::Expr, query: &Query, scope: Scope<'_>) -> Result<Typed> {
+        let relation = self.correlated(query, scope.attributes)?;
+        if let ast::Expr::Tuple(values) = value
+            && values.len() == relation.shown().count()
+        {
+            return self.row_in(values, relation, scope);
+        }
         let value = self.expr(value, scope)?;
-        refuse_if(value.expr.is_volatile(), "IN with a subquery on a random value")?;
-        let (plan, column) = self.one_column(query, scope)?;
+        refuse_if(value.expr.is_volatile(), RANDOM_IN)?;
+        let (plan, column) = only_column(relation)?;
         let [value, column] = self.rules.operands("IN", value, column)?;
         if is_one_row(&plan) {
             return self.rules.call("=", vec![value, self.as_value(plan, column)?]);
         }
         let plan = self.exactly(plan, &mut [Attribute::new("subquery", column)])?;
         Ok(Typed::condition(Expr::InSubquery(InSubquery::new(Box::new(value.expr), subquery(plan), false))))
+    }
+
+    /// `(a, b) IN (SELECT x, y ...)`. With no match it is unknown if a row differs in nothing but NULLs.
+    fn row_in(&mut self, values: &[ast::Expr], rows: Relation, scope: Scope<'_>) -> Result<Typed> {
+        self.frame.outer.push(scope.attributes.to_vec());
+        let values: Result<Vec<_>> = values.iter().map(|value| self.expr(value, Scope::default())).collect();
+        self.frame.outer.pop();
+        let mut equalities = Vec::new();
+        for (value, column) in values?.into_iter().zip(rows.shown()) {
+            refuse_if(value.expr.is_volatile(), RANDOM_IN)?;
+            refuse_if(has_aggregate(&value) || has_window(&value), "IN with a subquery on several aggregates")?;
+            equalities.push(self.rules.call("=", vec![value, column.value.clone()])?.expr);
+        }
+        let plan = repeatable(rows.plan);
+        let has_row = |condition: Expr| {
+            let matching = LogicalPlan::Filter(Filter::try_new(condition, Arc::new(plan.clone()))?);
+            Ok::<_, Error>(Expr::Exists(Exists::new(subquery(matching), false)))
+        };
+        let is_equal = equalities.into_iter().reduce(Expr::and).unwrap_or(lit(true));
+        let is_unknown = has_row(is_equal.clone().is_not_false())?.and(lit(ScalarValue::Boolean(None)));
+        Ok(Typed::condition(has_row(is_equal)?.or(is_unknown)))
+    }
+}
+
+fn only_column(relation: Relation) -> Result<(LogicalPlan, Typed)> {
+    match relation.shown().cloned().collect::<Vec<_>>() {
+        shown if shown.len() == 1 => Ok((relation.plan, shown[0].value.clone())),
+        shown => Err(Error::request(
+            "INVALID_SUBQUERY_EXPRESSION",
+            format!("This subquery must give one column, not {}.", shown.len()),
+        )),
     }
 }

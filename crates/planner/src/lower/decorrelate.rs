@@ -13,13 +13,14 @@ use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{
     Aggregate, BinaryExpr, Expr, ExprFunctionExt, ExprSchemable, FetchType, Filter, Join, Limit, LogicalPlan,
-    LogicalPlanBuilder, Operator, SkipType, Union, Unnest, Window, WindowFrame, binary_expr, ident, lit, when,
+    LogicalPlanBuilder, Operator, SkipType, SortExpr, Union, Unnest, Window, WindowFrame, binary_expr, ident, lit,
+    when,
 };
 use inlet_error::{Error, Result};
 use inlet_functions::{Rules, Typed};
 
 use super::outer_references::{references, replace_references};
-use crate::row_order::{columns_of, ordered_rows, passing_on};
+use crate::row_order::{columns_of, numbered, ordered_rows, passing_on};
 
 /// Makes names that neither the binder nor a user does.
 #[derive(Default)]
@@ -95,7 +96,7 @@ impl Decorrelator<'_> {
             LogicalPlan::Distinct(distinct) => self.aggregate(distinct.input(), columns_of(plan), Vec::new()),
             LogicalPlan::Sort(sort) => self.lift(&sort.input),
             LogicalPlan::Limit(limit) => self.limit(limit),
-            LogicalPlan::Window(window) => self.window(&window.input, window.window_expr.clone()),
+            LogicalPlan::Window(window) => self.window(self.lift(&window.input)?, window.window_expr.clone()),
             LogicalPlan::Join(join) => self.join(join),
             LogicalPlan::Union(union) => self.union(union, self.references(&plan.all_out_ref_exprs())),
             LogicalPlan::Unnest(unnest) => {
@@ -135,8 +136,8 @@ impl Decorrelator<'_> {
         Ok(Lifted { plan: filtered(input.plan, own)?, conditions: input.conditions })
     }
 
-    fn window(&self, input: &LogicalPlan, calls: Vec<Expr>) -> Result<Lifted> {
-        let (input, mut calls) = self.with_inputs_of(self.lift(input)?, calls)?;
+    fn window(&self, input: Lifted, calls: Vec<Expr>) -> Result<Lifted> {
+        let (input, mut calls) = self.with_inputs_of(input, calls)?;
         let input = self.keyed(input)?;
         for call in &mut calls {
             if let Expr::Alias(alias) = call
@@ -155,15 +156,21 @@ impl Decorrelator<'_> {
             return Err(refused("this LIMIT"));
         };
         let (input, order) = match ordered_rows(&limit.input)? {
-            Some(ordered) => (ordered.plan, ordered.keys),
-            None => (limit.input.as_ref().clone(), Vec::new()),
+            Some(ordered) => (self.lift(&ordered.plan)?, ordered.keys),
+            None => self.as_they_come(self.lift(&limit.input)?)?,
         };
         let name = self.names.fresh("position");
         let position = row_number().order_by(order).window_frame(WindowFrame::new(Some(true))).build()?;
-        let numbered = self.window(&input, vec![position.alias(&name)])?;
+        let numbered = self.window(input, vec![position.alias(&name)])?;
         let last = fetch.map(|fetch| ident(&name).lt_eq(lit(skip.saturating_add(fetch) as u64)));
         let bounds = [ident(&name).gt(lit(skip as u64))].into_iter().chain(last).collect();
         Ok(Lifted { plan: filtered(numbered.plan, bounds)?, conditions: numbered.conditions })
+    }
+
+    /// Numbers rows before a join can shuffle them, and gives the order that they had.
+    fn as_they_come(&self, Lifted { plan, conditions }: Lifted) -> Result<(Lifted, Vec<SortExpr>)> {
+        let name = self.names.fresh("arrival");
+        Ok((Lifted { plan: numbered(plan, &name)?, conditions }, vec![ident(name).sort(true, true)]))
     }
 
     fn join(&self, join: &Join) -> Result<Lifted> {

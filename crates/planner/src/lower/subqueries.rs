@@ -7,7 +7,9 @@ use datafusion::common::{Column, JoinType, ScalarValue};
 use datafusion::functions_aggregate::expr_fn::bool_or;
 use datafusion::logical_expr::expr::{Exists, InSubquery};
 use datafusion::logical_expr::utils::split_conjunction_owned;
-use datafusion::logical_expr::{Aggregate, Expr, Filter, Join, LogicalPlan, Projection, ident, lit, scalar_subquery};
+use datafusion::logical_expr::{
+    Aggregate, BinaryExpr, Expr, Filter, Join, LogicalPlan, Operator, Projection, ident, lit, scalar_subquery,
+};
 use inlet_error::{Error, Result};
 
 use super::decorrelate::{Decorrelator, Lifted, Names, filtered, joined, or_of_no_rows};
@@ -87,7 +89,7 @@ fn filter(input: LogicalPlan, conditions: Vec<Expr>, names: &Names) -> Result<Lo
     let (with_subqueries, plain): (Vec<_>, Vec<_>) = conditions.into_iter().partition(holds_join);
     let mut rows = OuterRows::new(filtered(input, plain)?, names);
     for condition in with_subqueries {
-        match condition {
+        match without_unknown(condition) {
             Expr::Exists(Exists { subquery, negated }) => {
                 let join_type = if negated { JoinType::LeftAnti } else { JoinType::LeftSemi };
                 rows.join(rows.lift(&subquery.subquery)?, join_type)?;
@@ -110,6 +112,7 @@ fn join(join: &Join, names: &Names) -> Result<LogicalPlan> {
     let mut on: Vec<_> = join.filter.clone().into_iter().flat_map(split_conjunction_owned).collect();
     let right = match &*join.right {
         LogicalPlan::Subquery(lateral) => {
+            refuse_random(&lateral.subquery)?;
             let lifted = left.lift(&lateral.subquery)?;
             on.extend(lifted.conditions.into_iter().map(|one| left.own(one)).collect::<Result<Vec<_>>>()?);
             lifted.plan
@@ -131,6 +134,23 @@ fn join(join: &Join, names: &Names) -> Result<LogicalPlan> {
     joined(left.plan, right.plan, join.join_type, on)
 }
 
+/// As a join, the subquery would not draw anew for each row. Spark refuses it too.
+fn refuse_random(lateral: &LogicalPlan) -> Result<()> {
+    match lateral.exists(|step| Ok(step.expressions().iter().any(Expr::is_volatile)))? {
+        true => Err(Error::unsupported("A random value within a LATERAL subquery")),
+        false => Ok(()),
+    }
+}
+
+/// To a filter, `a OR (b AND NULL)` is `a`. That is how `IN` over several columns is bound.
+fn without_unknown(condition: Expr) -> Expr {
+    let is_never_true = |side: &Expr| matches!(side, Expr::BinaryExpr(BinaryExpr { op: Operator::And, right, .. }) if right.as_literal().is_some_and(ScalarValue::is_null));
+    match condition {
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Or, right }) if is_never_true(&right) => *left,
+        other => other,
+    }
+}
+
 /// Replaces the subqueries that need a join, the innermost first.
 fn map_subqueries(expr: Expr, mut replace: impl FnMut(Expr) -> Result<Expr>) -> Result<Expr> {
     let visit = |part| Ok(if needs_join(&part) { Transformed::yes(replace(part)?) } else { Transformed::no(part) });
@@ -138,7 +158,7 @@ fn map_subqueries(expr: Expr, mut replace: impl FnMut(Expr) -> Result<Expr>) -> 
 }
 
 /// Rows that are read more than once, and must be the same each time.
-fn repeatable(plan: LogicalPlan) -> LogicalPlan {
+pub(crate) fn repeatable(plan: LogicalPlan) -> LogicalPlan {
     if may_vary(&plan) && !is_correlated(&plan) { shared(SharedId::new("subquery"), plan) } else { plan }
 }
 

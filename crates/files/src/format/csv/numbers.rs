@@ -1,6 +1,6 @@
 //! What `.` and `,` mean in a file's numbers, where no `locale` says.
 //!
-//! Only a dot before three digits is in doubt. It is refused in a file of semicolons, which come with decimal commas,
+//! Only a dot before three digits is in doubt. It is refused in a file that seems to be of those who write decimal commas,
 //! unless its column starts with dots that can only be decimal points. Wherever it is read as one, a decimal comma
 //! anywhere in the file's other numbers fails the file.
 
@@ -34,10 +34,13 @@ impl Numbers {
         };
         let has_dots =
             |field| first_values(field).any(has_decimal_point) && !first_values(field).any(has_decimal_comma);
+        let has_commas = |field| holds_amounts_with_commas(first_values(field));
+        let is_certain = |field| has_dots(field) || (!has_semicolons && has_commas(field));
+        let is_suspect = has_semicolons || (0..fields).any(has_commas);
         Self {
             with_dots: styled(NumberStyle::EitherMark),
-            doubtful: has_semicolons
-                .then(|| (styled(NumberStyle::EitherMarkDoubtfulDot), (0..fields).map(has_dots).collect())),
+            doubtful: is_suspect
+                .then(|| (styled(NumberStyle::EitherMarkDoubtfulDot), (0..fields).map(is_certain).collect())),
             for_inference: styled(if has_semicolons { NumberStyle::EitherMark } else { NumberStyle::Plain }),
             has_doubtful_dot: AtomicBool::new(false),
             has_decimal_comma: AtomicBool::new(false),
@@ -53,7 +56,7 @@ impl Numbers {
     }
 
     fn doubtful_rules(&self, field: usize) -> Option<&TextRules> {
-        self.doubtful.as_ref().filter(|(_, has_dots)| has_dots.get(field) != Some(&true)).map(|(rules, _)| rules)
+        self.doubtful.as_ref().filter(|(_, is_certain)| is_certain.get(field) != Some(&true)).map(|(rules, _)| rules)
     }
 
     /// Whether the marks of this field's numbers must be shown to [`Self::note`].
@@ -93,4 +96,13 @@ fn has_decimal_point(value: &[u8]) -> bool {
     let is_number =
         str::from_utf8(value.trim_ascii()).is_ok_and(|text| text.contains('.') && text.parse::<f64>().is_ok());
     is_number && !has_doubtful_dot(value)
+}
+
+/// Whether values after any header are all numbers, perhaps with a currency's sign, and some have a decimal comma.
+fn holds_amounts_with_commas<'a>(values: impl Iterator<Item = &'a [u8]>) -> bool {
+    let is_padding = |letter: char| letter.is_whitespace() || "$€£¥%".contains(letter);
+    let amounts = values.map(|value| str::from_utf8(value).unwrap_or_default().trim_matches(is_padding));
+    let is_number = |text: &&str| text.chars().all(|letter| letter.is_ascii_digit() || ".,-+ \u{a0}".contains(letter));
+    let rows: Vec<_> = amounts.skip_while(|text| !is_number(text)).collect();
+    rows.iter().all(is_number) && rows.iter().any(|text| has_decimal_comma(text.as_bytes()))
 }

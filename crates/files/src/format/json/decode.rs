@@ -18,7 +18,7 @@ pub(super) fn fill(rows: &mut Rows<'_>, records: &mut Records) -> Result<bool> {
     let (chunk, options) = (rows.chunk, &rows.plan.options);
     let rules = Rules {
         strings: &options.rules,
-        numbers: &TextRules { numbers: NumberStyle::Plain, ..options.rules.clone() },
+        numbers: &TextRules { numbers: NumberStyle::DecimalDot, ..options.rules.clone() },
         drops_null_fields: rows.plan.binding == Binding::Inferred,
     };
     let (mut keys, mut flat) = (Vec::new(), Flat::new(&chunk.text, rows.plan));

@@ -7,11 +7,10 @@ use datafusion::datasource::physical_plan::parquet::Int96Coercer;
 use inlet_error::Result;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::ConvertedType;
-use parquet::file::metadata::{
-    FileMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy,
-};
+use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader};
 use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, Type, TypePtr};
 
+use super::quirks;
 use crate::input::{Input, seems_to_be};
 
 /// A file up to this size is fetched in one request.
@@ -57,8 +56,9 @@ impl Footer {
             tail = input.fetch(size - length as u64..size).await?;
         }
         let footer = &tail[tail.len() - length..];
-        let (metadata, declared) =
-            parse(&footer[..length - TRAILER]).map_err(|error| input.unreadable("Parquet", error))?;
+        let footer = &footer[..length - TRAILER];
+        let parsed = parse(footer).or_else(|error| parse(&quirks::without_private_fields(footer).ok_or(error)?));
+        let (metadata, declared) = parsed.map_err(|error| input.unreadable("Parquet", error))?;
         Ok(Self { metadata, declared, tail })
     }
 
@@ -84,13 +84,11 @@ impl Footer {
 
 /// How to read the file, and its schema as it declares it.
 fn parse(footer: &[u8]) -> parquet::errors::Result<(ArrowReaderMetadata, SchemaDescPtr)> {
-    // Nothing needs these, and some writers have put other things in their place.
-    let lenient = ParquetMetaDataOptions::new().with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
-    let mut parquet = ParquetMetaDataReader::decode_metadata_with_options(footer, Some(&lenient))?;
+    let mut parquet = ParquetMetaDataReader::decode_metadata(footer)?;
     let declared = parquet.file_metadata().schema_descr_ptr();
     if let Some(mended) = mended(&parquet)? {
-        let lenient = lenient.with_schema(mended.schema_descr_ptr());
-        let groups = ParquetMetaDataReader::decode_metadata_with_options(footer, Some(&lenient))?
+        let options = ParquetMetaDataOptions::new().with_schema(mended.schema_descr_ptr());
+        let groups = ParquetMetaDataReader::decode_metadata_with_options(footer, Some(&options))?
             .into_builder()
             .take_row_groups();
         parquet = ParquetMetaData::new(mended, groups);

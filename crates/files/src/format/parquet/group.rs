@@ -14,7 +14,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 
 use super::checksum::Checksum;
 use super::footer::Footer;
-use super::old_pages;
+use super::quirks;
 use crate::input::Input;
 use crate::plan::BATCH_ROWS;
 
@@ -57,7 +57,7 @@ impl RowGroup {
                 checksum.add(input, footer, range, bytes).await?;
             }
         }
-        if old_pages::may_be_mismarked(group.file.metadata().file_metadata()) {
+        if quirks::may_have_mismarked_pages(group.file.metadata().file_metadata()) {
             group.parts =
                 group.ranges.iter().zip(&group.parts).map(|(range, part)| group.remarked(range, part)).collect();
         }
@@ -70,7 +70,7 @@ impl RowGroup {
             let (start, length) = chunk.byte_range();
             let within =
                 start.checked_sub(range.start).map(|start| start as usize..start.saturating_add(length) as usize);
-            within.and_then(|within| old_pages::mark_compressed(bytes.get_mut(within)?));
+            within.and_then(|within| quirks::mark_compressed(bytes.get_mut(within)?));
         }
         bytes.into()
     }

@@ -1,0 +1,39 @@
+//! Mends what some writers have done, which other readers allow for and the library does not.
+
+use parquet::file::metadata::FileMetaData;
+
+use super::thrift::{self, FALSE, I32, TRUE};
+
+/// Arrow's C++ writer once compressed its version 2 pages and marked them as not compressed.
+pub(super) fn may_have_mismarked_pages(file: &FileMetaData) -> bool {
+    file.created_by().is_some_and(|writer| writer.starts_with("parquet-cpp version 1."))
+}
+
+/// Marks each page of a compressed column chunk as compressed, up to the first that cannot be read.
+pub(super) fn mark_compressed(mut chunk: &mut [u8]) -> Option<()> {
+    const COMPRESSED_SIZE: &[u8] = &[3];
+    const IS_COMPRESSED: &[u8] = &[8, 7];
+    while !chunk.is_empty() {
+        let mut size = None;
+        let header_length = thrift::walk(chunk, &mut |field, header, value| match field {
+            COMPRESSED_SIZE => size = thrift::varint(value).map(|(zigzag, _)| zigzag / 2),
+            IS_COMPRESSED if *header & 0xf == FALSE => *header = *header & 0xf0 | TRUE,
+            _ => {}
+        })?;
+        chunk = chunk.get_mut(header_length.checked_add(size?)?..)?;
+    }
+    Some(())
+}
+
+/// Dremio gave a field of its own the id that Parquet later gave a column's `bloom_filter_length`. With the longest step
+/// before it, that field has an id that readers pass over.
+pub(super) fn without_private_fields(footer: &[u8]) -> Option<Vec<u8>> {
+    const BLOOM_FILTER_LENGTH: &[u8] = &[4, 1, 3, 15];
+    let mut mended = footer.to_vec();
+    thrift::walk(&mut mended, &mut |field, header, _| {
+        if field == BLOOM_FILTER_LENGTH && *header & 0xf != I32 {
+            *header |= 0xf0;
+        }
+    })?;
+    Some(mended)
+}
