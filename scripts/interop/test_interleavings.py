@@ -46,7 +46,9 @@ def test_an_insert_does_not_outlive_its_table(inlet, proxy, minio, bucket, kind,
 
 @pytest.mark.parametrize("kind", FORMATS)
 @pytest.mark.parametrize(("partition", "rows", "attempts"), [(2, [(1, 11), (2, 2)], 1), (1, [(1, 11), (1, 12)], 2)])
-def test_an_update_runs_again_only_for_an_append_that_it_would_change(inlet, proxy, bucket, kind, partition, rows, attempts):
+def test_an_update_runs_again_only_for_an_append_that_it_would_change(
+    inlet, proxy, bucket, kind, partition, rows, attempts
+):
     table = f"{kind}.`s3://{bucket}/t`"
     inlet.run(f"CREATE TABLE {table} PARTITIONED BY (p) AS SELECT 1 AS p, 1 AS n")
     once_before(proxy, "/part-", lambda: replace(inlet).run(f"INSERT INTO {table} VALUES ({partition}, 2)"))

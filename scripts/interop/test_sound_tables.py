@@ -127,7 +127,9 @@ def test_files_keep_and_get_their_clustering_provider(inlet):
     assert len(last_actions(inlet, "remove")) == 1
     assert [file["clusteringProvider"] for file in last_actions(inlet, "add")] == ["inlet"]
     inlet.run(f"TRUNCATE TABLE {DELTA}; RESTORE {DELTA} TO VERSION AS OF 0")
-    assert [(file["clusteringProvider"], file["tags"]) for file in last_actions(inlet, "add")] == [("liquid", {"cube": "7"})]
+    assert [(file["clusteringProvider"], file["tags"]) for file in last_actions(inlet, "add")] == [
+        ("liquid", {"cube": "7"})
+    ]
 
 
 def test_a_collation_is_refused(inlet):
@@ -145,7 +147,9 @@ def test_a_collation_is_refused(inlet):
 def test_uniform_keeps_to_what_iceberg_has(inlet):
     properties = "delta.columnMapping.mode = 'name', delta.enableTypeWidening = true"
     inlet.run(f"CREATE TABLE {DELTA} (n INT) TBLPROPERTIES ({properties})")
-    edit_first_commit(inlet, lambda first: first["metaData"]["configuration"].update({"delta.enableIcebergCompatV2": "true"}))
+    edit_first_commit(
+        inlet, lambda first: first["metaData"]["configuration"].update({"delta.enableIcebergCompatV2": "true"})
+    )
     for change in ("SET TBLPROPERTIES (delta.enableDeletionVectors = true)", "ALTER COLUMN n TYPE DOUBLE"):
         assert "DELTA_ICEBERG_COMPAT_VIOLATION" in inlet.error(f"ALTER TABLE {DELTA} {change}")
     inlet.run(f"ALTER TABLE {DELTA} ALTER COLUMN n TYPE BIGINT")
@@ -185,7 +189,8 @@ def test_a_dropped_column_leaves_nothing_behind(inlet, theirs):
     pq.write_table(pa.Table.from_pylist([{"id": 1, "name": "old"}], SCHEMA), inlet.home / "t/old.parquet")
     theirs.add_files([f"file://{inlet.home}/t/old.parquet"])
     theirs.update_sort_order().asc("name", IdentityTransform()).commit()
-    theirs.update_schema().set_identifier_fields("id").commit()
+    with theirs.update_schema() as update:
+        update.set_identifier_fields("id")
     hand_over(inlet, theirs)
     inlet.run(f"ALTER TABLE {ICEBERG} DROP COLUMN name; ALTER TABLE {ICEBERG} ADD COLUMN name STRING")
     assert inlet.rows(f"SELECT * FROM {ICEBERG}") == [(1, None)]

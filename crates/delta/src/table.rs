@@ -18,6 +18,9 @@ use crate::state::State;
 use crate::transaction::DeltaTransaction;
 use crate::{FORMAT, LOG_FOLDER, history};
 
+/// No table is dropped, made anew and brought to this version within the second of one commit.
+const MOST_COMMITS_IN_A_SECOND: u64 = 16;
+
 #[derive(Clone)]
 pub(crate) struct DeltaTable {
     pub site: Site,
@@ -110,10 +113,13 @@ impl DeltaTable {
         if let Some(listed) = &self.snapshot.log_segment().listed.latest_commit_file {
             let listed = &listed.location;
             let is_same = |file: Object| {
+                let millis = file.modified.timestamp_millis();
                 // The reply to a HEAD request has whole seconds only.
-                let precision = if file.modified.timestamp_subsec_nanos() == 0 { 1000 } else { 1 };
-                file.size == listed.size
-                    && file.modified.timestamp_millis() / precision == listed.last_modified / precision
+                let is_as_old = match millis % 1000 {
+                    0 => millis / 1000 == listed.last_modified / 1000 && self.version() >= MOST_COMMITS_IN_A_SECOND,
+                    _ => millis == listed.last_modified,
+                };
+                file.size == listed.size && is_as_old
             };
             if self.site.store.head(&Location::from_url(&listed.location)?).await?.is_some_and(is_same) {
                 return Ok(true);

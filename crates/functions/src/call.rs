@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicI64, Ordering};
 
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::DataType;
@@ -289,11 +289,11 @@ impl Call<'_> {
 
     /// A DataFusion function that draws a random value. Each call that is written is one draw, and equals no other.
     pub fn random(self, udf: Arc<ScalarUDF>) -> Result<Typed> {
-        static CALLS: AtomicU64 = AtomicU64::new(0);
+        static CALLS: AtomicI64 = AtomicI64::new(0);
         let value = self.rules.call_udf(&udf, Vec::new())?;
         let same = |arguments: &[ArrayRef], _| Ok(Arc::clone(&arguments[0]));
         let kernel = Kernel::new(DRAW.to_owned(), value.data_type.clone(), false, self.recipe, same);
-        Ok(kernel.with_constants(vec![lit(CALLS.fetch_add(1, Ordering::Relaxed))]).over(vec![value]))
+        Ok(kernel.over(vec![value, CALLS.fetch_add(1, Ordering::Relaxed).into()]))
     }
 
     /// A function of one row, which is NULL if any argument is.

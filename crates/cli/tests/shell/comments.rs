@@ -47,7 +47,7 @@ fn the_words_stay_text_and_known_comments_stay() {
     let statements =
         "COMMENT ON TABLE t IS 'x\\'; DROP TABLE t; --\\\\';\nCOMMENT ON COLUMN t.`odd name` IS 'two lines [2J :p';\n";
     assert_eq!(suggest(&fixture, &model, &[]).stdout, statements);
-    assert_eq!(fixture.csv(COMMENTS), "comment\n\n\nknown\n");
+    assert_eq!(fixture.csv(COMMENTS), "comment\n\"\"\n\"\"\nknown\n");
     assert_eq!(suggest(&fixture, &model, &["--apply", "--sample-rows", "1"]).stdout, statements);
     assert_eq!(fixture.csv(COMMENTS), "comment\nknown\ntwo lines [2J :p\nx'; DROP TABLE t; --\\\n");
     assert!(suggest(&fixture, &model, &[]).stderr.contains("lacks no comment"));

@@ -11,6 +11,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
+use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::joins::SortMergeJoinExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
@@ -41,7 +42,7 @@ const REVIEWED: &[(&str, Option<Guard>)] = &[
     ("LimitPushdown", None),
     ("TopKRepartition", None),
     ("PushdownSort", None),
-    ("EnsureCooperative", None),
+    ("EnsureCooperative", Some(with_pauses_before_windows)),
     ("FilterPushdown(Post)", Some(where_names_differ)),
     ("SanityCheckPlan", Some(with_missing_sorts)),
 ];
@@ -127,6 +128,18 @@ fn takes_rows_as_they_come(node: &Plan) -> bool {
             .into_iter()
             .flatten()
             .any(|call| call.order_bys().is_empty() && picks_by_position(call.fun().name()))
+}
+
+/// A window calls itself for each batch that completes no row, until its input makes it wait. A sort never does.
+fn with_pauses_before_windows(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    let pause = |node: Plan| match node.downcast_ref::<BoundedWindowAggExec>() {
+        Some(window) if !window.input().is::<CooperativeExec>() => {
+            let input = Arc::new(CooperativeExec::new(Arc::clone(window.input())));
+            replace_children_if_necessary(node, vec![input]).map(Transformed::yes)
+        }
+        _ => Ok(Transformed::no(node)),
+    };
+    Ok(rule.optimize(plan, config)?.transform_up(pause)?.data)
 }
 
 /// A sort by a constant is left out, and a later rule may lose sight of the constant. The check would refuse such a plan.
