@@ -8,6 +8,9 @@ use delta_kernel_engine::DefaultEngineBuilder;
 use delta_kernel_engine::executor::tokio::TokioMultiThreadExecutor;
 use inlet_error::{Error, Result};
 use inlet_storage::{Location, Store, storage_error};
+use inlet_table::conflict;
+
+use crate::LOG_FOLDER;
 
 /// The kernel's requests need a multi-threaded runtime, which a host's need not be.
 static EXECUTOR: LazyLock<Result<Arc<TokioMultiThreadExecutor>>> =
@@ -47,13 +50,16 @@ impl Kernel {
     }
 
     fn failure(&self, error: delta_kernel::Error) -> Error {
-        use delta_kernel::Error::{Arrow, Backtraced, Generic, MaxCatalogVersion, ObjectStore, Parquet, Unsupported};
+        use delta_kernel::Error::{
+            Arrow, Backtraced, FileNotFound, Generic, MaxCatalogVersion, ObjectStore, Parquet, Unsupported,
+        };
         let failed_request = |wrapper: &(dyn std::error::Error + 'static)| {
             let mut causes = std::iter::successors(Some(wrapper), |cause| cause.source());
             causes.find_map(|cause| cause.downcast_ref()).map(|error| storage_error("read", &self.folder, error))
         };
         match error {
             Backtraced { source, .. } => self.failure(*source),
+            FileNotFound(path) if is_listed_in_log(&path) => conflict(&self.folder, "cleaned the log of"),
             ObjectStore(error) => storage_error("read", &self.folder, &error),
             Arrow(cause) if let Some(failure) = failed_request(&cause) => failure,
             Parquet(cause) if let Some(failure) = failed_request(&cause) => failure,
@@ -81,4 +87,9 @@ impl Kernel {
         );
         Error::data("DELTA_LOG_UNREADABLE", message).with_file(self.folder.to_string())
     }
+}
+
+/// The kernel finds commits and checkpoints by listing, so one that it misses was there a moment ago.
+fn is_listed_in_log(path: &str) -> bool {
+    path.rsplit('/').nth(1) == Some(LOG_FOLDER)
 }

@@ -98,7 +98,11 @@ fn reset_goes_back_to_the_flags() {
 #[test]
 fn set_repeats_no_secret() {
     let fixture = Fixture::new();
-    for (start, word) in [("fs.s3a.encryption.key=", "redacted"), ("spark.sql.catalog.c.header.X-Key=", "redacted"), ("fs.s3a.secret.key ", "not shown")] {
+    for (start, word) in [
+        ("fs.s3a.encryption.key=", "redacted"),
+        ("spark.sql.catalog.c.header.X-Key=", "redacted"),
+        ("fs.s3a.secret.key ", "not shown"),
+    ] {
         let run = fixture.run(&["-c", &format!("SET {start}hush")]);
         let said = run.stdout + &run.stderr;
         assert!(!said.contains("hush") && said.contains(word), "{said}");
