@@ -21,7 +21,10 @@ pub(crate) struct OrderedRows {
 pub(crate) fn ordered_rows(plan: &LogicalPlan) -> Result<Option<OrderedRows>> {
     let input = match plan {
         LogicalPlan::Sort(sort) if sort.expr.iter().all(|key| key.expr.try_as_col().is_some()) => {
-            return Ok(Some(OrderedRows { plan: plan.clone(), keys: sort.expr.clone() }));
+            let is_new =
+                |(at, key): &(usize, &SortExpr)| sort.expr[..*at].iter().all(|earlier| earlier.expr != key.expr);
+            let keys = sort.expr.iter().enumerate().filter(is_new).map(|(_, key)| key.clone()).collect();
+            return Ok(Some(OrderedRows { plan: plan.clone(), keys }));
         }
         LogicalPlan::Projection(step) => &step.input,
         LogicalPlan::Filter(step) => &step.input,

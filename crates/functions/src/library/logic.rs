@@ -104,8 +104,8 @@ fn compare(mut call: Call<'_>, operator: Operator) -> Result<Typed> {
     Ok(Typed::condition(binary_expr(left.expr, operator, right.expr)))
 }
 
-/// DataFusion tries a list's items on no rows, and takes those that then give one value for constants. So only true
-/// constants go in a list, and each other item is compared.
+/// DataFusion tries a list's items on no rows, and takes those that then give one value for constants. So only
+/// constants without a CASE, which is NULL for no rows, go in a list, and each other item is compared.
 fn is_in(call: Call<'_>) -> Result<Typed> {
     if call.args[0].expr.is_volatile() && !call.args[1..].iter().all(Typed::is_constant) {
         return evaluated_once(call);
@@ -114,7 +114,9 @@ fn is_in(call: Call<'_>) -> Result<Typed> {
     let mut items =
         comparable(call)?.into_iter().map(|value| rules.sort_key(value, "IN")).collect::<Result<Vec<_>>>()?;
     let value = items.remove(0).expr;
-    let (constants, others): (Vec<_>, Vec<_>) = items.into_iter().partition(Typed::is_constant);
+    let has_case = |item: &Typed| item.expr.exists(|part| Ok(matches!(part, Expr::Case(_)))).unwrap_or(true);
+    let (constants, others): (Vec<_>, Vec<_>) =
+        items.into_iter().partition(|item| item.is_constant() && !has_case(item));
     let list: Vec<_> = constants.into_iter().map(|constant| constant.expr).collect();
     let in_list = (!list.is_empty()).then(|| value.clone().in_list(list, false));
     let equalities = others.into_iter().map(|item| value.clone().eq(item.expr));

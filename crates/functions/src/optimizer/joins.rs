@@ -1,9 +1,9 @@
 //! The guards around the rules about joins.
 
 use arrow::datatypes::DataType;
-use datafusion::common::tree_node::Transformed;
-use datafusion::common::{DFSchema, Result};
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, NullEquality, Result};
+use datafusion::logical_expr::{Expr, ExprSchemable, Join, JoinType, LogicalPlan};
 use datafusion::optimizer::OptimizerConfig;
 
 use super::logical::{Rewritten, Rule};
@@ -25,6 +25,17 @@ pub(super) fn extract_join_keys(rule: &Rule, plan: LogicalPlan, config: &dyn Opt
         }
         Ok(Transformed::new_transformed(plan, is_changed))
     })
+}
+
+/// The rule takes `a = b` to be true above a join on those keys, which it is not where NULL has matched NULL.
+pub(super) fn unless_nulls_match(rule: &Rule, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
+    let matches_nulls = |step: &LogicalPlan| {
+        Ok(matches!(
+            step,
+            LogicalPlan::Join(Join { join_type: JoinType::Inner, null_equality: NullEquality::NullEqualsNull, .. })
+        ))
+    };
+    if plan.exists(matches_nulls)? { Ok(Transformed::no(plan)) } else { rule.rewrite(plan, config) }
 }
 
 fn as_bytes(key: &Expr, schema: &DFSchema) -> Result<Option<Expr>> {

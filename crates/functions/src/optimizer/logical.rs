@@ -8,7 +8,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
 
 use super::filters::push_down_filter;
-use super::joins::extract_join_keys;
+use super::joins::{extract_join_keys, unless_nulls_match};
 use super::simplify::simplify_step;
 
 pub(super) type Rule = Arc<dyn OptimizerRule + Send + Sync>;
@@ -30,7 +30,7 @@ const REVIEWED: &[(&str, Option<Guard>)] = &[
     ("extract_equijoin_predicate", Some(extract_join_keys)),
     ("eliminate_duplicated_expr", None),
     ("eliminate_filter", None),
-    ("eliminate_cross_join", None),
+    ("eliminate_cross_join", Some(unless_nulls_match)),
     ("eliminate_limit", None),
     ("propagate_empty_relation", None),
     ("filter_null_join_keys", None),
@@ -40,8 +40,8 @@ const REVIEWED: &[(&str, Option<Guard>)] = &[
     ("single_distinct_aggregation_to_group_by", None),
     ("eliminate_group_by_constant", None),
     ("common_sub_expression_eliminate", None),
-    ("extract_leaf_expressions", None),
-    ("push_down_leaf_projections", Some(unless_it_fails)),
+    ("extract_leaf_expressions", Some(left_out)),
+    ("push_down_leaf_projections", Some(left_out)),
     ("optimize_projections", None),
 ];
 
@@ -76,7 +76,8 @@ impl OptimizerRule for Guarded {
     }
 }
 
-/// For a rule that only saves work, and that may build a step with two columns of one name. That step is then left as it is.
-fn unless_it_fails(rule: &Rule, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
-    Ok(rule.rewrite(plan.clone(), config).unwrap_or_else(|_| Transformed::no(plan)))
+/// These rules move a struct's fields towards a scan that could read them alone, which ours do not. They lose track of
+/// columns on the way.
+fn left_out(_: &Rule, plan: LogicalPlan, _: &dyn OptimizerConfig) -> Rewritten {
+    Ok(Transformed::no(plan))
 }

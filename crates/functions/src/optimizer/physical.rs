@@ -6,6 +6,8 @@ use std::sync::Arc;
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
+use datafusion::logical_expr::{JoinType, Operator};
+use datafusion::physical_expr::expressions::{BinaryExpr, lit};
 use datafusion::physical_expr::{LexOrdering, OrderingRequirements};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
@@ -13,6 +15,7 @@ use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::joins::SortMergeJoinExec;
+use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
@@ -28,7 +31,7 @@ type Guard = fn(&Rule, Plan, &ConfigOptions) -> Result<Plan>;
 const REVIEWED: &[(&str, Option<Guard>)] = &[
     ("OutputRequirements", None),
     ("aggregate_statistics", None),
-    ("join_selection", None),
+    ("join_selection", Some(with_sure_conditions)),
     ("LimitedDistinctAggregation", None),
     ("FilterPushdown", Some(where_names_differ)),
     ("WindowTopN", None),
@@ -36,7 +39,7 @@ const REVIEWED: &[(&str, Option<Guard>)] = &[
     ("CombinePartialFinalAggregate", None),
     ("OptimizeAggregateOrder", None),
     ("ProjectionPushdown", Some(away_from_sort_joins)),
-    ("LimitAggregation", None),
+    ("LimitAggregation", Some(away_from_float_keys)),
     ("LimitPushPastWindows", None),
     ("HashJoinBuffering", None),
     ("LimitPushdown", None),
@@ -93,6 +96,37 @@ fn away_from_sort_joins(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Resu
     let has_condition =
         |node: &Plan| Ok(node.downcast_ref::<SortMergeJoinExec>().is_some_and(|join| join.filter().is_some()));
     in_parts_without(has_condition, rule, plan, config)
+}
+
+/// The rule's table of groups cannot find a NaN again.
+fn away_from_float_keys(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    let has_float_key = |node: &Plan| {
+        let keys = node.downcast_ref::<AggregateExec>().map_or(0, |step| step.group_expr().expr().len());
+        Ok(node.schema().fields().iter().take(keys).any(|key| key.data_type().is_floating()))
+    };
+    in_parts_without(has_float_key, rule, plan, config)
+}
+
+/// A full join that sorts loses the right side's rows for which its condition is NULL, so that becomes false.
+fn with_sure_conditions(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    let mend = |node: Plan| {
+        let join = node.downcast_ref::<SortMergeJoinExec>().filter(|join| join.join_type() == JoinType::Full);
+        let Some((join, filter)) = join.and_then(|join| Some((join, join.filter().as_ref()?))) else {
+            return Ok(Transformed::no(node));
+        };
+        let is_true = BinaryExpr::new(Arc::clone(filter.expression()), Operator::IsNotDistinctFrom, lit(true));
+        let sure = SortMergeJoinExec::try_new(
+            Arc::clone(join.left()),
+            Arc::clone(join.right()),
+            join.on().to_vec(),
+            Some(JoinFilter::new(Arc::new(is_true), filter.column_indices().to_vec(), Arc::clone(filter.schema()))),
+            JoinType::Full,
+            join.sort_options().to_vec(),
+            join.null_equality(),
+        )?;
+        Ok(Transformed::yes(Arc::new(sure) as Plan))
+    };
+    Ok(rule.optimize(plan, config)?.transform_up(mend)?.data)
 }
 
 /// Applies a rule to the largest parts of a plan that have no such step.
