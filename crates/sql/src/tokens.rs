@@ -172,22 +172,26 @@ pub(crate) fn describe_as_table_function(tokens: Vec<TokenWithSpan>) -> Vec<Toke
         while tokens.get(end).is_some_and(|token| token.token == Token::Period) && end + 1 < tokens.len() {
             end += 2;
         }
-        let call = [
-            Token::make_keyword("SELECT"),
-            Token::Mul,
-            Token::make_keyword("FROM"),
-            Token::make_word(function, None),
-            Token::LParen,
-        ];
-        out.extend(call.map(|token| TokenWithSpan::new(token, first.span)));
-        out.extend(tokens[at + 2..end].iter().map(|part| match &part.token {
-            Token::Word(word) => TokenWithSpan::new(Token::make_word(&word.value, Some('`')), part.span),
-            _ => part.clone(),
-        }));
-        out.push(TokenWithSpan::new(Token::RParen, first.span));
+        let name = tokens[at + 2..end].iter().map(|part| match &part.token {
+            Token::Word(word) => Token::make_word(&word.value, Some('`')),
+            other => other.clone(),
+        });
+        out.extend(description_query(function, name).into_iter().map(|token| TokenWithSpan::new(token, first.span)));
         at = end;
     }
     out
+}
+
+/// A history is sorted in a subquery, which leaves room for the clauses that follow it.
+fn description_query(function: &str, name: impl Iterator<Item = Token>) -> Vec<Token> {
+    let select_all = [Token::make_keyword("SELECT"), Token::Mul, Token::make_keyword("FROM")];
+    let call = [Token::make_word(function, None), Token::LParen].into_iter().chain(name).chain([Token::RParen]);
+    let rows = select_all.clone().into_iter().chain(call);
+    if function != DESCRIBE_HISTORY {
+        return rows.collect();
+    }
+    let newest_first = ["ORDER", "BY", "version", "DESC"].map(Token::make_keyword);
+    select_all.into_iter().chain([Token::LParen]).chain(rows).chain(newest_first).chain([Token::RParen]).collect()
 }
 
 fn described(tokens: &[TokenWithSpan]) -> Option<&'static str> {
