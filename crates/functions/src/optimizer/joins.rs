@@ -9,9 +9,14 @@ use datafusion::optimizer::OptimizerConfig;
 use super::logical::{Rewritten, Rule};
 use crate::{Rules, Typed};
 
+/// The rule would add `a = b` to the keys of a join in which NULL matches NULL, so such a join gets no more keys.
 /// A join that sorts cannot compare nested values or intervals, so such keys become bytes.
 pub(super) fn extract_join_keys(rule: &Rule, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
-    rule.rewrite(plan, config)?.transform_data(|mut plan| {
+    let with_keys = match plan {
+        LogicalPlan::Join(Join { null_equality: NullEquality::NullEqualsNull, .. }) => Transformed::no(plan),
+        _ => rule.rewrite(plan, config)?,
+    };
+    with_keys.transform_data(|mut plan| {
         let mut is_changed = false;
         if let LogicalPlan::Join(join) = &mut plan {
             for (left, right) in &mut join.on {

@@ -3,11 +3,10 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use datafusion::common::Result;
+use datafusion::arrow::datatypes::Schema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{JoinSide, Result};
 use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::{JoinType, Operator};
-use datafusion::physical_expr::expressions::{BinaryExpr, lit};
 use datafusion::physical_expr::{LexOrdering, OrderingRequirements};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
@@ -15,7 +14,7 @@ use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::joins::SortMergeJoinExec;
-use datafusion::physical_plan::joins::utils::JoinFilter;
+use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
@@ -31,7 +30,7 @@ type Guard = fn(&Rule, Plan, &ConfigOptions) -> Result<Plan>;
 const REVIEWED: &[(&str, Option<Guard>)] = &[
     ("OutputRequirements", None),
     ("aggregate_statistics", None),
-    ("join_selection", Some(with_sure_conditions)),
+    ("join_selection", Some(with_heeded_conditions)),
     ("LimitedDistinctAggregation", None),
     ("FilterPushdown", Some(where_names_differ)),
     ("WindowTopN", None),
@@ -107,24 +106,33 @@ fn away_from_float_keys(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Resu
     in_parts_without(has_float_key, rule, plan, config)
 }
 
-/// A full join that sorts loses the right side's rows for which its condition is NULL, so that becomes false.
-fn with_sure_conditions(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+/// A join that sorts ignores a condition that reads no column, so such a condition is handed one.
+fn with_heeded_conditions(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
     let mend = |node: Plan| {
-        let join = node.downcast_ref::<SortMergeJoinExec>().filter(|join| join.join_type() == JoinType::Full);
-        let Some((join, filter)) = join.and_then(|join| Some((join, join.filter().as_ref()?))) else {
+        let Some(join) = node.downcast_ref::<SortMergeJoinExec>() else { return Ok(Transformed::no(node)) };
+        let Some(constant) = join.filter().as_ref().filter(|filter| filter.column_indices().is_empty()) else {
             return Ok(Transformed::no(node));
         };
-        let is_true = BinaryExpr::new(Arc::clone(filter.expression()), Operator::IsNotDistinctFrom, lit(true));
-        let sure = SortMergeJoinExec::try_new(
+        let (side, input) = match join.left().schema().fields().is_empty() {
+            true => (JoinSide::Right, join.right()),
+            false => (JoinSide::Left, join.left()),
+        };
+        let column = input.schema().project(&[0])?.field(0).clone().with_nullable(true);
+        let filter = JoinFilter::new(
+            Arc::clone(constant.expression()),
+            vec![ColumnIndex { index: 0, side }],
+            Arc::new(Schema::new(vec![column])),
+        );
+        let heeding = SortMergeJoinExec::try_new(
             Arc::clone(join.left()),
             Arc::clone(join.right()),
             join.on().to_vec(),
-            Some(JoinFilter::new(Arc::new(is_true), filter.column_indices().to_vec(), Arc::clone(filter.schema()))),
-            JoinType::Full,
+            Some(filter),
+            join.join_type(),
             join.sort_options().to_vec(),
             join.null_equality(),
         )?;
-        Ok(Transformed::yes(Arc::new(sure) as Plan))
+        Ok(Transformed::yes(Arc::new(heeding) as Plan))
     };
     Ok(rule.optimize(plan, config)?.transform_up(mend)?.data)
 }
