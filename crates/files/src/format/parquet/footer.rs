@@ -93,7 +93,7 @@ fn parse(footer: &[u8]) -> parquet::errors::Result<(ArrowReaderMetadata, SchemaD
             .take_row_groups();
         parquet = ParquetMetaData::new(mended, groups);
     }
-    let parquet = Arc::new(parquet);
+    let parquet = Arc::new(quirks::without_absent_dictionaries(parquet)?);
     // The writer's Arrow schema would only bring layouts, such as dictionaries, that are then converted away.
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
     let metadata = ArrowReaderMetadata::try_new(Arc::clone(&parquet), options.clone())?;

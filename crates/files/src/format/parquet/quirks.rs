@@ -1,6 +1,7 @@
 //! Mends what some writers have done, which other readers allow for and the library does not.
 
-use parquet::file::metadata::FileMetaData;
+use parquet::errors::Result;
+use parquet::file::metadata::{FileMetaData, ParquetMetaData};
 
 use super::thrift::{self, FALSE, I32, TRUE};
 
@@ -36,4 +37,15 @@ pub(super) fn without_private_fields(footer: &[u8]) -> Option<Vec<u8>> {
         }
     })?;
     Some(mended)
+}
+
+/// Some writers say that a column has no dictionary by placing it at 0, where the file's magic bytes are.
+pub(super) fn without_absent_dictionaries(file: ParquetMetaData) -> Result<ParquetMetaData> {
+    let mut file = file.into_builder();
+    let mut groups = file.take_row_groups();
+    let chunks = groups.iter_mut().flat_map(|group| group.columns_mut());
+    for chunk in chunks.filter(|chunk| chunk.dictionary_page_offset() == Some(0)) {
+        *chunk = chunk.clone().into_builder().set_dictionary_page_offset(None).build()?;
+    }
+    Ok(file.set_row_groups(groups).build())
 }
