@@ -38,6 +38,11 @@ impl TableEntry {
         let (format, location) = (format.to_owned(), location.to_owned());
         Self { format, location, managed, vendor: None, committer: None, read_only: None, declared: Vec::new() }
     }
+
+    /// Whether an entry that staging gave is of a table that exists already, with no rows.
+    pub fn is_made_empty(&self) -> bool {
+        self.committer.as_ref().is_some_and(|committer| committer.staged().is_none())
+    }
 }
 
 /// A column as a catalog has it.

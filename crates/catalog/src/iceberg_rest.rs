@@ -1,25 +1,59 @@
 //! A catalog that speaks Iceberg's REST protocol. Its namespaces are the schemas of one catalog.
 
+mod names;
+mod sign_in;
+mod storage;
 mod table;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use inlet_error::{Error, Result};
-use inlet_rest::{Auth, Call, Client, OAuth, Reply};
+use inlet_rest::{Call, Client, Reply};
 use serde_json::{Map, Value, json};
 use tokio::sync::OnceCell;
 
-use self::table::RestTable;
-pub use self::table::vended_by_properties;
+use self::names::check_is_exact;
+pub use self::storage::vended_by_properties;
 use crate::{Catalog, CatalogSettings, Namespace, NamespaceEntry, Relation, Securable, TableEntry, TableName};
 
 const FORMAT: &str = "iceberg";
-const STORE_KEYS: [&str; 6] =
-    ["s3.endpoint", "s3.access-key-id", "s3.secret-access-key", "s3.session-token", "s3.region", "client.region"];
-/// Keys that choose among Java's ways to do what inlet does in one way.
-const JVM_KEYS: [&str; 5] =
-    ["catalog-impl", "io-impl", "s3.path-style-access", "cache-enabled", "header.X-Iceberg-Access-Delegation"];
+/// Keys that choose among Java's ways to do what inlet does in one way, or that tune them.
+const JVM_KEYS: [&str; 15] = [
+    "catalog-impl",
+    "io-impl",
+    "cache-enabled",
+    "cache.*",
+    "client.factory",
+    "http-client.*",
+    "io.manifest.*",
+    "metrics-reporter-impl",
+    "rest-metrics-reporting-enabled",
+    "rest-page-size",
+    "rest.client.*",
+    "s3.cross-region-access-enabled",
+    "s3.multipart.*",
+    "s3.retry.*",
+    "view-endpoints-supported",
+];
+
+/// Servers that depart from the protocol.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Flavour {
+    Standard,
+    /// Its names are in lower case.
+    Unity,
+    /// Likewise. It stages no table, and must be told where one goes.
+    Glue,
+    /// Its names are in lower case. It stages no table, and drops one only together with its files.
+    S3Tables,
+}
+
+impl Flavour {
+    fn stages_tables(self) -> bool {
+        matches!(self, Self::Standard | Self::Unity)
+    }
+}
 
 /// An Iceberg REST catalog.
 #[derive(Clone)]
@@ -29,11 +63,18 @@ struct Connection {
     client: Arc<Client>,
     /// The path of the protocol below the client's address.
     root: &'static str,
+    flavour: Flavour,
     warehouse: Option<String>,
     /// The user's properties for the store.
     properties: Map<String, Value>,
-    /// The server's defaults, then the user's properties, then the server's overrides.
-    config: OnceCell<Map<String, Value>>,
+    config: OnceCell<Config>,
+}
+
+/// What a server says of itself.
+struct Config {
+    /// Its defaults, then the user's properties, then its overrides.
+    properties: Map<String, Value>,
+    has_views: bool,
 }
 
 impl std::fmt::Debug for IcebergRestCatalog {
@@ -50,62 +91,57 @@ impl IcebergRestCatalog {
         {
             return Ok(None);
         }
-        settings.allow_only(
-            &[&["type", "credential", "oauth2-server-uri", "scope"][..], &STORE_KEYS, &JVM_KEYS].concat(),
-        )?;
+        let keys = ["type", "prefix"].into_iter().chain(sign_in::KEYS).chain(storage::keys()).chain(JVM_KEYS);
+        settings.allow_only(&keys.collect::<Vec<_>>())?;
         let url = settings.get("uri").ok_or_else(|| settings.missing("uri"))?;
-        let auth = match (settings.get("credential"), settings.get("token")) {
-            (Some(credential), _) => {
-                let (id, secret) = credential.split_once(':').unwrap_or(("", credential));
-                let own_endpoint = format!("{}/v1/oauth/tokens", url.trim_end_matches('/'));
-                Auth::OAuth(OAuth {
-                    url: settings.get("oauth2-server-uri").map_or(own_endpoint, str::to_owned),
-                    id: id.to_owned(),
-                    secret: secret.to_owned(),
-                    scope: settings.get("scope").unwrap_or("catalog").to_owned(),
-                    is_in_form: true,
-                })
-            }
-            (None, token) => token.map_or(Auth::None, |token| Auth::Token(token.to_owned())),
+        let is_property =
+            |key: &str| key == "prefix" || storage::keys().any(|known| key.starts_with(known.trim_end_matches('*')));
+        let properties = settings.below("").filter(|(key, _)| is_property(key));
+        let flavour = match sign_in::aws_service(settings) {
+            Some("glue") => Flavour::Glue,
+            Some("s3tables") => Flavour::S3Tables,
+            _ => Flavour::Standard,
         };
-        let properties =
-            STORE_KEYS.iter().filter_map(|key| Some(((*key).to_owned(), settings.get(key)?.into()))).collect();
-        let (client, warehouse) =
-            (Arc::new(Client::new(&settings.server(url, auth))?), settings.get("warehouse").map(str::to_owned));
         Ok(Some(Arc::new(Self(Arc::new(Connection {
-            client,
+            client: Arc::new(Client::new(settings.server(url, sign_in::auth(settings, url)?))?),
             root: "",
-            warehouse,
-            properties,
+            flavour,
+            warehouse: settings.get("warehouse").map(str::to_owned),
+            properties: properties.map(|(key, value)| (key.to_owned(), value.expose().into())).collect(),
             config: OnceCell::new(),
         })))))
     }
 
-    /// The catalog at the path `root` of a server that has other protocols too.
-    pub fn at(client: Arc<Client>, root: &'static str, warehouse: &str) -> Self {
+    /// The Iceberg endpoint of a Unity Catalog server.
+    pub fn of_unity(client: Arc<Client>, warehouse: &str) -> Self {
         Self(Arc::new(Connection {
             client,
-            root,
+            root: "api/2.1/unity-catalog/iceberg-rest",
+            flavour: Flavour::Unity,
             warehouse: Some(warehouse.to_owned()),
             properties: Map::new(),
             config: OnceCell::new(),
         }))
     }
 
-    async fn config(&self) -> Result<&Map<String, Value>> {
-        let Connection { client, root, warehouse, properties, config } = self.0.as_ref();
+    async fn config(&self) -> Result<&Config> {
+        let Connection { client, root, warehouse, properties, config, .. } = self.0.as_ref();
         let fetch = async || {
             let call =
                 warehouse.iter().fold(Call::to(root).and(["v1", "config"]), |call, name| call.with("warehouse", name));
             let reply = client.send(&call).await?.success("read the catalog's configuration")?;
             let part = |name: &str| reply[name].as_object().cloned().unwrap_or_default();
-            Ok(part("defaults").into_iter().chain(properties.clone()).chain(part("overrides")).collect())
+            let mut endpoints = reply["endpoints"].as_array().into_iter().flatten().filter_map(Value::as_str);
+            Ok(Config {
+                properties: part("defaults").into_iter().chain(properties.clone()).chain(part("overrides")).collect(),
+                has_views: endpoints.any(|endpoint| endpoint.starts_with("GET ") && endpoint.ends_with("/views")),
+            })
         };
         config.get_or_try_init(fetch).await
     }
 
     async fn call(&self, path: &[&str]) -> Result<Call> {
-        let prefix = self.config().await?.get("prefix").and_then(Value::as_str).unwrap_or_default();
+        let prefix = self.config().await?.properties.get("prefix").and_then(Value::as_str).unwrap_or_default();
         // The server gives its prefix ready to be put in a URL.
         let prefix: Vec<_> = prefix
             .split('/')
@@ -123,17 +159,30 @@ impl IcebergRestCatalog {
         }
     }
 
-    fn entry(&self, name: &TableName, reply: &Value, is_new: bool) -> Result<TableEntry> {
-        let location = reply["metadata"]["location"].as_str();
-        let location = location.ok_or_else(|| {
-            Error::data("ICEBERG_METADATA_UNREADABLE", format!("The catalog gives no location for {name}."))
-        })?;
-        let table = Arc::new(RestTable::new(self.clone(), name.clone(), reply.clone(), is_new));
-        Ok(TableEntry {
-            vendor: Some(table.clone()),
-            committer: Some(table),
-            ..TableEntry::new(FORMAT, location, true)
-        })
+    /// Makes a change, and says false for the status `moot`, unless our own earlier attempt may have made it so.
+    async fn change(&self, moot: u16, call: Call, action: &str) -> Result<bool> {
+        match self.0.client.send(&call).await? {
+            Reply { status, follows_lost_reply, .. } if status == moot => Ok(follows_lost_reply),
+            reply => reply.success(action).map(|_| true),
+        }
+    }
+
+    /// Drops the table of exactly this name.
+    async fn drop_table(&self, name: &TableName) -> Result<bool> {
+        let call = self.table_call(name).await?.delete();
+        let call = if self.0.flavour == Flavour::S3Tables { call.with("purgeRequested", "true") } else { call };
+        self.change(404, call, &format!("drop the table {name}")).await
+    }
+
+    /// The server's spelling of a table's name, which must have the same last part.
+    async fn exactly(&self, name: &TableName) -> Result<Option<TableName>> {
+        let Some((spelt, _)) = self.find_table(name).await? else { return Ok(None) };
+        check_is_exact(&name.table, &spelt.table).map(|()| Some(spelt))
+    }
+
+    /// The name for a new table, in the server's spelling of its schema.
+    async fn new_name(&self, name: &TableName) -> Result<TableName> {
+        Ok(TableName { schema: self.schema_spelling(&name.schema).await?, ..name.clone() })
     }
 }
 
@@ -147,61 +196,63 @@ fn schema_of(namespace: &Namespace) -> Result<&str> {
 #[async_trait]
 impl Catalog for IcebergRestCatalog {
     async fn list(&self, within: Option<&Namespace>) -> Result<Vec<String>> {
-        let (within, call) = match within {
-            None => return Ok(Vec::new()),
-            Some(within @ Namespace::Catalog(_)) => (within, self.call(&["namespaces"]).await?),
-            Some(within @ Namespace::Schema(_, schema)) => {
-                (within, self.call(&["namespaces", schema, "tables"]).await?)
+        let Some(within) = within else { return Ok(Vec::new()) };
+        let names = match within {
+            Namespace::Catalog(_) => self.names(&["namespaces"]).await?,
+            Namespace::Schema(_, schema) => {
+                self.names(&["namespaces", &self.schema_spelling(schema).await?, "tables"]).await?
             }
         };
-        let (mut names, mut token) = (Vec::new(), String::new());
-        loop {
-            let page = self.unless(404, call.clone().with("pageToken", &token), &format!("list the {within}")).await?;
-            let page = page.ok_or_else(|| within.not_found())?;
-            let items = ["namespaces", "identifiers"].into_iter().filter_map(|key| page[key].as_array()).flatten();
-            names.extend(items.filter_map(|item| item[0].as_str().or(item["name"].as_str())).map(str::to_owned));
-            match page["next-page-token"].as_str().filter(|next| !next.is_empty() && *next != token) {
-                Some(next) => next.clone_into(&mut token),
-                None => break,
-            }
+        names.ok_or_else(|| within.not_found())
+    }
+
+    async fn list_views(&self, catalog: &str, schema: &str) -> Result<Vec<String>> {
+        let missing = || Namespace::Schema(catalog.to_owned(), schema.to_owned()).not_found();
+        let (schema, _) = self.find_namespace(schema).await?.ok_or_else(missing)?;
+        if !self.config().await?.has_views {
+            return Ok(Vec::new());
         }
-        names.sort();
-        Ok(names)
+        Ok(self.names(&["namespaces", &schema, "views"]).await?.unwrap_or_default())
+    }
+
+    fn keeps_case(&self) -> bool {
+        self.0.flavour == Flavour::Standard
     }
 
     async fn namespace(&self, namespace: &Namespace) -> Result<Option<NamespaceEntry>> {
         let Namespace::Schema(_, schema) = namespace else {
             return self.config().await.map(|_| Some(NamespaceEntry::default()));
         };
-        let found =
-            self.unless(404, self.call(&["namespaces", schema]).await?, &format!("read the {namespace}")).await?;
-        Ok(found.map(|found| NamespaceEntry { comment: found["properties"]["comment"].as_str().map(str::to_owned) }))
+        let comment = |found: Value| found["properties"]["comment"].as_str().map(str::to_owned);
+        Ok(self.find_namespace(schema).await?.map(|(_, found)| NamespaceEntry { comment: comment(found) }))
     }
 
     async fn create_namespace(&self, namespace: &Namespace, entry: NamespaceEntry) -> Result<bool> {
         let Namespace::Schema(_, schema) = namespace else { return Ok(false) };
+        if self.find_namespace(schema).await?.is_some() {
+            return Ok(false);
+        }
         let properties: Map<_, _> =
             entry.comment.map(|comment| ("comment".to_owned(), comment.into())).into_iter().collect();
         let call = self.call(&["namespaces"]).await?.post(json!({ "namespace": [schema], "properties": properties }));
-        Ok(self.unless(409, call, &format!("create the {namespace}")).await?.is_some())
+        self.change(409, call, &format!("create the {namespace}")).await
     }
 
     async fn drop_namespace(&self, namespace: &Namespace, cascade: bool) -> Result<bool> {
-        let (catalog, schema) = (namespace.catalog(), schema_of(namespace)?);
-        if cascade && self.namespace(namespace).await?.is_some() {
+        let schema = schema_of(namespace)?;
+        let Some((spelt, _)) = self.find_namespace(schema).await? else { return Ok(false) };
+        check_is_exact(schema, &spelt)?;
+        if cascade {
             for table in self.list(Some(namespace)).await? {
-                self.drop_relation(&TableName { catalog: catalog.to_owned(), schema: schema.to_owned(), table })
+                self.drop_table(&TableName { catalog: namespace.catalog().to_owned(), schema: spelt.clone(), table })
                     .await?;
             }
         }
-        Ok(self
-            .unless(404, self.call(&["namespaces", schema]).await?.delete(), &format!("drop the {namespace}"))
-            .await?
-            .is_some())
+        self.change(404, self.call(&["namespaces", schema]).await?.delete(), &format!("drop the {namespace}")).await
     }
 
     async fn relation(&self, name: &TableName) -> Result<Option<Relation>> {
-        table::load(self, name).await?.map(|reply| self.entry(name, &reply, false).map(Relation::Table)).transpose()
+        self.find_table(name).await?.map(|(spelt, reply)| self.entry(spelt, reply).map(Relation::Table)).transpose()
     }
 
     fn only_format(&self) -> Option<&'static str> {
@@ -223,11 +274,15 @@ impl Catalog for IcebergRestCatalog {
             return Err(crate::lacks(&format!("A table USING {format}"), &name.catalog));
         }
         let mut request = outline.clone();
-        (request["name"], request["stage-create"]) = (json!(name.table), json!(true));
         location.into_iter().for_each(|location| request["location"] = json!(location));
-        let call = table::with_credentials(self.call(&["namespaces", &name.schema, "tables"]).await?).post(request);
-        let reply = self.unless(409, call, &format!("create the table {name}")).await?;
-        self.entry(name, &reply.ok_or_else(|| name.taken_meanwhile())?, true)
+        self.stage(self.new_name(name).await?, request).await
+    }
+
+    async fn drop_if_empty(&self, name: &TableName) -> Result<()> {
+        match self.find_table(name).await? {
+            Some((spelt, reply)) if table::is_empty(&reply) => self.drop_table(&spelt).await.map(drop),
+            _ => Ok(()),
+        }
     }
 
     async fn register_table(&self, name: &TableName, _: &TableEntry, _: &Value) -> Result<bool> {
@@ -235,17 +290,25 @@ impl Catalog for IcebergRestCatalog {
     }
 
     async fn drop_relation(&self, name: &TableName) -> Result<bool> {
-        let call = self.call(&["namespaces", &name.schema, "tables", &name.table]).await?.delete();
-        Ok(self.unless(404, call, &format!("drop the table {name}")).await?.is_some())
+        match self.exactly(name).await? {
+            Some(spelt) => self.drop_table(&spelt).await,
+            None => Ok(false),
+        }
     }
 
     async fn rename(&self, from: &TableName, to: &TableName) -> Result<bool> {
+        let from = self.exactly(from).await?.unwrap_or_else(|| from.clone());
+        if self.find_table(to).await?.is_some_and(|(taken, _)| taken != from) {
+            return Ok(false);
+        }
+        let to = self.new_name(to).await?;
         let identifier = |name: &TableName| json!({ "namespace": [name.schema], "name": name.table });
-        let call = self
-            .call(&["tables", "rename"])
-            .await?
-            .post(json!({ "source": identifier(from), "destination": identifier(to) }));
-        Ok(self.unless(409, call, &format!("rename {from}")).await?.is_some())
+        let request = json!({ "source": identifier(&from), "destination": identifier(&to) });
+        match self.0.client.send(&self.call(&["tables", "rename"]).await?.post(request)).await? {
+            Reply { status: 404 | 409, follows_lost_reply: true, .. } if self.load(&from).await?.is_none() => Ok(true),
+            Reply { status: 409, .. } => Ok(false),
+            reply => reply.success(&format!("rename {from}")).map(|_| true),
+        }
     }
 
     async fn set_comment(&self, object: &Securable, comment: Option<&str>) -> Result<()> {
@@ -254,7 +317,8 @@ impl Catalog for IcebergRestCatalog {
         };
         let change =
             comment.map_or(json!({ "removals": ["comment"] }), |comment| json!({ "updates": { "comment": comment } }));
-        let call = self.call(&["namespaces", schema_of(namespace)?, "properties"]).await?.post(change);
+        let schema = self.schema_spelling(schema_of(namespace)?).await?;
+        let call = self.call(&["namespaces", &schema, "properties"]).await?.post(change);
         self.0.client.send(&call).await?.success(&format!("change the {namespace}")).map(drop)
     }
 }

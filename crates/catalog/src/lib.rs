@@ -9,9 +9,11 @@ mod settings;
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use inlet_error::{Error, Result};
+use inlet_storage::{Location, Vendor};
 use serde_json::Value;
 
 pub use commit::{Committer, Verdict};
@@ -35,6 +37,23 @@ pub trait Catalog: Debug + Send + Sync {
     /// The names, in order, of the catalogs, of a catalog's schemas, or of a schema's tables and views.
     async fn list(&self, within: Option<&Namespace>) -> Result<Vec<String>>;
 
+    /// The names, in order, of a schema's views.
+    async fn list_views(&self, catalog: &str, schema: &str) -> Result<Vec<String>> {
+        let mut views = Vec::new();
+        for table in self.list(Some(&Namespace::Schema(catalog.to_owned(), schema.to_owned()))).await? {
+            let name = TableName { catalog: catalog.to_owned(), schema: schema.to_owned(), table };
+            if let Some(Relation::View(_)) = self.relation(&name).await? {
+                views.push(name.table);
+            }
+        }
+        Ok(views)
+    }
+
+    /// Whether it is given the names of schemas and tables as they were spelt. Otherwise they are in lower case.
+    fn keeps_case(&self) -> bool {
+        false
+    }
+
     /// A namespace, if it exists.
     async fn namespace(&self, namespace: &Namespace) -> Result<Option<NamespaceEntry>>;
 
@@ -55,7 +74,13 @@ pub trait Catalog: Debug + Send + Sync {
     /// The entry that a table at `location` would have, if the catalog can give a name to one that is there.
     fn external_table(&self, format: &str, location: &str) -> Option<TableEntry>;
 
-    /// Settles where a new table goes, or refuses it. The name is not yet taken.
+    /// Where credentials for a path come from, if the catalog governs paths too.
+    fn path_vendor(&self, _location: &Location) -> Option<Arc<dyn Vendor>> {
+        None
+    }
+
+    /// Settles where a new table goes, or refuses it. The name is not yet taken, unless the catalog cannot stage a table: it
+    /// then [makes an empty one](TableEntry::is_made_empty).
     async fn stage_table(
         &self,
         name: &TableName,
@@ -63,6 +88,11 @@ pub trait Catalog: Debug + Send + Sync {
         location: Option<&str>,
         outline: &Value,
     ) -> Result<TableEntry>;
+
+    /// Drops a table that staging has made, if nothing has been committed to it.
+    async fn drop_if_empty(&self, _name: &TableName) -> Result<()> {
+        Ok(())
+    }
 
     /// Gives a name to a written table that has no [`Committer`], and says false if the name is taken.
     async fn register_table(&self, name: &TableName, entry: &TableEntry, outline: &Value) -> Result<bool>;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use inlet_error::{Error, Kind};
 
-/// A catalog, or a schema within one. Names are in lower case.
+/// A catalog, or a schema within one. Names are in lower case, unless the catalog [keeps their case](crate::Catalog::keeps_case).
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Namespace {
     /// A catalog.
@@ -39,7 +39,7 @@ impl fmt::Display for Namespace {
     }
 }
 
-/// A table's full name, in lower case.
+/// A table's full name, in the letter case of a [`Namespace`].
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TableName {
     /// Its catalog.
@@ -54,6 +54,13 @@ impl TableName {
     /// Its three parts.
     pub fn parts(&self) -> [&str; 3] {
         [&self.catalog, &self.schema, &self.table]
+    }
+
+    /// The same in lower case, for comparing with names that are in no catalog yet.
+    #[must_use]
+    pub fn folded(&self) -> Self {
+        let [catalog, schema, table] = self.parts().map(str::to_lowercase);
+        Self { catalog, schema, table }
     }
 
     /// The error for a new table that lost a race for this name. Its statement can be planned again.

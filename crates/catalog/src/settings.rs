@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inlet_error::{Error, Result, suggestion};
-use inlet_rest::{Auth, Server};
+use inlet_rest::{Auth, Backoff, Server};
+use inlet_secret::Secret;
 
 use crate::Catalog;
 
@@ -16,19 +17,34 @@ const MAX_REPLY: &str = "maxReplyBytes";
 /// Gives the catalog that some settings describe, if they are of its kind. It sends nothing.
 pub type Connector = fn(&CatalogSettings) -> Result<Option<Arc<dyn Catalog>>>;
 
-/// What is set under `spark.sql.catalog.<name>`. It has no `Debug`, since it holds secrets.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
+/// What is set under `spark.sql.catalog.<name>`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct CatalogSettings {
     /// The catalog's name in SQL.
     pub name: String,
     /// By what follows the name, in lower case. The class of Spark's catalog has the empty key.
-    pub values: BTreeMap<String, String>,
+    pub values: BTreeMap<String, Secret>,
 }
 
 impl CatalogSettings {
     /// A value, by its key in any letter case.
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.values.get(&key.to_ascii_lowercase()).map(String::as_str)
+        self.secret(key).map(Secret::expose)
+    }
+
+    /// Likewise, for a value that is a credential.
+    pub fn secret(&self, key: &str) -> Option<&Secret> {
+        self.values.get(&key.to_ascii_lowercase())
+    }
+
+    /// Whether a value is `true`.
+    pub fn is_on(&self, key: &str) -> bool {
+        self.get(key).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    }
+
+    /// The values whose keys start with `prefix`, by the rest of their keys.
+    pub fn below(&self, prefix: &str) -> impl Iterator<Item = (&str, &Secret)> {
+        self.values.iter().filter_map(move |(key, value)| Some((key.strip_prefix(prefix)?, value)))
     }
 
     /// The error for a key that must be set.
@@ -39,10 +55,14 @@ impl CatalogSettings {
         )
     }
 
-    /// Refuses keys other than these and those that every catalog has.
+    /// Refuses keys other than these and those that every catalog has. One that ends in `*` stands for all that start so.
     pub fn allow_only(&self, keys: &[&str]) -> Result<()> {
         let known = || ["", "uri", "token", "warehouse", "userAgent", "allowHttp", MAX_REPLY].iter().chain(keys);
-        match self.values.keys().find(|key| !known().any(|known| known.eq_ignore_ascii_case(key))) {
+        let covers = |known: &str, key: &str| match known.strip_suffix('*') {
+            Some(start) => key.starts_with(start),
+            None => known.eq_ignore_ascii_case(key),
+        };
+        match self.values.keys().find(|key| !known().any(|known| covers(known, key))) {
             Some(key) => {
                 let message =
                     format!("The catalog `{}` has no setting `{key}`.{}", self.name, suggestion(key, known()));
@@ -62,9 +82,11 @@ impl CatalogSettings {
             url: url.to_owned(),
             auth,
             user_agent: self.get("userAgent").unwrap_or(USER_AGENT).to_owned(),
-            allows_http: self.get("allowHttp").is_some_and(|allows| allows.eq_ignore_ascii_case("true")),
+            headers: self.below("header.").map(|(name, value)| (name.to_owned(), value.clone())).collect(),
+            allows_http: self.is_on("allowHttp"),
             allow_http_setting: format!("spark.sql.catalog.{}.allowHttp = true", self.name),
             timeout: Duration::from_secs(60),
+            patience: Backoff::USUAL_PATIENCE,
             max_reply: (
                 self.get(MAX_REPLY).and_then(|bytes| bytes.parse().ok()).unwrap_or(256 << 20),
                 Some(format!("spark.sql.catalog.{}.{MAX_REPLY}", self.name)),

@@ -89,11 +89,6 @@ impl WorkerArguments {
         }
         let listener = worker.listen(self.listen)?;
         reporter.line(&format!("Listening on {}", listener.address()));
-        if token().is_none() {
-            reporter.line(&format!(
-                "Every user of this machine can use this worker's access to files. Set {TOKEN} to stop that."
-            ));
-        }
         tokio::select! {
             ended = listener.serve() => ended,
             stopped = stop_signal() => stopped.map_err(Error::internal),

@@ -16,8 +16,8 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use crate::peer::Peer;
-use crate::protocol::token_header;
 use crate::stage::{FormStages, WriteOnWorkers};
+use crate::token::token_header;
 
 /// How long a list of workers is used before their names are looked up again.
 const ROSTER_AGE: Duration = Duration::from_secs(30);
@@ -61,7 +61,7 @@ impl Cluster {
         Ok(Self { names, token: None, authority: None, share_size: 1 << 30, timeout, roster: Arc::default() })
     }
 
-    /// Shows the workers this token.
+    /// Shows the workers this token. Without one, those on loopback are shown the one that is kept in the user's own file.
     pub fn with_token(self, token: &str) -> Result<Self> {
         Ok(Self { token: Some(token_header(token)?), roster: Arc::default(), ..self })
     }

@@ -15,6 +15,7 @@ mod shares;
 mod stage;
 mod steps;
 mod task;
+mod token;
 mod wire;
 mod worker;
 

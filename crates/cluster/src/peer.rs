@@ -25,6 +25,7 @@ use url::Url;
 use crate::Cluster;
 use crate::protocol::{TOKEN_HEADER, VERSION, VERSION_HEADER, describe};
 use crate::task::{TaskCodec, TaskExec};
+use crate::token::own_token;
 
 /// How many bytes of a task's rows may be on their way, and again how many may wait to be used.
 const WINDOW: u32 = 4 << 20;
@@ -64,7 +65,10 @@ impl Peer {
                 Error::request("INVALID_ARGUMENT", format!("Cannot use TLS with {host}: {}.", describe(&error)))
             })?;
         }
-        let token = cluster.token.clone();
+        let token = match cluster.token.clone() {
+            None if address.ip().is_loopback() => Some(own_token()?),
+            given => given,
+        };
         let channel = endpoint.connect_lazy().map_request(move |mut request: http::Request<_>| {
             request.headers_mut().insert(VERSION_HEADER, HeaderValue::from_static(VERSION));
             if let Some(token) = &token {

@@ -16,8 +16,9 @@ use tonic::transport::server::{Router, TcpIncoming};
 use tonic::transport::{Identity, Server, ServerTlsConfig};
 use tonic::{Request, Status};
 
-use crate::protocol::{TOKEN_HEADER, VERSION, VERSION_HEADER, describe, token_header};
+use crate::protocol::{TOKEN_HEADER, VERSION, VERSION_HEADER, describe};
 use crate::task::{TaskCodec, Workshop};
+use crate::token::{own_token, token_header};
 
 /// A coordinator is asked this often whether it is there, and has this long to answer. Its tasks stop if it does not.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -42,7 +43,7 @@ impl Worker {
         Self { workshop: Arc::new(Workshop { state, formats, stores: Stores::new(None) }), token: None, identity: None }
     }
 
-    /// Refuses every call that lacks this token.
+    /// Requires this token of every call, in place of the one that is kept in the user's own file.
     pub fn with_token(self, token: &str) -> Result<Self> {
         Ok(Self { token: Some(token_header(token)?), ..self })
     }
@@ -63,6 +64,7 @@ impl Worker {
             );
             return Err(Error::request("WORKER_UNPROTECTED", message));
         }
+        let token = token.map_or_else(own_token, Ok)?;
         let mut server =
             Server::builder().http2_keepalive_interval(Some(PATIENCE)).http2_keepalive_timeout(Some(PATIENCE));
         if let Some(identity) = identity {
@@ -81,7 +83,7 @@ impl Worker {
         };
         let service = datafusion_distributed::Worker::from_session_builder(session).with_runtime_env(runtime);
         let service = service.with_version(VERSION).into_worker_server();
-        let router = server.add_service(InterceptedService::new(service, move |call| admit(call, token.as_ref())));
+        let router = server.add_service(InterceptedService::new(service, move |call| admit(call, &token)));
         let failed =
             |error| Error::new(Kind::Environment, "CANNOT_LISTEN", format!("Cannot listen on {address}: {error}."));
         let incoming = TcpIncoming::bind(address).map_err(failed)?.with_nodelay(Some(true));
@@ -90,9 +92,9 @@ impl Worker {
 }
 
 /// Judges a call by its headers, before its body is read.
-fn admit(call: Request<()>, token: Option<&HeaderValue>) -> Result<Request<()>, Status> {
+fn admit(call: Request<()>, token: &HeaderValue) -> Result<Request<()>, Status> {
     let header = |name| call.metadata().get(name).map_or(&[][..], |value| value.as_bytes());
-    if token.is_some_and(|token| header(TOKEN_HEADER).ct_ne(token.as_bytes()).into()) {
+    if header(TOKEN_HEADER).ct_ne(token.as_bytes()).into() {
         Err(Status::unauthenticated("the token is missing or wrong"))
     } else if header(VERSION_HEADER) != VERSION.as_bytes() {
         Err(Status::failed_precondition(VERSION))

@@ -13,7 +13,7 @@ use crate::schema::LAST_IDENTITY;
 use crate::transaction::DeltaTransaction;
 
 pub(crate) const CLUSTERING_DOMAIN: &str = "delta.clustering";
-const ROW_TRACKING_DOMAIN: &str = "delta.rowTracking";
+pub(crate) const ROW_TRACKING_DOMAIN: &str = "delta.rowTracking";
 /// What the files that we cluster say of it.
 pub(crate) const CLUSTERING_PROVIDER: &str = "inlet";
 

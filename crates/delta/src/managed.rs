@@ -8,18 +8,19 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 use inlet_catalog::{Committer, Verdict};
 use inlet_error::{Error, Result};
+use inlet_rest::Backoff;
 use inlet_storage::Location;
 use inlet_table::{Change, Definition, Site, Table, outcome_unknown};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::state::State;
+use crate::commit::{CLUSTERING_DOMAIN, ROW_TRACKING_DOMAIN};
+use crate::state::{State, name_row_tracking_columns};
 use crate::table::DeltaTable;
 use crate::transaction::DeltaTransaction;
 use crate::{LOG_FOLDER, commit_file, history, schema};
 
 const TABLE_ID: &str = "io.unitycatalog.tableId";
-const MAX_ATTEMPTS: u32 = 8;
 
 /// What the catalog has ratified.
 #[derive(Debug, Clone, Deserialize)]
@@ -54,30 +55,28 @@ pub(crate) fn required(definition: &Definition, staged: &Value) -> Result<State>
     let lists = ["reader-features", "writer-features"]
         .into_iter()
         .filter_map(|key| staged["required-protocol"][key].as_array());
-    let features: BTreeSet<_> = lists.flatten().filter_map(Value::as_str).map(str::to_owned).collect();
+    let mut features: BTreeSet<_> = lists.flatten().filter_map(Value::as_str).map(str::to_owned).collect();
+    features.extend(["catalogManaged", "inCommitTimestamp"].map(str::to_owned));
+    let properties = staged["required-properties"].as_object().cloned().unwrap_or_default();
+    let invalid = |what: String| Error::request("DELTA_INVALID_PROPERTY", format!("The catalog requires {what}."));
+
     let mut state = State::define(definition, None)?;
-    for (key, value) in staged["required-properties"].as_object().into_iter().flatten() {
-        match (value.as_str(), state.configuration.get(key)) {
-            (Some(required), Some(given)) if required != given => {
-                return Err(Error::request(
-                    "DELTA_INVALID_PROPERTY",
-                    format!("The catalog requires '{key}' = '{required}'."),
-                ));
-            }
-            (Some(required), _) => drop(state.configuration.insert(key.clone(), required.to_owned())),
-            (None, Some(_)) => {}
-            (None, None) => {
-                return Err(Error::request(
-                    "DELTA_INVALID_PROPERTY",
-                    format!("The catalog requires the table property '{key}'."),
-                ));
-            }
+    for (key, required) in properties.iter().filter_map(|(key, value)| Some((key, value.as_str()?))) {
+        if state.configuration.insert(key.clone(), required.to_owned()).is_some_and(|given| given != required) {
+            return Err(invalid(format!("'{key}' = '{required}'")));
         }
     }
     state.configuration.extend(staged["table-id"].as_str().map(|id| (TABLE_ID.to_owned(), id.to_owned())));
     state.configuration.insert("delta.enableInCommitTimestamps".to_owned(), "true".to_owned());
-    state
-        .settled(features.into_iter().chain(["catalogManaged", "inCommitTimestamp"].map(str::to_owned)).collect(), true)
+    if features.contains("rowTracking") {
+        name_row_tracking_columns(&mut state.configuration);
+    }
+    let state = state.settled(features, true)?;
+    // The value of one that is null is the client's to make up.
+    match properties.keys().find(|key| !state.configuration.contains_key(*key)) {
+        Some(key) => Err(invalid(format!("the table property '{key}'"))),
+        None => Ok(state),
+    }
 }
 
 /// Databricks' limits for outside clients.
@@ -127,17 +126,16 @@ impl Managed<'_> {
             "last-commit-timestamp-ms": actions[0]["commitInfo"]["inCommitTimestamp"],
         });
         state.description.iter().for_each(|comment| request["comment"] = json!(comment));
-        if let Some(columns) = transaction.clustering.as_ref().filter(|columns| !columns.is_empty()) {
-            request["domain-metadata"] = json!({ "delta.clustering": { "clusteringColumns": columns } });
-        }
+        domains_in(actions).into_iter().for_each(|domains| request["domain-metadata"] = domains);
         let is_ours = async || {
             Ok(self.committer.load().await?.map(|table| table["metadata"]["table-uuid"] == staged["table-id"]))
         };
         self.settle(|| self.committer.create(&request), is_ours).await
     }
 
-    /// Whether these lines became the version after `base`.
-    pub async fn commit(&self, base: &DeltaTable, lines: Bytes, info: &Value) -> Result<bool> {
+    /// Whether these lines, which hold the actions, became the version after `base`.
+    pub async fn commit(&self, base: &DeltaTable, lines: Bytes, actions: &[Value]) -> Result<bool> {
+        let info = &actions[0]["commitInfo"];
         let (version, size) = (base.version() + 1, lines.len());
         let name = format!("{version:020}.{}.json", uuid::Uuid::new_v4());
         self.site.store.create(&staged_file(&self.site.folder, &name)?, lines).await?;
@@ -149,7 +147,11 @@ impl Managed<'_> {
             "file-modification-timestamp": info["timestamp"],
         });
         let table_id = base.state.configuration.get(TABLE_ID).map_or(Value::Null, |id| json!(id));
-        let request = update(&table_id, json!({ "action": "add-commit", "commit": commit }));
+        let mut updates = vec![json!({ "action": "add-commit", "commit": commit })];
+        updates
+            .extend(domains_in(actions).map(|domains| json!({ "action": "set-domain-metadata", "updates": domains })));
+        updates.extend(columns_in(actions).map(|columns| json!({ "action": "set-columns", "columns": columns })));
+        let request = update(&table_id, updates);
         let send = async || {
             let verdict = self.committer.update(&request).await?;
             if matches!(verdict, Verdict::Busy(_)) {
@@ -185,10 +187,12 @@ impl Managed<'_> {
         send: impl Fn() -> S,
         is_ours: impl Fn() -> O,
     ) -> Result<bool> {
-        let (mut attempts, mut may_have_landed) = (0, false);
+        let mut backoff = Backoff::new(Backoff::USUAL_PATIENCE);
+        let mut may_have_landed = false;
         loop {
-            attempts += 1;
-            let failure = match send().await {
+            let verdict = send().await;
+            let is_busy = matches!(verdict, Ok(Verdict::Busy(_)));
+            let failure = match verdict {
                 Ok(Verdict::Accepted) => return Ok(true),
                 Err(error) if !may_have_landed => return Err(error),
                 Ok(Verdict::Unknown(error)) | Err(error) => {
@@ -200,7 +204,7 @@ impl Managed<'_> {
             };
             match is_ours().await {
                 Ok(Some(is_ours)) => return Ok(is_ours),
-                Ok(None) if attempts < MAX_ATTEMPTS => tokio::time::sleep(inlet_rest::backoff(attempts)).await,
+                Ok(None) if backoff.pause(is_busy).await => {}
                 outcome if may_have_landed => {
                     return Err(outcome_unknown(&self.site.folder, &outcome.err().unwrap_or(failure)));
                 }
@@ -223,12 +227,31 @@ impl Managed<'_> {
         let Some(last) = ratified.commits.last() else { return Ok(()) };
         let report = json!({ "action": "set-latest-backfilled-version", "latest-published-version": last.version });
         // A report that is lost is made again by the next writer.
-        self.committer.update(&update(&ratified.metadata["table-uuid"], report)).await.map(drop)
+        self.committer.update(&update(&ratified.metadata["table-uuid"], vec![report])).await.map(drop)
     }
 }
 
-fn update(table_id: &Value, update: Value) -> Value {
-    json!({ "requirements": [{ "type": "assert-table-uuid", "uuid": table_id }], "updates": [update] })
+fn update(table_id: &Value, updates: Vec<Value>) -> Value {
+    json!({ "requirements": [{ "type": "assert-table-uuid", "uuid": table_id }], "updates": updates })
+}
+
+/// What some actions set of the domains that the catalog keeps a copy of.
+fn domains_in(actions: &[Value]) -> Option<Value> {
+    let domain = |action: &Value| {
+        let name = action["domainMetadata"]["domain"].as_str()?;
+        let kept = [(CLUSTERING_DOMAIN, "clusteringColumns"), (ROW_TRACKING_DOMAIN, "rowIdHighWaterMark")];
+        let (name, member) = kept.into_iter().find(|(known, _)| *known == name)?;
+        let configuration: Value = serde_json::from_str(action["domainMetadata"]["configuration"].as_str()?).ok()?;
+        Some((name.to_owned(), json!({ member: configuration[member] })))
+    };
+    let domains: serde_json::Map<_, _> = actions.iter().filter_map(domain).collect();
+    (!domains.is_empty()).then_some(domains.into())
+}
+
+/// The columns that some actions set, as they do when an identity column counts on.
+fn columns_in(actions: &[Value]) -> Option<Value> {
+    let schema = actions.iter().find_map(|action| action["metaData"]["schemaString"].as_str())?;
+    serde_json::from_str(schema).ok().map(in_kebab_case)
 }
 
 /// The API spells the log's keys with dashes. A field's own metadata stays as it is.

@@ -66,12 +66,7 @@ impl State {
             return Err(Error::unsupported("Turning on delta.enableInCommitTimestamps for a table that exists"));
         }
         if features.contains("rowTracking") {
-            for (what, prefix) in [("RowId", "row-id"), ("RowCommitVersion", "row-commit-version")] {
-                configuration.insert(
-                    format!("delta.rowTracking.materialized{what}ColumnName"),
-                    format!("_{prefix}-col-{}", uuid::Uuid::new_v4()),
-                );
-            }
+            name_row_tracking_columns(&mut configuration);
         }
         features.extend(features_of(definition, &configuration));
         if let Some(computed) = definition.partitioned_by.iter().find(|partitioning| partitioning.transform.is_some()) {
@@ -212,6 +207,14 @@ impl State {
             "createdTime": self.created_time,
             "configuration": self.configuration,
         }))
+    }
+}
+
+/// Makes up the names under which files may hold row ids and commit versions, unless there are some.
+pub(crate) fn name_row_tracking_columns(configuration: &mut BTreeMap<String, String>) {
+    for (what, prefix) in [("RowId", "row-id"), ("RowCommitVersion", "row-commit-version")] {
+        let property = configuration.entry(format!("delta.rowTracking.materialized{what}ColumnName"));
+        property.or_insert_with(|| format!("_{prefix}-col-{}", uuid::Uuid::new_v4()));
     }
 }
 

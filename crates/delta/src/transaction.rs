@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use inlet_error::{Error, Kind, Notice, Result};
+use inlet_error::{Error, Notice, Result};
 use inlet_table::{
     Attempt, Change, Commit, Definition, Layout, Site, Table, Transaction, Written, conflict, dropped, outcome_unknown,
 };
@@ -102,24 +102,8 @@ impl DeltaTransaction {
     }
 
     /// Whether the version's file is now ours.
-    async fn put_if_absent(&self, lines: Bytes, commit_id: &str) -> Result<bool> {
-        let (store, file) = (&self.site.store, commit_file(&self.site.folder, self.version())?);
-        let refusal = match store.create(&file, lines).await {
-            Ok(true) => return Ok(true),
-            // A local write can fail after the file has its name, and it is then not known to be on the disk.
-            Err(error) if store.on_disk(&file).is_some() => return Err(error),
-            Err(error) => error,
-            Ok(false) => Error::new(
-                Kind::Transient,
-                "STORAGE_ERROR",
-                format!("The store refused to write {file}, yet does not have it."),
-            ),
-        };
-        // A request that landed and lost its reply looks like a failure, or once retried like a lost race.
-        match store.read(&file).await.map_err(|error| outcome_unknown(&self.site.folder, &error))? {
-            Some(found) => Ok(history::commit_info(&found)["txnId"] == commit_id),
-            None => Err(refusal),
-        }
+    async fn put_if_absent(&self, lines: Bytes) -> Result<bool> {
+        self.site.create_commit(&commit_file(&self.site.folder, self.version())?, lines).await
     }
 
     /// Makes the version that follows `base` in its folder.
@@ -131,7 +115,7 @@ impl DeltaTransaction {
             return Ok(if base.has_passed(base.version()).await? { Attempt::Overtaken } else { Attempt::Dropped });
         }
         store.check_exclusive(&ledger_folder(folder)?).await?;
-        if !self.put_if_absent(lines, commit_id).await? {
+        if !self.put_if_absent(lines).await? {
             return Ok(Attempt::Overtaken);
         } else if base.is_on_record().await.unwrap_or(true) {
             return Ok(Attempt::Committed(None));
@@ -151,14 +135,12 @@ impl DeltaTransaction {
     async fn land(&self, actions: &[Value], commit_id: &str) -> Result<Attempt> {
         let lines = Bytes::from(actions.iter().map(|action| format!("{action}\n")).collect::<String>());
         let has_landed = match (self.managed(), &self.base) {
-            (Some(managed), Some(base)) => managed.commit(base, lines, &actions[0]["commitInfo"]).await?,
-            (Some(managed), None) => {
-                self.put_if_absent(lines, commit_id).await? && managed.create(self, actions).await?
-            }
+            (Some(managed), Some(base)) => managed.commit(base, lines, actions).await?,
+            (Some(managed), None) => self.put_if_absent(lines).await? && managed.create(self, actions).await?,
             (None, Some(base)) => return self.follow(base, lines, commit_id).await,
             (None, None) => {
                 self.site.store.check_exclusive(&ledger_folder(&self.site.folder)?).await?;
-                self.put_if_absent(lines, commit_id).await?
+                self.put_if_absent(lines).await?
             }
         };
         Ok(if has_landed { Attempt::Committed(None) } else { Attempt::Overtaken })

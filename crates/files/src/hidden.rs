@@ -71,7 +71,7 @@ pub(crate) fn column(fields: &Fields, wanted: FieldSet, files: &[Facts<'_>]) -> 
     let child = |field: &Arc<Field>| {
         Ok(match Some(field.name().as_str()).filter(|name| wanted.intersects(FieldSet::of_field(name))) {
             Some("file_path") => strings(|file| Some(file.object.location.uri())),
-            Some("file_name") => strings(|file| Some(file.object.location.name().to_owned())),
+            Some("file_name") => strings(|file| Some(file.object.location.real_name().into_owned())),
             Some("file_size" | "file_block_length") => {
                 Arc::new(Int64Array::from_iter_values(files.iter().map(|file| file.object.size as i64)))
             }

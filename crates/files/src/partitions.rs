@@ -27,7 +27,7 @@ fn pairs_of(file: &Found, options: &ReadOptions) -> Result<Vec<(String, Option<S
         Some(base) => below(location, base)?.matches('/').count(),
         None => file.depth,
     };
-    let mut pairs = pairs(location.key().as_ref().rsplit('/').skip(1).take(depth));
+    let mut pairs = pairs(location.real_key().rsplit('/').skip(1).take(depth));
     pairs.reverse();
     Ok(pairs)
 }

@@ -32,7 +32,7 @@ fn two_parts(input: &[u8]) -> Option<(&str, &str)> {
 /// A script.
 pub fn statements(input: &[u8]) {
     let Ok(script) = str::from_utf8(input) else { return };
-    let _ = (inlet_sql::is_complete(script), inlet_sql::may_hold_secret(script));
+    let _ = (inlet_sql::is_complete(script), inlet_secret::may_hold_secret(script));
     inlet_sql::split(script).into_iter().for_each(|piece| drop(piece.parse(&Parameters)));
 }
 

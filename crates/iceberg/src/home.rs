@@ -2,6 +2,7 @@
 
 use inlet_catalog::{Committer, Verdict};
 use inlet_error::{Error, Kind, Notice, Result};
+use inlet_rest::Backoff;
 use inlet_storage::Location;
 use inlet_table::{Attempt, Site, conflict, outcome_unknown};
 use object_store::ObjectStoreExt;
@@ -11,7 +12,6 @@ use crate::{unreadable, updates};
 
 const SUFFIX: &str = ".metadata.json";
 const HINT: &str = "metadata/version-hint.text";
-const MAX_ATTEMPTS: u32 = 8;
 
 /// Metadata as it was found.
 #[derive(Debug, Clone)]
@@ -169,20 +169,8 @@ impl Request<'_> {
         updates::apply(&mut metadata, &self.updates);
         store.check_exclusive(&ledger_folder(folder)?).await?;
         let file = numbered_file(folder, number)?;
-        match store.create(&file, metadata.to_string().into()).await {
-            Ok(true) => {}
-            // A local write can fail after the file has its name, and it is then not known to be on the disk.
-            Err(error) if store.on_disk(&file).is_some() => return Err(error),
-            // A request that landed and lost its reply looks like a failure, or once retried like a lost race.
-            refused => match store.read(&file).await.map_err(|error| outcome_unknown(folder, &error))? {
-                Some(found)
-                    if self.has_landed(&serde_json::from_slice(&found).map_err(|error| unreadable(&file, error))?) => {}
-                Some(_) => return Ok(Attempt::Overtaken),
-                None => {
-                    let message = format!("The store refused to write {file}, yet does not have it.");
-                    return Err(refused.err().unwrap_or(Error::new(Kind::Transient, "STORAGE_ERROR", message)));
-                }
-            },
+        if !self.site.create_commit(&file, metadata.to_string().into()).await? {
+            return Ok(Attempt::Overtaken);
         }
         let hinted = store.objects().put(folder.join(HINT)?.key(), number.to_string().into()).await;
         // No store can make a write depend on another file, so the table may have been dropped since that was checked.
@@ -217,11 +205,12 @@ impl Request<'_> {
             ["table-uuid", "current-snapshot-id", "current-schema-id", "default-spec-id"]
                 .map(|key| metadata[key].clone())
         };
-        let (mut attempts, mut may_have_landed) = (0, false);
+        let mut backoff = Backoff::new(Backoff::USUAL_PATIENCE);
+        let mut may_have_landed = false;
         loop {
-            attempts += 1;
             let verdict =
                 if self.base.is_some() { committer.update(&request).await } else { committer.create(&request).await };
+            let is_busy = matches!(verdict, Ok(Verdict::Busy(_)));
             let failure = match verdict {
                 Ok(Verdict::Accepted) => return Ok(Attempt::Committed(None)),
                 Ok(Verdict::Conflict) if !may_have_landed => return Ok(Attempt::Overtaken),
@@ -242,7 +231,7 @@ impl Request<'_> {
                 Ok(now) if now.as_ref().map(state) != self.base.map(|base| state(&base.json)) => {
                     return Ok(Attempt::Overtaken);
                 }
-                Ok(_) if attempts < MAX_ATTEMPTS => tokio::time::sleep(inlet_rest::backoff(attempts)).await,
+                Ok(_) if backoff.pause(is_busy).await => {}
                 _ if may_have_landed => return Err(outcome_unknown(&self.site.folder, &failure)),
                 _ => return Err(failure),
             }

@@ -99,8 +99,9 @@ impl Declarations {
             }
         };
         let name = scope.table_name(&name)?;
-        let label = if kind.is_in_catalog() { name.to_string() } else { name.table.clone() };
-        if let Some(earlier) = self.nodes.iter().find(|node| node.label == label || node.name == name) {
+        let label = if kind.is_in_catalog() { name.folded().to_string() } else { name.folded().table };
+        if let Some(earlier) = self.nodes.iter().find(|node| node.label == label || node.name.folded() == name.folded())
+        {
             return Err(Error::request(
                 "PIPELINE_DUPLICATE_IDENTIFIERS",
                 format!("{label} is already declared in {}.", earlier.place),

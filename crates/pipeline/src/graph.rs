@@ -87,10 +87,10 @@ pub(crate) struct Node {
 
 /// The dataset that a name means in a scope. One that is in no catalog hides one that is.
 pub(crate) fn position(nodes: &[Node], name: &Name, scope: &Scope) -> Option<usize> {
-    let full_name = scope.table_name(name).ok()?;
+    let full_name = scope.table_name(name).ok()?.folded();
     let short =
         nodes.iter().position(|node| !node.kind.is_in_catalog() && name.0.len() == 1 && node.label == full_name.table);
-    short.or_else(|| nodes.iter().position(|node| node.kind.is_in_catalog() && node.name == full_name))
+    short.or_else(|| nodes.iter().position(|node| node.kind.is_in_catalog() && node.name.folded() == full_name))
 }
 
 /// Checks what the datasets read and write, and puts each after its inputs.

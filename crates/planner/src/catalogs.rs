@@ -3,8 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use inlet_catalog::{Catalog, CatalogSettings, Connector, Namespace, Relation, TableName, VolumeEntry};
+use inlet_catalog::{Catalog, CatalogSettings, Connector, Namespace, Relation, TableName, ViewEntry, VolumeEntry};
 use inlet_error::{Error, Result};
+use inlet_sql::Name;
 use inlet_storage::Location;
 
 use crate::session::Session;
@@ -64,17 +65,38 @@ impl Session {
         self.catalog(&name.catalog)?.relation(name).await
     }
 
-    /// False also for what a catalog holds that we cannot read.
     /// Where the embedded catalog's external volumes are. Unity Catalog lets none overlap a table.
     pub async fn volume_folders(&self) -> Result<Vec<Location>> {
         let locations = self.services.catalogs.embedded.external_volume_locations().await?;
         locations.iter().map(|location| Location::parse(location)).collect()
     }
 
-    pub async fn is_view(&self, name: &TableName) -> Result<bool> {
-        match self.relation(name).await {
-            Err(error) if error.class() == "UNSUPPORTED_FEATURE" => Ok(false),
-            relation => Ok(matches!(relation?, Some(Relation::View(_)))),
+    /// A view of an outside catalog names other catalogs as their server does. Here those names must not mean anything else.
+    pub fn check_reads_own_server(&self, name: &TableName, view: &ViewEntry) -> Result<()> {
+        let catalogs = self.settings.catalogs();
+        let Some(own) = catalogs.get(&name.catalog) else { return Ok(()) };
+        let is_of_own_server = |catalog: &String| {
+            catalogs.get(catalog).is_some_and(|other| {
+                let server_name = other.get("warehouse").unwrap_or(&other.name);
+                server_name.eq_ignore_ascii_case(catalog)
+                    && ["uri", "profile"].iter().all(|key| other.get(key) == own.get(key))
+            })
+        };
+        let catalog_of = |table: Name| match &table.0[..] {
+            [catalog, _, _] => Some(catalog.to_lowercase()),
+            _ => (view.catalog != name.catalog).then(|| view.catalog.clone()),
+        };
+        let mut named = inlet_sql::tables_read(&view.sql)?.into_iter().filter_map(catalog_of);
+        match named.find(|catalog| !is_of_own_server(catalog)) {
+            Some(catalog) => Err(Error::request(
+                "NO_SUCH_CATALOG_EXCEPTION",
+                format!(
+                    "The view {name} reads its server's catalog `{catalog}`. Set up spark.sql.catalog.{catalog} with the same \
+                     `uri` as `{}`.",
+                    name.catalog
+                ),
+            )),
+            None => Ok(()),
         }
     }
 

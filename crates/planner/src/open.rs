@@ -122,7 +122,7 @@ impl Session {
             let full_name = self.table_name(name)?;
             let is_view = Error::request("EXPECT_TABLE_NOT_VIEW", format!("{name} is a view, and this needs a table."));
             match self.relation(&full_name).await? {
-                _ if name.0.len() == 1 && self.settings.views.contains_key(&full_name.table) => return Err(is_view),
+                _ if self.settings.temporary_view(name).is_some() => return Err(is_view),
                 Some(Relation::View(_)) => return Err(is_view),
                 Some(Relation::Table(entry)) => return self.table_of(&full_name, entry, access, intent).await,
                 None if matches!(&name.0[..], [format, _] if self.table_format(format).is_some()) => {}

@@ -31,7 +31,8 @@ pub(crate) struct Binding<'a>(pub &'a Session, pub &'a Parameters);
 
 impl Bindings for Binding<'_> {
     fn parameter(&self, name: &str) -> Option<String> {
-        let setting = || self.0.settings.get(name).filter(|_| self.is_in_pipeline() && !inlet_sql::is_secret_key(name));
+        let setting =
+            || self.0.settings.get(name).filter(|_| self.is_in_pipeline() && !inlet_secret::is_secret_key(name));
         self.1.get(name).map(String::as_str).or_else(setting).map(str::to_owned)
     }
 
@@ -42,7 +43,7 @@ impl Bindings for Binding<'_> {
     fn substitution(&self, name: &str) -> Result<Option<Substitution>> {
         match (self.1.get(name), self.0.settings.substitution(name)) {
             (Some(parameter), _) => Ok(Some(Substitution::text(parameter))),
-            (None, Some(_)) if inlet_sql::is_secret_key(name) => Err(Error::request(
+            (None, Some(_)) if inlet_secret::is_secret_key(name) => Err(Error::request(
                 "INVALID_SQL_ARG",
                 format!("The setting {name} may be a secret, so it is not put into SQL. Give it as a parameter."),
             )),

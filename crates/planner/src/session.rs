@@ -124,37 +124,46 @@ impl Session {
     }
 
     pub fn table_name(&self, name: &Name) -> Result<TableName> {
-        self.settings.home.table_name(name)
+        self.table_name_in(&self.settings.home, name)
+    }
+
+    /// The full name that a name means where short ones are looked up in `home`.
+    pub fn table_name_in(&self, home: &Home, name: &Name) -> Result<TableName> {
+        let (catalog, schema, table) = match &name.0[..] {
+            [table] => (home.catalog.clone(), &home.schema, table),
+            [schema, table] => (home.catalog.clone(), schema, table),
+            [catalog, schema, table] => (catalog.to_lowercase(), schema, table),
+            _ => return Err(too_many_parts(name)),
+        };
+        Ok(TableName { schema: self.spelling(&catalog, schema), table: self.spelling(&catalog, table), catalog })
     }
 
     pub fn namespace(&self, kind: ObjectKind, name: &Name) -> Result<Namespace> {
-        match (kind, &lowered(name)[..]) {
-            (ObjectKind::Catalog, [catalog]) => Ok(Namespace::Catalog(catalog.clone())),
-            (ObjectKind::Schema, [schema]) => Ok(Namespace::Schema(self.settings.home.catalog.clone(), schema.clone())),
-            (ObjectKind::Schema, [catalog, schema]) => Ok(Namespace::Schema(catalog.clone(), schema.clone())),
-            _ => Err(too_many_parts(name)),
+        let (catalog, schema) = match (kind, &name.0[..]) {
+            (ObjectKind::Catalog, [catalog]) => return Ok(Namespace::Catalog(catalog.to_lowercase())),
+            (ObjectKind::Schema, [schema]) => (self.settings.home.catalog.clone(), schema),
+            (ObjectKind::Schema, [catalog, schema]) => (catalog.to_lowercase(), schema),
+            _ => return Err(too_many_parts(name)),
+        };
+        let schema = self.spelling(&catalog, schema);
+        Ok(Namespace::Schema(catalog, schema))
+    }
+
+    /// The name of a schema or table, in the letter case in which its catalog takes names.
+    fn spelling(&self, catalog: &str, name: &str) -> String {
+        let lower = name.to_lowercase();
+        if lower != name && self.catalog(catalog).is_ok_and(|catalog| catalog.keeps_case()) {
+            name.to_owned()
+        } else {
+            lower
         }
     }
 }
 
 impl Home {
-    pub fn table_name(&self, name: &Name) -> Result<TableName> {
-        let (catalog, schema, table) = match &lowered(name)[..] {
-            [table] => (self.catalog.clone(), self.schema.clone(), table.clone()),
-            [schema, table] => (self.catalog.clone(), schema.clone(), table.clone()),
-            [catalog, schema, table] => (catalog.clone(), schema.clone(), table.clone()),
-            _ => return Err(too_many_parts(name)),
-        };
-        Ok(TableName { catalog, schema, table })
-    }
-
     pub fn namespace(&self) -> Namespace {
         Namespace::Schema(self.catalog.clone(), self.schema.clone())
     }
-}
-
-fn lowered(name: &Name) -> Vec<String> {
-    name.0.iter().map(|part| part.to_lowercase()).collect()
 }
 
 fn too_many_parts(name: &Name) -> Error {

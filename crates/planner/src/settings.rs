@@ -10,7 +10,9 @@ use datafusion::execution::context::SessionContext;
 use inlet_catalog::{CatalogSettings, DEFAULT_CATALOG, DEFAULT_SCHEMA, ViewEntry};
 use inlet_error::{Error, Notice, Result, suggestion};
 use inlet_files::{Environment, Observer};
-use inlet_sql::{Pairs, Substitution};
+use inlet_secret::Secret;
+use inlet_sql::{Name, Pairs, Substitution};
+use inlet_storage::{SettingEffect, setting_effect};
 use inlet_values::{parse_size, parse_zone};
 
 use crate::session::Home;
@@ -156,8 +158,13 @@ impl Settings {
         let lower = normalized(key);
         let invalid =
             |wanted: &str| Error::request("INVALID_CONF_VALUE", format!("The setting {key} must be {wanted} here."));
-        let has_effect =
-            [PROPERTY_DEFAULTS, CATALOG_PREFIX, "spark.hadoop.fs."].iter().any(|prefix| lower.starts_with(prefix));
+        let has_no_effect = match setting_effect(key, value)? {
+            SettingEffect::Unrelated => {
+                lower.starts_with("spark.")
+                    && ![PROPERTY_DEFAULTS, CATALOG_PREFIX].iter().any(|prefix| lower.starts_with(prefix))
+            }
+            effect => effect == SettingEffect::None,
+        };
         let nearest = || {
             suggestion(
                 key,
@@ -180,7 +187,7 @@ impl Settings {
             None if lower.starts_with("spark.sql.legacy.") || asks_for_old_optimizer(&lower, value) => {
                 return Err(Error::unsupported(format!("The setting {key}")));
             }
-            None if lower.starts_with("spark.") && !has_effect => {
+            None if has_no_effect => {
                 notice = Some(Notice::new("SETTING_HAS_NO_EFFECT", format!("The setting {key} has no effect here.")))
             }
             _ => {}
@@ -202,10 +209,21 @@ impl Settings {
             let settings = catalogs
                 .entry(name.to_owned())
                 .or_insert_with(|| CatalogSettings { name: name.to_owned(), values: BTreeMap::new() });
-            settings.values.insert(key.to_owned(), value.text.clone());
+            settings.values.insert(key.to_owned(), Secret::new(&value.text));
         }
         catalogs.remove(JVM_CATALOG);
         catalogs
+    }
+
+    /// The catalog that the session started in.
+    pub fn starting_catalog(&self) -> String {
+        self.get_or_default(STARTING_CATALOG).unwrap_or_default().to_lowercase()
+    }
+
+    /// The temporary view that a name means, if any.
+    pub fn temporary_view(&self, name: &Name) -> Option<&TemporaryView> {
+        let [only] = &name.0[..] else { return None };
+        self.views.get(&only.to_lowercase())
     }
 
     /// Makes a setting's present value the one that [`Self::reset`] goes back to.

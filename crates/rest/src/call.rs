@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use inlet_error::{Error, Kind, Result};
+use inlet_secret::Secret;
 use reqwest::Method;
 use serde_json::Value;
+use url::Url;
 
 const MAX_MESSAGE_CHARS: usize = 600;
 
@@ -13,8 +15,8 @@ const MAX_MESSAGE_CHARS: usize = 600;
 #[must_use]
 pub struct Call {
     pub(crate) method: Method,
-    pub(crate) path: Vec<String>,
-    pub(crate) query: Vec<(&'static str, String)>,
+    path: Vec<String>,
+    query: Vec<(&'static str, String)>,
     pub(crate) headers: Vec<(&'static str, &'static str)>,
     pub(crate) body: Option<Value>,
 }
@@ -58,6 +60,21 @@ impl Call {
     pub fn delete(self) -> Self {
         Self { method: Method::DELETE, ..self }
     }
+
+    pub(crate) fn url_below(&self, base: &Url) -> Result<Url> {
+        if let Some(dots) = self.path.iter().find(|segment| ["", ".", ".."].contains(&segment.as_str())) {
+            return Err(Error::request("INVALID_SCHEMA_OR_RELATION_NAME", format!("`{dots}` cannot be a name.")));
+        }
+        let mut url = base.clone();
+        url.path_segments_mut()
+            .map_err(|()| Error::internal("a URL without a path"))?
+            .pop_if_empty()
+            .extend(&self.path);
+        if !self.query.is_empty() {
+            url.query_pairs_mut().extend_pairs(&self.query);
+        }
+        Ok(url)
+    }
 }
 
 /// A server's answer. It has no `Debug`, since it may hold credentials.
@@ -68,6 +85,8 @@ pub struct Reply {
     pub body: Value,
     /// What the server said of a failure: its code, message and reasons.
     pub message: String,
+    /// Whether an earlier attempt at the same call may have taken effect.
+    pub follows_lost_reply: bool,
     pub(crate) retry_after: Option<Duration>,
 }
 
@@ -77,10 +96,10 @@ impl Reply {
         status: u16,
         bytes: &[u8],
         retry_after: Option<Duration>,
-        secret: Option<&str>,
+        secrets: &[Secret],
     ) -> Result<Self> {
         let parsed = serde_json::from_slice::<Value>(bytes);
-        let reply = Self { status, body: Value::Null, message: String::new(), retry_after };
+        let reply = Self { status, body: Value::Null, message: String::new(), follows_lost_reply: false, retry_after };
         match parsed {
             Err(_) if reply.is_success() && !bytes.trim_ascii().is_empty() && bytes != b"200 OK" => Err(Error::new(
                 Kind::Environment,
@@ -93,9 +112,7 @@ impl Reply {
                     .ok()
                     .and_then(|body| explanation(&body))
                     .unwrap_or_else(|| String::from_utf8_lossy(bytes).trim().to_owned());
-                let message = secret
-                    .filter(|secret| !secret.is_empty())
-                    .map_or(message.clone(), |secret| message.replace(secret, "(redacted)"));
+                let message = secrets.iter().fold(message, |message, secret| secret.removed_from(&message));
                 Ok(Self { message: message.chars().take(MAX_MESSAGE_CHARS).collect(), ..reply })
             }
         }
@@ -106,7 +123,8 @@ impl Reply {
         (200..300).contains(&self.status)
     }
 
-    pub(crate) fn is_transient(&self) -> bool {
+    /// Whether the same call may well succeed later.
+    pub fn is_transient(&self) -> bool {
         matches!(self.status, 408 | 429 | 500 | 502..=504)
     }
 
@@ -116,7 +134,7 @@ impl Reply {
             300..=399 => {
                 (Kind::Environment, "SERVER_ERROR", "Redirects are not followed. Set the address that it leads to.")
             }
-            401 => (Kind::Environment, "UNAUTHENTICATED", "Check the token, or the client's id and secret."),
+            401 | 419 => (Kind::Environment, "UNAUTHENTICATED", "Check the token, or the client's id and secret."),
             403 => (Kind::Environment, "PERMISSION_DENIED", advice),
             _ if self.is_transient() => (Kind::Transient, "SERVER_ERROR", ""),
             _ => (Kind::Request, "REQUEST_REFUSED", advice),

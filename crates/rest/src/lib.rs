@@ -1,48 +1,41 @@
-//! JSON over HTTP, with tokens, OAuth and retries.
+//! JSON over HTTP, with tokens, OAuth, signatures and retries.
 //!
-//! A [`Client`] talks to one server. It follows no redirect, so its token reaches no other host.
+//! A [`Client`] talks to one server. It follows no redirect, so its token reaches no other host. When the server says how long to
+//! wait, all of the client's requests do.
 
 mod auth;
+mod backoff;
 mod call;
+mod server;
 
-use std::time::Duration;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, SystemTime};
 
+use http::HeaderMap;
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use inlet_error::{Error, Kind, Result};
-use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
-use url::{Host, Url};
+use inlet_secret::{Secret, is_secret_key};
+use reqwest::{Request, RequestBuilder};
+use tokio::time::Instant;
+use url::Url;
 
-use self::auth::Tokens;
-pub use self::auth::{Auth, OAuth};
+use self::auth::TokenCache;
+pub use self::auth::{Auth, OAuth, Signer};
+pub use self::backoff::Backoff;
 pub use self::call::{Call, Reply};
+pub use self::server::{Server, http_url};
 
-const MAX_ATTEMPTS: u32 = 7;
-const MAX_PAUSE: Duration = Duration::from_secs(30);
-
-/// How to reach a server. It has no `Debug`, since it holds secrets.
-#[derive(Clone)]
-pub struct Server {
-    /// Its address. Without a scheme it is HTTPS.
-    pub url: String,
-    /// How to sign in.
-    pub auth: Auth,
-    /// The `User-Agent`.
-    pub user_agent: String,
-    /// Whether secrets may go over plain HTTP beyond this machine.
-    pub allows_http: bool,
-    /// What the user must set to allow that.
-    pub allow_http_setting: String,
-    /// How long one request may take.
-    pub timeout: Duration,
-    /// The limit on a reply's bytes, and the setting that raises it, if there is one.
-    pub max_reply: (usize, Option<String>),
-}
+const UNREACHABLE: &str = "SERVER_UNREACHABLE";
 
 /// A connection to a [`Server`].
 pub struct Client {
+    server: Server,
     http: reqwest::Client,
     base: Url,
-    tokens: Tokens,
-    max_reply: (usize, Option<String>),
+    headers: HeaderMap,
+    tokens: TokenCache,
+    /// Until when the server has asked to be left alone.
+    not_before: Mutex<Option<Instant>>,
 }
 
 impl std::fmt::Debug for Client {
@@ -51,38 +44,12 @@ impl std::fmt::Debug for Client {
     }
 }
 
-impl Server {
-    fn checked_url(&self, text: &str) -> Result<Url> {
-        // The text is not echoed, as it may hold a password.
-        let invalid = |why: &str| Error::request("INVALID_CONF_VALUE", format!("A server's address {why}."));
-        let url = Url::parse(&if text.contains("://") { text.to_owned() } else { format!("https://{text}") });
-        let mut url = url
-            .ok()
-            .filter(|url| ["http", "https"].contains(&url.scheme()))
-            .ok_or_else(|| invalid("must be an HTTP URL"))?;
-        url.set_query(None);
-        let is_loopback = match url.host() {
-            Some(Host::Domain(name)) => name == "localhost",
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            None => false,
-        };
-        if !url.username().is_empty() || url.password().is_some() {
-            Err(invalid("must not hold a user or password"))
-        } else if url.scheme() == "http" && !(is_loopback || self.allows_http || matches!(self.auth, Auth::None)) {
-            Err(invalid(&format!(
-                "must be HTTPS to be sent a secret, and {url} is not. {} allows plain HTTP",
-                self.allow_http_setting
-            )))
-        } else {
-            Ok(url)
-        }
-    }
-}
-
 impl Client {
     /// Checks the addresses. It sends nothing.
-    pub fn new(server: &Server) -> Result<Self> {
+    pub fn new(server: Server) -> Result<Self> {
+        if let Auth::OAuth(oauth) = &server.auth {
+            server.checked_url(&oauth.url)?;
+        }
         let http = reqwest::Client::builder()
             .user_agent(&server.user_agent)
             .redirect(reqwest::redirect::Policy::none())
@@ -93,9 +60,11 @@ impl Client {
             .map_err(|error| Error::request("INVALID_CONF_VALUE", format!("Cannot set up HTTP: {}.", cause(error))))?;
         Ok(Self {
             base: server.checked_url(&server.url)?,
-            tokens: Tokens::new(server)?,
+            headers: server.header_map()?,
+            server,
             http,
-            max_reply: server.max_reply.clone(),
+            tokens: TokenCache::default(),
+            not_before: Mutex::default(),
         })
     }
 
@@ -106,74 +75,113 @@ impl Client {
 
     /// Makes a call that must not be repeated blindly. Only an expired token has it sent again.
     pub async fn send_once(&self, call: &Call) -> Result<Reply> {
-        let mut url = self.base.clone();
-        if let Some(dots) = call.path.iter().find(|segment| ["", ".", ".."].contains(&segment.as_str())) {
-            return Err(Error::request("INVALID_SCHEMA_OR_RELATION_NAME", format!("`{dots}` cannot be a name.")));
+        self.wait_if_asked().await;
+        let token = self.token(None).await?;
+        let reply = self.execute(self.request(call, token.as_ref()).await?).await?;
+        // Iceberg's protocol has a status of its own for that.
+        if !(matches!(reply.status, 401 | 419) && self.server.auth.renews_tokens()) {
+            return Ok(reply);
         }
-        url.path_segments_mut()
-            .map_err(|()| Error::internal("a URL without a path"))?
-            .pop_if_empty()
-            .extend(&call.path);
-        let mut refused = None;
-        loop {
-            let token = self.tokens.current(self, refused.as_deref()).await?;
-            let request = self.http.request(call.method.clone(), url.clone()).query(&call.query);
-            let request = call.headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
-            let request = token.iter().fold(request, reqwest::RequestBuilder::bearer_auth);
-            let request = call
-                .body
-                .iter()
-                .fold(request, |request, body| request.header(CONTENT_TYPE, "application/json").body(body.to_string()));
-            let reply = self.execute(request, token.as_deref()).await?;
-            if reply.status != 401 || refused.is_some() || !self.tokens.can_renew() {
-                return Ok(reply);
-            }
-            refused = token;
+        let renewed = self.token(token.as_ref()).await?;
+        self.execute(self.request(call, renewed.as_ref()).await?).await
+    }
+
+    async fn request(&self, call: &Call, token: Option<&Secret>) -> Result<Request> {
+        let mut request = self.http.request(call.method.clone(), call.url_below(&self.base)?);
+        if let Some(token) = token {
+            request = request.bearer_auth(token.expose());
+        } else if let Auth::Basic(user, password) = &self.server.auth {
+            request = request.basic_auth(user, Some(password.expose()));
         }
+        let body = call.body.as_ref().map(ToString::to_string);
+        if let Some(body) = &body {
+            request = request.header(CONTENT_TYPE, "application/json").body(body.clone());
+        }
+        request = call.headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        let mut request = self.built(request)?;
+        for (name, value) in &self.headers {
+            request.headers_mut().entry(name).or_insert_with(|| value.clone());
+        }
+        if let Auth::Signed(signer) = &self.server.auth {
+            let body = body.unwrap_or_default();
+            let signature = signer.signature(call.method.as_str(), request.url().as_str(), body.as_bytes()).await?;
+            request.headers_mut().extend(signature);
+        }
+        Ok(request)
+    }
+
+    fn built(&self, request: RequestBuilder) -> Result<Request> {
+        request.build().map_err(|_| {
+            let message = format!("The token for {} holds a character that none can.", self.base.authority());
+            Error::request("INVALID_CONF_VALUE", message)
+        })
     }
 
     async fn with_retries<F: Future<Output = Result<Reply>>>(&self, attempt: impl Fn() -> F) -> Result<Reply> {
-        for attempts in 1..MAX_ATTEMPTS {
-            let asked = match attempt().await {
-                Ok(reply) if reply.is_transient() => reply.retry_after,
-                Err(error) if error.class() == "SERVER_UNREACHABLE" => None,
-                settled => return settled,
+        let mut backoff = Backoff::new(self.server.patience);
+        let mut follows_lost_reply = false;
+        loop {
+            let outcome = attempt().await;
+            let goes_on = match &outcome {
+                Ok(reply) if reply.retry_after.is_some_and(|pause| pause > self.server.patience) => false,
+                Ok(reply) => reply.is_transient() && backoff.pause(matches!(reply.status, 429 | 503)).await,
+                Err(error) => error.class() == UNREACHABLE && backoff.pause(false).await,
             };
-            tokio::time::sleep(asked.unwrap_or_else(|| backoff(attempts)).min(MAX_PAUSE)).await;
+            if !goes_on {
+                return outcome.map(|reply| Reply { follows_lost_reply, ..reply });
+            }
+            follows_lost_reply |= !matches!(outcome, Ok(Reply { status: 429, .. }));
         }
-        attempt().await
     }
 
-    /// `secret` is kept out of the reply's message, in case the server echoes it.
-    async fn execute(&self, request: reqwest::RequestBuilder, secret: Option<&str>) -> Result<Reply> {
-        let host = self.base.authority();
-        let failed = |error: reqwest::Error| match error.is_builder() {
-            true => {
-                Error::request("INVALID_CONF_VALUE", format!("The token for {host} holds a character that none can."))
-            }
-            false => {
-                Error::new(Kind::Transient, "SERVER_UNREACHABLE", format!("No answer from {host}: {}.", cause(error)))
-            }
-        };
-        let (mut response, mut body) = (request.send().await.map_err(failed)?, Vec::new());
+    async fn wait_if_asked(&self) {
+        let not_before = *self.not_before.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(instant) = not_before {
+            tokio::time::sleep_until(instant).await;
+        }
+    }
+
+    async fn execute(&self, request: Request) -> Result<Reply> {
+        let host = request.url().authority().to_owned();
+        let secrets = credentials_in(request.headers());
+        let failed =
+            |error| Error::new(Kind::Transient, UNREACHABLE, format!("No answer from {host}: {}.", cause(error)));
+        let mut response = self.http.execute(request).await.map_err(failed)?;
+        let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(failed)? {
             body.extend_from_slice(&chunk);
-            let (limit, setting) = &self.max_reply;
-            if body.len() > *limit {
-                let remedy =
-                    setting.as_ref().map(|setting| format!(", which the setting {setting} raises")).unwrap_or_default();
-                let message = format!("A reply of {host} is past the limit of {limit} bytes{remedy}.");
-                return Err(Error::new(Kind::Environment, "SERVER_ERROR", message));
-            }
+            self.check_size(body.len(), &host)?;
         }
-        let retry_after = response.headers().get(RETRY_AFTER).and_then(|seconds| seconds.to_str().ok()?.parse().ok());
-        Reply::new(host, response.status().as_u16(), &body, retry_after.map(Duration::from_secs), secret)
+        let retry_after = retry_after(response.headers()).filter(|_| !response.status().is_success());
+        if let Some(pause) = retry_after.filter(|pause| *pause <= self.server.patience) {
+            *self.not_before.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now() + pause);
+        }
+        Reply::new(&host, response.status().as_u16(), &body, retry_after, &secrets)
+    }
+
+    fn check_size(&self, size: usize, host: &str) -> Result<()> {
+        let (limit, setting) = &self.server.max_reply;
+        if size <= *limit {
+            return Ok(());
+        }
+        let remedy =
+            setting.as_ref().map(|setting| format!(", which the setting {setting} raises")).unwrap_or_default();
+        let message = format!("A reply of {host} is past the limit of {limit} bytes{remedy}.");
+        Err(Error::new(Kind::Environment, "SERVER_ERROR", message))
     }
 }
 
-/// How long to wait after this many failed attempts.
-pub fn backoff(attempts: u32) -> Duration {
-    Duration::from_millis(fastrand::u64(50..100) << attempts.min(7))
+/// What a server must not be let to echo: each secret header's value, without any scheme before it.
+fn credentials_in(headers: &HeaderMap) -> Vec<Secret> {
+    let secret = headers.iter().filter(|(name, _)| is_secret_key(name.as_str()));
+    secret.filter_map(|(_, value)| value.to_str().ok()?.rsplit(' ').next()).map(Secret::new).collect()
+}
+
+/// It is a number of seconds, or a date.
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let value = headers.get(RETRY_AFTER)?.to_str().ok()?;
+    let until_date = || httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok();
+    value.parse().map(Duration::from_secs).ok().or_else(until_date)
 }
 
 fn cause(error: reqwest::Error) -> String {

@@ -16,6 +16,8 @@ use crate::world::{BUCKET, TABLE_FOLDER, TableKind, World, locked, session};
 
 /// What a statement may fail with although no request did: files change and vanish, by suppliers and by VACUUM.
 const RACES: [&str; 2] = ["FILE_CHANGED_DURING_READ", "PATH_NOT_FOUND"];
+/// After any other error a statement has changed nothing, and never will.
+const MAY_HAVE_LANDED: [&str; 2] = ["COMMIT_STATE_UNKNOWN", "STATEMENT_CANCELLED"];
 /// What no fault may lead to.
 const NEVER: [&str; 4] =
     ["INTERNAL_ERROR", "COPY_INTO_RECORD_UNTRUSTED", "DELTA_LOG_UNREADABLE", "ICEBERG_METADATA_UNREADABLE"];
@@ -140,7 +142,12 @@ impl Actor {
             Err(error) if NEVER.contains(&error.class()) || !(has_fault || RACES.contains(&error.class())) => {
                 return Err(format!("{step:?} gave {error}").into());
             }
-            Err(_) => {}
+            Err(error) if MAY_HAVE_LANDED.contains(&error.class()) => {}
+            Err(_) => match step {
+                Step::Insert(row) => drop(locked(&world.model).failed.insert(row)),
+                Step::Update => locked(&world.model).updates_tried -= 1,
+                _ => {}
+            },
             Ok(()) => {
                 let mut model = locked(&world.model);
                 match step {

@@ -23,6 +23,8 @@ pub struct Model {
     pub deleted: BTreeSet<i32>,
     /// The rows that a DELETE may have removed.
     pub doomed: BTreeSet<i32>,
+    /// The rows whose INSERT said that it had failed.
+    pub failed: BTreeSet<i32>,
     pub updates_tried: i32,
     pub updates_acknowledged: i32,
 }
@@ -58,6 +60,8 @@ pub async fn audit(world: &World, auditor: &Session) -> Checked {
             return Err(format!("{file} is not there exactly once: its versions and rows are {rows:?}").into());
         } else if model.deleted.contains(&file) {
             return Err(format!("the deleted row {file} is back").into());
+        } else if model.failed.contains(&file) {
+            return Err(format!("the row {file} is there, though its INSERT failed").into());
         } else if may_change && least.is_some_and(|least| version < least) {
             return Err(format!("{file} is at version {version}, though it was at {least:?}").into());
         }

@@ -30,10 +30,14 @@ pub enum Fault {
     DeathAfter,
     /// It takes effect, and the statement is dropped before the reply.
     Cancellation,
+    /// A conditional write is refused with S3's 409, though there is no such file.
+    Conflict,
+    /// A write times out, and lands later. The actor's next few requests may fail too.
+    LateWrite,
 }
 
 impl Fault {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 11] = [
         Self::Failure,
         Self::Stall,
         Self::Throttling,
@@ -43,6 +47,8 @@ impl Fault {
         Self::DeathBefore,
         Self::DeathAfter,
         Self::Cancellation,
+        Self::Conflict,
+        Self::LateWrite,
     ];
 
     pub fn name(self) -> String {
@@ -128,6 +134,19 @@ impl Gate {
         }
     }
 
+    /// Lets a request take effect some time after its sender has given up on it. Until then nothing grows a week old.
+    pub fn land_later(self: &Arc<Self>, request: impl Future<Output = ()> + Send + 'static) {
+        let gate = Arc::clone(self);
+        let began = self.world.tick();
+        let delay = fastrand::Rng::with_seed(self.world.seed ^ began).u64(0..3000);
+        locked(&self.world.running).insert(began);
+        tokio::spawn(async move {
+            gate.pause(delay).await;
+            request.await;
+            locked(&gate.world.running).remove(&began);
+        });
+    }
+
     /// Waits until a request is due, and says what happens to it.
     pub async fn admit(&self, action: &str, subject: &str) -> Option<Fault> {
         let (actor, request) = (self.actor?, format!("{action} {}", without_random_names(subject)));
@@ -150,6 +169,8 @@ impl Gate {
             Fault::CutBody => action == "get",
             Fault::LostReply | Fault::Repeat => is_write,
             Fault::Cancellation => is_write && can_wait,
+            Fault::Conflict => action == "create" && can_wait,
+            Fault::LateWrite => matches!(action, "create" | "put") && can_wait,
             Fault::Failure => true,
             _ => can_wait,
         };
@@ -164,9 +185,12 @@ impl Gate {
             return Some(Fault::Failure);
         }
         let fault = fault?;
-        turn.has_fault |= fault != Fault::Stall;
+        // These two are no excuse for failing.
+        turn.has_fault |= !matches!(fault, Fault::Stall | Fault::Conflict);
         turn.is_dead = matches!(fault, Fault::DeathBefore | Fault::DeathAfter);
-        turn.throttled = if fault == Fault::Throttling { chance.u32(0..4) } else { turn.throttled };
+        if matches!(fault, Fault::Throttling | Fault::LateWrite) {
+            turn.throttled = chance.u32(0..4);
+        }
         self.world.count(fault.name());
         self.world.note(format!("    actor {actor}: {fault:?} of {request}"));
         Some(fault)

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::FutureExt;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::{
     CopyOptions, Error, GetOptions, GetResult, GetResultPayload, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
-    ObjectStoreExt, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
+    ObjectStoreExt, PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
 };
 
 use crate::gate::{Fault, Gate};
@@ -36,7 +37,15 @@ impl FaultyStore {
         key: &Path,
         make: impl Fn() -> F,
     ) -> Result<(T, bool)> {
-        match self.0.admit(action, key.as_ref()).await {
+        self.request_with(self.0.admit(action, key.as_ref()).await, make).await
+    }
+
+    async fn request_with<T, F: Future<Output = Result<T>>>(
+        &self,
+        fault: Option<Fault>,
+        make: impl Fn() -> F,
+    ) -> Result<(T, bool)> {
+        match fault {
             Some(fault) if fault.refuses() => Err(failure(fault)),
             Some(fault) if fault.loses_reply() => make().await.and(Err(failure(fault))),
             Some(Fault::Cancellation) => {
@@ -61,13 +70,18 @@ impl FaultyStore {
 #[async_trait]
 impl ObjectStore for FaultyStore {
     async fn put_opts(&self, key: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
-        let put = || async {
-            let written = self.0.world.bucket.put_opts(key, payload.clone(), options.clone()).await?;
-            let ended = Arc::clone(&locked(&self.0.turn).ended);
-            locked(&self.0.world.writers).insert(key.clone(), ended);
-            Ok(written)
-        };
-        Ok(self.request("put", key, put).await?.0)
+        let action = if options.mode == PutMode::Create { "create" } else { "put" };
+        let fault = self.0.admit(action, key.as_ref()).await;
+        let ended = Arc::clone(&locked(&self.0.turn).ended);
+        let put = || self.0.world.clone().put(key.clone(), payload.clone(), options.clone(), ended.clone());
+        match fault {
+            Some(Fault::Conflict) => Err(Error::AlreadyExists { path: key.to_string(), source: "409".into() }),
+            Some(Fault::LateWrite) => {
+                self.0.land_later(put().map(drop));
+                Err(failure(Fault::LateWrite))
+            }
+            fault => Ok(self.request_with(fault, put).await?.0),
+        }
     }
 
     async fn put_multipart_opts(&self, _: &Path, _: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {

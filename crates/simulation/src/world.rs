@@ -11,6 +11,7 @@ use inlet_planner::{Catalogs, Services};
 use inlet_storage::Stores;
 use object_store::memory::InMemory;
 use object_store::path::Path;
+use object_store::{ObjectStore, PutOptions, PutPayload, PutResult};
 use tokio::time::Instant;
 
 use crate::Checked;
@@ -79,6 +80,19 @@ impl World {
             TableKind::Managed => "t".to_owned(),
             TableKind::Iceberg => format!("iceberg.`{TABLE_FOLDER}`"),
         }
+    }
+
+    /// Writes an object for the statement whose end will be in `ended`.
+    pub async fn put(
+        self: Arc<Self>,
+        key: Path,
+        payload: PutPayload,
+        options: PutOptions,
+        ended: Arc<OnceLock<u64>>,
+    ) -> object_store::Result<PutResult> {
+        let written = self.bucket.put_opts(&key, payload, options).await?;
+        locked(&self.writers).insert(key, ended);
+        Ok(written)
     }
 
     /// The simulated milliseconds so far.

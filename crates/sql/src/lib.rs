@@ -11,7 +11,6 @@ mod lexical;
 mod parse;
 mod references;
 mod script;
-mod secrets;
 mod statement;
 mod streams;
 mod substitute;
@@ -25,7 +24,6 @@ pub use parse::{
 };
 pub use references::{columns_read, tables_read};
 pub use script::{Piece, is_complete, split};
-pub use secrets::{is_secret_key, may_hold_secret};
 pub use statement::*;
 pub use streams::without_stream;
 pub use substitute::Bindings;

@@ -12,13 +12,14 @@ mod show;
 mod syntax_error;
 
 use inlet_error::Result;
+use inlet_secret::may_hold_secret;
 use sqlparser::ast::{DataType, Expr, Query, SelectItem};
 
 use self::cursor::{Cursor, Parsed};
 use crate::depth::with_steps_for;
 use crate::expand::expand_sql;
 use crate::substitute::NoBindings;
-use crate::{Bindings, Column, DropObject, Name, ObjectKind, Piece, Statement, may_hold_secret};
+use crate::{Bindings, Column, DropObject, Name, ObjectKind, Piece, Statement};
 
 pub(crate) fn statement(piece: &Piece<'_>, bindings: &dyn Bindings) -> Result<Statement> {
     run(piece.text, piece.origin, bindings, any_statement)

@@ -6,6 +6,7 @@ mod flows;
 
 use std::fmt;
 
+use inlet_secret::Secret;
 use sqlparser::ast::{DataType, Expr, Query, SelectItem};
 
 pub use self::alter::*;
@@ -372,9 +373,9 @@ pub enum Matching {
 #[derive(Clone, Default)]
 pub struct Access {
     /// The keys and values of `CREDENTIAL`.
-    pub credential: Pairs,
+    pub credential: Vec<(String, Secret)>,
     /// The keys and values of `ENCRYPTION`.
-    pub encryption: Pairs,
+    pub encryption: Vec<(String, Secret)>,
 }
 
 /// `COPY INTO`.

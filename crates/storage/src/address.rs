@@ -7,19 +7,21 @@ use object_store::ObjectStore;
 use serde::{Deserialize, Serialize};
 
 use crate::mount::Mounted;
+use crate::settings::BucketSettings;
+use crate::stores::open_cloud;
 use crate::vended::Lease;
-use crate::{Access, Keys, Location, Mount, Store, Stores, Vendor};
+use crate::{Keys, Location, Mount, Store, Stores, Vendor};
 
 /// What a store was opened from.
 pub(crate) enum Source {
     Disk,
     /// The host engine's own store for this location.
     Host(Location),
-    Cloud(Location, Access, Option<Arc<Lease>>),
+    Cloud(Location, BucketSettings, Option<Arc<Lease>>),
 }
 
-/// How to open a store. It has no `Debug`, since it may hold secrets. A catalog's keys are never among them.
-#[derive(Clone, Serialize, Deserialize)]
+/// How to open a store: the credentials for its bucket, and no others. A catalog's keys are never among them.
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Address {
     place: Place,
     /// The innermost first.
@@ -27,17 +29,17 @@ pub struct Address {
     withholds_metadata: bool,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 enum Place {
     Disk,
     Host(Location),
-    Cloud { location: Location, access: Access, is_vended: bool },
+    Cloud { location: Location, settings: BucketSettings, is_vended: bool },
 }
 
 impl Address {
     /// Whether opening it takes credentials or settings of the session's.
     pub fn needs_secrets(&self) -> bool {
-        matches!(&self.place, Place::Cloud { access, is_vended, .. } if *is_vended || *access != Access::default())
+        matches!(&self.place, Place::Cloud { settings, is_vended, .. } if *is_vended || *settings != BucketSettings::default())
     }
 }
 
@@ -52,8 +54,8 @@ impl Store {
         let place = match self.source.as_deref()? {
             Source::Disk => Place::Disk,
             Source::Host(location) => Place::Host(location.clone()),
-            Source::Cloud(location, access, lease) => {
-                Place::Cloud { location: location.clone(), access: access.clone(), is_vended: lease.is_some() }
+            Source::Cloud(location, settings, lease) => {
+                Place::Cloud { location: location.clone(), settings: settings.clone(), is_vended: lease.is_some() }
             }
         };
         Some(Address { place, mounts: Vec::new(), withholds_metadata: self.withholds_metadata })
@@ -63,7 +65,7 @@ impl Store {
     pub async fn vended_keys(&self) -> Result<Option<Keys>> {
         match (self.mount.as_deref(), self.source.as_deref()) {
             (Some(Mounted(_, store)), _) => Box::pin(store.vended_keys()).await,
-            (_, Some(Source::Cloud(.., Some(lease)))) => lease.keys().await.map(Some),
+            (_, Some(Source::Cloud(.., Some(lease)))) => lease.keys().await,
             _ => Ok(None),
         }
     }
@@ -83,8 +85,12 @@ impl Stores {
                 let message = format!("No object store is registered for {} where the plan runs.", location.root());
                 Error::new(Kind::Environment, "STORAGE_ERROR", message)
             })?),
-            Place::Cloud { location, access, is_vended: false } => self.open(location, access, None).await?,
-            Place::Cloud { location, access, .. } => self.open_vended(location, access.clone(), vendor, true).await?,
+            Place::Cloud { location, settings, is_vended: false } => {
+                self.open_shared(location, settings.clone()).await?
+            }
+            Place::Cloud { location, settings, is_vended: true } => {
+                open_cloud(location, settings.clone(), Some(Arc::new(Lease::new(Arc::clone(vendor), true)))).await?
+            }
         };
         let store = address.mounts.iter().cloned().fold(store, Store::mounted);
         Ok(if address.withholds_metadata { store.withholding_metadata() } else { store })

@@ -1,14 +1,19 @@
 use std::io::ErrorKind;
 
 use inlet_error::{Error, Kind};
-use object_store::client::{HttpError, HttpErrorKind};
 
 /// Words a failed request as "Cannot `action` `file`: cause".
 pub fn storage_error(action: &str, file: impl ToString, error: &object_store::Error) -> Error {
     use object_store::Error::{NotFound, PermissionDenied, Precondition, Unauthenticated};
 
-    let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
-    let io = causes.find_map(|cause| cause.downcast_ref::<std::io::Error>()).filter(|io| io.get_ref().is_none());
+    let file = file.to_string();
+    let failure = |kind, class, cause: &str| {
+        Error::new(kind, class, format!("Cannot {action} {file}: {}.", cause.trim_end_matches('.'))).with_file(&file)
+    };
+    if let Some(own) = own_error(error) {
+        return failure(own.kind(), own.class(), own.message());
+    }
+    let io = cause_of_type::<std::io::Error>(error).filter(|io| io.get_ref().is_none());
     let full_text = io.map_or_else(|| error.to_string(), ToString::to_string);
     let mut cause = server_message(&full_text).unwrap_or_else(|| full_text.clone());
     // A failed listing keeps its HTTP status only in its text.
@@ -35,20 +40,31 @@ pub fn storage_error(action: &str, file: impl ToString, error: &object_store::Er
         }
         _ => (Kind::Transient, "STORAGE_ERROR"),
     };
-    let file = file.to_string();
-    Error::new(kind, class, format!("Cannot {action} {file}: {}.", cause.trim_end_matches('.'))).with_file(file)
+    failure(kind, class, &cause)
 }
 
-/// Whether a request was under way when its connection failed.
-pub(crate) fn is_broken_connection(error: &object_store::Error) -> bool {
+/// The error with which our own transport ended a request, before it was sent or after the store had refused it for good.
+pub(crate) fn own_error(error: &object_store::Error) -> Option<&Error> {
+    cause_of_type(error)
+}
+
+/// The error for a token that a cloud's identity service did not give.
+pub(crate) fn sign_in_error(error: object_store::Error) -> Error {
+    Error::new(Kind::Environment, "PERMISSION_DENIED", format!("found no usable credentials ({error})"))
+}
+
+fn cause_of_type<T: std::error::Error + 'static>(error: &object_store::Error) -> Option<&T> {
     let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
-    let http = causes.find_map(|cause| cause.downcast_ref::<HttpError>());
-    http.is_some_and(|http| matches!(http.kind(), HttpErrorKind::Interrupted | HttpErrorKind::Unknown))
+    causes.find_map(|cause| cause.downcast_ref())
 }
 
 /// The code and message of an XML error reply. The rest may echo the signed request, session token and all.
 fn server_message(text: &str) -> Option<String> {
-    let element = |name: &str| Some(text.split_once(&format!("<{name}>"))?.1.split_once(&format!("</{name}>"))?.0);
-    let message = element("Message").and_then(|message| message.lines().next()).unwrap_or_default();
-    Some(format!("{}: {message}", element("Code")?))
+    let message = element(text, "Message").and_then(|message| message.lines().next()).unwrap_or_default();
+    Some(format!("{}: {message}", element(text, "Code")?))
+}
+
+/// What the first XML element of this name holds, within text that need not be XML itself.
+pub(crate) fn element<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    Some(text.split_once(&format!("<{name}>"))?.1.split_once(&format!("</{name}>"))?.0)
 }

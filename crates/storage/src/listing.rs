@@ -3,7 +3,9 @@
 use futures::stream::{self, FuturesUnordered, StreamExt, TryStreamExt};
 use inlet_error::{Error, Result};
 
+use crate::escape::NAMELESS;
 use crate::glob::{Progress, split_fixed_prefix};
+use crate::location::check_has_no_credential;
 use crate::store::Subfolder;
 use crate::{Glob, Location, Object, Store};
 
@@ -65,12 +67,7 @@ impl Selection {
 
     /// Like [`Self::parse`], with a relative path leading from `folder`, not from the working directory.
     pub fn parse_from(folder: &str, path: &str) -> Result<Self> {
-        if path.contains("://") && ["?sig=", "&sig=", "Signature="].iter().any(|signature| path.contains(signature)) {
-            return Err(Error::request(
-                "INVALID_PATH",
-                "A path must not hold a signature. Use WITH (CREDENTIAL (...)) instead.",
-            ));
-        }
+        check_has_no_credential(path)?;
         let (base, glob) = split_fixed_prefix(path);
         let narrowing = glob.map(str::to_owned).map_or(Narrowing::None, Narrowing::PathGlob);
         Ok(Self {
@@ -201,8 +198,10 @@ impl Selection {
                 }
             }
             for folder in contents.folders.into_iter().filter(|folder| !is_hidden(folder.location.name())) {
-                let progress = step(folder.location.name());
-                let is_entered = self.recursive || folder.location.name().contains('=');
+                // Two slashes count as one, as they do in a path.
+                let is_nameless = folder.location.name() == NAMELESS;
+                let progress = if is_nameless { visit.progress.clone() } else { step(folder.location.name()) };
+                let is_entered = self.recursive || is_nameless || folder.location.name().contains('=');
                 let below_match = visit.matched_depth.filter(|_| is_entered).map(|depth| depth + 1);
                 let matched_depth = below_match.or(is_matched(&progress).then_some(0));
                 if matched_depth.is_some() || glob.is_some_and(|glob| glob.can_continue(&progress)) {

@@ -8,6 +8,8 @@ use object_store::path::{Path, PathPart};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use url::Url;
 
+use crate::escape::{escaped, unescaped};
+
 const LOCAL_ROOT: &str = "file://";
 const DBFS_ROOT: &str = "dbfs:";
 
@@ -50,6 +52,7 @@ impl Location {
 
     /// Like [`Self::parse`], with a relative path leading from `folder`, not from the working directory.
     pub fn parse_from(folder: &str, text: &str) -> Result<Self> {
+        check_has_no_credential(text)?;
         let scheme = text.split_once(':').filter(|(scheme, rest)| {
             rest.starts_with('/') && scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric())
         });
@@ -66,9 +69,6 @@ impl Location {
             Some(rest) => rest.split_at(rest.find('/').unwrap_or(rest.len())),
             None => ("", rest),
         };
-        if authority.split_once('@').is_some_and(|(user, _)| user.contains(':')) {
-            return Err(invalid("A path must not hold a password. Use WITH (CREDENTIAL (...)) instead."));
-        }
         let scheme = match scheme.to_ascii_lowercase().as_str() {
             "https" if let Some(service @ ("blob" | "dfs")) = authority.split('.').nth(1) => {
                 let (container, key) =
@@ -89,16 +89,22 @@ impl Location {
 
     /// Reads what [`Self::uri`] gave.
     pub fn from_uri(uri: &str) -> Result<Self> {
-        Self::from_url(&Url::parse(uri).map_err(|error| invalid(format!("`{uri}` is no URI: {error}.")))?)
+        let url = Url::parse(uri).map_err(|error| invalid(format!("`{uri}` is no URI: {error}.")))?;
+        let path = decoded_path(&url)?;
+        let key = path.strip_prefix('/').filter(|key| !key.is_empty() && url.scheme() != "file").and_then(escaped);
+        Self::at(&url, key.as_deref().unwrap_or(&path))
     }
 
     /// Reads a percent-encoded URI, as table metadata holds them.
     pub fn from_url(url: &Url) -> Result<Self> {
-        let path = percent_encoding::percent_decode_str(url.path()).decode_utf8();
-        let path = path.map_err(|_| invalid(format!("`{url}` is not UTF-8 once decoded.")))?;
+        Self::at(url, &decoded_path(url)?)
+    }
+
+    /// The location of `path` in the bucket of `url`.
+    fn at(url: &Url, path: &str) -> Result<Self> {
         match url.scheme() {
-            "file" => Self::top_of(LOCAL_ROOT).join(&path),
-            scheme => Self::parse(&format!("{scheme}://{}{path}", url.authority())),
+            "file" => Self::top_of(LOCAL_ROOT).join(path),
+            scheme => Self::parse(&format!("{scheme}://{}/{}", url.authority(), path.trim_start_matches('/'))),
         }
     }
 
@@ -153,6 +159,20 @@ impl Location {
         self.0.key.as_ref().rsplit('/').next().unwrap_or_default()
     }
 
+    /// The last part of the path, as its store spells it.
+    pub fn real_name(&self) -> Cow<'_, str> {
+        self.real(self.name())
+    }
+
+    /// The path within the bucket, as its store spells it.
+    pub fn real_key(&self) -> Cow<'_, str> {
+        self.real(self.0.key.as_ref())
+    }
+
+    fn real<'a>(&self, path: &'a str) -> Cow<'a, str> {
+        if self.is_local() { Cow::Borrowed(path) } else { unescaped(path) }
+    }
+
     /// Whether this is on the local file system.
     pub fn is_local(&self) -> bool {
         &*self.0.root == LOCAL_ROOT
@@ -172,7 +192,7 @@ impl Location {
 
     /// The percent-encoded URI.
     pub fn uri(&self) -> String {
-        [self.root(), "/", &Cow::from(utf8_percent_encode(self.0.key.as_ref(), URI_ESCAPED))].concat()
+        [self.root(), "/", &Cow::from(utf8_percent_encode(&self.real_key(), URI_ESCAPED))].concat()
     }
 
     /// The URL of this location as a folder, with a closing slash.
@@ -185,7 +205,7 @@ impl Location {
 /// The form that [`Location::parse`] reads back: not percent-encoded, and a plain path if local.
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", if self.is_local() { "" } else { &self.0.root }, self.0.key)
+        write!(f, "{}/{}", if self.is_local() { "" } else { &self.0.root }, self.real_key())
     }
 }
 
@@ -202,6 +222,21 @@ impl<'de> serde::Deserialize<'de> for Location {
         let (root, key) = text.split_once(' ').unwrap_or((&text, ""));
         Ok(Self(Arc::new(Parts { root: root.into(), key: Path::parse(key).map_err(serde::de::Error::custom)? })))
     }
+}
+
+fn decoded_path(url: &Url) -> Result<Cow<'_, str>> {
+    let path = percent_encoding::percent_decode_str(url.path()).decode_utf8();
+    path.map_err(|_| invalid(format!("`{url}` is not UTF-8 once decoded.")))
+}
+
+/// A path is shown in errors and kept in catalogs and logs.
+pub(crate) fn check_has_no_credential(path: &str) -> Result<()> {
+    if path.contains("://") && inlet_secret::has_credential(path) {
+        return Err(invalid(
+            "A path must not hold a password or a signature. Use a setting, or WITH (CREDENTIAL (...)).",
+        ));
+    }
+    Ok(())
 }
 
 fn invalid(message: impl Into<String>) -> Error {

@@ -5,17 +5,15 @@ use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use futures::{StreamExt, TryStreamExt};
 use inlet_error::{Error, Result};
-use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
 use tokio::sync::OnceCell;
 
 use crate::address::Source;
-use crate::failure::is_broken_connection;
+use crate::create::PROBE;
 use crate::local::{self, LocalDisk};
 use crate::mount::Mounted;
 use crate::transport::Capture;
 use crate::{Headers, Location, Mount, TagSource, Tags, storage_error};
-
-const PROBE: &str = "conditional-write-probe";
 
 /// One version of a file.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -75,7 +73,7 @@ pub struct Store {
     /// How it was opened, if another process could do the same.
     pub(crate) source: Option<Arc<Source>>,
     /// Set once the store is known to refuse a second write of one name.
-    is_exclusive: Arc<OnceCell<()>>,
+    pub(crate) is_exclusive: Arc<OnceCell<()>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -266,38 +264,6 @@ impl Store {
     /// Reads a whole file, if there is one.
     pub async fn read(&self, location: &Location) -> Result<Option<Bytes>> {
         found(async { self.objects.get(location.key()).await?.bytes().await }.await, "read", location)
-    }
-
-    /// Writes a file unless one is there, and says whether it did. After a retry, the one that is there may be our own.
-    pub async fn create(&self, location: &Location, bytes: Bytes) -> Result<bool> {
-        let mut retries = 0..3;
-        loop {
-            match self.objects.put_opts(location.key(), bytes.clone().into(), PutMode::Create.into()).await {
-                Ok(_) => return Ok(true),
-                Err(object_store::Error::AlreadyExists { .. }) => return Ok(false),
-                // A server may close a connection after a refusal, and `object_store` does not repeat a conditional write.
-                Err(error) if is_broken_connection(&error) && retries.next().is_some() => {}
-                Err(error) => return Err(storage_error("write", location, &error)),
-            }
-        }
-    }
-
-    /// Fails if the store would let [`Self::create`] overwrite a file. It leaves an empty file in `folder`.
-    pub async fn check_exclusive(&self, folder: &Location) -> Result<()> {
-        let probe = folder.join(PROBE)?;
-        let check = async || {
-            if self.on_disk(folder).is_none()
-                && self.create(&probe, Bytes::new()).await?
-                && self.create(&probe, Bytes::new()).await?
-            {
-                let message = format!(
-                    "The store of {folder} ignores conditional writes, so writers could lose each other's commits."
-                );
-                return Err(Error::new(inlet_error::Kind::Environment, "CONDITIONAL_WRITES_IGNORED", message));
-            }
-            Ok(())
-        };
-        self.is_exclusive.get_or_try_init(check).await.copied()
     }
 
     /// Every file below a folder, hidden ones too. Symbolic links to folders are not followed.

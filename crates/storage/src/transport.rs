@@ -1,16 +1,81 @@
-//! The HTTP layer under the cloud stores. It lets a request carry, as an extension, a wish that `object_store` has no
-//! call for, while that crate still builds the URL, retries and sorts out the errors.
+//! The HTTP layer under the cloud stores. `object_store` builds each request, retries it and sorts out the errors. Here
+//! each attempt is signed, so that it has the keys of its own moment, and so that no error's text can hold a signature.
 
+mod client;
+mod listing;
+mod substitute;
+
+use std::fmt::Debug;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use async_trait::async_trait;
-use http::HeaderMap;
-use object_store::ClientOptions;
+use http::{HeaderMap, StatusCode};
+use inlet_error::{Error, Kind, Result};
 use object_store::client::{
-    HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService, ReqwestConnector,
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
 };
+use object_store::{BackoffConfig, ClientOptions, RetryConfig};
 
-use crate::tags::TagRequest;
+use self::client::Client;
+pub(crate) use self::client::PlainConnector;
+pub(crate) use self::substitute::Substitute;
+use crate::failure::element;
+use crate::vended::Lease;
+use crate::{Keys, escape};
+
+/// For how long a request is retried.
+pub(crate) const RETRY_TIME: Duration = Duration::from_secs(180);
+/// One request may meet both another region and lapsed keys.
+const MOST_CORRECTIONS: usize = 2;
+/// The codes with which stores refuse keys that were good a while ago.
+const LAPSED_KEYS: [&str; 7] = [
+    "ExpiredToken",
+    "TokenRefreshRequired",
+    "InvalidToken",
+    "InvalidTokenId",
+    "InvalidAccessKeyId",
+    "AuthenticationFailed",
+    "InvalidAuthenticationInfo",
+];
+
+/// Time alone ends the retries.
+pub(crate) fn retries() -> RetryConfig {
+    let backoff = BackoffConfig { max_backoff: Duration::from_secs(5), ..BackoffConfig::default() };
+    RetryConfig { backoff, max_retries: 10_000, retry_timeout: RETRY_TIME }
+}
+
+/// What is particular to one cloud's requests.
+#[async_trait]
+pub(crate) trait Protocol: Debug + Send + Sync + 'static {
+    /// Completes and signs a request. Without `keys` it may have credentials of its own.
+    async fn prepare(&self, request: &mut HttpRequest, keys: Option<&Keys>) -> Result<()>;
+
+    /// Whether a refusal has taught it to prepare the request better. An error takes the refusal's place.
+    fn is_worth_repeating(&self, _refusal: &Refusal) -> Result<bool> {
+        Ok(false)
+    }
+}
+
+/// A reply that may be about the request's keys or address.
+pub(crate) struct Refusal<'a> {
+    pub status: StatusCode,
+    pub headers: &'a HeaderMap,
+    pub had_keys: bool,
+    body: &'a str,
+}
+
+impl Refusal<'_> {
+    pub fn element(&self, name: &str) -> Option<&str> {
+        element(self.body, name)
+    }
+
+    /// The reply to a HEAD has no body to tell by.
+    fn may_be_for_lapsed_keys(&self) -> bool {
+        let has_such_code = self.element("Code").is_none_or(|code| LAPSED_KEYS.contains(&code));
+        self.had_keys && (self.status == StatusCode::UNAUTHORIZED || (self.status.is_client_error() && has_such_code))
+    }
+}
 
 /// Asks for the headers of the last successful reply.
 #[derive(Debug, Clone, Default)]
@@ -22,36 +87,126 @@ impl Capture {
     }
 }
 
-#[derive(Debug)]
-pub(crate) struct Connector;
+#[derive(Debug, Clone)]
+pub(crate) struct Transport {
+    protocol: Arc<dyn Protocol>,
+    lease: Arc<Lease>,
+}
 
-impl HttpConnector for Connector {
+impl Transport {
+    pub fn new(protocol: impl Protocol, lease: Arc<Lease>) -> Self {
+        Self { protocol: Arc::new(protocol), lease }
+    }
+}
+
+impl HttpConnector for Transport {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(HttpClient::new(Service(ReqwestConnector::default().connect(options)?)))
+        Ok(HttpClient::new(Service { transport: self.clone(), client: Client::new(options) }))
     }
 }
 
 #[derive(Debug)]
-struct Service(HttpClient);
+struct Service {
+    transport: Transport,
+    client: Client,
+}
 
 #[async_trait]
 impl HttpService for Service {
     async fn call(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        if let Some(tags) = request.extensions_mut().remove::<TagRequest>() {
-            return tags.send(&self.0, request).await;
+        if let Some(url) = escape::unescaped_url(request.uri()) {
+            set_url(&mut request, &url).map_err(final_error)?;
+        }
+        if let Some(substitute) = request.extensions_mut().remove::<Substitute>() {
+            let reply = self.send(&substitute.request(&request).map_err(final_error)?).await?;
+            return Substitute::as_object(reply).await;
         }
         let capture = request.extensions_mut().remove::<Capture>();
-        let mut response = self.0.execute(request).await?;
-        if let Some(capture) = capture.filter(|_| response.status().is_success()) {
-            response.headers().clone_into(&mut capture.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let reply = self.send(&request).await?;
+        if !reply.status().is_success() {
+            return Ok(reply);
+        } else if listing::is_asked_by(&request) {
+            return listing::mended(&request, reply).await;
         }
-        // `object_store` fails a whole read over a metadata value that is not ASCII.
-        let headers = response.headers_mut();
-        let not_ascii: Vec<_> =
-            headers.iter().filter(|(_, value)| value.to_str().is_err()).map(|(name, _)| name.clone()).collect();
-        for name in not_ascii {
-            headers.remove(name);
+        if let Some(capture) = capture {
+            reply.headers().clone_into(&mut capture.0.lock().unwrap_or_else(PoisonError::into_inner));
         }
-        Ok(response)
+        Ok(mended_object(reply))
     }
+}
+
+impl Service {
+    /// Makes one attempt, which takes another request if the store corrects its region or its keys have lapsed.
+    async fn send(&self, request: &HttpRequest) -> Result<HttpResponse, HttpError> {
+        let Transport { protocol, lease } = &self.transport;
+        let mut corrections = 0..MOST_CORRECTIONS;
+        loop {
+            let keys = lease.keys().await.map_err(final_error)?;
+            let mut prepared = request.clone();
+            protocol.prepare(&mut prepared, keys.as_ref()).await.map_err(final_error)?;
+            let reply = self.client.call(prepared).await?;
+            check_is_not_lasting(reply.status()).map_err(final_error)?;
+            if !matches!(reply.status().as_u16(), 301 | 307 | 400 | 401 | 403) {
+                return Ok(reply);
+            }
+            let (head, body) = reply.into_parts();
+            let body = String::from_utf8_lossy(&body.bytes().await?).into_owned();
+            let refusal =
+                Refusal { status: head.status, headers: &head.headers, had_keys: keys.is_some(), body: &body };
+            if !(corrections.next().is_some() && self.corrects(&refusal, keys).await.map_err(final_error)?) {
+                return Ok(HttpResponse::from_parts(head, body.into()));
+            }
+        }
+    }
+
+    async fn corrects(&self, refusal: &Refusal<'_>, keys: Option<Keys>) -> Result<bool> {
+        let Transport { protocol, lease } = &self.transport;
+        Ok(protocol.is_worth_repeating(refusal)?
+            || (refusal.may_be_for_lapsed_keys() && lease.instead_of(keys.as_ref()).await? != keys))
+    }
+}
+
+/// `object_store` would retry these as it does every 5xx.
+fn check_is_not_lasting(status: StatusCode) -> Result<()> {
+    let class = match status {
+        StatusCode::INSUFFICIENT_STORAGE => "STORAGE_FULL",
+        StatusCode::NOT_IMPLEMENTED | StatusCode::HTTP_VERSION_NOT_SUPPORTED => "STORAGE_ERROR",
+        _ => return Ok(()),
+    };
+    Err(Error::new(Kind::Environment, class, format!("the store answers {status}")))
+}
+
+fn mended_object(mut reply: HttpResponse) -> HttpResponse {
+    // Without a hierarchical namespace, Azure's drivers stand a blob for each folder.
+    if reply.headers().get("x-ms-meta-hdi_isfolder").is_some_and(|flag| flag.as_bytes().eq_ignore_ascii_case(b"true")) {
+        *reply.status_mut() = StatusCode::NOT_FOUND;
+    }
+    // `object_store` fails a whole read over a metadata value that is not ASCII.
+    let headers = reply.headers_mut();
+    let not_ascii: Vec<_> =
+        headers.iter().filter(|(_, value)| value.to_str().is_err()).map(|(name, _)| name.clone()).collect();
+    for name in not_ascii {
+        headers.remove(name);
+    }
+    reply
+}
+
+/// A failure that `object_store` does not retry, and that [`crate::storage_error`] passes on.
+fn final_error(error: Error) -> HttpError {
+    HttpError::new(HttpErrorKind::Unknown, error)
+}
+
+pub(crate) fn set_url(request: &mut HttpRequest, url: &str) -> Result<()> {
+    *request.uri_mut() = url.parse().map_err(Error::internal)?;
+    Ok(())
+}
+
+/// The value of a parameter of the request's query.
+fn parameter(request: &HttpRequest, name: &str) -> Option<String> {
+    let mut parameters = url::form_urlencoded::parse(request.uri().query()?.as_bytes());
+    parameters.find(|(known, _)| known == name).map(|(_, value)| value.into_owned())
+}
+
+pub(crate) fn has_parameter(request: &HttpRequest, name: &str) -> bool {
+    parameter(request, name).is_some()
 }

@@ -6,11 +6,12 @@ use std::time::{Duration, SystemTime};
 
 use arrow::datatypes::Field;
 use async_trait::async_trait;
+use bytes::Bytes;
 use inlet_error::{Error, Kind, Notice, Result};
 use inlet_files::Observer;
-use inlet_storage::Location;
+use inlet_storage::{Creation, Location};
 
-use crate::{Definition, Layout, Table, Written};
+use crate::{Definition, Layout, Site, Table, Written};
 
 /// `VACUUM` takes a file of this age that no commit names for garbage, so no write may take as long.
 pub const GARBAGE_AGE: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -178,6 +179,17 @@ pub async fn attempt(
         }
         Attempt::Overtaken => Ok(false),
         Attempt::Dropped => written.discard_unless(Err(dropped(&layout.folder)), layout).await,
+    }
+}
+
+impl Site {
+    /// Writes the file that makes a version, and says false if another writer has. Its bytes must be unique to the commit.
+    pub async fn create_commit(&self, file: &Location, bytes: Bytes) -> Result<bool> {
+        match self.store.try_create(file, bytes).await? {
+            Creation::Created => Ok(true),
+            Creation::Taken => Ok(false),
+            Creation::Unknown(cause) => Err(outcome_unknown(&self.folder, &cause)),
+        }
     }
 }
 

@@ -214,6 +214,9 @@ pub async fn write_rows(
             tasks.abort_all();
         }
     }
+    if outcome.is_err() {
+        inlet_storage::abandoned_uploads_aborted().await;
+    }
     let files = std::mem::take(&mut *finished.lock().unwrap_or_else(PoisonError::into_inner));
     let written = Written { files, last_identities: rules.last_identities() };
     written.discard_unless(outcome, layout).await.map(|()| written)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use inlet_catalog::TableName;
-use inlet_error::{Error, Result};
+use inlet_error::{Error, Kind, Result};
 use inlet_rest::{Call, Client, Reply};
 use serde_json::Value;
 
@@ -30,6 +30,33 @@ impl Purpose {
             _ => String::new(),
         };
         reply.error(&self.0, &advice)
+    }
+}
+
+/// What became of a request for a name.
+pub(crate) enum Claim {
+    Granted,
+    Taken,
+    /// It failed in this way, though one of its attempts may have been granted.
+    Unknown(Error),
+}
+
+impl Claim {
+    /// Whether the name is now ours. `holder` looks whether anyone has it, and if so whether that is us.
+    pub async fn settled(self, holder: impl Future<Output = Result<Option<bool>>>) -> Result<bool> {
+        let failure = match self {
+            Self::Granted => return Ok(true),
+            Self::Taken => return Ok(false),
+            Self::Unknown(failure) => failure,
+        };
+        match holder.await {
+            Ok(Some(is_ours)) => Ok(is_ours),
+            Ok(None) if !failure.is_retryable() => Err(failure),
+            _ => {
+                let message = format!("It is not known whether the catalog made the change. {}", failure.message());
+                Err(Error::new(Kind::Environment, "COMMIT_STATE_UNKNOWN", message))
+            }
+        }
     }
 }
 
@@ -65,12 +92,17 @@ impl Api {
         }
     }
 
-    /// False, if the name is taken. The open-source server says so with a 400.
-    pub async fn create(&self, call: &Call, purpose: &Purpose) -> Result<bool> {
-        match self.client.send(call).await? {
-            reply if reply.is_success() => Ok(true),
-            reply if reply.status == 409 || reply.message.contains("ALREADY_EXISTS") => Ok(false),
-            reply => Err(purpose.failure(&reply)),
+    /// Asks for a name. The open-source server says that it is taken with a 400.
+    pub async fn create(&self, call: &Call, purpose: &Purpose) -> Result<Claim> {
+        match self.client.send(call).await {
+            Ok(reply) if reply.is_success() => Ok(Claim::Granted),
+            Ok(reply) if reply.status == 409 || reply.message.contains("ALREADY_EXISTS") => {
+                Ok(if reply.follows_lost_reply { Claim::Unknown(purpose.failure(&reply)) } else { Claim::Taken })
+            }
+            Ok(reply) if reply.follows_lost_reply => Ok(Claim::Unknown(purpose.failure(&reply))),
+            Ok(reply) => Err(purpose.failure(&reply)),
+            Err(error) if error.is_retryable() => Ok(Claim::Unknown(error)),
+            Err(error) => Err(error),
         }
     }
 

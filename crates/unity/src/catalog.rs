@@ -6,7 +6,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use inlet_catalog::{Catalog, Namespace, NamespaceEntry, Relation, Securable, TableEntry, TableName, VolumeEntry};
 use inlet_error::{Error, Result};
-use inlet_rest::Call;
+use inlet_rest::{Call, Reply};
+use inlet_storage::{Location, Vendor};
 use serde_json::{Value, json};
 
 use crate::UnityCatalog;
@@ -22,24 +23,36 @@ impl UnityCatalog {
         classic(&format!("{}s", object.kind())).and([&*self.api.full_name(&object.parts())])
     }
 
-    async fn find(&self, object: Securable) -> Result<Option<Value>> {
+    pub async fn find(&self, object: Securable) -> Result<Option<Value>> {
         self.api.find(&self.call_for(&object), &Purpose(format!("read the {object}"), TO_USE)).await
     }
 
     async fn drop(&self, object: Securable, force: bool) -> Result<bool> {
         let call = self.call_for(&object).delete();
         let call = if force { call.with("force", "true") } else { call };
-        Ok(self.api.find(&call, &Purpose(format!("drop the {object}"), TO_OWN)).await?.is_some())
+        match self.api.client.send(&call).await? {
+            reply if reply.is_success() => Ok(true),
+            Reply { status: 404, follows_lost_reply, .. } => Ok(follows_lost_reply),
+            reply => Err(Purpose(format!("drop the {object}"), TO_OWN).failure(&reply)),
+        }
     }
 
     async fn names(&self, kind: &str, within: &Namespace) -> Result<Vec<String>> {
+        self.names_where(kind, within, |_| true).await
+    }
+
+    async fn names_where(&self, kind: &str, within: &Namespace, is_wanted: fn(&&Value) -> bool) -> Result<Vec<String>> {
         let mut call = classic(kind).with("catalog_name", &self.api.catalog);
         if let Namespace::Schema(_, schema) = within {
             call = call.with("schema_name", schema);
         }
         let items = self.api.pages(&call, kind, &Purpose(format!("list the {within}"), TO_USE)).await?;
-        let mut names: Vec<_> =
-            items.ok_or_else(|| within.not_found())?.iter().filter_map(|item| text(&item["name"])).collect();
+        let mut names: Vec<_> = items
+            .ok_or_else(|| within.not_found())?
+            .iter()
+            .filter(is_wanted)
+            .filter_map(|item| text(&item["name"]))
+            .collect();
         names.sort();
         Ok(names)
     }
@@ -51,13 +64,14 @@ impl UnityCatalog {
         comment: Option<String>,
         grants: &'static str,
     ) -> Result<bool> {
+        // One who may use an object need not be allowed to create it.
+        if self.find(object.clone()).await?.is_some() {
+            return Ok(false);
+        }
         comment.into_iter().for_each(|comment| request["comment"] = json!(comment));
-        self.api
-            .create(
-                &classic(&format!("{}s", object.kind())).post(request),
-                &Purpose(format!("create the {object}"), grants),
-            )
-            .await
+        let call = classic(&format!("{}s", object.kind())).post(request);
+        let claim = self.api.create(&call, &Purpose(format!("create the {object}"), grants)).await?;
+        claim.settled(async { Ok(self.find(object).await?.map(|_| true)) }).await
     }
 }
 
@@ -69,6 +83,14 @@ impl Catalog for UnityCatalog {
             Some(catalog @ Namespace::Catalog(_)) => self.names("schemas", catalog).await,
             Some(schema) => self.names("tables", schema).await,
         }
+    }
+
+    async fn list_views(&self, catalog: &str, schema: &str) -> Result<Vec<String>> {
+        let schema = Namespace::Schema(catalog.to_owned(), schema.to_owned());
+        self.names_where("tables", &schema, |table| {
+            table["table_type"].as_str().is_some_and(|kind| kind.ends_with("VIEW"))
+        })
+        .await
     }
 
     async fn namespace(&self, namespace: &Namespace) -> Result<Option<NamespaceEntry>> {
@@ -85,9 +107,7 @@ impl Catalog for UnityCatalog {
                 (json!({ "name": schema, "catalog_name": self.api.catalog }), "CREATE SCHEMA")
             }
         };
-        // One who may use a namespace need not be allowed to create it.
-        Ok(self.namespace(namespace).await?.is_none()
-            && self.create(Securable::Namespace(namespace.clone()), request, entry.comment, grants).await?)
+        self.create(Securable::Namespace(namespace.clone()), request, entry.comment, grants).await
     }
 
     async fn drop_namespace(&self, namespace: &Namespace, cascade: bool) -> Result<bool> {
@@ -100,6 +120,10 @@ impl Catalog for UnityCatalog {
 
     fn external_table(&self, format: &str, location: &str) -> Option<TableEntry> {
         (format == "delta").then(|| self.entry(&url(location), false, Scope::NewTable))
+    }
+
+    fn path_vendor(&self, location: &Location) -> Option<Arc<dyn Vendor>> {
+        Some(Arc::new(Credentials { api: self.api.clone(), scope: Scope::Path, location: location.to_string() }))
     }
 
     async fn stage_table(
@@ -128,7 +152,11 @@ impl Catalog for UnityCatalog {
             return Err(Error::unsupported("Moving a table of Unity Catalog to another schema"));
         }
         let call = self.api.delta_table(from).and(["rename"]).post(json!({ "new-name": to.table }));
-        self.api.create(&call, &Purpose(format!("rename {from}"), TO_OWN)).await
+        let holder = async {
+            let has_moved = self.find(Securable::Table(from.clone())).await?.is_none();
+            Ok(self.find(Securable::Table(to.clone())).await?.map(|_| has_moved))
+        };
+        self.api.create(&call, &Purpose(format!("rename {from}"), TO_OWN)).await?.settled(holder).await
     }
 
     async fn set_comment(&self, object: &Securable, comment: Option<&str>) -> Result<()> {

@@ -4,6 +4,7 @@ use async_trait::async_trait;
 use inlet_catalog::{TableName, vended_by_properties};
 use inlet_error::Result;
 use inlet_rest::Call;
+use inlet_secret::Secret;
 use inlet_storage::{Keys, Vended, Vendor};
 use serde_json::{Map, Value, json};
 
@@ -11,7 +12,8 @@ use crate::api::{Api, Purpose, classic, number, text};
 
 const TO_READ: &str = "SELECT, EXTERNAL USE SCHEMA, and external data access on the metastore";
 pub(crate) const TO_WRITE: &str = "MODIFY, EXTERNAL USE SCHEMA, and external data access on the metastore";
-const FOR_PATH: &str = "EXTERNAL USE LOCATION, CREATE EXTERNAL TABLE, and external data access on the metastore";
+const FOR_PATH: &str = "EXTERNAL USE LOCATION, READ FILES or WRITE FILES, and external data access on the metastore";
+const FOR_NEW_TABLE: &str = "EXTERNAL USE LOCATION, CREATE EXTERNAL TABLE, and external data access on the metastore";
 const FOR_VOLUME: &str = "READ VOLUME or WRITE VOLUME, EXTERNAL USE SCHEMA, and external data access on the metastore";
 
 #[derive(Debug)]
@@ -24,6 +26,7 @@ pub(crate) enum Scope {
     /// By id.
     Volume(String),
     NewTable,
+    Path,
 }
 
 #[derive(Debug)]
@@ -50,13 +53,12 @@ impl Vendor for Credentials {
                 return self.classic("volume", request, purpose(FOR_VOLUME)).await;
             }
             Scope::NewTable => {
-                return self
-                    .classic(
-                        "path",
-                        json!({ "url": self.location, "operation": "PATH_CREATE_TABLE" }),
-                        purpose(FOR_PATH),
-                    )
-                    .await;
+                let request = json!({ "url": self.location, "operation": "PATH_CREATE_TABLE" });
+                return self.classic("path", request, purpose(FOR_NEW_TABLE)).await;
+            }
+            Scope::Path => {
+                let request = json!({ "url": self.location, "operation": format!("PATH_{operation}") });
+                return self.classic("path", request, purpose(FOR_PATH)).await;
             }
         };
         Ok(vended_by_properties(Map::new(), &self.api.send(&delta_call, &purpose(grants)).await?, &self.location))
@@ -73,17 +75,18 @@ impl Credentials {
                 self.api.send(&Call::to("api/2.0/unity-catalog").and([route.as_str()]).post(request), &purpose).await?
             }
         };
+        let secret = |value: &Value| text(value).map(Secret::new);
         let aws = |keys: &Value| {
             Some(Keys::Aws(
-                text(&keys["access_key_id"])?,
-                text(&keys["secret_access_key"])?,
-                text(&keys["session_token"]),
+                secret(&keys["access_key_id"])?,
+                secret(&keys["secret_access_key"])?,
+                secret(&keys["session_token"]),
             ))
         };
         let keys = aws(&reply["aws_temp_credentials"])
-            .or(text(&reply["azure_user_delegation_sas"]["sas_token"]).map(Keys::AzureSas))
-            .or(text(&reply["azure_aad"]["aad_token"]).map(Keys::AzureBearer))
-            .or(text(&reply["gcp_oauth_token"]["oauth_token"]).map(Keys::Google));
+            .or(secret(&reply["azure_user_delegation_sas"]["sas_token"]).map(Keys::AzureSas))
+            .or(secret(&reply["azure_aad"]["aad_token"]).map(Keys::AzureBearer))
+            .or(secret(&reply["gcp_oauth_token"]["oauth_token"]).map(Keys::Google));
         Ok(Vended { keys, expires: number(&reply["expiration_time"]), settings: Vec::new() })
     }
 }

@@ -8,9 +8,11 @@ mod catalog;
 mod columns;
 mod credentials;
 mod managed;
+mod profiles;
 mod sign_in;
 mod tables;
 mod tags;
+mod views;
 
 use std::sync::Arc;
 
@@ -32,8 +34,8 @@ pub fn connect(settings: &CatalogSettings) -> Result<Option<Arc<dyn Catalog>>> {
     if settings.get("type").is_some() || settings.get("").is_some_and(|class| !class.ends_with("UCSingleCatalog")) {
         return Ok(None);
     }
-    let client = Arc::new(Client::new(&sign_in::server(settings)?)?);
+    let client = Arc::new(Client::new(sign_in::server(settings)?)?);
     let catalog = settings.get("warehouse").unwrap_or(&settings.name);
-    let iceberg = IcebergRestCatalog::at(Arc::clone(&client), "api/2.1/unity-catalog/iceberg-rest", catalog);
+    let iceberg = IcebergRestCatalog::of_unity(Arc::clone(&client), catalog);
     Ok(Some(Arc::new(UnityCatalog { api: Api { client, catalog: catalog.to_owned() }, iceberg })))
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::api::{Api, Purpose};
 use crate::credentials::TO_WRITE;
-use crate::tables::{TO_CREATE, TO_SEE};
+use crate::tables::{TO_CREATE, to_see};
 
 pub(crate) struct Managed {
     pub api: Api,
@@ -25,9 +25,7 @@ impl std::fmt::Debug for Managed {
 #[async_trait]
 impl Committer for Managed {
     async fn load(&self) -> Result<Option<Value>> {
-        self.api
-            .find(&self.api.delta_table(&self.name), &Purpose(format!("read the table {}", self.name), TO_SEE))
-            .await
+        self.api.find(&self.api.delta_table(&self.name), &to_see(&self.name)).await
     }
 
     fn staged(&self) -> Option<&Value> {

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use inlet_catalog::{Catalog, Relation, TableEntry, TableName};
+use inlet_catalog::{Catalog, Relation, Securable, TableEntry, TableName};
 use inlet_error::{Error, Result};
+use inlet_storage::Location;
 use serde_json::{Value, json};
 
 use crate::api::{Purpose, classic, text};
@@ -11,8 +12,11 @@ use crate::credentials::{Credentials, Scope};
 use crate::managed::Managed;
 use crate::{UnityCatalog, columns};
 
-pub(crate) const TO_SEE: &str = "USE CATALOG, USE SCHEMA and SELECT";
 pub(crate) const TO_CREATE: &str = "CREATE TABLE, EXTERNAL USE SCHEMA, and external data access on the metastore";
+
+pub(crate) fn to_see(name: &TableName) -> Purpose {
+    Purpose(format!("read the table {name}"), "USE CATALOG, USE SCHEMA and SELECT")
+}
 
 /// A local path as the server spells it.
 pub(crate) fn url(location: &str) -> String {
@@ -26,50 +30,88 @@ impl UnityCatalog {
     }
 
     pub async fn find_table(&self, name: &TableName) -> Result<Option<Relation>> {
-        let purpose = Purpose(format!("read the table {name}"), TO_SEE);
         let Some(table) =
-            self.api.find(&classic("tables").and([&*self.api.full_name(&name.parts())]), &purpose).await?
+            self.api.find(&classic("tables").and([&*self.api.full_name(&name.parts())]), &to_see(name)).await?
         else {
             return Ok(None);
         };
         let [kind, format, securable] =
             ["table_type", "data_source_format", "securable_kind"].map(|key| text(&table[key]).unwrap_or_default());
-        if format == "ICEBERG" || securable.contains("ICEBERG_MANAGED") {
-            return self.iceberg.relation(name).await;
-        }
-        let location = text(&table["storage_location"])
-            .filter(|_| format == "DELTA" && ["MANAGED", "EXTERNAL"].contains(&kind.as_str()));
-        let location = location.ok_or_else(|| {
-            Error::unsupported(format!("{name}, which is a {kind} {format} object of Unity Catalog,"))
-        })?;
+        let has_mask =
+            table["columns"].as_array().is_some_and(|all| all.iter().any(|column| column["mask"].is_object()));
+        let entry = match (kind.as_str(), format.as_str(), text(&table["storage_location"])) {
+            _ if has_mask || table["row_filter"].is_object() => {
+                return Err(Error::unsupported(format!(
+                    "{name}, whose row filter or column mask only Databricks can apply,"
+                )));
+            }
+            ("VIEW", ..) => return self.view(name, &table).map(Relation::View).map(Some),
+            _ if format == "ICEBERG" || securable.contains("ICEBERG_MANAGED") => {
+                return self.iceberg.relation(name).await;
+            }
+            ("MANAGED" | "EXTERNAL", "DELTA", Some(location)) => self.delta_table(name, &table, &location).await?,
+            ("STREAMING_TABLE" | "MATERIALIZED_VIEW", "DELTA" | "", _) => self.pipeline_dataset(name, &table).await?,
+            _ => {
+                return Err(Error::unsupported(format!("{name}, which is a {kind} {format} object of Unity Catalog,")));
+            }
+        };
+        Ok(Some(Relation::Table(entry)))
+    }
+
+    async fn delta_table(&self, name: &TableName, table: &Value, location: &str) -> Result<TableEntry> {
+        let is_managed = table["table_type"] != "EXTERNAL";
         let has_catalog_commits = table["properties"]["delta.feature.catalogManaged"] == "supported";
-        if kind == "MANAGED" || has_catalog_commits {
-            let reply = self.api.client.send(&self.api.delta_table(name)).await?;
-            if !reply.body["latest-table-version"].is_null() {
-                let committer = Managed { api: self.api.clone(), name: name.clone(), staged: None };
-                let entry = self.entry(&location, kind == "MANAGED", Scope::Managed(name.clone()));
-                let read_only = reply.body["uniform"]
-                    .is_object()
-                    .then_some("it is a UniForm table, and the catalog demands Iceberg metadata with each commit");
-                return Ok(Some(Relation::Table(TableEntry {
-                    committer: Some(Arc::new(committer)),
-                    read_only,
-                    ..entry
-                })));
-            } else if !(reply.is_success() || matches!(reply.status, 400 | 404 | 501)) {
-                return Err(purpose.failure(&reply));
+        if is_managed || has_catalog_commits {
+            let loaded = self.by_delta_api(name).await?;
+            if !loaded["latest-table-version"].is_null() {
+                return Ok(self.with_catalog_commits(name, &loaded, location, is_managed));
             } else if has_catalog_commits {
                 return Err(Error::unsupported(format!(
                     "The catalog-managed table {name} on a server without the Delta API"
                 )));
             }
         }
-        Ok(Some(Relation::Table(TableEntry {
-            read_only: (kind == "MANAGED")
-                .then_some("outside clients may write a managed table only if it has catalog commits"),
-            declared: columns::declared(&table),
-            ..self.entry(&location, kind == "MANAGED", Scope::Table(text(&table["table_id"]).unwrap_or_default()))
-        })))
+        Ok(TableEntry {
+            read_only: is_managed.then_some("outside clients may write a managed table only if it has catalog commits"),
+            declared: columns::declared(table),
+            ..self.entry(location, is_managed, Scope::Table(text(&table["table_id"]).unwrap_or_default()))
+        })
+    }
+
+    /// A streaming table or materialized view. One that is open to outside clients has a Delta log, perhaps in a folder of its own.
+    async fn pipeline_dataset(&self, name: &TableName, table: &Value) -> Result<TableEntry> {
+        let loaded = self.by_delta_api(name).await?;
+        let entry = match (text(&loaded["metadata"]["location"]), text(&table["storage_location"])) {
+            (Some(location), _) if loaded["latest-table-version"].is_null() => {
+                self.entry(&location, true, Scope::Managed(name.clone()))
+            }
+            (Some(location), _) => self.with_catalog_commits(name, &loaded, &location, true),
+            (None, Some(location)) => self.delta_table(name, table, &location).await?,
+            (None, None) => {
+                let message =
+                    format!("The catalog gives no files for {name}. Enable external access for its pipeline.");
+                return Err(Error::request("UNSUPPORTED_FEATURE", message));
+            }
+        };
+        Ok(TableEntry { read_only: Some("only its pipeline on Databricks writes it"), ..entry })
+    }
+
+    /// What the Delta API says of a table, or null if it does not serve it.
+    async fn by_delta_api(&self, name: &TableName) -> Result<Value> {
+        match self.api.client.send(&self.api.delta_table(name)).await? {
+            reply if reply.is_success() || matches!(reply.status, 400 | 404 | 501) => Ok(reply.body),
+            reply => Err(to_see(name).failure(&reply)),
+        }
+    }
+
+    fn with_catalog_commits(&self, name: &TableName, loaded: &Value, location: &str, is_managed: bool) -> TableEntry {
+        let is_uniform = loaded["uniform"].is_object();
+        TableEntry {
+            committer: Some(Arc::new(Managed { api: self.api.clone(), name: name.clone(), staged: None })),
+            read_only: is_uniform
+                .then_some("it is a UniForm table, and the catalog demands Iceberg metadata with each commit"),
+            ..self.entry(location, is_managed, Scope::Managed(name.clone()))
+        }
     }
 
     pub async fn stage_delta(&self, name: &TableName, location: Option<&str>, outline: &Value) -> Result<TableEntry> {
@@ -115,6 +157,12 @@ impl UnityCatalog {
         });
         text(&outline["description"]).into_iter().for_each(|comment| request["comment"] = json!(comment));
         let grants = "CREATE TABLE, CREATE EXTERNAL TABLE, EXTERNAL USE SCHEMA and EXTERNAL USE LOCATION";
-        self.api.create(&classic("tables").post(request), &Purpose(format!("register the table {name}"), grants)).await
+        let purpose = Purpose(format!("register the table {name}"), grants);
+        let holder = async {
+            let folder = |table: Value| Location::parse(table["storage_location"].as_str().unwrap_or_default()).ok();
+            let found = self.find(Securable::Table(name.clone())).await?;
+            Ok(found.map(|table| folder(table) == Location::parse(&entry.location).ok()))
+        };
+        self.api.create(&classic("tables").post(request), &purpose).await?.settled(holder).await
     }
 }

@@ -1,22 +1,28 @@
-//! One table of an Iceberg REST catalog: its commits and its credentials.
+//! One table of an Iceberg REST catalog: its creation, its commits and its credentials.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
-use inlet_error::Result;
-use inlet_rest::Call;
-use inlet_storage::{Keys, Vended, Vendor};
-use serde_json::{Map, Value};
+use inlet_error::{Error, Result};
+use inlet_rest::{Call, Reply};
+use inlet_storage::{Vended, Vendor};
+use serde_json::{Value, json};
 
-use super::IcebergRestCatalog;
-use crate::{Committer, TableName, Verdict};
+use super::{FORMAT, Flavour, IcebergRestCatalog, vended_by_properties};
+use crate::{Committer, TableEntry, TableName, Verdict};
 
-pub(super) struct RestTable {
+struct RestTable {
     catalog: IcebergRestCatalog,
+    /// As the server spells it.
     name: TableName,
-    staged: Option<Value>,
+    staging: Option<Staging>,
     /// The reply that found the table, whose credentials serve first.
     unused: Mutex<Option<Value>>,
+}
+
+struct Staging {
+    request: Value,
+    reply: Value,
 }
 
 impl std::fmt::Debug for RestTable {
@@ -25,29 +31,113 @@ impl std::fmt::Debug for RestTable {
     }
 }
 
-pub(super) fn with_credentials(call: Call) -> Call {
+fn with_credentials(call: Call) -> Call {
     call.header("X-Iceberg-Access-Delegation", "vended-credentials")
 }
 
-pub(super) async fn load(catalog: &IcebergRestCatalog, name: &TableName) -> Result<Option<Value>> {
-    let call = catalog.call(&["namespaces", &name.schema, "tables", &name.table]).await?;
-    catalog.unless(404, with_credentials(call), &format!("read the table {name}")).await
+impl IcebergRestCatalog {
+    pub(super) async fn table_call(&self, name: &TableName) -> Result<Call> {
+        self.call(&["namespaces", &name.schema, "tables", &name.table]).await
+    }
+
+    /// The table of exactly this name.
+    pub(super) async fn load(&self, name: &TableName) -> Result<Option<Value>> {
+        self.unless(404, with_credentials(self.table_call(name).await?), &format!("read the table {name}")).await
+    }
+
+    pub(super) fn entry(&self, name: TableName, reply: Value) -> Result<TableEntry> {
+        RestTable { catalog: self.clone(), name, staging: None, unused: Mutex::new(Some(reply)) }.into_entry()
+    }
+
+    /// Stages a table, or makes it if the server cannot stage one, as Glue and S3 Tables cannot.
+    pub(super) async fn stage(&self, name: TableName, mut request: Value) -> Result<TableEntry> {
+        request["name"] = json!(name.table);
+        if self.0.flavour.stages_tables() {
+            request["stage-create"] = json!(true);
+            let reply = self.post_table(&name, &request).await?;
+            if !(matches!(reply.status, 400 | 406 | 501) && reply.message.to_lowercase().contains("stage")) {
+                let reply = created(&name, reply)?;
+                let unused = Mutex::new(Some(reply.clone()));
+                let staging = Some(Staging { request, reply });
+                return RestTable { catalog: self.clone(), name, staging, unused }.into_entry();
+            }
+        }
+        request["stage-create"] = json!(false);
+        if self.0.flavour == Flavour::Glue && request["location"].is_null() {
+            self.folder_for(&name).await?.into_iter().for_each(|folder| request["location"] = json!(folder));
+        }
+        let reply = match self.post_table(&name, &request).await? {
+            Reply { status: 409, follows_lost_reply: true, .. } => {
+                self.load(&name).await?.filter(is_empty).ok_or_else(|| name.taken_meanwhile())?
+            }
+            reply => created(&name, reply)?,
+        };
+        self.entry(name, reply)
+    }
+
+    async fn post_table(&self, name: &TableName, request: &Value) -> Result<Reply> {
+        let call = self.call(&["namespaces", &name.schema, "tables"]).await?;
+        self.0.client.send(&with_credentials(call).post(request.clone())).await
+    }
+
+    /// Glue does not choose a table's folder. One of its own keeps it apart from the files of a dropped table of its name.
+    async fn folder_for(&self, name: &TableName) -> Result<Option<String>> {
+        let namespace = self.load_namespace(&name.schema).await?.unwrap_or_default();
+        let parent = ["location", "locationUri"].into_iter().find_map(|key| namespace["properties"][key].as_str());
+        let own_name = name.table.replace(|character: char| !character.is_ascii_alphanumeric(), "_");
+        Ok(parent
+            .map(|parent| format!("{}/{own_name}-{}", parent.trim_end_matches('/'), uuid::Uuid::new_v4().simple())))
+    }
+}
+
+fn created(name: &TableName, reply: Reply) -> Result<Value> {
+    match reply.status {
+        409 => Err(name.taken_meanwhile()),
+        _ => reply.success(&format!("create the table {name}")),
+    }
+}
+
+/// Whether nothing was ever committed to the table in a reply.
+pub(super) fn is_empty(reply: &Value) -> bool {
+    reply["metadata"]["snapshots"].as_array().is_none_or(Vec::is_empty)
 }
 
 impl RestTable {
-    pub fn new(catalog: IcebergRestCatalog, name: TableName, reply: Value, is_new: bool) -> Self {
-        Self { catalog, name, staged: is_new.then(|| reply.clone()), unused: Mutex::new(Some(reply)) }
+    fn into_entry(self) -> Result<TableEntry> {
+        let unused = self.unused.lock().unwrap_or_else(PoisonError::into_inner).clone().unwrap_or_default();
+        let location = unused["metadata"]["location"].as_str().ok_or_else(|| {
+            Error::data("ICEBERG_METADATA_UNREADABLE", format!("The catalog gives no location for {}.", self.name))
+        })?;
+        let table = Arc::new(self);
+        Ok(TableEntry {
+            vendor: Some(table.clone()),
+            committer: Some(table),
+            ..TableEntry::new(FORMAT, location, true)
+        })
+    }
+
+    /// A staged table cannot be loaded, but it can be staged again in the same place.
+    async fn with_fresh_credentials(&self) -> Result<Value> {
+        match (self.load().await?, &self.staging) {
+            (Some(reply), _) => Ok(reply),
+            (None, Some(Staging { request, reply })) => {
+                let mut request = request.clone();
+                request["location"] = reply["metadata"]["location"].clone();
+                created(&self.name, self.catalog.post_table(&self.name, &request).await?)
+            }
+            (None, None) => Ok(Value::Null),
+        }
     }
 }
 
 #[async_trait]
 impl Committer for RestTable {
     async fn load(&self) -> Result<Option<Value>> {
-        load(&self.catalog, &self.name).await
+        self.catalog.load(&self.name).await
     }
 
     fn staged(&self) -> Option<&Value> {
-        self.staged.as_ref()
+        self.staging.as_ref().map(|staging| &staging.reply)
     }
 
     async fn create(&self, request: &Value) -> Result<Verdict> {
@@ -55,8 +145,8 @@ impl Committer for RestTable {
     }
 
     async fn update(&self, request: &Value) -> Result<Verdict> {
-        let call = self.catalog.call(&["namespaces", &self.name.schema, "tables", &self.name.table]).await?;
-        let reply = self.catalog.0.client.send_once(&call.post(request.clone())).await;
+        let call = self.catalog.table_call(&self.name).await?.post(request.clone());
+        let reply = self.catalog.0.client.send_once(&call).await;
         Verdict::of(reply, |reply| reply.error(&format!("commit to {}", self.name), ""))
     }
 }
@@ -68,44 +158,9 @@ impl Vendor for RestTable {
         let unused = self.unused.lock().unwrap_or_else(PoisonError::into_inner).take();
         let reply = match unused {
             Some(reply) => reply,
-            None => self.load().await?.or(self.staged.clone()).unwrap_or_default(),
+            None => self.with_fresh_credentials().await?,
         };
-        Ok(vended_by_properties(
-            self.catalog.config().await?.clone(),
-            &reply,
-            reply["metadata"]["location"].as_str().unwrap_or_default(),
-        ))
-    }
-}
-
-/// The credentials for `location` in a reply's `config` and `storage-credentials`, which beat `properties`. Unity
-/// Catalog's Delta API has the same shape.
-pub fn vended_by_properties(mut properties: Map<String, Value>, reply: &Value, location: &str) -> Vended {
-    let prefix =
-        |credential: &Value| credential["prefix"].as_str().unwrap_or_default().trim_end_matches('/').to_owned();
-    let offered = reply["storage-credentials"].as_array().into_iter().flatten();
-    let best =
-        offered.max_by_key(|credential| location.starts_with(&prefix(credential)).then(|| prefix(credential).len()));
-    for config in [Some(reply), best].into_iter().flatten().filter_map(|holder| holder["config"].as_object()) {
-        properties.extend(config.clone().into_iter().filter(|(_, value)| !value.is_null()));
-    }
-    let text = |key: &str| properties.get(key)?.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
-    let of_account = |start: &str| text(properties.keys().find(|key| key.starts_with(start))?);
-    let aws = || Some(Keys::Aws(text("s3.access-key-id")?, text("s3.secret-access-key")?, text("s3.session-token")));
-    let keys = match location.split(':').next() {
-        Some("gs") => text("gcs.oauth-token").or(text("gcs.oauth2.token")).map(Keys::Google),
-        Some("s3" | "s3a" | "s3n") => aws(),
-        _ => text("azure.sas-token").or(of_account("adls.sas-token.")).map(Keys::AzureSas),
-    };
-    let expiries = ["s3.session-token-expires-at-ms", "gcs.oauth2.token-expires-at", "adls.sas-token-expires-at-ms."];
-    let expires = expiries.into_iter().find_map(|key| of_account(key)?.parse().ok());
-    let settings = [
-        ("fs.s3a.endpoint", text("s3.endpoint")),
-        ("fs.s3a.endpoint.region", text("s3.region").or(text("client.region"))),
-    ];
-    Vended {
-        keys,
-        expires: best.and_then(|credential| credential["expiration-time-ms"].as_u64()).or(expires),
-        settings: settings.into_iter().filter_map(|(key, value)| Some((key, value?))).collect(),
+        let location = reply["metadata"]["location"].as_str().unwrap_or_default();
+        Ok(vended_by_properties(self.catalog.config().await?.properties.clone(), &reply, location))
     }
 }

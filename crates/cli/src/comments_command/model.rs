@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use inlet::{Error, Kind, Result};
 use inlet_rest::{Auth, Call, Client, Server};
+use inlet_secret::Secret;
 use serde_json::{Value, json};
 
 const MAX_COMMENT_LENGTH: usize = 500;
@@ -17,16 +18,19 @@ pub struct Model {
 
 impl Model {
     pub fn new(endpoint: &str, name: &str) -> Result<Self> {
+        let key = std::env::var("INLET_MODEL_KEY").ok().filter(|key| !key.is_empty()).map(Secret::new);
         let server = Server {
             url: endpoint.trim_end_matches('/').trim_end_matches("/chat/completions").to_owned(),
-            auth: std::env::var("INLET_MODEL_KEY").ok().filter(|key| !key.is_empty()).map_or(Auth::None, Auth::Token),
+            auth: key.map_or(Auth::None, Auth::Token),
+            headers: Vec::new(),
             user_agent: concat!("inlet/", env!("CARGO_PKG_VERSION")).to_owned(),
             allows_http: std::env::var_os("INLET_MODEL_ALLOW_HTTP").is_some_and(|allows| allows == "true"),
             allow_http_setting: "INLET_MODEL_ALLOW_HTTP=true".to_owned(),
             timeout: Duration::from_secs(300),
+            patience: Duration::from_secs(30),
             max_reply: (16 << 20, None),
         };
-        Ok(Self { client: Client::new(&server)?, name: name.to_owned() })
+        Ok(Self { client: Client::new(server)?, name: name.to_owned() })
     }
 
     /// A comment for each of `columns` that it has one for, and under no name for the table.

@@ -166,7 +166,9 @@ impl Session {
             Request::Description { table, home, what } => {
                 let name = match self.table_path(table)? {
                     Some(_) => table.clone(),
-                    None => home.table_name(table).map(|name| Name(vec![name.catalog, name.schema, name.table]))?,
+                    None => {
+                        self.table_name_in(home, table).map(|name| Name(vec![name.catalog, name.schema, name.table]))?
+                    }
                 };
                 self.description(&name, *what, None).await
             }
@@ -264,25 +266,28 @@ impl Session {
             }
             None => {}
         }
-        let full_name = home.table_name(name)?;
+        let full_name = self.table_name_in(home, name)?;
         let qualifier: Vec<_> = full_name.parts().map(str::to_owned).into();
         let stand_in = self.stand_ins.as_ref().and_then(|stand_ins| {
             let stand_ins = stand_ins.lock().unwrap_or_else(PoisonError::into_inner);
-            stand_ins.get(&short).or(stand_ins.get(&qualifier)).cloned()
+            stand_ins.get(&short).or(stand_ins.get(&full_name.folded().parts().map(str::to_owned)[..])).cloned()
         });
         match stand_in {
             Some(StandIn::Source(source)) => return Ok(Resolved::Other(source)),
             Some(StandIn::Path(path)) => return Ok(Resolved::Table(self.table(&path).await?.table, qualifier)),
             None => {}
         }
-        if let Some(table) = information_schema::find(self, &full_name).await? {
+        if let Some(table) = information_schema::find(self, &full_name.folded()).await? {
             return Ok(Resolved::Other(Source::Other { table, qualifier }));
         } else if let Some(table) = self.host_table(name).await? {
             return Ok(Resolved::Other(Source::Other { table, qualifier: name.0.clone() }));
         }
         let is_path = matches!(&name.0[..], [_, path] if path.contains(['/', '.']));
         Ok(match (if is_path { None } else { self.relation(&full_name).await? }, &name.0[..]) {
-            (Some(Relation::View(view)), _) => Resolved::Other(Source::View { view, qualifier, is_temporary: false }),
+            (Some(Relation::View(view)), _) => {
+                self.check_reads_own_server(&full_name, &view)?;
+                Resolved::Other(Source::View { view, qualifier, is_temporary: false })
+            }
             (Some(Relation::Table(entry)), _) => Resolved::Table(
                 self.table_of(&full_name, entry, Access::default(), Intent::Read).await?.table,
                 qualifier,

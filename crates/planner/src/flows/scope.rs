@@ -77,9 +77,10 @@ impl Scope {
     }
 
     fn stand_in(&self, name: Vec<String>, stand_in: StandIn) {
-        self.session.stand_ins.iter().for_each(|all| {
-            drop(all.lock().unwrap_or_else(PoisonError::into_inner).insert(name.clone(), stand_in.clone()))
-        });
+        if let Some(all) = &self.session.stand_ins {
+            let name = name.iter().map(|part| part.to_lowercase()).collect();
+            all.lock().unwrap_or_else(PoisonError::into_inner).insert(name, stand_in);
+        }
     }
 
     /// A streaming table or materialized view. A private one is kept in the pipeline's storage.

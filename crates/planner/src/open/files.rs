@@ -55,11 +55,8 @@ impl Session {
                     "`badRecordsPath` is within the source, where its files would be read as data.",
                 ));
             }
-            let store = if folder.root() == base.root() && self.mount_of(&base).is_none() && base.volume().is_none() {
-                store
-            } else {
-                self.store(&folder, Access::default(), Intent::Write).await?
-            };
+            let access = if folder.root() == base.root() { access } else { Access::default() };
+            let store = self.store(&folder, access, Intent::Write).await?;
             source.map_options(|options| options.with_bad_records_store(Some(store)));
         }
         Ok(source)

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use datafusion::execution::object_store::ObjectStoreUrl;
 use inlet_catalog::TableEntry;
-use inlet_error::Result;
+use inlet_error::{Kind, Notice, Result};
 use inlet_sql::Name;
-use inlet_storage::{Access, Location, Mount, Store, Vendor};
+use inlet_storage::{Access, Location, Mount, Store, Vended, Vendor};
 use inlet_table::Site;
 
 use crate::session::Session;
@@ -19,7 +19,8 @@ pub(crate) enum Intent {
 }
 
 impl Session {
-    /// A mount comes first, then a volume, then the host's own store, then the cloud.
+    /// A mount comes first, then a volume, then the host's own store, then the cloud, with the credentials that the
+    /// current catalog gives for the path if it gives any.
     pub async fn store(&self, location: &Location, access: Access, intent: Intent) -> Result<Store> {
         let Some(parts) = location.volume().filter(|_| self.mount_of(location).is_none()) else {
             return self.store_of(location, access, None, intent).await;
@@ -50,16 +51,37 @@ impl Session {
         vendor: Option<&Arc<dyn Vendor>>,
         intent: Intent,
     ) -> Result<Store> {
-        let (access, stores) = (access.with_settings(self.settings.entries()), &self.services.stores);
-        match (self.mount_of(location), vendor) {
-            (Some(mount), _) => Ok(Store::local().mounted(mount.clone())),
-            (None, Some(vendor)) if !location.is_local() => {
-                stores.open_vended(location, access, vendor, intent == Intent::Write).await
-            }
-            (None, _) => {
-                let registered =
-                    ObjectStoreUrl::parse(location.root()).and_then(|url| self.state.runtime_env().object_store(url));
-                stores.open(location, &access, registered.ok()).await
+        if let Some(mount) = self.mount_of(location) {
+            return Ok(Store::local().mounted(mount.clone()));
+        }
+        let access = access.with_settings(self.settings.entries());
+        let writes = intent == Intent::Write;
+        let registered =
+            ObjectStoreUrl::parse(location.root()).and_then(|url| self.state.runtime_env().object_store(url));
+        let vending = match vendor {
+            _ if location.is_local() => None,
+            Some(vendor) => Some((Arc::clone(vendor), vendor.vend(writes).await?)),
+            None if access.is_inline() || registered.is_ok() => None,
+            None => self.path_credentials(location, writes).await,
+        };
+        match vending {
+            Some((vendor, vended)) => self.services.stores.open_vended(location, access, &vendor, writes, vended).await,
+            None => self.services.stores.open(location, &access, registered.ok()).await,
+        }
+    }
+
+    /// What the current catalog, or else the starting one, grants for a path. The user's own credentials may do without it.
+    async fn path_credentials(&self, location: &Location, writes: bool) -> Option<(Arc<dyn Vendor>, Vended)> {
+        let catalogs = [self.settings.home.catalog.clone(), self.settings.starting_catalog()];
+        let vendor = catalogs.iter().find_map(|name| self.catalog(name).ok()?.path_vendor(location))?;
+        match vendor.vend(writes).await {
+            Ok(vended) => Some((vendor, vended)),
+            // The path is in none of the catalog's locations.
+            Err(error) if error.kind() == Kind::Request => None,
+            Err(error) => {
+                let message = format!("{} Your own credentials are used instead.", error.message());
+                self.observer.notice(Notice::new("PATH_CREDENTIALS_REFUSED", message));
+                None
             }
         }
     }

@@ -16,7 +16,7 @@ use inlet_values::same_name;
 use serde_json::json;
 
 pub(crate) use self::columns::holds_all_of;
-use super::create_table::{check_definition, check_properties};
+use super::create_table::{check_definition, check_no_credential, check_properties};
 use super::write;
 use crate::bind::Binder;
 use crate::effect::Effect;
@@ -43,9 +43,7 @@ pub(super) async fn plan(session: &Session, alter: &Alter) -> Result<LogicalPlan
 /// The name and entry of a table or view in a catalog.
 async fn registered(session: &Session, name: &Name) -> Result<(TableName, Relation)> {
     let full_name = session.table_name(name)?;
-    if session.table_path(name)?.is_some()
-        || (name.0.len() == 1 && session.settings.views.contains_key(&full_name.table))
-    {
+    if session.table_path(name)?.is_some() || session.settings.temporary_view(name).is_some() {
         return Err(Error::unsupported(format!("This change to {name}, which is in no catalog,")));
     }
     match session.relation(&full_name).await? {
@@ -56,7 +54,8 @@ async fn registered(session: &Session, name: &Name) -> Result<(TableName, Relati
 
 async fn rename(session: &Session, from: &Name, to: &Name) -> Result<LogicalPlan> {
     let ((from, _), session) = (registered(session, from).await?, session.clone());
-    let to = crate::session::Home { catalog: from.catalog.clone(), schema: from.schema.clone() }.table_name(to)?;
+    let to = session
+        .table_name_in(&crate::session::Home { catalog: from.catalog.clone(), schema: from.schema.clone() }, to)?;
     if to.catalog != from.catalog {
         return Err(Error::unsupported("Moving a table to another catalog"));
     }
@@ -175,6 +174,7 @@ impl Draft {
             }
             Alteration::SetProperties(pairs) => {
                 check_properties(pairs.iter().map(|(key, _)| key))?;
+                check_no_credential(pairs)?;
                 for (key, value) in pairs {
                     if key == "comment" {
                         *comment = Some(value.clone())
@@ -182,8 +182,7 @@ impl Draft {
                         drop(properties.insert(key.clone(), value.clone()))
                     }
                 }
-                let shown =
-                    pairs.iter().map(|(key, value)| (key, if inlet_sql::is_secret_key(key) { "" } else { value }));
+                let shown = pairs.iter().map(|(key, value)| (key, inlet_secret::shown(key, value)));
                 ("SET TBLPROPERTIES", ("properties", shown.collect::<serde_json::Value>().to_string()))
             }
             Alteration::UnsetProperties(keys) => {

@@ -14,7 +14,7 @@ use inlet_table::{Change, Commit, Definition, Removal, Table, Written};
 use serde_json::json;
 
 use self::definition::check_same;
-pub(crate) use self::definition::{check_definition, check_properties, column, declared, settle};
+pub(crate) use self::definition::{check_definition, check_no_credential, check_properties, column, declared, settle};
 pub(crate) use self::place::{Fill, Place};
 use super::assign::{Assignment, Prepared, check_unique, widened};
 use super::write::{self, Rows, WriteOptions, reads_table, versions_read};

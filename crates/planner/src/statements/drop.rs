@@ -29,10 +29,10 @@ pub(super) async fn plan(session: &Session, object: &DropObject) -> Result<Logic
         return Effect::command(description, async move {
             absent(session.catalog(&full_name.catalog)?.drop_volume(&full_name).await?, missing)
         });
-    } else if name.0.len() == 1 && session.settings.views.contains_key(&full_name.table) {
+    } else if session.settings.temporary_view(&name).is_some() {
         return Effect::command(description, async move {
             session.update(|settings| {
-                settings.views.remove(&full_name.table);
+                settings.views.remove(&full_name.folded().table);
                 Ok(())
             })
         });

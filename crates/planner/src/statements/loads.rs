@@ -46,7 +46,8 @@ pub(crate) async fn load_history(session: &Session, target: &NamedTable) -> Resu
     let mut listed = Vec::new();
     for (_, ledger) in ledgers(session, target).await? {
         for entry in ledger.loads() {
-            let (name, commit) = (Location::from_uri(&entry.uri)?.name().to_owned(), commits.get(&entry.version));
+            let (name, commit) =
+                (Location::from_uri(&entry.uri)?.real_name().into_owned(), commits.get(&entry.version));
             let (loaded_at, mark) = commit.map_or((json!(entry.loaded_at), None), |commit| {
                 (json!(commit.timestamp), commit.user_metadata.as_ref())
             });

@@ -5,7 +5,8 @@ use datafusion::config::{ConfigEntry, ConfigOptions};
 use datafusion::logical_expr::LogicalPlan;
 use inlet_catalog::{DEFAULT_SCHEMA, Namespace};
 use inlet_error::{Error, Result};
-use inlet_sql::{Name, ObjectKind, Substitution, is_secret_key, may_hold_secret};
+use inlet_secret::{is_secret_key, shown};
+use inlet_sql::{Name, ObjectKind, Substitution};
 use serde_json::{Value, json};
 
 use crate::effect::Effect;
@@ -17,9 +18,7 @@ const COLUMNS: [&str; 2] = ["key", "value"];
 const ENGINE_PREFIX: &str = "datafusion.";
 
 fn row(key: &str, value: &str) -> Value {
-    let is_secret =
-        is_secret_key(key) || (value.contains("://") && may_hold_secret(value)) || value.contains("AccountKey=");
-    json!([key, if is_secret { "*********(redacted)" } else { value }])
+    json!([key, shown(key, value)])
 }
 
 pub(crate) fn set(session: &Session, key: &str, value: Substitution) -> Result<()> {

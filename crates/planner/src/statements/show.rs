@@ -5,7 +5,7 @@ use datafusion::logical_expr::LogicalPlan;
 use inlet_catalog::{Namespace, Relation, TableName};
 use inlet_error::{Error, Result};
 use inlet_functions::function_names;
-use inlet_sql::{Name, ObjectKind, Show, TableFacts, is_secret_key, quote_name, quote_string};
+use inlet_sql::{Name, ObjectKind, Show, TableFacts, quote_name, quote_string};
 
 use inlet_table::Column;
 use inlet_values::sql_type_name;
@@ -34,28 +34,27 @@ pub(super) async fn objects(session: &Session, show: &Show) -> Result<LogicalPla
         (_, Some(name)) => Some(session.namespace(ObjectKind::Schema, name)?),
         (_, None) => Some(home.namespace()),
     };
-    let mut names = session.list(within.as_ref()).await?;
+    let mut names = match (show.kind, &within) {
+        (ObjectKind::Volume, Some(Namespace::Schema(catalog, schema))) => {
+            session.require(&Namespace::Schema(catalog.clone(), schema.clone())).await?;
+            session.catalog(catalog)?.list_volumes(catalog, schema).await?
+        }
+        (ObjectKind::View, Some(Namespace::Schema(catalog, schema))) => {
+            session.catalog(catalog)?.list_views(catalog, schema).await?
+        }
+        _ => session.list(within.as_ref()).await?,
+    };
     names.retain(|name| matches(name));
-    let Some(Namespace::Schema(catalog, schema)) = within else {
+    let Some(Namespace::Schema(_, schema)) = within else {
         return rows::strings(
             &[if show.kind == ObjectKind::Catalog { "catalog" } else { "databaseName" }],
             names.iter().map(|name| json!([name])).collect(),
         );
     };
     if show.kind == ObjectKind::Volume {
-        let volumes = session.catalog(&catalog)?.list_volumes(&catalog, &schema).await?;
-        return rows::strings(
-            &["database", "volume_name"],
-            volumes.iter().filter(|name| matches(name)).map(|name| json!([schema, name])).collect(),
-        );
+        return rows::strings(&["database", "volume_name"], names.iter().map(|name| json!([schema, name])).collect());
     }
-    let mut listed = Vec::new();
-    for table in names {
-        let name = TableName { catalog: catalog.clone(), schema: schema.clone(), table };
-        if show.kind == ObjectKind::Table || session.is_view(&name).await? {
-            listed.push(json!([schema, name.table, false]));
-        }
-    }
+    let mut listed: Vec<_> = names.iter().map(|name| json!([schema, name, false])).collect();
     listed.extend(session.settings.views.keys().filter(|name| matches(name)).map(|name| json!(["", name, true])));
     let [parent, name] =
         if show.kind == ObjectKind::Table { ["database", "tableName"] } else { ["namespace", "viewName"] };
@@ -116,9 +115,7 @@ pub(super) async fn table(session: &Session, name: &Name, facts: &TableFacts) ->
 
 /// A table's properties, with any that look like secrets hidden.
 pub(super) fn properties(target: &NamedTable) -> Vec<(String, String)> {
-    let shown = |(key, value): (&String, &String)| {
-        (key.clone(), if is_secret_key(key) { "*********(redacted)".to_owned() } else { value.clone() })
-    };
+    let shown = |(key, value): (&String, &String)| (key.clone(), inlet_secret::shown(key, value).to_owned());
     target.table.definition().properties.iter().map(shown).collect()
 }
 

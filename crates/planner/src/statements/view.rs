@@ -17,7 +17,9 @@ use crate::session::Session;
 use crate::settings::TemporaryView;
 
 pub(super) async fn create(session: &Session, create: &CreateView) -> Result<LogicalPlan> {
-    let (name, if_exists) = (session.table_name(&create.name)?, create.if_exists);
+    let if_exists = create.if_exists;
+    let name = session.table_name(&create.name)?;
+    let name = if create.temporary { name.folded() } else { name };
     let own_name = if create.temporary { name.table.clone() } else { name.to_string() };
     let description = format!("CREATE VIEW {own_name}");
     let view = match &create.body {

@@ -1,11 +1,12 @@
 //! `COPY INTO`.
 
 use inlet_error::Error;
+use inlet_secret::Secret;
 use sqlparser::keywords::RESERVED_FOR_TABLE_ALIAS;
 use sqlparser::tokenizer::Token;
 
 use super::cursor::{Cursor, Parsed};
-use crate::{Access, CopyInto, Matching, Statement, Validate};
+use crate::{Access, CopyInto, Matching, Pairs, Statement, Validate};
 
 const MAX_FILES: usize = 1000;
 
@@ -108,5 +109,7 @@ fn access(cursor: &mut Cursor) -> Parsed<Access> {
         || cursor.once("ENCRYPTION", &mut encryption, Cursor::pairs)?
     {}
     cursor.parser.expect_token(&Token::RParen)?;
-    Ok(Access { credential: credential.unwrap_or_default(), encryption: encryption.unwrap_or_default() })
+    let secrets =
+        |pairs: Option<Pairs>| pairs.into_iter().flatten().map(|(key, value)| (key, Secret::new(value))).collect();
+    Ok(Access { credential: secrets(credential), encryption: secrets(encryption) })
 }

@@ -108,7 +108,7 @@ impl FileWriter {
         let mut upload = match self.upload.take() {
             Some(upload) => upload,
             None => WriteMultipart::new_with_chunk_size(
-                self.store.objects().put_multipart(self.location.key()).await.map_err(failed)?,
+                self.store.begin_upload(&self.location).await?,
                 // A disk takes parts of any size, and small ones leave less to sync at the end.
                 if self.store.is_local() { PART_SIZE / 2 } else { PART_SIZE },
             ),

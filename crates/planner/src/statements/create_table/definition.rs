@@ -4,7 +4,7 @@ use arrow::datatypes::DataType;
 use datafusion::logical_expr::LogicalPlanBuilder;
 use inlet_error::{Error, Result};
 use inlet_functions::{CastMode, Typed, bounded_type, data_type};
-use inlet_sql::{CreateTable, Filling, is_secret_key};
+use inlet_sql::{CreateTable, Filling};
 use inlet_table::{Column, Definition, Identity, Partitioning, Table};
 use inlet_values::{same_name, type_name};
 
@@ -22,6 +22,7 @@ pub(crate) fn declared(create: &CreateTable) -> Result<Definition> {
     checks
         .extend(properties.extract_if(.., is_check).map(|(key, sql)| (key[CONSTRAINT_PREFIX.len()..].to_owned(), sql)));
     check_properties(properties.iter().map(|(key, _)| key))?;
+    check_no_credential(&properties)?;
     Ok(Definition {
         columns: create.columns.iter().map(column).collect::<Result<_>>()?,
         partitioned_by: create
@@ -40,9 +41,6 @@ pub(crate) fn declared(create: &CreateTable) -> Result<Definition> {
 /// Refuses the table properties that a statement may not set.
 pub(crate) fn check_properties<'a>(keys: impl IntoIterator<Item = &'a String>) -> Result<()> {
     keys.into_iter().try_for_each(|key| match key.to_ascii_lowercase() {
-        key if key.starts_with("fs.") && is_secret_key(&key) => {
-            Err(Error::unsupported("A credential in TBLPROPERTIES, where every reader would see it,"))
-        }
         key if key.starts_with("inlet.") => {
             Err(Error::unsupported(format!("Setting the table property {key}, which inlet keeps for itself,")))
         }
@@ -51,6 +49,14 @@ pub(crate) fn check_properties<'a>(keys: impl IntoIterator<Item = &'a String>) -
         }
         _ => Ok(()),
     })
+}
+
+/// Refuses a property that would store a credential.
+pub(crate) fn check_no_credential(properties: &[(String, String)]) -> Result<()> {
+    match properties.iter().any(|(key, value)| inlet_secret::is_credential_property(key, value)) {
+        true => Err(Error::unsupported("A credential in TBLPROPERTIES, where every reader would see it,")),
+        false => Ok(()),
+    }
 }
 
 pub(crate) fn column(given: &inlet_sql::Column) -> Result<Column> {

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use inlet_catalog::{Relation, TableEntry, TableName};
-use inlet_error::{Error, Kind, Result};
+use inlet_error::{Error, Kind, Notice, Result};
 use inlet_sql::Name;
 use inlet_storage::{Access, Location};
-use inlet_table::{Definition, Site, Table, TableFormat, Transaction, conflict};
+use inlet_table::{Change, Definition, Site, Table, TableFormat, Transaction, conflict};
 
 use crate::open::{Intent, NOT_INITIALIZED};
 use crate::session::Session;
@@ -153,6 +153,9 @@ impl Place {
             }
             None => self.entry(session)?.ok_or_else(|| Error::internal("a table without a place"))?,
         };
+        if let Some(name) = self.name.as_ref().filter(|_| !self.is_taken && entry.is_made_empty()) {
+            return self.fill_empty(session, name, entry, definition, fill).await;
+        }
         let site = session.site(&entry, Access::default(), Intent::Write).await?;
         let created = async {
             let filled = fill(self.format.create(&site, definition)?).await?;
@@ -165,6 +168,27 @@ impl Place {
             }
             created => created,
         }
+    }
+
+    /// Writes the first version of a table that its catalog had to make beforehand. After a failure the table goes again.
+    async fn fill_empty<T>(
+        &self,
+        session: &Session,
+        name: &TableName,
+        entry: TableEntry,
+        definition: &Definition,
+        fill: Fill<'_, T>,
+    ) -> Result<T> {
+        let filled = async {
+            let table = session.table_of(name, entry, Access::default(), Intent::Write).await?.table;
+            fill(table.begin(&Change::Replace(definition.clone())).await?).await
+        };
+        let outcome = filled.await;
+        if outcome.is_err() && session.catalog(&name.catalog)?.drop_if_empty(name).await.is_err() {
+            let message = format!("The empty table {name} was made, and could not be dropped again.");
+            session.observer.notice(Notice::new("UPKEEP_FAILED", message));
+        }
+        outcome
     }
 
     async fn register(&self, session: &Session, entry: &TableEntry, outline: &serde_json::Value) -> Result<()> {
