@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::thread::ThreadId;
 use std::time::Duration;
 
@@ -65,12 +65,15 @@ impl Fault {
     }
 }
 
+/// When a statement ended, or its last late write landed.
+pub type Ending = Arc<Mutex<Option<u64>>>;
+
 /// One statement of an actor.
 #[derive(Debug, Default)]
 pub struct Turn {
-    /// When it began and ended, in the world's ticks.
+    /// When it began, in the world's ticks.
     pub began: u64,
-    pub ended: Arc<OnceLock<u64>>,
+    pub ended: Ending,
     pub is_dead: bool,
     pub has_fault: bool,
     throttled: u32,
@@ -107,7 +110,7 @@ impl Gate {
 
     pub fn end_turn(&self) {
         let turn = locked(&self.turn);
-        turn.ended.get_or_init(|| self.world.tick());
+        locked(&turn.ended).get_or_insert_with(|| self.world.tick());
         locked(&self.world.running).remove(&turn.began);
     }
 
@@ -134,15 +137,17 @@ impl Gate {
         }
     }
 
-    /// Lets a request take effect some time after its sender has given up on it. Until then nothing grows a week old.
+    /// Lets a request take effect some time after its sender has given up on it. No week passes in between.
     pub fn land_later(self: &Arc<Self>, request: impl Future<Output = ()> + Send + 'static) {
         let gate = Arc::clone(self);
+        let ended = Arc::clone(&locked(&self.turn).ended);
         let began = self.world.tick();
         let delay = fastrand::Rng::with_seed(self.world.seed ^ began).u64(0..3000);
         locked(&self.world.running).insert(began);
         tokio::spawn(async move {
             gate.pause(delay).await;
             request.await;
+            locked(&ended).iter_mut().for_each(|tick| *tick = gate.world.tick());
             locked(&gate.world.running).remove(&began);
         });
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use inlet::datafusion::execution::SessionStateBuilder;
 use inlet::datafusion::prelude::{SessionConfig, SessionContext};
@@ -18,7 +18,7 @@ use crate::Checked;
 use crate::actors::Story;
 use crate::audit::Model;
 use crate::catalog::{FaultyCatalog, Ratified};
-use crate::gate::Gate;
+use crate::gate::{Ending, Gate};
 use crate::store::FaultyStore;
 
 pub const BUCKET: &str = "s3://simulated";
@@ -42,7 +42,7 @@ pub struct World {
     ticks: AtomicU64,
     pub bucket: InMemory,
     /// For each object, when the statement that wrote it ended.
-    pub writers: Mutex<HashMap<Path, Arc<OnceLock<u64>>>>,
+    pub writers: Mutex<HashMap<Path, Ending>>,
     /// When each running statement began.
     pub running: Mutex<BTreeSet<u64>>,
     pub ratified: Mutex<Option<Ratified>>,
@@ -88,7 +88,7 @@ impl World {
         key: Path,
         payload: PutPayload,
         options: PutOptions,
-        ended: Arc<OnceLock<u64>>,
+        ended: Ending,
     ) -> object_store::Result<PutResult> {
         let written = self.bucket.put_opts(&key, payload, options).await?;
         locked(&self.writers).insert(key, ended);
