@@ -23,7 +23,7 @@ pub use cast::CastMode;
 pub use guard::{GuardFallibleFilters, junction, lazy_case};
 pub use library::{PERCENTILE, function, function_names};
 pub use literal::{interval_literal, number_literal};
-pub use optimizer::{logical_rules, physical_rules};
+pub use optimizer::{key_operator, logical_rules, physical_rules};
 pub use recipe::Recipe;
 pub use typed::{Rules, Typed};
 pub use types::{bounded_type, data_type, declared_fields};

@@ -12,4 +12,5 @@ mod simplify;
 
 pub use self::logical::logical_rules;
 pub use self::physical::physical_rules;
+pub use self::simplify::key_operator;
 pub(crate) use self::simplify::simplify;

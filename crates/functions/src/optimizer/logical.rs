@@ -17,6 +17,9 @@ type Guard = fn(&Rule, LogicalPlan, &dyn OptimizerConfig) -> Rewritten;
 
 /// DataFusion's rules, each with its guard if it needs one. Those about subqueries find none of inlet's, which are joins
 /// by then.
+///
+/// `extract_leaf_expressions` and `push_down_leaf_projections` are left out. They move a struct's fields towards a scan that
+/// could read them alone, which ours do not, and they lose track of columns on the way.
 const REVIEWED: &[(&str, Option<Guard>)] = &[
     ("rewrite_set_comparison", None),
     ("optimize_unions", None),
@@ -40,8 +43,6 @@ const REVIEWED: &[(&str, Option<Guard>)] = &[
     ("single_distinct_aggregation_to_group_by", None),
     ("eliminate_group_by_constant", None),
     ("common_sub_expression_eliminate", None),
-    ("extract_leaf_expressions", Some(left_out)),
-    ("push_down_leaf_projections", Some(left_out)),
     ("optimize_projections", None),
 ];
 
@@ -74,10 +75,4 @@ impl OptimizerRule for Guarded {
     fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
         (self.guard)(&self.rule, plan, config)
     }
-}
-
-/// These rules move a struct's fields towards a scan that could read them alone, which ours do not. They lose track of
-/// columns on the way.
-fn left_out(_: &Rule, plan: LogicalPlan, _: &dyn OptimizerConfig) -> Rewritten {
-    Ok(Transformed::no(plan))
 }

@@ -3,6 +3,7 @@
 //! - A column that is constant on an outer join's optional side, or among a grouping set's keys, may also be NULL.
 //! - A join's rows are not in the order of one side and then the other, since the first may have ties.
 //! - A column that is constant in each side of a union is not constant in the whole.
+//! - After `f(x) = x`, `x` is spelt `f(x)` and that `f(f(x))`, so that no order by it is ever recognised.
 
 use std::fmt;
 use std::sync::Arc;
@@ -11,6 +12,8 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinType, Result, Statistics};
 use datafusion::config::ConfigOptions;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::AggregateExec;
@@ -70,7 +73,7 @@ fn hide(plan: Plan, is_covered: bool) -> Result<Transformed<Plan>> {
 fn doubts_about(plan: &Plan) -> Option<Hidden> {
     if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
         return doubts_about(projection.input());
-    } else if plan.is::<UnionExec>() {
+    } else if plan.is::<UnionExec>() || has_circular_equality(plan) {
         return Some(Hidden::Everything);
     }
     let join_type = (plan.downcast_ref::<HashJoinExec>().map(|join| *join.join_type()))
@@ -78,6 +81,16 @@ fn doubts_about(plan: &Plan) -> Option<Hidden> {
         .or_else(|| plan.downcast_ref::<SortMergeJoinExec>().map(SortMergeJoinExec::join_type))
         .or_else(|| plan.is::<CrossJoinExec>().then_some(JoinType::Inner))?;
     Some(if join_type.is_outer() { Hidden::Everything } else { Hidden::Order })
+}
+
+/// Whether something is known to equal an expression of a column that itself equals something.
+fn has_circular_equality(plan: &Plan) -> bool {
+    let equalities = plan.equivalence_properties().eq_group();
+    let is_in_equality = |column: Column| {
+        equalities.get_equivalence_class(&(Arc::new(column) as _)).is_some_and(|class| class.len() > 1)
+    };
+    let mut computed = equalities.iter().flat_map(|class| class.iter()).filter(|member| !member.is::<Column>());
+    computed.any(|member| collect_columns(member).into_iter().any(is_in_equality))
 }
 
 /// Passes its input's rows on, and says less about them.

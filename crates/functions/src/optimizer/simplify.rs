@@ -29,13 +29,18 @@ fn without_constant_keys(mut plan: LogicalPlan) -> LogicalPlan {
     if let LogicalPlan::Join(join) = &mut plan
         && join.join_type == JoinType::Inner
     {
-        let equals = match join.null_equality {
-            NullEquality::NullEqualsNothing => Operator::Eq,
-            NullEquality::NullEqualsNull => Operator::IsNotDistinctFrom,
-        };
+        let equals = key_operator(join.null_equality);
         let constant = join.on.extract_if(.., |(left, right)| !(left.any_column_refs() && right.any_column_refs()));
         let conditions = constant.map(|(left, right)| binary_expr(left, equals, right));
         join.filter = conjunction(join.filter.take().into_iter().chain(conditions));
     }
     plan
+}
+
+/// The operator with which a join compares its keys.
+pub fn key_operator(null_equality: NullEquality) -> Operator {
+    match null_equality {
+        NullEquality::NullEqualsNothing => Operator::Eq,
+        NullEquality::NullEqualsNull => Operator::IsNotDistinctFrom,
+    }
 }

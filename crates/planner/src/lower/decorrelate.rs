@@ -8,7 +8,7 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use datafusion::common::{Column, DFSchema, JoinType, NullEquality};
+use datafusion::common::{Column, DFSchema, JoinType};
 use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{
@@ -17,7 +17,7 @@ use datafusion::logical_expr::{
     when,
 };
 use inlet_error::{Error, Result};
-use inlet_functions::{Rules, Typed};
+use inlet_functions::{Rules, Typed, key_operator};
 
 use super::outer_references::{references, replace_references};
 use crate::row_order::{columns_of, numbered, ordered_rows, passing_on};
@@ -181,10 +181,7 @@ impl Decorrelator<'_> {
         };
         let left = self.lift(left)?;
         let right = self.lift(right)?;
-        let equals = match join.null_equality {
-            NullEquality::NullEqualsNothing => Operator::Eq,
-            NullEquality::NullEqualsNull => Operator::IsNotDistinctFrom,
-        };
+        let equals = key_operator(join.null_equality);
         let equalities = join.on.iter().map(|(own, other)| binary_expr(own.clone(), equals, other.clone()));
         let on: Vec<_> = equalities.chain(join.filter.clone()).chain(right.conditions).collect();
         if join_type == JoinType::Inner {
