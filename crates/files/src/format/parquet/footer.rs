@@ -6,9 +6,8 @@ use bytes::Bytes;
 use datafusion::datasource::physical_plan::parquet::Int96Coercer;
 use inlet_error::Result;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
-use parquet::basic::ConvertedType;
-use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader};
-use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, Type, TypePtr};
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader};
+use parquet::schema::types::SchemaDescPtr;
 
 use super::quirks;
 use crate::input::{Input, seems_to_be};
@@ -86,7 +85,7 @@ impl Footer {
 fn parse(footer: &[u8]) -> parquet::errors::Result<(ArrowReaderMetadata, SchemaDescPtr)> {
     let mut parquet = ParquetMetaDataReader::decode_metadata(footer)?;
     let declared = parquet.file_metadata().schema_descr_ptr();
-    if let Some(mended) = mended(&parquet)? {
+    if let Some(mended) = quirks::mended_file_metadata(&parquet)? {
         let options = ParquetMetaDataOptions::new().with_schema(mended.schema_descr_ptr());
         let groups = ParquetMetaDataReader::decode_metadata_with_options(footer, Some(&options))?
             .into_builder()
@@ -103,35 +102,4 @@ fn parse(footer: &[u8]) -> parquet::errors::Result<(ArrowReaderMetadata, SchemaD
         Some(schema) => Ok((ArrowReaderMetadata::try_new(parquet, options.with_schema(Arc::new(schema)))?, declared)),
         None => Ok((metadata, declared)),
     }
-}
-
-/// The library would read no more rows than the footer's total, which some writers leave at zero, and would drop the
-/// months of an INTERVAL.
-fn mended(parquet: &ParquetMetaData) -> parquet::errors::Result<Option<FileMetaData>> {
-    let own = parquet.file_metadata();
-    let rows = parquet.row_groups().iter().fold(0, |rows: i64, group| rows.saturating_add(group.num_rows()));
-    let has_intervals =
-        own.schema_descr().columns().iter().any(|leaf| leaf.converted_type() == ConvertedType::INTERVAL);
-    if rows == own.num_rows() && !has_intervals {
-        return Ok(None);
-    }
-    let schema = SchemaDescriptor::new(with_intervals_as_bytes(&own.schema_descr().root_schema_ptr())?);
-    let writer = own.created_by().map(str::to_owned);
-    let notes = own.key_value_metadata().cloned();
-    Ok(Some(FileMetaData::new(own.version(), rows, writer, notes, Arc::new(schema), own.column_orders().cloned())))
-}
-
-fn with_intervals_as_bytes(node: &TypePtr) -> parquet::errors::Result<TypePtr> {
-    let about = node.get_basic_info();
-    Ok(Arc::new(match node.as_ref() {
-        Type::GroupType { fields, .. } => Type::GroupType {
-            basic_info: about.clone(),
-            fields: fields.iter().map(with_intervals_as_bytes).collect::<Result<_, _>>()?,
-        },
-        _ if about.converted_type() == ConvertedType::INTERVAL => {
-            let bytes = Type::primitive_type_builder(about.name(), node.get_physical_type()).with_length(12);
-            bytes.with_repetition(about.repetition()).with_id(about.has_id().then(|| about.id())).build()?
-        }
-        other => other.clone(),
-    }))
 }

@@ -1,7 +1,11 @@
 //! Mends what some writers have done, which other readers allow for and the library does not.
 
+use std::sync::Arc;
+
+use parquet::basic::ConvertedType;
 use parquet::errors::Result;
 use parquet::file::metadata::{FileMetaData, ParquetMetaData};
+use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
 use super::thrift::{self, FALSE, I32, TRUE};
 
@@ -48,4 +52,35 @@ pub(super) fn without_absent_dictionaries(file: ParquetMetaData) -> Result<Parqu
         *chunk = chunk.clone().into_builder().set_dictionary_page_offset(None).build()?;
     }
     Ok(file.set_row_groups(groups).build())
+}
+
+/// The library would read no more rows than the footer's total, which some writers leave at zero, and would drop the
+/// months of an INTERVAL.
+pub(super) fn mended_file_metadata(parquet: &ParquetMetaData) -> Result<Option<FileMetaData>> {
+    let own = parquet.file_metadata();
+    let rows = parquet.row_groups().iter().fold(0, |rows: i64, group| rows.saturating_add(group.num_rows()));
+    let has_intervals =
+        own.schema_descr().columns().iter().any(|leaf| leaf.converted_type() == ConvertedType::INTERVAL);
+    if rows == own.num_rows() && !has_intervals {
+        return Ok(None);
+    }
+    let schema = SchemaDescriptor::new(with_intervals_as_bytes(&own.schema_descr().root_schema_ptr())?);
+    let writer = own.created_by().map(str::to_owned);
+    let notes = own.key_value_metadata().cloned();
+    Ok(Some(FileMetaData::new(own.version(), rows, writer, notes, Arc::new(schema), own.column_orders().cloned())))
+}
+
+fn with_intervals_as_bytes(node: &TypePtr) -> Result<TypePtr> {
+    let about = node.get_basic_info();
+    Ok(Arc::new(match node.as_ref() {
+        Type::GroupType { fields, .. } => Type::GroupType {
+            basic_info: about.clone(),
+            fields: fields.iter().map(with_intervals_as_bytes).collect::<Result<_>>()?,
+        },
+        _ if about.converted_type() == ConvertedType::INTERVAL => {
+            let bytes = Type::primitive_type_builder(about.name(), node.get_physical_type()).with_length(12);
+            bytes.with_repetition(about.repetition()).with_id(about.has_id().then(|| about.id())).build()?
+        }
+        other => other.clone(),
+    }))
 }
