@@ -13,7 +13,6 @@ use inlet_rest::{Call, Client, Reply};
 use serde_json::{Map, Value, json};
 use tokio::sync::OnceCell;
 
-use self::names::check_is_exact;
 pub use self::storage::vended_by_properties;
 use crate::{Catalog, CatalogSettings, Namespace, NamespaceEntry, Relation, Securable, TableEntry, TableName};
 
@@ -177,12 +176,15 @@ impl IcebergRestCatalog {
     /// The server's spelling of a table's name, which must have the same last part.
     async fn exactly(&self, name: &TableName) -> Result<Option<TableName>> {
         let Some((spelt, _)) = self.find_table(name).await? else { return Ok(None) };
-        check_is_exact(&name.table, &spelt.table).map(|()| Some(spelt))
+        self.check_is_exact(&["namespaces", &spelt.schema, "tables"], &name.table, &spelt.table).await?;
+        Ok(Some(spelt))
     }
 
-    /// The name for a new table, in the server's spelling of its schema.
+    /// The name for a new table, as the server will spell it.
     async fn new_name(&self, name: &TableName) -> Result<TableName> {
-        Ok(TableName { schema: self.schema_spelling(&name.schema).await?, ..name.clone() })
+        let schema = self.schema_spelling(&name.schema).await?;
+        let table = self.new_spelling(&["namespaces", &schema, "tables"], &name.table).await?;
+        Ok(TableName { catalog: name.catalog.clone(), schema, table })
     }
 }
 
@@ -234,21 +236,22 @@ impl Catalog for IcebergRestCatalog {
         }
         let properties: Map<_, _> =
             entry.comment.map(|comment| ("comment".to_owned(), comment.into())).into_iter().collect();
-        let call = self.call(&["namespaces"]).await?.post(json!({ "namespace": [schema], "properties": properties }));
-        self.change(409, call, &format!("create the {namespace}")).await
+        let request =
+            json!({ "namespace": [self.new_spelling(&["namespaces"], schema).await?], "properties": properties });
+        self.change(409, self.call(&["namespaces"]).await?.post(request), &format!("create the {namespace}")).await
     }
 
     async fn drop_namespace(&self, namespace: &Namespace, cascade: bool) -> Result<bool> {
         let schema = schema_of(namespace)?;
         let Some((spelt, _)) = self.find_namespace(schema).await? else { return Ok(false) };
-        check_is_exact(schema, &spelt)?;
+        self.check_is_exact(&["namespaces"], schema, &spelt).await?;
         if cascade {
             for table in self.list(Some(namespace)).await? {
                 self.drop_table(&TableName { catalog: namespace.catalog().to_owned(), schema: spelt.clone(), table })
                     .await?;
             }
         }
-        self.change(404, self.call(&["namespaces", schema]).await?.delete(), &format!("drop the {namespace}")).await
+        self.change(404, self.call(&["namespaces", &spelt]).await?.delete(), &format!("drop the {namespace}")).await
     }
 
     async fn relation(&self, name: &TableName) -> Result<Option<Relation>> {

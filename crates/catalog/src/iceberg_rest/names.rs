@@ -1,5 +1,7 @@
 //! A server may keep `Orders` and `orders` apart, while names in SQL ignore letter case. So a name means what has exactly its
 //! spelling, or else the one thing that differs from it only in case. What is dropped or renamed must be spelt exactly.
+//!
+//! Other servers refuse any name with a capital. So such a name is looked up in a listing, and made in lower case on those.
 
 use inlet_error::{Error, Result, few};
 use serde_json::Value;
@@ -36,42 +38,53 @@ impl IcebergRestCatalog {
 
     /// The namespace that a name means, with the server's spelling of it.
     pub(super) async fn find_namespace(&self, schema: &str) -> Result<Option<(String, Value)>> {
-        if let Some(found) = self.load_namespace(schema).await? {
+        let is_tried = schema.to_lowercase() == schema;
+        if is_tried && let Some(found) = self.load_namespace(schema).await? {
             return Ok(Some((schema.to_owned(), found)));
         }
-        let Some(spelt) = self.other_spelling(&["namespaces"], schema).await? else { return Ok(None) };
-        Ok(self.load_namespace(&spelt).await?.map(|found| (spelt, found)))
+        match self.listed_spelling(&["namespaces"], schema).await? {
+            Some(spelt) if !(is_tried && spelt == schema) => {
+                Ok(self.load_namespace(&spelt).await?.map(|found| (spelt, found)))
+            }
+            _ => Ok(None),
+        }
     }
 
     /// The server's spelling of a schema's name, or the given one if it has no such schema.
     pub(super) async fn schema_spelling(&self, schema: &str) -> Result<String> {
+        Ok(self.existing_schema(schema).await?.unwrap_or_else(|| schema.to_owned()))
+    }
+
+    async fn existing_schema(&self, schema: &str) -> Result<Option<String>> {
         if self.0.flavour != Flavour::Standard {
-            return Ok(schema.to_owned());
+            return Ok(Some(schema.to_owned()));
         }
         let found = unless_denied(self.find_namespace(schema).await)?;
-        Ok(found.map_or_else(|| schema.to_owned(), |(spelt, _)| spelt))
+        Ok(found.map_or(Some(schema.to_owned()), |found| found.map(|(spelt, _)| spelt)))
     }
 
     /// The table that a name means, with the server's spelling of it.
     pub(super) async fn find_table(&self, name: &TableName) -> Result<Option<(TableName, Value)>> {
-        if let Some(found) = self.load(name).await? {
+        let is_tried = *name == name.folded();
+        if is_tried && let Some(found) = self.load(name).await? {
             return Ok(Some((name.clone(), found)));
         }
-        let schema = self.schema_spelling(&name.schema).await?;
-        let table = self.other_spelling(&["namespaces", &schema, "tables"], &name.table).await?;
-        let spelt = TableName { catalog: name.catalog.clone(), schema, table: table.unwrap_or(name.table.clone()) };
-        if spelt == *name {
+        let Some(schema) = self.existing_schema(&name.schema).await? else { return Ok(None) };
+        let Some(table) = self.listed_spelling(&["namespaces", &schema, "tables"], &name.table).await? else {
+            return Ok(None);
+        };
+        let spelt = TableName { catalog: name.catalog.clone(), schema, table };
+        if is_tried && spelt == *name {
             return Ok(None);
         }
         Ok(self.load(&spelt).await?.map(|found| (spelt, found)))
     }
 
-    /// The one name at `path` that differs from `name` at most in case.
-    async fn other_spelling(&self, path: &[&str], name: &str) -> Result<Option<String>> {
-        if self.0.flavour != Flavour::Standard {
-            return Ok(None);
-        }
-        let mut alike = unless_denied(self.names(path).await)?.unwrap_or_default();
+    /// The name at `path` that `name` means, if there is one. Without a listing it is `name` itself.
+    async fn listed_spelling(&self, path: &[&str], name: &str) -> Result<Option<String>> {
+        let listed = if self.0.flavour == Flavour::Standard { unless_denied(self.names(path).await)? } else { None };
+        let Some(listed) = listed else { return Ok(Some(name.to_owned())) };
+        let mut alike = listed.unwrap_or_default();
         alike.retain(|known| known.to_lowercase() == name.to_lowercase());
         match alike.len() {
             _ if alike.iter().any(|known| known == name) => Ok(Some(name.to_owned())),
@@ -82,21 +95,37 @@ impl IcebergRestCatalog {
             )),
         }
     }
+
+    /// The spelling for something new at `path`.
+    pub(super) async fn new_spelling(&self, path: &[&str], name: &str) -> Result<String> {
+        Ok(if self.keeps_spelling(path, name).await? { name.to_owned() } else { name.to_lowercase() })
+    }
+
+    /// Whether the server would keep a name that it does not have as it is spelt. One that would not refuses even to look for
+    /// it, or finds another.
+    async fn keeps_spelling(&self, path: &[&str], name: &str) -> Result<bool> {
+        if name.to_lowercase() == name {
+            return Ok(true);
+        }
+        let reply = self.0.client.send_once(&self.call(path).await?.and([name])).await?;
+        Ok(!matches!(reply.status, 200 | 400 | 500))
+    }
+
+    /// Refuses to take `given` for what is `spelt` otherwise at `path`, unless the server could have no such name.
+    pub(super) async fn check_is_exact(&self, path: &[&str], given: &str, spelt: &str) -> Result<()> {
+        if given == spelt || !self.keeps_spelling(path, given).await? {
+            return Ok(());
+        }
+        let message =
+            format!("The catalog has `{spelt}`, not `{given}`. To drop or rename it, spell it as the catalog does.");
+        Err(Error::request("AMBIGUOUS_NAME", message))
+    }
 }
 
 /// One who may use a table need not be allowed to look around it.
-fn unless_denied<T>(outcome: Result<Option<T>>) -> Result<Option<T>> {
+fn unless_denied<T>(outcome: Result<T>) -> Result<Option<T>> {
     match outcome {
         Err(error) if error.class() == "PERMISSION_DENIED" => Ok(None),
-        outcome => outcome,
+        outcome => outcome.map(Some),
     }
-}
-
-pub(super) fn check_is_exact(given: &str, spelt: &str) -> Result<()> {
-    if given == spelt {
-        return Ok(());
-    }
-    let message =
-        format!("The catalog has `{spelt}`, not `{given}`. To drop or rename it, spell it as the catalog does.");
-    Err(Error::request("AMBIGUOUS_NAME", message))
 }
