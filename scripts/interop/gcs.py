@@ -3,6 +3,7 @@
 It follows https://cloud.google.com/storage/docs/xml-api/reference-methods.
 """
 
+import gzip
 import hashlib
 import itertools
 import re
@@ -48,7 +49,8 @@ class Gcs(WebServer):
         return {"fs.gs.storage.root.url": self.endpoint, "fs.gs.auth.access.token": self.TOKEN}
 
     def put(self, bucket: str, key: str, content: bytes, headers: dict[str, str]) -> Reply:
-        kept = {name: value for name, value in headers.items() if name.startswith(("content-type", "x-goog-meta-"))}
+        stored = ("content-type", "content-encoding", "x-goog-meta-")
+        kept = {name: value for name, value in headers.items() if name.startswith(stored)}
         with self.lock:
             blob = self.buckets[bucket][key] = Blob(content, next(self.numbers), kept)
         return Reply(200, headers={"etag": blob.etag, "x-goog-generation": str(blob.generation)})
@@ -91,6 +93,9 @@ class Gcs(WebServer):
             "x-goog-stored-content-length": str(size),
             "x-guploader-uploadid": str(next(self.numbers)),
         }
+        if "content-encoding" in headers and "gzip" not in request.headers.get("accept-encoding", ""):
+            del headers["content-encoding"]
+            return Reply(200, gzip.decompress(blob.content), headers)
         if not (wanted := re.fullmatch(r"bytes=(\d*)-(\d*)", request.headers.get("range", ""))):
             return Reply(200, blob.content, headers)
         first = int(wanted[1]) if wanted[1] else max(0, size - int(wanted[2]))

@@ -45,8 +45,9 @@ class Server:
 
 class Minio(Server):
     USER, SECRET = "inlet-admin", "inlet-admin-secret"
+    KMS_KEY = "tables"
 
-    def __init__(self, folder: Path, tls: bool = False) -> None:
+    def __init__(self, folder: Path, tls: bool = False, region: str = "") -> None:
         self.certificate = folder / "public.crt"
         if tls:
             request = "openssl req -x509 -newkey rsa:2048 -nodes -keyout private.key -out public.crt -subj /CN=minio"
@@ -55,6 +56,8 @@ class Minio(Server):
         environment = {
             "MINIO_ROOT_USER": self.USER,
             "MINIO_ROOT_PASSWORD": self.SECRET,
+            "MINIO_SITE_REGION": region,
+            "MINIO_KMS_SECRET_KEY": f"{self.KMS_KEY}:{base64.b64encode(bytes(32)).decode()}",
             "MINIO_BROWSER": "off",
             "MINIO_UPDATE": "off",
             "MINIO_CALLHOME_ENABLE": "off",
@@ -66,7 +69,7 @@ class Minio(Server):
             endpoint_url=self.endpoint,
             aws_access_key_id=self.USER,
             aws_secret_access_key=self.SECRET,
-            region_name="us-east-1",
+            region_name=region or "us-east-1",
             verify=str(self.certificate) if tls else None,
         )
 

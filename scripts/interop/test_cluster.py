@@ -1,7 +1,10 @@
 """Real worker processes."""
 
+import select
 import shutil
 import signal
+import socket
+import socketserver
 import subprocess
 import threading
 import time
@@ -184,3 +187,38 @@ def test_a_worker_is_reached_by_name_with_tls_and_its_token(inlet, tls):
         assert "certificate not valid for name" in inlet.error(query)
         inlet.arguments = [f"--workers={name}"]
         assert inlet.error(query).startswith("[WORKERS_UNAVAILABLE]")
+
+
+def test_without_a_given_token_a_worker_serves_only_its_own_user(inlet, tmp_path_factory):
+    (inlet.home / "a.csv").write_text("7\n")
+    query, token = f"SELECT * FROM csv.`{inlet.home}/a.csv`", inlet.home / ".local/share/inlet/cluster-token"
+    with worker(inlet, ANY_PORT) as it:
+        inlet.arguments = [f"--workers={it.address}"]
+        assert inlet.rows(query) == [("7",)] and token.stat().st_mode & 0o777 == 0o600
+        stranger = Shell(tmp_path_factory.mktemp("stranger"), arguments=inlet.arguments)
+        assert stranger.error(query).startswith("[WORKER_REFUSED]")
+        token.chmod(0o644)
+        assert inlet.error(query).startswith("[WORKER_UNPROTECTED]")
+
+
+def test_a_worker_is_sent_only_the_credentials_of_its_task(inlet, minio, copy):
+    sent = bytearray()
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(("127.0.0.1", int(it.address.split(":")[1]))) as server:
+                other = {server: self.request, self.request: server}
+                while data := (ready := select.select(list(other), [], [])[0][0]).recv(1 << 16):
+                    sent.extend(data if ready is self.request else b"")
+                    other[ready].sendall(data)
+
+    others = ["fs.s3a.bucket.other.secret.key", "fs.azure.account.key", "fs.gs.auth.access.token"]
+    inlet.settings |= dict.fromkeys([*others, "spark.sql.catalog.c.token"], "of-no-use-here")
+    with worker(inlet, ANY_PORT) as it, socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as relay:
+        threading.Thread(target=relay.serve_forever, daemon=True).start()
+        inlet.arguments = [f"--workers=127.0.0.1:{relay.server_address[1]}"]
+        try:
+            inlet.run(copy)
+        finally:
+            relay.shutdown()
+    assert minio.SECRET.encode() in sent and b"of-no-use-here" not in sent

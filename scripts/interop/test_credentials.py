@@ -1,9 +1,12 @@
 import base64
+import json
+import subprocess
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from azure.storage.blob import generate_container_sas
-from web import Reply
+from conftest import running
+from web import Proxy, Reply, json_reply
 
 
 def assert_absent(secret, inlet, *texts):
@@ -95,3 +98,41 @@ def test_objects_encrypted_with_a_customers_key_load(inlet, minio_with_tls):
     inlet.run(copy.format(f"WITH (ENCRYPTION (TYPE = 'AWS_SSE_C', MASTER_KEY = '{text}'))"))
     assert_absent(text, inlet)
     assert inlet.rows("SELECT _c0, m.tags FROM t") == [("1", {"k": "v"})]
+
+
+def test_an_azure_service_principal_signs_in_as_databricks_has_it(inlet, azurite):
+    def answer(request):
+        if request.target == "/tenant/oauth2/v2.0/token":
+            assert b"client_secret=principal-secret" in request.body
+            return json_reply({"access_token": "entra-token", "expires_in": 3600})
+        return (
+            Reply(200, b"<EnumerationResults><Blobs/></EnumerationResults>")
+            if "comp=list" in request.target
+            else Reply(404)
+        )
+
+    with running(Proxy(azurite.port)) as double:
+        double.intercept = answer
+        own = {"auth.type": "OAuth", "oauth2.client.id": "app", "oauth2.client.secret": "principal-secret"}
+        own["oauth.provider.type"] = "org.apache.hadoop.fs.azurebfs.oauth2.ClientCredsTokenProvider"
+        own["oauth2.client.endpoint"] = f"{double.endpoint}/tenant/oauth2/token"
+        inlet.settings = {f"fs.azure.account.{key}.account.dfs.core.windows.net": value for key, value in own.items()}
+        inlet.settings |= {"fs.azure.endpoint.account": double.endpoint, "fs.azure.account.key": azurite.KEY}
+        query = "SELECT * FROM csv.`abfss://c@account.dfs.core.windows.net/in`"
+        assert inlet.error(query).startswith("[PATH_NOT_FOUND]")
+        assert {request.headers["authorization"] for request in double.requests[1:]} == {"Bearer entra-token"}
+        inlet.settings["fs.azure.encryption.encoded.client-provided-key"] = "a-key"
+        assert "fs.azure.encryption" in inlet.error(query)
+
+
+def test_a_google_service_account_may_be_given_in_settings(inlet, gcs):
+    key = subprocess.run(["openssl", "genpkey", "-algorithm", "RSA"], check=True, capture_output=True, text=True).stdout
+    own = {"email": "loader@example.invalid", "private.key": key.replace("\n", "\\n"), "private.key.id": "1"}
+    inlet.settings = {f"spark.hadoop.fs.gs.auth.service.account.{name}": value for name, value in own.items()}
+    inlet.settings |= {"fs.gs.storage.root.url": gcs.endpoint, "spark.hadoop.fs.gs.project.id": "project"}
+    assert inlet.error("SELECT * FROM csv.`gs://b/in`").startswith("[PERMISSION_DENIED]")
+    claims = gcs.requests[0].headers["authorization"].split(".")[1]
+    assert json.loads(base64.urlsafe_b64decode(claims + "=="))["iss"] == own["email"]
+    assert_absent(key.splitlines()[1], inlet, inlet.run("SET"))
+    inlet.settings["fs.gs.encryption.key"] = "a-key"
+    assert "fs.gs.encryption.key" in inlet.error("SELECT * FROM csv.`gs://b/in`")

@@ -1,6 +1,7 @@
 """In-process HTTP servers, and a proxy that records requests and can spoil them."""
 
 import http.client
+import json
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -22,6 +23,16 @@ class Reply:
     status: int
     body: bytes = b""
     headers: dict[str, str] = field(default_factory=dict)
+
+
+def json_reply(body: Any, status: int = 200, headers: dict[str, str] | None = None) -> Reply:
+    return Reply(status, json.dumps(body).encode(), headers or {})
+
+
+def once(applies: Callable[[Request], Any], reply: Reply) -> Callable[[Request], Reply | None]:
+    """An interceptor that answers the first request to which it `applies`."""
+    left = [reply]
+    return lambda request: left.pop() if left and applies(request) else None
 
 
 class WebServer:
@@ -46,7 +57,7 @@ class WebServer:
                 self.end_headers()
                 self.wfile.write(b"" if self.command == "HEAD" else reply.body)
 
-            do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = serve
+            do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = do_PATCH = serve
 
         class Listener(ThreadingHTTPServer):
             request_queue_size = 256

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use self::double::{Cloud, Loss, SECRET, Workspace};
 use crate::fixture::{Fixture, Outcome, finish};
-use crate::web::{Reply, Server};
+use crate::web::{Reply, Request, Server};
 
 const COPY: &str = "COPY INTO s.t (n) FROM '/Volumes/c/s/v' FILEFORMAT = CSV";
 
@@ -159,6 +159,29 @@ fn rows_land_once_when_the_outcome_of_a_commit_is_not_heard() {
 }
 
 #[test]
+fn a_commit_is_published_though_the_store_first_answers_with_a_conflict() {
+    let setup = Setup::new(Cloud::Aws);
+    let conflict = Reply::new(409, "<Error><Code>ConditionalRequestConflict</Code></Error>");
+    setup.server.state().spoilers.push(("00000000000000000001.json", conflict));
+    setup.csv("INSERT INTO s.t (n) VALUES (1)");
+    assert!(setup.server.state().spoilers.is_empty());
+    assert_eq!(setup.csv("SELECT sum(n) FROM s.t"), "1");
+}
+
+#[test]
+fn the_catalog_is_told_of_row_ids() {
+    let setup = Setup::new(Cloud::Aws);
+    setup.csv("INSERT INTO s.t (n) VALUES (1), (2), (3)");
+    let requests: Vec<_> = setup.server.state().requests.iter().map(Request::json).collect();
+    let created = requests.iter().find(|body| body["table-type"] == "MANAGED").unwrap();
+    assert!(created["properties"]["delta.rowTracking.materializedRowIdColumnName"].is_string());
+    assert_eq!(created["properties"]["delta.columnMapping.maxColumnId"], "2");
+    let commit = requests.iter().find(|body| body["updates"][0]["action"] == "add-commit").unwrap();
+    let domains = json!({ "delta.rowTracking": { "rowIdHighWaterMark": 2 } });
+    assert_eq!(commit["updates"][1], json!({ "action": "set-domain-metadata", "updates": domains }));
+}
+
+#[test]
 fn a_full_backlog_is_published_and_unpublished_commits_are_read() {
     let setup = Setup::new(Cloud::Aws);
     setup.server.state().spoilers.push(("00000000000000000001.json", Reply::new(400, "")));
@@ -292,11 +315,8 @@ fn no_secret_reaches_output_errors_history_or_disk() {
         // These servers echo what they refuse.
         assert!(setup.error("SET spark.sql.catalog.c.auth.type = static; SET spark.sql.catalog.c.token = hush-wrong\nSHOW SCHEMAS").contains("is not valid"));
         setup.server.state().is_slow = true;
-        setup
-            .server
-            .state()
-            .spoilers
-            .push(("1.csv", Reply::new(403, "<Error><Code>ExpiredToken</Code><Token-0>hush-aws</Token-0></Error>")));
+        let denied = Reply::new(403, "<Error><Code>SignatureDoesNotMatch</Code><Token-0>hush-aws</Token-0></Error>");
+        setup.server.state().spoilers.push(("1.csv", denied));
         assert!(setup.error("SELECT * FROM csv.`/Volumes/c/s/v`").contains("1.csv"));
         let stored =
             [files_below(&setup.fixture.path("")), setup.server.state().bucket.0.values().cloned().collect()].concat();

@@ -208,6 +208,7 @@ impl Workspace {
             "io.unitycatalog.tableId": TABLE_ID,
             "delta.checkpointPolicy": "v2",
             "delta.columnMapping.mode": "name",
+            "delta.columnMapping.maxColumnId": null,
             "delta.enableDeletionVectors": "true",
             "delta.enableInCommitTimestamps": "true",
             "delta.enableRowTracking": "true",
@@ -229,7 +230,8 @@ impl Workspace {
                 .as_object()
                 .unwrap()
                 .iter()
-                .all(|(key, value)| body["properties"][key] == *value),
+                .all(|(key, value)| body["properties"][key] == *value
+                    || (value.is_null() && body["properties"][key].is_string())),
             "{body}"
         );
         for kind in ["reader-features", "writer-features"] {
