@@ -1,5 +1,7 @@
 """deltalake and PyIceberg agree with us after each kind of statement."""
 
+import os
+
 import pytest
 from deltalake import DeltaTable
 from pyiceberg.table import StaticTable
@@ -64,3 +66,19 @@ def test_another_engine_agrees_after_each_statement(inlet, kind, read):
         assert (" ".join(f"{row['id']}{row['name']}" for row in rows), mark) == (wanted, str(step)), sql
         assert rows == inlet.run("SELECT * FROM t ORDER BY id"), sql
     assert comments == ["people", None, "it's a name", None, None]
+
+
+def test_vacuum_spares_a_stream_that_died_before_its_marker_and_whose_commit_is_cleaned_up(inlet):
+    (inlet.home / "in").mkdir()
+    (inlet.home / "in/a.json").write_text('{"n": 1}')
+    inlet.run("""CREATE STREAMING TABLE t LOCATION 't' TBLPROPERTIES (delta.logRetentionDuration = 'interval 0 days')
+                 AS SELECT n FROM STREAM read_files('in', format => 'json'); COMMENT ON TABLE t IS 'later'""")
+    log = inlet.home / "t/_delta_log"
+    [marker] = log.glob("_inlet/stream.*.started.parquet")
+    marker.unlink()
+    DeltaTable(inlet.home / "t").create_checkpoint()
+    for commit in sorted(log.glob("*.json"))[:-1]:
+        commit.unlink()
+    for segment in log.glob("_inlet/segment-*"):
+        os.utime(segment, (0, 0))
+    assert inlet.rows("VACUUM t; REFRESH STREAMING TABLE t; SELECT count(*) FROM t")[-1] == (1,)

@@ -62,18 +62,18 @@ impl DeltaTable {
         as_json(self.kernel.run(list).await?)
     }
 
-    /// The `remove` actions of the newest checkpoint and of the commits since.
-    pub async fn tombstones(&self) -> Result<Vec<Value>> {
+    /// The actions of one `kind`, such as `remove`, in the newest checkpoint and in the commits since.
+    pub async fn logged_actions(&self, kind: &'static str) -> Result<Vec<Value>> {
         let snapshot = Arc::clone(&self.snapshot);
         let list = move |engine: &dyn delta_kernel::Engine| {
             let mut batches = Vec::new();
-            for found in snapshot.log_segment().read_actions(engine, get_commit_schema().project(&["remove"])?)? {
+            for found in snapshot.log_segment().read_actions(engine, get_commit_schema().project(&[kind])?)? {
                 let batch = RecordBatch::from(ArrowEngineData::try_from_engine_data(found?.actions)?);
                 batches.push(filter_record_batch(&batch, &is_not_null(batch.column(0))?)?);
             }
             Ok(batches)
         };
-        Ok(as_json(self.kernel.run(list).await?)?.into_iter().map(|mut action| action["remove"].take()).collect())
+        Ok(as_json(self.kernel.run(list).await?)?.into_iter().map(|mut action| action[kind].take()).collect())
     }
 
     /// Where a path in the log leads.

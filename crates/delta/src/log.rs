@@ -84,7 +84,7 @@ impl DeltaTable {
         let foreign_folders = vec![self.folder().join("metadata")?];
         let mut retention = Retention { kept: self.live_locations().await?, dropped: HashSet::new(), foreign_folders };
         // The commits that removed these may have been cleaned up.
-        for file in self.tombstones().await? {
+        for file in self.logged_actions("remove").await? {
             if let Some(removed) = file["deletionTimestamp"].as_i64() {
                 self.add_locations(
                     &file,

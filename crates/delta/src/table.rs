@@ -215,6 +215,11 @@ impl Table for DeltaTable {
         self.kernel.run(move |engine| snapshot.get_app_id_version(&name, engine)).await
     }
 
+    async fn pointer_names(&self) -> Result<Vec<String>> {
+        let transactions = self.logged_actions("txn").await?;
+        Ok(transactions.iter().filter_map(|transaction| transaction["appId"].as_str()).map(str::to_owned).collect())
+    }
+
     async fn history(&self, since: u64) -> Result<Vec<HistoryEntry>> {
         history::read(self, since..=self.version()).await
     }

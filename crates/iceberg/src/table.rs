@@ -172,6 +172,10 @@ impl Table for IcebergTable {
         ))
     }
 
+    async fn pointer_names(&self) -> Result<Vec<String>> {
+        Ok(self.metadata.properties.keys().filter_map(|key| key.strip_prefix(POINTER)).map(str::to_owned).collect())
+    }
+
     /// Properties have no past, so each of our snapshots repeats the pointers.
     async fn pointer(&self, name: &str) -> Result<Option<i64>> {
         let (key, mut ancestry) = (format!("{POINTER}{name}"), self.ancestry());

@@ -42,9 +42,9 @@ impl Chain {
         let marked =
             files.iter().filter_map(|file| file.location.name().strip_suffix(MARKER_SUFFIX)).map(str::to_owned);
         // A load may have died between its commit and its marker.
-        let pointers = table.history(0).await?.into_iter().flat_map(|entry| entry.pointers);
+        let pointers = table.pointer_names().await?.into_iter();
         let committed = pointers
-            .filter_map(|(name, _)| Some(name.strip_prefix(POINTER_PREFIX)?.to_owned()))
+            .filter_map(|name| Some(name.strip_prefix(POINTER_PREFIX)?.to_owned()))
             .filter(|name| Self(name.clone()).is_stream());
         let names: std::collections::BTreeSet<_> = marked.chain(committed).chain([COPY.to_owned()]).collect();
         Ok(names.into_iter().map(Self).collect())

@@ -104,6 +104,9 @@ pub trait Table: Debug + Send + Sync {
     /// The number that the last commit to [set](Commit::pointers) this name left.
     async fn pointer(&self, name: &str) -> Result<Option<i64>>;
 
+    /// The names that commits have set, however long ago. One may come twice.
+    async fn pointer_names(&self) -> Result<Vec<String>>;
+
     /// The commits from version `since` up to this one that are still on record, newest first.
     async fn history(&self, since: u64) -> Result<Vec<HistoryEntry>>;
 
