@@ -24,6 +24,8 @@ class Shell:
     def launch(self, *arguments: str, before: tuple[str, ...] = ()) -> subprocess.Popen[str]:
         settings = [f"--conf={key}={value}" for key, value in self.settings.items()]
         environment = {"HOME": str(self.home), "PATH": os.defpath, "AWS_EC2_METADATA_DISABLED": "true"}
+        # A request that strays beyond loopback ends at a closed port.
+        environment |= {"ALL_PROXY": "http://127.0.0.1:1", "NO_PROXY": "127.0.0.1,localhost"}
         return subprocess.Popen(
             [*before, os.environ["INLET"], "-q", "--format=ndjson", *settings, *self.arguments, *arguments],
             cwd=self.home,

@@ -7,9 +7,9 @@ use http::header::{ACCEPT_ENCODING, AUTHORIZATION};
 use http::{HeaderValue, Method};
 use inlet_error::{Error, Result};
 use inlet_secret::Secret;
-use object_store::ClientConfigKey;
 use object_store::client::HttpRequest;
-use object_store::gcp::{GcpCredentialProvider, GoogleCloudStorageBuilder, GoogleConfigKey as Key};
+use object_store::gcp::{GcpCredential, GcpCredentialProvider, GoogleCloudStorageBuilder, GoogleConfigKey as Key};
+use object_store::{ClientConfigKey, StaticCredentialProvider};
 
 use crate::failure::sign_in_error;
 use crate::settings::{BucketSettings, Vocabulary, endpoint_url};
@@ -60,8 +60,12 @@ pub(crate) fn open(bucket: &str, settings: &BucketSettings, vended: Option<Arc<L
     };
     let lease = vended.unwrap_or_else(|| Lease::fixed(token.filter(|_| !is_anonymous).map(Keys::Google)));
     let protocol = GcsProtocol { own_credentials, billed_project: billed_project(settings)? };
-    let builder =
-        builder.with_skip_signature(true).with_retry(retries()).with_http_connector(Transport::new(protocol, lease));
+    // The transport signs. The library's writes look for credentials even so, and with none given would ask the metadata server.
+    let builder = builder
+        .with_credentials(Arc::new(StaticCredentialProvider::new(GcpCredential { bearer: String::new() })))
+        .with_skip_signature(true)
+        .with_retry(retries())
+        .with_http_connector(Transport::new(protocol, lease));
     Ok(Store::cloud(Arc::new(builder.build().map_err(failed)?), Tagging::AlwaysEmpty))
 }
 
@@ -137,6 +141,7 @@ impl Protocol for GcsProtocol {
         if let Some(project) = &self.billed_project {
             request.headers_mut().insert("x-goog-user-project", project.clone());
         }
+        request.headers_mut().remove(AUTHORIZATION);
         let token = match (keys, &self.own_credentials) {
             (Some(Keys::Google(token)), _) => token.clone(),
             (Some(_), _) => return Err(unfit()),

@@ -33,6 +33,8 @@ impl Fixture {
             .env_clear()
             .env("HOME", self.0.path())
             .env("PATH", std::env::var_os("PATH").unwrap());
+        // A request that strays beyond loopback ends at a closed port.
+        command.env("ALL_PROXY", "http://127.0.0.1:1").env("NO_PROXY", "127.0.0.1,localhost");
         command.env("INLET_WAREHOUSE", self.path("warehouse")).args(arguments);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
