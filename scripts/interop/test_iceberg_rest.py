@@ -6,6 +6,7 @@ import time
 import uuid
 
 import aws
+import pyarrow as pa
 import pytest
 from conftest import running
 from gcs import failure
@@ -161,3 +162,37 @@ def test_a_commit_waits_as_it_is_told(lake, front):
     front.intercept = once(lambda request: request.method == "POST", Reply(429, headers={"retry-after": "2"}))
     started = time.monotonic()
     assert lake.rows("INSERT INTO t VALUES (1); SELECT * FROM t")[-1] == (1,) and time.monotonic() - started > 2
+
+
+def test_a_commit_that_is_not_heard_of_keeps_its_files_if_the_table_is_out_of_sight(inlet, lake, front):
+    def lose_reply_and_table(request):
+        if request.method == "POST":
+            front.forward(request)
+            front.intercept = lambda request: refusal(404, "No such table")
+            return Reply(504)
+
+    lake.rows("CREATE TABLE t (n INT)")
+    front.intercept = lose_reply_and_table
+    assert inlet.error(lake.sql("INSERT INTO t VALUES (1)")).startswith("[COMMIT_STATE_UNKNOWN]")
+    assert scan(lake.theirs()) == [(1,)]
+
+
+@pytest.mark.parametrize("is_ours", [True, False])
+def test_only_our_own_unstaged_table_is_filled_after_a_lost_reply(inlet, lake, front, is_ours):
+    def answer(request):
+        body = json.loads(request.body or "{}")
+        if body.get("stage-create"):
+            return refusal(400, "Stage create is not supported")
+        if "schema" not in body:
+            return None
+        if lake.rest.table_exists((lake.schema, "t")):
+            return refusal(409, "The table exists")
+        if is_ours:
+            front.forward(request)
+        else:
+            lake.rest.create_table((lake.schema, "t"), pa.schema({"theirs": pa.string()}))
+        return Reply(504)
+
+    front.intercept = answer
+    inlet.finish(inlet.start(lake.sql("CREATE TABLE t AS SELECT 1 AS n")), code=0 if is_ours else 1)
+    assert lake.theirs().schema().column_names == ["n" if is_ours else "theirs"]

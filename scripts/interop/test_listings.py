@@ -76,7 +76,7 @@ def test_a_blob_that_stands_for_a_folder_is_no_file(inlet, azurite):
     container = azurite.client.create_container("folders")
     for name in ["in", "in/day=1", "empty"]:
         container.upload_blob(name, b"", metadata={"hdi_isfolder": "true"})
-    container.upload_blob("in/day=1/a.csv", b"1\n")
+    container.upload_blob("in/day=1/a.csv", b"1\n", metadata={"Error": "none", "Code": "7", "IsTruncated": "true"})
     inlet.settings |= azurite.settings()
     files = (
         "SELECT day, length FROM read_files('wasbs://folders@account.blob.core.windows.net/{}', format => 'binaryFile')"

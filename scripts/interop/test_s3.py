@@ -63,8 +63,7 @@ def test_a_profile_gives_the_endpoint(inlet, minio, read, profile):
     (inlet.home / ".aws").mkdir()
     (inlet.home / ".aws/config").write_text(f"[profile work]\n{profile.format(minio.endpoint)}\n")
     del inlet.settings["fs.s3a.endpoint"]
-    # Were the profile ignored, the request would end at this closed port and not at AWS.
-    inlet.environment = {"AWS_PROFILE": "work", "HTTPS_PROXY": f"http://127.0.0.1:{free_port()}"}
+    inlet.environment = {"AWS_PROFILE": "work"}
     assert inlet.rows(read) == [("1",)]
 
 
@@ -82,6 +81,7 @@ def test_a_buckets_own_settings_beat_the_others(inlet, minio, bucket, read):
         ("fs.s3a.encryption.algorithm", "CSE-KMS"),
         ("fs.s3a.encryption.key", "a-key-without-an-algorithm"),
         ("fs.s3a.endpiont", "http://127.0.0.1:1"),
+        ("fs.s3.enableserversideencryption", "true"),
         ("fs.s3a.proxy.host", "127.0.0.1"),
         ("fs.s3a.aws.credentials.provider", "com.example.OwnProvider"),
         ("fs.s3a.create.storage.class", "glacier"),
@@ -153,6 +153,14 @@ def test_throttling_outlasts_any_count_of_retries(inlet, proxy, read):
     assert inlet.rows(read) == [("1",)] and next(refusals, None) is None
 
 
+def test_a_page_that_echoes_the_request_is_not_shown(inlet, proxy, read):
+    inlet.settings["fs.s3a.session.token"] = "a-session-token"
+    for page in "<html>{}</html>", "<Error><Code>Denied</Code><Message>{}</Message></Error>":
+        proxy.intercept = lambda request, page=page: Reply(403, page.format(request.headers).encode())
+        error = inlet.error(read)
+        assert error.startswith("[PERMISSION_DENIED]") and "a-session-token" not in error
+
+
 def test_a_store_that_never_answers_is_named(inlet, read):
     inlet.settings["fs.s3a.endpoint"] = f"http://{(host := f'127.0.0.1:{free_port()}')}"
     assert f"no answer from {host}" in inlet.error(read)
@@ -169,6 +177,12 @@ def test_a_commit_finds_out_what_became_of_it(inlet, proxy, bucket, table_format
         return inlet.start(f"INSERT INTO {name} VALUES (1)")
 
     inlet.finish(insert("conflicted", once(is_commit, failure(409, "ConditionalRequestConflict"))))
+
+    def land_then_deny(request):
+        if is_commit(request):
+            return Reply(500 if proxy.forward(request).status == 200 else 403)
+
+    inlet.finish(insert("denied", land_then_deny))
 
     held = []
 
@@ -189,7 +203,10 @@ def test_a_commit_finds_out_what_became_of_it(inlet, proxy, bucket, table_format
     assert (inlet.messages[-1]["class"], inlet.messages[-1]["retryable"]) == ("COMMIT_STATE_UNKNOWN", False)
     proxy.intercept = lambda request: None
     assert proxy.forward(held.pop()).status == 200
-    assert inlet.rows("SELECT * FROM conflicted; SELECT * FROM repeated; SELECT * FROM unknown") == [(1,)] * 3
+    assert (
+        inlet.rows("".join(f"SELECT * FROM {name};" for name in ["conflicted", "denied", "repeated", "unknown"]))
+        == [(1,)] * 4
+    )
 
 
 @pytest.mark.parametrize("ending", ["error", "denied part", "interrupt"])

@@ -116,8 +116,9 @@ def test_a_view_is_run_here_over_its_own_servers_tables(inlet, workspace, name):
         f"{name}.s.astray": view("SELECT a FROM main.default.t", ["a"]),
         f"{API}/tables": {"tables": [{"name": "t", "table_type": "MANAGED"}, {"name": "v", "table_type": "VIEW"}]},
     }
+    views[f"{name}.other.named"]["columns"][0]["type_text"] = "string"
     serve(workspace, views)
-    assert inlet.run("SELECT * FROM other.named; SELECT * FROM s.swapped") == [{"second": 2}, {"b": 1, "a": 2}]
+    assert inlet.run("SELECT * FROM other.named; SELECT * FROM s.swapped") == [{"second": "2"}, {"b": 1, "a": 2}]
     assert "spark.sql.catalog.main" in inlet.error("SELECT * FROM s.astray")
     assert inlet.rows("SHOW VIEWS IN s") == [("s", "v", False)]
 

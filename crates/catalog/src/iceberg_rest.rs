@@ -17,13 +17,16 @@ pub use self::storage::vended_by_properties;
 use crate::{Catalog, CatalogSettings, Namespace, NamespaceEntry, Relation, Securable, TableEntry, TableName};
 
 const FORMAT: &str = "iceberg";
+const REMOTE_SIGNING: &str = "s3.remote-signing-enabled";
 /// Keys that choose among Java's ways to do what inlet does in one way, or that tune them.
-const JVM_KEYS: [&str; 15] = [
+const JVM_KEYS: [&str; 17] = [
     "catalog-impl",
     "io-impl",
     "cache-enabled",
     "cache.*",
     "client.factory",
+    "gcs.project-id",
+    "glue.id",
     "http-client.*",
     "io.manifest.*",
     "metrics-reporter-impl",
@@ -85,13 +88,17 @@ impl std::fmt::Debug for IcebergRestCatalog {
 impl IcebergRestCatalog {
     /// A [`crate::Connector`] for `type = rest`.
     pub fn connect(settings: &CatalogSettings) -> Result<Option<Arc<dyn Catalog>>> {
-        if settings.get("type") != Some("rest")
+        if !settings.get("type").is_some_and(|kind| kind.eq_ignore_ascii_case("rest"))
             && !settings.get("catalog-impl").is_some_and(|class| class.ends_with("RESTCatalog"))
         {
             return Ok(None);
         }
-        let keys = ["type", "prefix"].into_iter().chain(sign_in::KEYS).chain(storage::keys()).chain(JVM_KEYS);
+        let keys =
+            ["type", "prefix", REMOTE_SIGNING].into_iter().chain(sign_in::KEYS).chain(storage::keys()).chain(JVM_KEYS);
         settings.allow_only(&keys.collect::<Vec<_>>())?;
+        if settings.is_on(REMOTE_SIGNING) {
+            return Err(Error::unsupported(format!("{REMOTE_SIGNING} = true, in place of vended keys,")));
+        }
         let url = settings.get("uri").ok_or_else(|| settings.missing("uri"))?;
         let is_property =
             |key: &str| key == "prefix" || storage::keys().any(|known| key.starts_with(known.trim_end_matches('*')));

@@ -6,6 +6,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use inlet::{Error, Inlet, Result, Session};
 
 use crate::output::Format;
+use crate::properties;
 
 /// Runs Databricks' ingestion SQL. With no -c or -f it reads standard input.
 #[derive(Parser)]
@@ -92,25 +93,6 @@ fn pair<'a>(text: &'a str, flag: &str) -> Result<(&'a str, &'a str)> {
         .ok_or_else(|| Error::request("INVALID_ARGUMENT", format!("{flag} needs two parts with = between them.")))
 }
 
-/// A line of a properties file. It may be a line of a JSON object, which is how Databricks prints settings.
-fn property(line: &str) -> Result<Option<(String, String)>> {
-    if ["{", "}"].contains(&line) {
-        return Ok(None);
-    } else if line.starts_with('"') {
-        let member =
-            serde_json::from_str::<std::collections::BTreeMap<_, _>>(&format!("{{{}}}", line.trim_end_matches(',')));
-        let invalid = |_| {
-            Error::request(
-                "INVALID_ARGUMENT",
-                "A line of the properties file starts with a quote, but is not \"key\": \"value\".",
-            )
-        };
-        return Ok(member.map_err(invalid)?.pop_first());
-    }
-    let (key, value) = line.split_at(line.find(|c: char| c == '=' || c.is_whitespace()).unwrap_or(line.len()));
-    Ok(Some((key.to_owned(), value.trim_start().strip_prefix('=').unwrap_or(value).trim_start().to_owned())))
-}
-
 impl Arguments {
     /// The arguments, and the scripts in the order given. It exits if they make no sense.
     pub fn read() -> (Self, Vec<Script>) {
@@ -134,19 +116,14 @@ impl Arguments {
 
     /// Gives a session its settings and parameters.
     pub fn prepare(&self, session: Session) -> Result<Session> {
-        let properties =
-            self.properties_file.clone().map(|file| Script::File(file).read()).transpose()?.unwrap_or_default();
-        for line in properties
-            .trim_start_matches('\u{feff}')
-            .lines()
-            .map(str::trim)
-            .filter(|line| !line.is_empty() && !line.starts_with(['#', '!']))
-        {
-            property(line)?.into_iter().try_for_each(|(key, value)| session.start_with(&key, &value))?;
+        let file = self.properties_file.clone().map(|file| Script::File(file).read()).transpose()?;
+        for (key, value) in properties::read(&file.unwrap_or_default())? {
+            session.start_with(&key, &value)?;
         }
-        self.conf
-            .iter()
-            .try_for_each(|setting| pair(setting, "--conf").and_then(|(key, value)| session.start_with(key, value)))?;
+        for setting in &self.conf {
+            let (key, value) = properties::conf(setting)?;
+            session.start_with(key, value)?;
+        }
         self.param.iter().try_fold(session, |session, parameter| {
             pair(parameter, "--param").map(|(name, value)| session.with_parameter(name, value))
         })

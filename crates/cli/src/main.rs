@@ -9,6 +9,7 @@ mod interactive;
 mod memory;
 mod output;
 mod pipeline_command;
+mod properties;
 mod reporter;
 mod shell;
 mod tests_command;

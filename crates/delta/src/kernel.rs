@@ -71,6 +71,13 @@ impl Kernel {
                     &object_store::Error::Generic { store: "Delta log", source: text.into() },
                 )
             }
+            MaxCatalogVersion(cause) if cause.contains("with_max_catalog_version") => Error::request(
+                "DELTA_UNSUPPORTED_FEATURES_FOR_READ",
+                format!(
+                    "Only its catalog knows the commits of the catalog-managed table {}. Use its name.",
+                    self.folder
+                ),
+            ),
             Unsupported(cause) | MaxCatalogVersion(cause) => Error::request(
                 "DELTA_UNSUPPORTED_FEATURES_FOR_READ",
                 format!("Cannot read the Delta table {}: {cause}.", self.folder),

@@ -93,6 +93,21 @@ pub(crate) fn check_allowed(change: &Change, changes_definition: bool) -> Result
     ))
 }
 
+/// Who has the name or version that a request asks for.
+enum Holder {
+    Nobody,
+    Us,
+    Another,
+    /// The table is no longer under its name. It may have been renamed, with our commit in it.
+    OutOfSight,
+}
+
+impl Holder {
+    fn us_if(is_ours: bool) -> Self {
+        if is_ours { Self::Us } else { Self::Another }
+    }
+}
+
 pub(crate) struct Managed<'a> {
     pub site: &'a Site,
     pub committer: &'a dyn Committer,
@@ -127,10 +142,12 @@ impl Managed<'_> {
         });
         state.description.iter().for_each(|comment| request["comment"] = json!(comment));
         domains_in(actions).into_iter().for_each(|domains| request["domain-metadata"] = domains);
-        let is_ours = async || {
-            Ok(self.committer.load().await?.map(|table| table["metadata"]["table-uuid"] == staged["table-id"]))
+        let holder = async || {
+            let table = self.committer.load().await?;
+            Ok(table
+                .map_or(Holder::Nobody, |table| Holder::us_if(table["metadata"]["table-uuid"] == staged["table-id"])))
         };
-        self.settle(|| self.committer.create(&request), is_ours).await
+        self.settle(|| self.committer.create(&request), holder).await
     }
 
     /// Whether these lines, which hold the actions, became the version after `base`.
@@ -160,13 +177,13 @@ impl Managed<'_> {
             }
             Ok(verdict)
         };
-        let is_ours = async || {
+        let holder = async || {
             let ratified = self.ratified().await?.filter(|ratified| ratified.metadata["table-uuid"] == table_id);
-            let Some(ratified) = ratified else { return Ok(Some(false)) };
+            let Some(ratified) = ratified else { return Ok(Holder::OutOfSight) };
             if ratified.latest_table_version < version {
-                return Ok(None);
+                return Ok(Holder::Nobody);
             } else if let Some(listed) = ratified.commits.iter().find(|commit| commit.version == version) {
-                return Ok(Some(listed.file_name == name));
+                return Ok(Holder::us_if(listed.file_name == name));
             }
             let file = commit_file(&self.site.folder, version)?;
             let published = self
@@ -175,17 +192,17 @@ impl Managed<'_> {
                 .read(&file)
                 .await?
                 .ok_or_else(|| Error::data("DELTA_LOG_UNREADABLE", format!("{file} is missing.")))?;
-            Ok(Some(history::commit_info(&published)["txnId"] == info["txnId"]))
+            Ok(Holder::us_if(history::commit_info(&published)["txnId"] == info["txnId"]))
         };
-        self.settle(send, is_ours).await
+        self.settle(send, holder).await
     }
 
-    /// Sends a request until its fate is known. `is_ours` says who got what it asks for, if anyone has. Servers differ on
+    /// Sends a request until its fate is known. `holder` says who got what it asks for. Servers differ on
     /// whether a repeat is a conflict, so a conflict proves nothing.
-    async fn settle<S: Future<Output = Result<Verdict>>, O: Future<Output = Result<Option<bool>>>>(
+    async fn settle<S: Future<Output = Result<Verdict>>, H: Future<Output = Result<Holder>>>(
         &self,
         send: impl Fn() -> S,
-        is_ours: impl Fn() -> O,
+        holder: impl Fn() -> H,
     ) -> Result<bool> {
         let mut backoff = Backoff::new(Backoff::USUAL_PATIENCE);
         let mut may_have_landed = false;
@@ -202,9 +219,11 @@ impl Managed<'_> {
                 Ok(Verdict::Busy(error)) => error,
                 Ok(Verdict::Conflict) => inlet_table::conflict(&self.site.folder, "changed"),
             };
-            match is_ours().await {
-                Ok(Some(is_ours)) => return Ok(is_ours),
-                Ok(None) if backoff.pause(is_busy).await => {}
+            match holder().await {
+                Ok(Holder::Us) => return Ok(true),
+                Ok(Holder::Another) => return Ok(false),
+                Ok(Holder::OutOfSight) if !may_have_landed => return Ok(false),
+                Ok(Holder::Nobody) if backoff.pause(is_busy).await => {}
                 outcome if may_have_landed => {
                     return Err(outcome_unknown(&self.site.folder, &outcome.err().unwrap_or(failure)));
                 }

@@ -163,6 +163,14 @@ impl Request<'_> {
         self.base?.json["current-snapshot-id"].as_i64().filter(|id| *id >= 0)
     }
 
+    /// Whether the commit could have landed and yet not show in what the table's name stands for `now`. The table may have
+    /// been renamed, or our snapshot may have expired together with its parent.
+    fn may_be_hidden_from(&self, now: Option<&Value>) -> bool {
+        let Some(base) = self.base else { return false };
+        let Some(now) = now.filter(|now| now["table-uuid"] == base.json["table-uuid"]) else { return true };
+        self.parent().is_some_and(|parent| !has_snapshot(now, parent))
+    }
+
     async fn to_file(&self, number: u64) -> Result<Attempt> {
         let (Site { store, folder, .. }, mut metadata) =
             (self.site, self.base.map_or_else(updates::blank, |base| base.json.clone()));
@@ -224,8 +232,7 @@ impl Request<'_> {
             };
             match committer.load().await.map(|reply| reply.map(|mut reply| reply["metadata"].take())) {
                 Ok(Some(now)) if self.has_landed(&now) => return Ok(Attempt::Committed(None)),
-                // Our snapshot may have expired together with its parent.
-                Ok(Some(now)) if may_have_landed && self.parent().is_some_and(|parent| !has_snapshot(&now, parent)) => {
+                Ok(now) if may_have_landed && self.may_be_hidden_from(now.as_ref()) => {
                     return Err(outcome_unknown(&self.site.folder, &failure));
                 }
                 Ok(now) if now.as_ref().map(state) != self.base.map(|base| state(&base.json)) => {

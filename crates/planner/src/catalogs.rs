@@ -68,7 +68,8 @@ impl Session {
     /// Where the embedded catalog's external volumes are. Unity Catalog lets none overlap a table.
     pub async fn volume_folders(&self) -> Result<Vec<Location>> {
         let locations = self.services.catalogs.embedded.external_volume_locations().await?;
-        locations.iter().map(|location| Location::parse(location)).collect()
+        // One whose path is refused holds nothing that inlet could reach.
+        Ok(locations.iter().filter_map(|location| Location::parse(location).ok()).collect())
     }
 
     /// A view of an outside catalog names other catalogs as their server does. Here those names must not mean anything else.

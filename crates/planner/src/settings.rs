@@ -12,7 +12,7 @@ use inlet_error::{Error, Notice, Result, suggestion};
 use inlet_files::{Environment, Observer};
 use inlet_secret::Secret;
 use inlet_sql::{Name, Pairs, Substitution};
-use inlet_storage::{SettingEffect, setting_effect};
+use inlet_storage::{SettingEffect, hadoop_key, setting_effect};
 use inlet_values::{parse_size, parse_zone};
 
 use crate::session::Home;
@@ -126,7 +126,8 @@ impl Default for Settings {
 }
 
 fn normalized(key: &str) -> String {
-    if key.eq_ignore_ascii_case("timezone") { TIME_ZONE } else { key }.to_ascii_lowercase()
+    let key = if key.eq_ignore_ascii_case("timezone") { TIME_ZONE } else { key };
+    hadoop_key(key).unwrap_or_else(|| key.to_ascii_lowercase())
 }
 
 impl Settings {

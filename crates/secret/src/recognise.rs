@@ -2,47 +2,51 @@
 
 use crate::REDACTED;
 
-/// What the names of secret settings contain, once their punctuation is gone.
-const SECRET_WORDS: [&str; 18] = [
-    "credential",
-    "secret",
-    "token",
+/// What the names of credentials contain, once their punctuation is gone.
+const CREDENTIAL_WORDS: [&str; 16] = [
     "password",
     "passphrase",
-    "authorization",
-    "cookie",
     "connectionstring",
+    "clientsecret",
+    "secretkey",
     "masterkey",
     "accesskey",
     "accountkey",
     "apikey",
-    "encryptionkey",
     "privatekey",
     "sharedkey",
     "sseckey",
     "ssekey",
-    "azuresas",
+    "accesstoken",
+    "sastoken",
+    "sessiontoken",
 ];
+/// What those of secret settings may contain too, but so may a table's own properties.
+const SECRET_WORDS: [&str; 7] =
+    ["credential", "secret", "token", "authorization", "cookie", "encryptionkey", "azuresas"];
 /// What the settings of stores and catalogs start with.
 const SERVICE_PREFIXES: [&str; 7] = ["fs.", "spark.", "option.fs.", "s3.", "adls.", "gcs.", "rest."];
 /// The parameters of a URL's query that grant access.
-const SIGNATURES: [&str; 6] =
-    ["sig", "signature", "x-amz-signature", "x-amz-security-token", "x-goog-signature", "access_token"];
+const SIGNATURES: [&str; 7] =
+    ["sig", "signature", "x-amz-signature", "x-amz-security-token", "x-goog-signature", "access_token", "token"];
 /// What gives a secret away under any name.
 const TELLTALES: [&str; 3] = ["accountkey=", "sharedaccesssignature=", "private key-----"];
 
 /// Whether the value of a setting or option with this name is a secret.
 pub fn is_secret_key(key: &str) -> bool {
-    let key = key.to_lowercase();
-    let letters = key.replace(['.', '_', '-'], "");
     // Any header of a request may be a credential.
-    SECRET_WORDS.iter().any(|word| letters.contains(word)) || key.contains(".header.")
+    has_any_word(key, &CREDENTIAL_WORDS) || has_any_word(key, &SECRET_WORDS) || key.to_lowercase().contains(".header.")
+}
+
+fn has_any_word(key: &str, words: &[&str]) -> bool {
+    let letters = key.to_lowercase().replace(['.', '_', '-'], "");
+    words.iter().any(|word| letters.contains(word))
 }
 
 /// Whether a table property would hand a service's credential to the table's readers.
 pub fn is_credential_property(key: &str, value: &str) -> bool {
     let is_of_service = SERVICE_PREFIXES.iter().any(|prefix| key.to_lowercase().starts_with(prefix));
-    (is_of_service && is_secret_key(key)) || has_credential(value)
+    has_any_word(key, &CREDENTIAL_WORDS) || (is_of_service && is_secret_key(key)) || has_credential(value)
 }
 
 /// Whether text has a credential that shows by its form: a URL's password or signature, a connection string or a private key.
@@ -51,6 +55,7 @@ pub fn has_credential(text: &str) -> bool {
     let mut parameters = text.split(['?', '&']).skip(1).filter_map(|parameter| Some(parameter.split_once('=')?.0));
     parameters.any(|name| SIGNATURES.contains(&name))
         || text.split("://").skip(1).any(starts_with_password)
+        || text.starts_with("sig=")
         || TELLTALES.iter().any(|telltale| text.contains(telltale))
 }
 
@@ -69,6 +74,7 @@ pub fn shown<'a>(key: &str, value: &'a str) -> &'a str {
 /// Whether SQL text may contain a secret. It errs towards yes, since it has to judge text that does not parse.
 pub fn may_hold_secret(sql: &str) -> bool {
     let is_set = sql.split(|character: char| !character.is_alphabetic()).any(|word| word.eq_ignore_ascii_case("SET"));
-    let gives_value = is_set || sql.contains(['=', '\'', '"']);
+    let starts_with_key = sql.split_whitespace().next().is_some_and(|word| word.contains(['.', '_']));
+    let gives_value = is_set || starts_with_key || sql.contains(['=', '\'', '"']);
     has_credential(sql) || sql.contains("sig=") || (gives_value && is_secret_key(sql))
 }

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use inlet_error::{Error, Kind, Result};
-use object_store::PutMode;
+use object_store::{PutMode, PutOptions};
 use tokio::time::Instant;
 
 use crate::failure::own_error;
-use crate::transport::RETRY_TIME;
+use crate::transport::{Doubt, RETRY_TIME};
 use crate::{Location, Store, storage_error};
 
 pub(crate) const PROBE: &str = "conditional-write-probe";
@@ -45,14 +45,16 @@ impl Store {
     /// bytes tell whose it is.
     pub async fn try_create(&self, location: &Location, bytes: Bytes) -> Result<Creation> {
         let deadline = Instant::now() + RETRY_TIME;
+        let doubt = Doubt::default();
+        let mut options = PutOptions::from(PutMode::Create);
+        options.extensions.insert(doubt.clone());
         let mut may_land = false;
         let mut attempts = 0;
         let failure = loop {
-            let error =
-                match self.objects().put_opts(location.key(), bytes.clone().into(), PutMode::Create.into()).await {
-                    Ok(_) => return Ok(Creation::Created),
-                    Err(error) => error,
-                };
+            let Err(error) = self.objects().put_opts(location.key(), bytes.clone().into(), options.clone()).await
+            else {
+                return Ok(Creation::Created);
+            };
             let failure = storage_error("write", location, &error);
             let is_refused = matches!(error, object_store::Error::AlreadyExists { .. });
             if self.on_disk(location).is_some() {
@@ -60,7 +62,7 @@ impl Store {
                 return if is_refused { Ok(Creation::Taken) } else { Err(failure) };
             }
             let is_unanswered = !is_refused && failure.is_retryable() && own_error(&error).is_none();
-            may_land |= is_unanswered;
+            may_land |= is_unanswered || doubt.has_arisen();
             if !(is_refused || may_land) {
                 return Err(failure);
             }

@@ -58,7 +58,7 @@ fn cause_of_type<T: std::error::Error + 'static>(error: &object_store::Error) ->
     causes.find_map(|cause| cause.downcast_ref())
 }
 
-/// The code and message of an XML error reply. The rest may echo the signed request, session token and all.
+/// The code and message of an XML error reply. From a host's store, the rest may echo the signed request.
 fn server_message(text: &str) -> Option<String> {
     let message = element(text, "Message").and_then(|message| message.lines().next()).unwrap_or_default();
     Some(format!("{}: {message}", element(text, "Code")?))

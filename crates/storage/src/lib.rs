@@ -40,7 +40,7 @@ pub use headers::Headers;
 pub use listing::{Found, Listing, Selection};
 pub use location::Location;
 pub use mount::Mount;
-pub use settings::{SettingEffect, setting_effect};
+pub use settings::{SettingEffect, hadoop_key, setting_effect};
 pub use store::{Object, Store};
 pub use stores::Stores;
 pub use tags::{TagSource, Tags};

@@ -104,7 +104,8 @@ impl Location {
     fn at(url: &Url, path: &str) -> Result<Self> {
         match url.scheme() {
             "file" => Self::top_of(LOCAL_ROOT).join(path),
-            scheme => Self::parse(&format!("{scheme}://{}/{}", url.authority(), path.trim_start_matches('/'))),
+            "https" => Self::parse(&format!("https://{}/{}", url.authority(), path.trim_start_matches('/'))),
+            scheme => Self::parse(&format!("{scheme}://{}/", url.authority()))?.join(path),
         }
     }
 

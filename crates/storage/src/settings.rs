@@ -7,16 +7,18 @@ use inlet_secret::Secret;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+/// Those of the S3 clients of EMR and of older Hadoop, whose keys alone are honoured.
+pub(crate) const OTHER_S3_PREFIXES: [&str; 2] = ["fs.s3.", "fs.s3n."];
 const CLOUD_PREFIXES: [&str; 3] = ["fs.s3a.", "fs.azure.", "fs.gs."];
 /// A setting with one of these between its dots changes how fast Hadoop works, or which of its classes does the work.
 const TUNING_WORDS: &str = "attempts audit batch block blocksize buffer cache change channel checksum committer concurrent \
     connection createremotefilesystemduringinitialization directory downgrade executor experimental fadvise fast glob hns \
     http impl implicit input inputstream io list logging max metrics multiobjectdelete multipart output outputstream paging \
     performance prefetch probe project read readahead readaheadqueue reported retries retry \
-    skipusergroupmetadataduringinitialization socket status threads timeout upload user vectored write";
+    skipusergroupmetadataduringinitialization socket status threads timeout upload user vectored working write";
 /// No setting that contains one of these is mere tuning.
 const WEIGHTY_WORDS: &str =
-    "acl auth credential encryption endpoint header key proxy requester role sas sign ssl.enabled storage.class";
+    "acl auth credential cse encryption endpoint header key proxy requester role sas sign ssl.enabled storage.class";
 
 /// What a setting of a session means to the stores.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,23 +40,39 @@ pub fn setting_effect(key: &str, value: &str) -> Result<SettingEffect> {
     let names_bucket = |name: &str| ["bucket.", ".dfs.", ".blob."].iter().any(|scope| name.contains(scope));
     Ok(match CLOUD_PREFIXES.iter().find_map(|prefix| lower.strip_prefix(prefix)) {
         Some(name) if names_bucket(name) || !is_tuning(name) => SettingEffect::OnOpening,
+        None if OTHER_S3_PREFIXES.iter().any(|prefix| lower.strip_prefix(prefix).is_some_and(is_weighty)) => {
+            SettingEffect::OnOpening
+        }
         _ => SettingEffect::None,
     })
 }
 
-/// A key as Hadoop has it, in lower case, if it is about file systems.
-pub(crate) fn hadoop_key(key: &str) -> Option<String> {
+/// The one spelling of a setting's key, if it is about file systems.
+pub fn hadoop_key(key: &str) -> Option<String> {
     let key = key.to_ascii_lowercase();
     let key = key.strip_prefix("spark.hadoop.").unwrap_or(&key);
-    match key.strip_prefix("google.cloud.") {
-        Some(name) => Some(format!("fs.gs.{name}")),
-        None => key.starts_with("fs.").then(|| key.to_owned()),
+    match OTHER_S3_PREFIXES.iter().find_map(|prefix| key.strip_prefix(prefix)) {
+        Some("awsaccesskeyid") => Some("fs.s3a.access.key".to_owned()),
+        Some("awssecretaccesskey") => Some("fs.s3a.secret.key".to_owned()),
+        _ if let Some(name) = key.strip_prefix("google.cloud.") => Some(format!("fs.gs.{name}")),
+        _ => key.starts_with("fs.").then(|| key.to_owned()),
     }
 }
 
 fn is_tuning(name: &str) -> bool {
-    name.split('.').any(|word| TUNING_WORDS.split_whitespace().any(|tuning| tuning == word))
-        && !WEIGHTY_WORDS.split_whitespace().any(|weighty| name.contains(weighty))
+    name.split('.').any(|word| TUNING_WORDS.split_whitespace().any(|tuning| tuning == word)) && !is_weighty(name)
+}
+
+pub(crate) fn is_weighty(name: &str) -> bool {
+    WEIGHTY_WORDS.split_whitespace().any(|weighty| name.contains(weighty))
+}
+
+/// The error for a setting that is not honoured.
+pub(crate) fn refused(key: &str, suggestion: &str) -> Error {
+    let message = format!(
+        "The setting {key} is not supported, and may be meant to change where or how data is stored.{suggestion}"
+    );
+    Error::request("UNSUPPORTED_FEATURE", message)
 }
 
 /// The settings of one cloud that are honoured, by what follows `prefix` in their keys.
@@ -75,19 +93,17 @@ impl Vocabulary {
     /// Keeps the settings that are honoured, and refuses those that are not known to be harmless.
     pub fn admit<'a>(&self, given: impl IntoIterator<Item = (&'a str, &'a Secret)>) -> Result<BucketSettings> {
         let mut settings = BucketSettings::default();
-        for (name, value) in given.into_iter().filter(|(_, value)| !value.expose().is_empty()) {
-            let name = self.aliases.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, usual)| usual);
-            if self.sign_in.contains(&name) {
-                settings.sign_in.insert(name.to_owned(), value.clone());
-            } else if self.others.contains(&name) {
-                settings.others.insert(name.to_owned(), value.clone());
-            } else if !is_tuning(name) {
-                let message = format!(
-                    "The setting {}{name} is not supported, and may be meant to change where or how data is stored.{}",
-                    self.prefix,
-                    suggestion(name, self.names())
-                );
-                return Err(Error::request("UNSUPPORTED_FEATURE", message));
+        for (spelt, value) in given {
+            let alias = self.aliases.iter().find(|(alias, _)| *alias == spelt);
+            let name = alias.map_or(spelt, |(_, usual)| usual);
+            let kept = match () {
+                () if self.sign_in.contains(&name) => &mut settings.sign_in,
+                () if self.others.contains(&name) => &mut settings.others,
+                () if is_tuning(name) || value.expose().is_empty() => continue,
+                () => return Err(refused(&format!("{}{name}", self.prefix), &suggestion(name, self.names()))),
+            };
+            if alias.is_none() || !kept.contains_key(name) {
+                kept.insert(name.to_owned(), value.clone());
             }
         }
         Ok(settings)
@@ -121,8 +137,9 @@ pub(crate) struct BucketSettings {
 }
 
 impl BucketSettings {
+    /// An empty value takes back a wider setting's.
     pub fn secret(&self, name: &str) -> Option<&Secret> {
-        self.sign_in.get(name).or_else(|| self.others.get(name))
+        self.sign_in.get(name).or_else(|| self.others.get(name)).filter(|value| !value.expose().is_empty())
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {

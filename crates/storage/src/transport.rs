@@ -3,9 +3,11 @@
 
 mod client;
 mod listing;
+mod refusal;
 mod substitute;
 
 use std::fmt::Debug;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -19,8 +21,8 @@ use object_store::{BackoffConfig, ClientOptions, RetryConfig};
 
 use self::client::Client;
 pub(crate) use self::client::PlainConnector;
+pub(crate) use self::refusal::Refusal;
 pub(crate) use self::substitute::Substitute;
-use crate::failure::element;
 use crate::vended::Lease;
 use crate::{Keys, escape};
 
@@ -28,16 +30,6 @@ use crate::{Keys, escape};
 pub(crate) const RETRY_TIME: Duration = Duration::from_secs(180);
 /// One request may meet both another region and lapsed keys.
 const MOST_CORRECTIONS: usize = 2;
-/// The codes with which stores refuse keys that were good a while ago.
-const LAPSED_KEYS: [&str; 7] = [
-    "ExpiredToken",
-    "TokenRefreshRequired",
-    "InvalidToken",
-    "InvalidTokenId",
-    "InvalidAccessKeyId",
-    "AuthenticationFailed",
-    "InvalidAuthenticationInfo",
-];
 
 /// Time alone ends the retries.
 pub(crate) fn retries() -> RetryConfig {
@@ -57,23 +49,13 @@ pub(crate) trait Protocol: Debug + Send + Sync + 'static {
     }
 }
 
-/// A reply that may be about the request's keys or address.
-pub(crate) struct Refusal<'a> {
-    pub status: StatusCode,
-    pub headers: &'a HeaderMap,
-    pub had_keys: bool,
-    body: &'a str,
-}
+/// Asks whether any attempt at a request may have taken effect without saying so.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Doubt(Arc<AtomicBool>);
 
-impl Refusal<'_> {
-    pub fn element(&self, name: &str) -> Option<&str> {
-        element(self.body, name)
-    }
-
-    /// The reply to a HEAD has no body to tell by.
-    fn may_be_for_lapsed_keys(&self) -> bool {
-        let has_such_code = self.element("Code").is_none_or(|code| LAPSED_KEYS.contains(&code));
-        self.had_keys && (self.status == StatusCode::UNAUTHORIZED || (self.status.is_client_error() && has_such_code))
+impl Doubt {
+    pub fn has_arisen(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
     }
 }
 
@@ -144,25 +126,28 @@ impl Service {
             let keys = lease.keys().await.map_err(final_error)?;
             let mut prepared = request.clone();
             protocol.prepare(&mut prepared, keys.as_ref()).await.map_err(final_error)?;
-            let reply = self.client.call(prepared).await?;
-            check_is_not_lasting(reply.status()).map_err(final_error)?;
-            if !matches!(reply.status().as_u16(), 301 | 307 | 400 | 401 | 403) {
+            let reply = self.client.call(prepared).await;
+            if let Some(Doubt(doubt)) = request.extensions().get()
+                && reply.as_ref().map_or(true, |reply| reply.status().is_server_error())
+            {
+                doubt.store(true, Ordering::Relaxed);
+            }
+            let reply = reply?;
+            if reply.status().is_success() {
                 return Ok(reply);
             }
-            let (head, body) = reply.into_parts();
-            let body = String::from_utf8_lossy(&body.bytes().await?).into_owned();
-            let refusal =
-                Refusal { status: head.status, headers: &head.headers, had_keys: keys.is_some(), body: &body };
-            if !(corrections.next().is_some() && self.corrects(&refusal, keys).await.map_err(final_error)?) {
-                return Ok(HttpResponse::from_parts(head, body.into()));
+            check_is_not_lasting(reply.status()).map_err(final_error)?;
+            let refusal = Refusal::read(reply, keys).await?;
+            if !(corrections.next().is_some() && self.corrects(&refusal).await.map_err(final_error)?) {
+                return Ok(refusal.into_reply());
             }
         }
     }
 
-    async fn corrects(&self, refusal: &Refusal<'_>, keys: Option<Keys>) -> Result<bool> {
+    async fn corrects(&self, refusal: &Refusal) -> Result<bool> {
         let Transport { protocol, lease } = &self.transport;
         Ok(protocol.is_worth_repeating(refusal)?
-            || (refusal.may_be_for_lapsed_keys() && lease.instead_of(keys.as_ref()).await? != keys))
+            || (refusal.may_be_for_lapsed_keys() && lease.instead_of(refusal.keys.as_ref()).await? != refusal.keys))
     }
 }
 

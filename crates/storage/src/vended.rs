@@ -53,13 +53,19 @@ impl Vendor for Option<Keys> {
 }
 
 impl Keys {
+    /// The parts that travel in a request as they are.
+    pub(crate) fn sent(&self) -> impl Iterator<Item = &Secret> {
+        match self {
+            Self::Aws(_, _, token) => token.as_ref(),
+            Self::AzureSas(token) | Self::AzureBearer(token) | Self::Google(token) => Some(token),
+        }
+        .into_iter()
+    }
+
     /// The libraries that sign requests panic on what a header cannot hold.
     fn check(&self) -> Result<()> {
-        let parts = match self {
-            Self::Aws(id, _, token) => [Some(id), token.as_ref()],
-            Self::AzureSas(token) | Self::AzureBearer(token) | Self::Google(token) => [Some(token), None],
-        };
-        parts.into_iter().flatten().try_for_each(|part| check_printable(part.expose()))
+        let id = if let Self::Aws(id, ..) = self { Some(id) } else { None };
+        self.sent().chain(id).try_for_each(|part| check_printable(part.expose()))
     }
 }
 

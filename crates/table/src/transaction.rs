@@ -165,6 +165,10 @@ pub async fn attempt(
         return Err(Error::new(Kind::Transient, "WRITE_TOO_OLD", message));
     }
     let layout = transaction.layout();
+    if commit.user_metadata.as_deref().is_some_and(inlet_secret::has_credential) {
+        let refusal = Error::unsupported("A credential in userMetadata, where every reader would see it,");
+        return written.discard_unless(Err(refusal), layout).await;
+    }
     observer.commit_begins();
     if observer.is_cancelled() {
         observer.commit_ends(false);

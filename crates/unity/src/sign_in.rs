@@ -8,13 +8,14 @@ use url::Url;
 
 use crate::profiles::{Profile, Profiles};
 
-const KEYS: [&str; 9] = [
+const KEYS: [&str; 10] = [
     "auth.type",
     "auth.token",
     "auth.oauth.uri",
     "auth.oauth.clientId",
     "auth.oauth.clientSecret",
     "auth.oauth.scope",
+    "credScopedFs.enabled",
     "header.*",
     "profile",
     "renewCredential.enabled",

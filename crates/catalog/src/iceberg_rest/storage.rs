@@ -5,8 +5,10 @@ use inlet_storage::{Keys, Vended};
 use serde_json::{Map, Value};
 
 /// The properties that are a store's settings under other names.
-const SETTINGS: [(&str, &str); 9] = [
+const SETTINGS: [(&str, &str); 11] = [
     ("s3.endpoint", "fs.s3a.endpoint"),
+    ("s3.acl", "fs.s3a.acl.default"),
+    ("client.assume-role.region", "fs.s3a.endpoint.region"),
     ("client.region", "fs.s3a.endpoint.region"),
     ("s3.region", "fs.s3a.endpoint.region"),
     ("s3.path-style-access", "fs.s3a.path.style.access"),
@@ -37,6 +39,10 @@ pub fn vended_by_properties(mut properties: Map<String, Value>, reply: &Value, l
     let best =
         offered.max_by_key(|credential| location.starts_with(&prefix(credential)).then(|| prefix(credential).len()));
     for config in [Some(reply), best].into_iter().flatten().filter_map(|holder| holder["config"].as_object()) {
+        // A token belongs to the key that it came with.
+        if config.get("s3.access-key-id").is_some_and(Value::is_string) {
+            properties.remove("s3.session-token");
+        }
         properties.extend(config.clone().into_iter().filter(|(_, value)| !value.is_null()));
     }
     let properties = Properties(properties);

@@ -11,6 +11,9 @@ use serde_json::{Value, json};
 use super::{FORMAT, Flavour, IcebergRestCatalog, vended_by_properties};
 use crate::{Committer, TableEntry, TableName, Verdict};
 
+/// The property that tells our own empty table from another's, if the reply that made it is lost.
+const CREATION_ID: &str = "inlet.creation";
+
 struct RestTable {
     catalog: IcebergRestCatalog,
     /// As the server spells it.
@@ -66,9 +69,12 @@ impl IcebergRestCatalog {
         if self.0.flavour == Flavour::Glue && request["location"].is_null() {
             self.folder_for(&name).await?.into_iter().for_each(|folder| request["location"] = json!(folder));
         }
+        let attempt = json!(uuid::Uuid::new_v4().to_string());
+        request["properties"][CREATION_ID] = attempt.clone();
+        let is_ours = |table: &Value| table["metadata"]["properties"][CREATION_ID] == attempt;
         let reply = match self.post_table(&name, &request).await? {
             Reply { status: 409, follows_lost_reply: true, .. } => {
-                self.load(&name).await?.filter(is_empty).ok_or_else(|| name.taken_meanwhile())?
+                self.load(&name).await?.filter(is_ours).ok_or_else(|| name.taken_meanwhile())?
             }
             reply => created(&name, reply)?,
         };

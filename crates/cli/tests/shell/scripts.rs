@@ -124,3 +124,22 @@ fn a_refresh_from_elsewhere_reads_the_same_folder() {
     let mut refresh = fixture.command(&["--format", "csv", "-c", "REFRESH MATERIALIZED VIEW v; SELECT n FROM v"]);
     assert_eq!(finish(refresh.current_dir(fixture.path("elsewhere"))).stdout, "n\n3\n");
 }
+
+#[test]
+fn settings_are_read_as_java_reads_them_or_refused_unseen() {
+    let fixture = Fixture::new();
+    let with_file = |text: &str| {
+        fixture.file("job.properties", text);
+        fixture.run(&["--format=csv", "--properties-file=job.properties", "-c", "SET"])
+    };
+    assert_eq!(with_file("a.b:1\nc.d = long \\\n   line\n").stdout, "key,value\na.b,1\nc.d,long line\n");
+    let refusals = [
+        (with_file("my.private.key -----BEGIN\nhunter2\n"), "Line 2"),
+        (with_file("--conf fs.s3a.secret.key=hunter2 \\\n"), "Line 1"),
+        (fixture.run(&["--conf=fs.azure.account.key hunter2==", "-c", "SET"]), "--conf"),
+        (fixture.run(&["-c", "spark.sql.catalog.c.token    hunter2"]), "Syntax error"),
+    ];
+    for (outcome, cause) in refusals {
+        assert!(outcome.stderr.contains(cause) && !outcome.stderr.contains("hunter2"), "{}", outcome.stderr);
+    }
+}

@@ -169,6 +169,14 @@ fn a_commit_is_published_though_the_store_first_answers_with_a_conflict() {
 }
 
 #[test]
+fn a_commit_that_is_not_heard_of_keeps_its_files_if_the_table_is_out_of_sight() {
+    let setup = Setup::new(Cloud::Aws);
+    setup.server.state().loss = Some(Loss::ReplyThenRenamed);
+    assert!(setup.error("INSERT INTO s.t (n) VALUES (1)").contains("COMMIT_STATE_UNKNOWN"));
+    assert_eq!(setup.csv("SELECT sum(n) FROM s.t"), "1");
+}
+
+#[test]
 fn the_catalog_is_told_of_row_ids() {
     let setup = Setup::new(Cloud::Aws);
     setup.csv("INSERT INTO s.t (n) VALUES (1), (2), (3)");

@@ -122,7 +122,10 @@ fn every_rule_of_datafusion_has_been_reviewed() {
     ours.retain(|name| {
         !["guard_fallible_filters", "prune_hidden_fields", "HideFalseProperties"].contains(&name.as_str())
     });
-    assert_eq!(ours, rule_names(SessionStateBuilder::new().build()));
+    let mut theirs = rule_names(SessionStateBuilder::new().build());
+    let left_out: Vec<_> = theirs.extract_if(.., |name| !ours.contains(name)).collect();
+    assert_eq!(left_out, ["extract_leaf_expressions", "push_down_leaf_projections"]);
+    assert_eq!(ours, theirs);
     let state = SessionStateBuilder::new().build();
     let analyzer: Vec<_> = state.analyzer().rules.iter().map(|rule| rule.name()).collect();
     assert_eq!(analyzer, ["resolve_grouping_function", "type_coercion"]);

@@ -13,6 +13,7 @@ const AUTH_TYPE: &str = "account.auth.type";
 const ACCOUNT_KEY: &str = "account.key";
 const SAS: &str = "sas.fixed.token";
 const SAS_PROVIDER: &str = "sas.token.provider.type";
+const KEY_PROVIDER: &str = "account.keyprovider";
 const OAUTH_PROVIDER: &str = "account.oauth.provider.type";
 const TOKEN_ENDPOINT: &str = "account.oauth2.client.endpoint";
 const OAUTH: &str = "account.oauth";
@@ -34,6 +35,7 @@ const VOCABULARY: Vocabulary = Vocabulary {
         AUTH_TYPE,
         ACCOUNT_KEY,
         SAS,
+        KEY_PROVIDER,
         SAS_PROVIDER,
         OAUTH_PROVIDER,
         TOKEN_ENDPOINT,
@@ -98,7 +100,8 @@ fn scoped<'a>(key: &'a str, container: &Container) -> Option<(&'a str, Scope)> {
 
 /// What the names of the settings that sign in start with.
 fn chosen_sign_in(settings: &BucketSettings) -> Result<&'static str> {
-    let providers: [(&str, &[&str]); 2] = [
+    let providers: [(&str, &[&str]); 3] = [
+        (KEY_PROVIDER, &["SimpleKeyProvider"]),
         (SAS_PROVIDER, &["FixedSASTokenProvider"]),
         (OAUTH_PROVIDER, &["ClientCredsTokenProvider", "MsiTokenProvider", "WorkloadIdentityTokenProvider"]),
     ];

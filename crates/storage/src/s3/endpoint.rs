@@ -27,6 +27,9 @@ impl Endpoint {
         environment: &AmazonS3Builder,
     ) -> Result<(Self, SdkConfig)> {
         let scheme = if VOCABULARY.flag(settings, "connection.ssl.enabled")? == Some(false) { "http" } else { "https" };
+        if VOCABULARY.flag(settings, "endpoint.fips")? == Some(true) {
+            return Err(VOCABULARY.invalid("endpoint.fips", "false. Give the FIPS endpoint in fs.s3a.endpoint"));
+        }
         let zone = zone_of(bucket);
         let zone_region = zone.and_then(region_of_zone);
         let config = aws::shared_config(zone_region.as_deref().or(settings.get("endpoint.region"))).await;

@@ -50,12 +50,12 @@ impl Protocol for S3Protocol {
     }
 
     fn is_worth_repeating(&self, refusal: &Refusal) -> Result<bool> {
-        match (refusal.status.as_u16(), true_region(refusal)) {
+        match (refusal.status(), true_region(refusal)) {
             (301 | 307 | 400, Some(region)) => {
                 region.clone_into(&mut self.region.lock().unwrap_or_else(PoisonError::into_inner));
                 Ok(true)
             }
-            (403, _) if !refusal.had_keys => {
+            (403, _) if refusal.keys.is_none() => {
                 let message = "it is not public, and no AWS credentials were found or asked for";
                 Err(Error::new(Kind::Environment, "PERMISSION_DENIED", message))
             }
@@ -96,8 +96,8 @@ fn makes_object(request: &HttpRequest) -> bool {
 }
 
 /// S3 names the bucket's region in a header, in an element, or for a region that one must opt in to only in a sentence.
-fn true_region<'a>(refusal: &'a Refusal) -> Option<&'a str> {
-    let in_header = refusal.headers.get("x-amz-bucket-region").and_then(|region| region.to_str().ok());
+fn true_region(refusal: &Refusal) -> Option<&str> {
+    let in_header = refusal.header("x-amz-bucket-region");
     let in_sentence = || Some(refusal.element("Message")?.strip_prefix("The ")?.split_once(" location constraint")?.0);
     in_header.or(refusal.element("Region")).or_else(in_sentence).filter(|region| is_region(region))
 }

@@ -7,7 +7,7 @@ use object_store::aws::AmazonS3Builder;
 
 use crate::access::CREDENTIAL_SYNTAX;
 use crate::aws::Role;
-use crate::settings::{BucketSettings, Vocabulary, endpoint_url};
+use crate::settings::{BucketSettings, OTHER_S3_PREFIXES, Vocabulary, endpoint_url, is_weighty, refused};
 use crate::{Access, Keys};
 
 const PROVIDERS: &str = "aws.credentials.provider";
@@ -30,10 +30,14 @@ pub(super) const VOCABULARY: Vocabulary = Vocabulary {
         "assumed.role.external.id",
         "assumed.role.session.name",
         "assumed.role.sts.endpoint",
+        // A role is assumed anew as needed, in the bucket's region.
+        "assumed.role.session.duration",
+        "assumed.role.sts.endpoint.region",
     ],
     others: &[
         "endpoint",
         "endpoint.region",
+        "endpoint.fips",
         "path.style.access",
         "connection.ssl.enabled",
         "requester.pays.enabled",
@@ -73,6 +77,13 @@ const USUAL_PROVIDERS: [&str; 11] = [
 /// The statement's keys beat the bucket's own settings, which beat the others.
 pub(crate) fn settings(bucket: &str, access: &Access) -> Result<BucketSettings> {
     access.allow_only(&["AWS_ACCESS_KEY", "AWS_SECRET_KEY", "AWS_SESSION_TOKEN", "TYPE", "MASTER_KEY"], "S3")?;
+    for prefix in OTHER_S3_PREFIXES {
+        if let Some((name, _)) =
+            access.settings(prefix).find(|(name, value)| is_weighty(name) && value.expose() != "false")
+        {
+            return Err(refused(&format!("{prefix}{name}"), " Use the setting of fs.s3a. for it."));
+        }
+    }
     let general = access.settings(VOCABULARY.prefix).filter(|(name, _)| !name.starts_with("bucket."));
     let mut general = VOCABULARY.admit(general)?;
     let own_prefix = format!("{}bucket.{}.", VOCABULARY.prefix, bucket.to_ascii_lowercase());
@@ -98,7 +109,7 @@ pub(crate) fn settings(bucket: &str, access: &Access) -> Result<BucketSettings> 
 
 /// To the bucket `a`, a setting of the bucket `a.b` looks like one of its own that starts with `b.`.
 fn is_of_longer_bucket_name(name: &str) -> bool {
-    VOCABULARY.names().all(|known| known != name)
+    VOCABULARY.names().all(|known| known.split('.').next() != name.split('.').next())
         && VOCABULARY.names().any(|known| name.strip_suffix(known).is_some_and(|rest| rest.ends_with('.')))
 }
 
@@ -198,7 +209,8 @@ pub(super) fn new_object_headers(settings: &BucketSettings) -> Result<HeaderMap>
         ("glacier_ir", "GLACIER_IR"),
     ];
     let mut headers = HeaderMap::new();
-    if let Some(grants) = VOCABULARY.choice(settings, "acl.default", &GRANTS)? {
+    let spellings: Vec<_> = GRANTS.into_iter().chain(GRANTS.map(|(_, header)| (header, header))).collect();
+    if let Some(grants) = VOCABULARY.choice(settings, "acl.default", &spellings)? {
         headers.insert("x-amz-acl", HeaderValue::from_static(grants));
     }
     if let Some(class) = VOCABULARY.choice(settings, "create.storage.class", &CLASSES)? {

@@ -14,7 +14,6 @@ use quick_xml::events::Event;
 use super::{final_error, has_parameter, parameter};
 use crate::failure::element;
 
-const ROOTS: [&[u8]; 2] = [b"ListBucketResult", b"EnumerationResults"];
 /// The elements of files and folders, each with the child that holds its key.
 const ENTRIES: [(&[u8], &str); 4] =
     [(b"Contents", "Key"), (b"CommonPrefixes", "Prefix"), (b"Blob", "Name"), (b"BlobPrefix", "Name")];
@@ -28,12 +27,34 @@ pub(super) async fn mended(request: &HttpRequest, reply: HttpResponse) -> Result
     let body = body.bytes().await?;
     let xml = str::from_utf8(&body).map_err(|error| final_error(broken(error)))?.trim_start_matches('\u{feff}');
     // S3 may meet a failure after it has sent its status.
-    if xml.trim().is_empty() || (element(xml, "Error").and(element(xml, "Code")).is_some()) {
-        head.status = StatusCode::SERVICE_UNAVAILABLE;
-        return Ok(HttpResponse::from_parts(head, body.into()));
+    match root_name(xml).as_deref() {
+        None | Some("Error") => {
+            head.status = StatusCode::SERVICE_UNAVAILABLE;
+            Ok(HttpResponse::from_parts(head, String::new().into()))
+        }
+        Some("ListBucketResult" | "EnumerationResults") => {
+            let page = with_mended_entries(xml).map_err(final_error)?;
+            check_goes_on(request, &page).map_err(final_error)?;
+            Ok(HttpResponse::from_parts(head, page.into()))
+        }
+        Some(_) => Err(final_error(broken("the reply is something else; check the endpoint"))),
     }
-    check_goes_on(request, xml).map_err(final_error)?;
-    Ok(HttpResponse::from_parts(head, with_mended_entries(xml).map_err(final_error)?.into()))
+}
+
+/// Nothing for an empty document, and an empty name for one that is no XML.
+fn root_name(xml: &str) -> Option<String> {
+    let mut reader = Reader::from_str(xml);
+    reader.config_mut().trim_text(true);
+    loop {
+        match reader.read_event() {
+            Ok(Event::Start(root) | Event::Empty(root)) => {
+                return Some(String::from_utf8_lossy(root.local_name().as_ref()).into_owned());
+            }
+            Ok(Event::Decl(_) | Event::Comment(_) | Event::DocType(_)) => {}
+            Ok(Event::Eof) => return None,
+            _ => return Some(String::new()),
+        }
+    }
 }
 
 /// Refuses a page after which the rest could not be asked for, or would be asked for without end.
@@ -54,37 +75,41 @@ fn check_goes_on(request: &HttpRequest, xml: &str) -> Result<()> {
 fn with_mended_entries(xml: &str) -> Result<String> {
     let mut reader = Reader::from_str(xml);
     let mut mended = String::with_capacity(xml.len());
-    let mut is_within_root = false;
     loop {
         let start = reader.buffer_position() as usize;
-        let event = reader.read_event().map_err(broken)?;
-        let mut key_element = None;
-        match &event {
-            Event::Start(root) | Event::Empty(root) if !is_within_root => {
-                is_within_root = ROOTS.contains(&root.local_name().as_ref());
-                if !is_within_root {
-                    break;
-                }
-            }
+        let key_element = match reader.read_event().map_err(broken)? {
+            Event::Eof => return Ok(mended),
             Event::Start(entry)
                 if let Some((_, child)) = ENTRIES.iter().find(|(name, _)| *name == entry.name().as_ref()) =>
             {
                 reader.read_to_end(entry.name()).map_err(broken)?;
-                key_element = Some(child);
+                Some(child)
             }
-            Event::Eof => break,
-            _ => {}
-        }
+            _ => None,
+        };
         let text = xml.get(start..reader.buffer_position() as usize).unwrap_or_default();
-        mended.push_str(&key_element.map_or(Ok(Cow::Borrowed(text)), |child| mended_entry(text, child))?);
+        match key_element {
+            Some(child) => mended.push_str(&mended_entry(&without_metadata(text), child)?),
+            None => mended.push_str(text),
+        }
     }
-    if is_within_root { Ok(mended) } else { Err(broken("the reply is something else; check the endpoint")) }
+}
+
+/// A blob without its metadata, whose names are its owner's and could be taken for the listing's own. Nothing, if that says
+/// that the blob stands for a folder.
+fn without_metadata(entry: &str) -> Cow<'_, str> {
+    let Some((before, rest)) = entry.split_once("<Metadata>") else { return Cow::Borrowed(entry) };
+    let (metadata, after) = rest.rsplit_once("</Metadata>").unwrap_or(("", rest));
+    match metadata.to_ascii_lowercase().contains("<hdi_isfolder>true<") {
+        true => Cow::Borrowed(""),
+        false => Cow::Owned([before, after].concat()),
+    }
 }
 
 /// The entry with a key that is a path, or nothing if it is to be left out.
 fn mended_entry<'a>(entry: &'a str, key_element: &str) -> Result<Cow<'a, str>> {
-    if is_folder_blob(entry) {
-        return Ok(Cow::Borrowed(""));
+    if entry.is_empty() {
+        return Ok(Cow::Borrowed(entry));
     }
     let keyless = || broken("an entry has no key");
     let (before, rest) = entry.split_once(&format!("<{key_element}")).ok_or_else(keyless)?;
@@ -99,11 +124,6 @@ fn mended_entry<'a>(entry: &'a str, key_element: &str) -> Result<Cow<'a, str>> {
         Some(Cow::Borrowed(_)) if !is_encoded => Cow::Borrowed(entry),
         Some(path) => Cow::Owned(format!("{before}<{key_element}>{}{after}", escape(path))),
     })
-}
-
-fn is_folder_blob(entry: &str) -> bool {
-    let metadata = element(entry, "Metadata");
-    metadata.is_some_and(|metadata| metadata.to_ascii_lowercase().contains("<hdi_isfolder>true<"))
 }
 
 fn broken(cause: impl std::fmt::Display) -> Error {

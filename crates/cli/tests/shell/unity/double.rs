@@ -33,6 +33,8 @@ pub enum Loss {
     ReplyUntilResent(u16),
     /// The reply is lost, and another writer publishes the commit at once.
     ReplyThenPublished,
+    /// The reply is lost, and the table is not under its name when it is next asked for.
+    ReplyThenRenamed,
 }
 
 #[derive(Default)]
@@ -313,6 +315,7 @@ impl Workspace {
                 self.bucket.0.insert(published(version), lines);
                 self.commits.clear();
             }
+            Some(Loss::ReplyThenRenamed) => self.spoilers.push(("/tables/t", Reply::new(404, ""))),
             Some(_) => {}
         }
         Reply::new(0, "")
