@@ -138,16 +138,19 @@ impl Service {
             }
             check_is_not_lasting(reply.status()).map_err(final_error)?;
             let refusal = Refusal::read(reply, keys).await?;
-            if !(corrections.next().is_some() && self.corrects(&refusal).await.map_err(final_error)?) {
+            if !(corrections.next().is_some() && self.corrects(request, &refusal).await.map_err(final_error)?) {
                 return Ok(refusal.into_reply());
             }
         }
     }
 
-    async fn corrects(&self, refusal: &Refusal) -> Result<bool> {
+    async fn corrects(&self, request: &HttpRequest, refusal: &Refusal) -> Result<bool> {
         let Transport { protocol, lease } = &self.transport;
-        Ok(protocol.is_worth_repeating(refusal)?
-            || (refusal.may_be_for_lapsed_keys() && lease.instead_of(refusal.keys.as_ref()).await? != refusal.keys))
+        if protocol.is_worth_repeating(refusal)? {
+            return Ok(true);
+        }
+        let refused = refusal.keys.as_ref();
+        Ok(refusal.may_be_for_lapsed_keys(request.method()) && lease.instead_of(refused).await?.as_ref() != refused)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Replies that are no success.
 
 use http::response::Parts;
-use http::{HeaderValue, StatusCode};
+use http::{HeaderValue, Method, StatusCode};
 use inlet_secret::{Secret, has_credential};
 use object_store::client::{HttpError, HttpResponse};
 
@@ -45,8 +45,8 @@ impl Refusal {
     }
 
     /// The reply to a HEAD has no body to tell by.
-    pub(super) fn may_be_for_lapsed_keys(&self) -> bool {
-        let has_such_code = self.element("Code").is_none_or(|code| LAPSED_KEYS.contains(&code));
+    pub(super) fn may_be_for_lapsed_keys(&self, method: &Method) -> bool {
+        let has_such_code = self.element("Code").map_or(method == Method::HEAD, |code| LAPSED_KEYS.contains(&code));
         self.keys.is_some() && (self.status() == 401 || (matches!(self.status(), 400 | 403) && has_such_code))
     }
 
