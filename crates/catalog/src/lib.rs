@@ -79,8 +79,8 @@ pub trait Catalog: Debug + Send + Sync {
         None
     }
 
-    /// Settles where a new table goes, or refuses it. The name is not yet taken, unless the catalog cannot stage a table: it
-    /// then [makes an empty one](TableEntry::is_made_empty).
+    /// Settles where a new table goes, or refuses it. The name is not yet taken, unless the catalog cannot stage a
+    /// table: it then [makes an empty one](TableEntry::is_made_empty).
     async fn stage_table(
         &self,
         name: &TableName,

@@ -4,7 +4,8 @@ use std::fmt;
 
 use inlet_error::{Error, Kind};
 
-/// A catalog, or a schema within one. Names are in lower case, unless the catalog [keeps their case](crate::Catalog::keeps_case).
+/// A catalog, or a schema within one. Names are in lower case, unless the catalog [keeps their
+/// case](crate::Catalog::keeps_case).
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Namespace {
     /// A catalog.

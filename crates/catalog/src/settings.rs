@@ -55,7 +55,8 @@ impl CatalogSettings {
         )
     }
 
-    /// Refuses keys other than these and those that every catalog has. One that ends in `*` stands for all that start so.
+    /// Refuses keys other than these and those that every catalog has. One that ends in `*` stands for all that start
+    /// so.
     pub fn allow_only(&self, keys: &[&str]) -> Result<()> {
         let known = || ["", "uri", "token", "warehouse", "userAgent", "allowHttp", MAX_REPLY].iter().chain(keys);
         let covers = |known: &str, key: &str| match known.strip_suffix('*') {

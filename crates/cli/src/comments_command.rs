@@ -16,7 +16,8 @@ const MAX_SAMPLE_LENGTH: usize = 200;
 
 #[derive(Clone, Subcommand)]
 pub enum Action {
-    /// Ask a model for the comments that a table lacks, and print them as statements. Any key comes from $INLET_MODEL_KEY
+    /// Ask a model for the comments that a table lacks, and print them as statements. Any key comes from
+    /// $INLET_MODEL_KEY
     Suggest(Suggest),
 }
 

@@ -93,7 +93,8 @@ impl Output {
         self.record(self.schema.fields().iter().map(|field| Some(field.name().clone())).collect())
     }
 
-    /// An empty string is quoted, to tell it from NULL. So is a NULL that is alone in its row, as readers skip a blank line.
+    /// An empty string is quoted, to tell it from NULL. So is a NULL that is alone in its row, as readers skip a blank
+    /// line.
     fn record(&self, values: Vec<Option<String>>) -> String {
         if values == [None] {
             return "\"\"\n".to_owned();

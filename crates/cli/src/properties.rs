@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use inlet::{Error, Result};
 
-/// The keys and values of a file in Java's form. A line may also be a member of a JSON object, which is how Databricks prints
-/// settings.
+/// The keys and values of a file in Java's form. A line may also be a member of a JSON object, which is how Databricks
+/// prints settings.
 pub fn read(text: &str) -> Result<Vec<(String, String)>> {
     let mut settings = Vec::new();
     let mut lines = text.trim_start_matches('\u{feff}').lines().map(str::trim).zip(1..);

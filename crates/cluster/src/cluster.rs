@@ -61,12 +61,14 @@ impl Cluster {
         Ok(Self { names, token: None, authority: None, share_size: 1 << 30, timeout, roster: Arc::default() })
     }
 
-    /// Shows the workers this token. Without one, those on loopback are shown the one that is kept in the user's own file.
+    /// Shows the workers this token. Without one, those on loopback are shown the one that is kept in the user's own
+    /// file.
     pub fn with_token(self, token: &str) -> Result<Self> {
         Ok(Self { token: Some(token_header(token)?), roster: Arc::default(), ..self })
     }
 
-    /// Trusts this certificate authority, in PEM, instead of the system's. Workers on loopback are then reached with TLS too.
+    /// Trusts this certificate authority, in PEM, instead of the system's. Workers on loopback are then reached with
+    /// TLS too.
     #[must_use]
     pub fn with_authority(self, pem: impl Into<String>) -> Self {
         Self { authority: Some(pem.into()), roster: Arc::default(), ..self }

@@ -1,8 +1,8 @@
 //! Spreads statements over workers, on `datafusion-distributed`.
 //!
-//! Each scan, with the steps above it that need no other rows, becomes a stage. A stage's files are divided into shares,
-//! and each share is one task for one worker. A task sends its rows back, or stores them and sends the names of the
-//! files. As nothing counts until the coordinator commits, a share whose worker is lost is simply given to another.
+//! Each scan, with the steps above it that need no other rows, becomes a stage. A stage's files are divided into
+//! shares, and each share is one task for one worker. A task sends its rows back, or stores them and sends the names of
+//! the files. As nothing counts until the coordinator commits, a share whose worker is lost is simply given to another.
 
 mod cluster;
 mod codec;

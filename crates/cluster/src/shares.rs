@@ -18,8 +18,8 @@ pub(crate) fn plan(sizes: &[u64], workers: usize, share_size: u64) -> Vec<Range<
     shares
 }
 
-/// Exactly `count` runs of files, some perhaps empty. Neighbours stay together, as they tend to fill the same partitions
-/// of a table. A file goes to the run in which its middle falls.
+/// Exactly `count` runs of files, some perhaps empty. Neighbours stay together, as they tend to fill the same
+/// partitions of a table. A file goes to the run in which its middle falls.
 pub(crate) fn divide(sizes: &[u64], count: usize) -> Vec<Range<usize>> {
     let total: u128 = sizes.iter().map(cost).sum();
     let (mut next, mut passed) = (0, 0);

@@ -1,4 +1,5 @@
-//! Deletes the commits and checkpoints that are past `delta.logRetentionDuration`, as the protocol's "Metadata Cleanup" says.
+//! Deletes the commits and checkpoints that are past `delta.logRetentionDuration`, as the protocol's "Metadata Cleanup"
+//! says.
 
 use std::collections::BTreeMap;
 

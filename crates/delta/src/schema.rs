@@ -87,7 +87,8 @@ pub(crate) fn from_column(column: &Column) -> Result<StructField> {
         .with_metadata(texts.chain(identity)))
 }
 
-/// Unless it `is_strict`, everything in the field is nullable: other writers' files hold NULLs that their schemas forbid.
+/// Unless it `is_strict`, everything in the field is nullable: other writers' files hold NULLs that their schemas
+/// forbid.
 pub(crate) fn arrow_field(field: &StructField, names: Names, is_strict: bool) -> Result<Field> {
     let name = text(field, PHYSICAL_NAME).filter(|_| names != Names::Logical).unwrap_or_else(|| field.name.clone());
     let id = number(field, COLUMN_ID)

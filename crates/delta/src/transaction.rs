@@ -108,7 +108,8 @@ impl DeltaTransaction {
 
     /// Makes the version that follows `base` in its folder.
     ///
-    /// No store can make a write depend on another file. So that `base` is still there is checked before, and again after.
+    /// No store can make a write depend on another file. So that `base` is still there is checked before, and again
+    /// after.
     async fn follow(&self, base: &DeltaTable, lines: Bytes, commit_id: &str) -> Result<Attempt> {
         let Site { store, folder, .. } = &self.site;
         if !base.is_on_record().await? {

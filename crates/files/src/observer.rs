@@ -19,8 +19,8 @@ pub trait Observer: std::fmt::Debug + Send + Sync {
     /// That attempt is over.
     fn commit_ends(&self, _may_have_landed: bool) {}
 
-    /// Whether the user has asked to stop. A commit that begins then fails, and so does a join that is too busy to notice
-    /// that it has been dropped.
+    /// Whether the user has asked to stop. A commit that begins then fails, and so does a join that is too busy to
+    /// notice that it has been dropped.
     fn is_cancelled(&self) -> bool {
         false
     }

@@ -222,7 +222,8 @@ impl FileTable {
         }
     }
 
-    /// Says which columns have types that were inferred from other files. A number in them must not lose a leading zero.
+    /// Says which columns have types that were inferred from other files. A number in them must not lose a leading
+    /// zero.
     #[must_use]
     pub fn with_inferred_types(mut self, is_inferred: impl Fn(&str) -> bool) -> Self {
         for column in self.columns.iter_mut().filter(|column| is_inferred(column.field.name())) {

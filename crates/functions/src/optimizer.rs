@@ -1,4 +1,5 @@
-//! The rules of DataFusion's optimizers that inlet's plans go through, and guards around those that can change a result.
+//! The rules of DataFusion's optimizers that inlet's plans go through, and guards around those that can change a
+//! result.
 //!
 //! Each rule is named. One that a later DataFusion adds is left out until it has been reviewed and named too.
 

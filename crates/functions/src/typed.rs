@@ -60,8 +60,8 @@ impl Typed {
         Ok(Self::new(lit(ScalarValue::try_from(data_type)?), data_type.clone()))
     }
 
-    /// The same value, as something that was not written as a literal. Beside a decimal, a whole literal counts with only
-    /// the digits that it has, and anything else with all those of its type.
+    /// The same value, as something that was not written as a literal. Beside a decimal, a whole literal counts with
+    /// only the digits that it has, and anything else with all those of its type.
     #[must_use]
     pub fn not_literal(self) -> Self {
         match self.expr.as_literal().is_some() && self.data_type.is_integer() {

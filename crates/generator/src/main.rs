@@ -1,7 +1,7 @@
 //! Runs seeded random statements under several plans, which must all give the same rows. See `docs/guarantees.md`.
 //!
-//! `generate FIRST..END` runs those seeds on every core. `generate SEED SQL` runs one statement on that seed's tables, and
-//! shows what each plan gives.
+//! `generate FIRST..END` runs those seeds on every core. `generate SEED SQL` runs one statement on that seed's tables,
+//! and shows what each plan gives.
 
 mod expressions;
 mod queries;

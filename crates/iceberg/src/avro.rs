@@ -1,7 +1,7 @@
 //! Avro container files.
 //!
-//! The blocks are unpacked here, since the library's reader refuses the spare bytes that Python's writers leave after each.
-//! They are packed here, since the header must have the schema with its decimals.
+//! The blocks are unpacked here, since the library's reader refuses the spare bytes that Python's writers leave after
+//! each. They are packed here, since the header must have the schema with its decimals.
 
 use std::collections::BTreeMap;
 use std::error::Error as StdError;

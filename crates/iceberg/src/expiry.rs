@@ -69,7 +69,8 @@ impl IcebergTable {
         {
             retention.kept.insert(self.locate(statistics["statistics-path"].as_str().unwrap_or_default())?);
         }
-        // A slow writer could take the number of a deleted metadata file, so those go only once their successors are old.
+        // A slow writer could take the number of a deleted metadata file, so those go only once their successors are
+        // old.
         let files = self.site.store.files_in(&self.folder().join("metadata")?).await?;
         let long_ago = chrono::Utc::now() - inlet_table::GARBAGE_AGE;
         let settled =

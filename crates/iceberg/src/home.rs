@@ -163,8 +163,8 @@ impl Request<'_> {
         self.base?.json["current-snapshot-id"].as_i64().filter(|id| *id >= 0)
     }
 
-    /// Whether the commit could have landed and yet not show in what the table's name stands for `now`. The table may have
-    /// been renamed, or our snapshot may have expired together with its parent.
+    /// Whether the commit could have landed and yet not show in what the table's name stands for `now`. The table may
+    /// have been renamed, or our snapshot may have expired together with its parent.
     fn may_be_hidden_from(&self, now: Option<&Value>) -> bool {
         let Some(base) = self.base else { return false };
         let Some(now) = now.filter(|now| now["table-uuid"] == base.json["table-uuid"]) else { return true };

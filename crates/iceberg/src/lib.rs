@@ -3,8 +3,8 @@
 //! A commit is a list of the REST protocol's updates. A catalog applies them, or else they are applied here and the
 //! result is the next numbered metadata file. Every commit adds a snapshot, so each has a version and a history entry.
 //!
-//! The `iceberg` crate can neither overwrite, store VARIANT nor take a caller's snapshot, and it needs another Arrow, so
-//! the metadata is modelled here, from the [specification](https://iceberg.apache.org/spec/).
+//! The `iceberg` crate can neither overwrite, store VARIANT nor take a caller's snapshot, and it needs another Arrow,
+//! so the metadata is modelled here, from the [specification](https://iceberg.apache.org/spec/).
 
 mod avro;
 mod datum;

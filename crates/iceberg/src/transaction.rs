@@ -250,8 +250,8 @@ impl Transaction for IcebergTransaction {
         updates.extend((!changed.is_empty()).then(|| json!({ "action": "set-properties", "updates": changed })));
         updates.extend((!removed.is_empty()).then(|| json!({ "action": "remove-properties", "removals": removed })));
 
-        // As after a rollback, the snapshots that deleted the restored files are no ancestors. When an ancestor expires,
-        // Iceberg's Java library deletes the files that it deleted.
+        // As after a rollback, the snapshots that deleted the restored files are no ancestors. When an ancestor
+        // expires, Iceberg's Java library deletes the files that it deleted.
         let restored = self.restores.as_ref().map(|earlier| earlier.snapshot_id);
         pointers.extend(restored.and(old.current_snapshot_id).map(|id| (FOLLOWS.to_owned(), id.to_string())));
         let snapshot = Snapshot {

@@ -41,7 +41,8 @@ pub struct Load {
     ledger: Ledger,
     options: CopyOptions,
     source: Source,
-    /// The files to read or adopt, each with whether it is a changed one. In the listing's order, they are quick to sort.
+    /// The files to read or adopt, each with whether it is a changed one. In the listing's order, they are quick to
+    /// sort.
     files: IndexMap<Location, (Object, bool), RandomState>,
     /// The entries of files that have only a new ETag. Recording that spares later loads the checksum.
     touched: Vec<Entry>,
@@ -206,8 +207,8 @@ impl Load {
         Ok(())
     }
 
-    /// Commits the rows of a finished scan, together with the record of its files. If a concurrent load has taken any of
-    /// them, it deletes its own output and fails with a [`conflict`].
+    /// Commits the rows of a finished scan, together with the record of its files. If a concurrent load has taken any
+    /// of them, it deletes its own output and fails with a [`conflict`].
     pub async fn commit(
         &self,
         mut transaction: Box<dyn Transaction>,

@@ -103,7 +103,8 @@ impl SessionStateBuilderExt for SessionStateBuilder {
         };
         let config = self.config().get_or_insert_default();
         config.set_extension(Arc::new(services));
-        // The check fails a query wherever the logical plan knows that a value is never NULL and the physical one does not.
+        // The check fails a query wherever the logical plan knows that a value is never NULL and the physical one does
+        // not.
         config.options_mut().execution.skip_physical_aggregate_schema_check = true;
         let logical = &mut self.optimizer().get_or_insert_default().rules;
         *logical = logical_rules(std::mem::take(logical));

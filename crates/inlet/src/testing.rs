@@ -19,8 +19,8 @@ const MAX_INCLUDE_DEPTH: usize = 16;
 
 /// A session as a database for `sqllogictest`'s runner.
 ///
-/// Values print as `CAST(value AS STRING)` gives them, with `NULL`, `(empty)`, `(blank)`, and `\n` for a line break. The query
-/// `SHOW NOTICES` gives the class and message of each notice of the statement before it.
+/// Values print as `CAST(value AS STRING)` gives them, with `NULL`, `(empty)`, `(blank)`, and `\n` for a line break.
+/// The query `SHOW NOTICES` gives the class and message of each notice of the statement before it.
 #[derive(Clone)]
 pub struct Adapter {
     session: Session,
@@ -90,8 +90,8 @@ impl AsyncDB for Adapter {
 
 /// Runs a test file in a fresh warehouse, up to its first failure.
 ///
-/// `install` may add mounts, and `prepare` parameters and settings. `include` takes another test file or a `.sql` script,
-/// relative to the including file. `system` commands run in a fresh folder, which SQL reaches as [`SCRATCH`].
+/// `install` may add mounts, and `prepare` parameters and settings. `include` takes another test file or a `.sql`
+/// script, relative to the including file. `system` commands run in a fresh folder, which SQL reaches as [`SCRATCH`].
 pub async fn run_file(
     path: &Path,
     install: impl Fn(Inlet) -> Result<Inlet>,

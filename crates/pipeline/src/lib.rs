@@ -57,8 +57,8 @@ impl Pipeline {
         self.nodes.iter().filter(|node| !matches!(node.work, Work::Nothing)).map(|node| node.label.as_str())
     }
 
-    /// Checks every query against the columns that it would find, and writes nothing. It gives the graph as text, or for
-    /// [Mermaid](https://mermaid.js.org).
+    /// Checks every query against the columns that it would find, and writes nothing. It gives the graph as text, or
+    /// for [Mermaid](https://mermaid.js.org).
     pub async fn dry_run(mut self, as_mermaid: bool) -> Result<String> {
         for node in &mut self.nodes {
             if let Work::Table(target) = &mut node.work {

@@ -117,7 +117,8 @@ impl Pipeline {
         Ok(modes)
     }
 
-    /// Says for each dataset whether it was refreshed. Unless it `logs_all`, a round in which nothing happens leaves no log.
+    /// Says for each dataset whether it was refreshed. Unless it `logs_all`, a round in which nothing happens leaves no
+    /// log.
     async fn round(&mut self, modes: &[Option<Mode>], control: Control<'_>, logs_all: bool) -> Result<Vec<bool>> {
         let (update, log, is_eventful) =
             (uuid::Uuid::new_v4().to_string(), Mutex::new(Vec::new()), AtomicBool::new(logs_all));

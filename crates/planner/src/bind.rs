@@ -4,8 +4,8 @@
 //! is unique in the whole statement, so DataFusion never has to resolve one. Letter case, hidden columns and lateral
 //! aliases are then all questions about attributes.
 //!
-//! Binding does no I/O. When it meets a table or path that has not been looked up, it stops, and [`Session::bind`] looks
-//! that up and starts it again.
+//! Binding does no I/O. When it meets a table or path that has not been looked up, it stops, and [`Session::bind`]
+//! looks that up and starts it again.
 
 mod aggregate;
 mod call;

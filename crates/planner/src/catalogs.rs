@@ -72,7 +72,8 @@ impl Session {
         Ok(locations.iter().filter_map(|location| Location::parse(location).ok()).collect())
     }
 
-    /// A view of an outside catalog names other catalogs as their server does. Here those names must not mean anything else.
+    /// A view of an outside catalog names other catalogs as their server does. Here those names must not mean anything
+    /// else.
     pub fn check_reads_own_server(&self, name: &TableName, view: &ViewEntry) -> Result<()> {
         let catalogs = self.settings.catalogs();
         let Some(own) = catalogs.get(&name.catalog) else { return Ok(()) };

@@ -1,7 +1,7 @@
 //! Tables that flows keep fresh: streaming tables, materialized views and sinks.
 //!
-//! Each [step](Target::step) binds every flow's query to what is new in its source, and makes one commit. That holds the
-//! rows and a pointer to each flow's ledger, so progress is never ahead of the rows, or behind them.
+//! Each [step](Target::step) binds every flow's query to what is new in its source, and makes one commit. That holds
+//! the rows and a pointer to each flow's ledger, so progress is never ahead of the rows, or behind them.
 
 mod batch;
 mod cdc;

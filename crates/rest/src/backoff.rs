@@ -23,8 +23,8 @@ impl Backoff {
         Self { failures: 0, throttlings: 0, deadline: Instant::now() + patience }
     }
 
-    /// Pauses after an attempt that did not succeed, and says whether to make another. Those that the server `was_busy` for are
-    /// limited by time, and the others by their number.
+    /// Pauses after an attempt that did not succeed, and says whether to make another. Those that the server `was_busy`
+    /// for are limited by time, and the others by their number.
     pub async fn pause(&mut self, was_busy: bool) -> bool {
         let (doublings, goes_on) = if was_busy {
             self.throttlings += 1;

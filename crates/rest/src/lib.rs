@@ -1,7 +1,7 @@
 //! JSON over HTTP, with tokens, OAuth, signatures and retries.
 //!
-//! A [`Client`] talks to one server. It follows no redirect, so its token reaches no other host. When the server says how long to
-//! wait, all of the client's requests do.
+//! A [`Client`] talks to one server. It follows no redirect, so its token reaches no other host. When the server says
+//! how long to wait, all of the client's requests do.
 
 mod auth;
 mod backoff;

@@ -1,8 +1,8 @@
 //! Keeps secrets out of what is printed and stored.
 //!
-//! Whatever is known to be a credential is held as a [`Secret`], which cannot be formatted. Text that only may hold one (a
-//! setting, a path, a statement) is judged by the functions here and nowhere else, so that `SET`, errors, the catalog and
-//! the shell's history agree.
+//! Whatever is known to be a credential is held as a [`Secret`], which cannot be formatted. Text that only may hold one
+//! (a setting, a path, a statement) is judged by the functions here and nowhere else, so that `SET`, errors, the
+//! catalog and the shell's history agree.
 
 mod recognise;
 

@@ -49,7 +49,8 @@ pub fn is_credential_property(key: &str, value: &str) -> bool {
     has_any_word(key, &CREDENTIAL_WORDS) || (is_of_service && is_secret_key(key)) || has_credential(value)
 }
 
-/// Whether text has a credential that shows by its form: a URL's password or signature, a connection string or a private key.
+/// Whether text has a credential that shows by its form: a URL's password or signature, a connection string or a
+/// private key.
 pub fn has_credential(text: &str) -> bool {
     let text = text.to_lowercase();
     let mut parameters = text.split(['?', '&']).skip(1).filter_map(|parameter| Some(parameter.split_once('=')?.0));

@@ -1,7 +1,7 @@
 //! Every request of an actor passes its gate, which delays it and decides what goes wrong with it.
 //!
-//! Time is tokio's paused clock, which moves only when all tasks wait, and each actor wakes on milliseconds of its own. So
-//! one actor runs at a time. A decision follows from the seed and from what is asked, not from the order of asking.
+//! Time is tokio's paused clock, which moves only when all tasks wait, and each actor wakes on milliseconds of its own.
+//! So one actor runs at a time. A decision follows from the seed and from what is asked, not from the order of asking.
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};

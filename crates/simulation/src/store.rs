@@ -57,7 +57,8 @@ impl FaultyStore {
         }
     }
 
-    /// What a statement wrote that ended before every running one began looks more than a week old, which is VACUUM's worst case.
+    /// What a statement wrote that ended before every running one began looks more than a week old, which is VACUUM's
+    /// worst case.
     fn aged(&self, mut meta: ObjectMeta) -> ObjectMeta {
         let ended = locked(&self.0.world.writers).get(&meta.location).and_then(|ended| *locked(ended));
         if ended.is_some_and(|ended| locked(&self.0.world.running).first().is_some_and(|oldest| ended < *oldest)) {

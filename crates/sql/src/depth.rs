@@ -1,7 +1,7 @@
 //! What the parser's own limit on nesting does not catch.
 //!
-//! It builds a chain such as `a + b + ...` in a loop, but all that walks the tree recurses. And after a mistake deep within
-//! brackets, it tries each level in several ways, which takes exponential time.
+//! It builds a chain such as `a + b + ...` in a loop, but all that walks the tree recurses. And after a mistake deep
+//! within brackets, it tries each level in several ways, which takes exponential time.
 
 use std::cell::Cell;
 

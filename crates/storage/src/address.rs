@@ -72,7 +72,8 @@ impl Store {
 }
 
 impl Stores {
-    /// Opens a store of another process's. `registered` finds the host's own stores, and `vendor` stands for the catalog.
+    /// Opens a store of another process's. `registered` finds the host's own stores, and `vendor` stands for the
+    /// catalog.
     pub async fn reopen(
         &self,
         address: &Address,

@@ -58,8 +58,8 @@ pub(crate) struct Role {
     pub sts_endpoint: Option<String>,
 }
 
-/// The `given` keys, or else the AWS tools' own search: the environment, profiles, SSO, web identity, and the container's or
-/// instance's role. It gives no keys if there are none anywhere.
+/// The `given` keys, or else the AWS tools' own search: the environment, profiles, SSO, web identity, and the
+/// container's or instance's role. It gives no keys if there are none anywhere.
 pub(crate) struct CredentialSearch {
     config: SdkConfig,
     given: Option<Keys>,

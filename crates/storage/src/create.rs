@@ -41,8 +41,8 @@ impl Store {
     /// Writes a file unless another is there. After an error it was not written.
     ///
     /// `object_store` repeats no conditional write that has timed out, and takes S3's 409, which means "try again", for
-    /// "it exists". So the file is read back, and the write repeated while there is none. Repeating is safe, since the file's
-    /// bytes tell whose it is.
+    /// "it exists". So the file is read back, and the write repeated while there is none. Repeating is safe, since the
+    /// file's bytes tell whose it is.
     pub async fn try_create(&self, location: &Location, bytes: Bytes) -> Result<Creation> {
         let deadline = Instant::now() + RETRY_TIME;
         let doubt = Doubt::default();

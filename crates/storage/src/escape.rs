@@ -1,5 +1,6 @@
-//! A key in a cloud may hold what a path cannot: control characters, and nothing between two slashes. In a path each such
-//! byte is a mark and its two hexadecimal digits. Listings are escaped, and requests and what users see are unescaped.
+//! A key in a cloud may hold what a path cannot: control characters, and nothing between two slashes. In a path each
+//! such byte is a mark and its two hexadecimal digits. Listings are escaped, and requests and what users see are
+//! unescaped.
 
 use std::borrow::Cow;
 
@@ -12,8 +13,8 @@ const MARK_IN_URL: &str = "%EF%B7%90";
 pub(crate) const NAMELESS: &str = "\u{FDD0}zz";
 const NAMELESS_IN_URL: &str = "%EF%B7%90zz";
 
-/// A key as a path. One with a part `.` or `..` has none, since a URL with it would lead to another key. Such names are hidden
-/// in any case.
+/// A key as a path. One with a part `.` or `..` has none, since a URL with it would lead to another key. Such names are
+/// hidden in any case.
 pub(crate) fn escaped(key: &str) -> Option<Cow<'_, str>> {
     let body = key.strip_suffix('/').unwrap_or(key);
     if body.split('/').any(|part| matches!(part, "." | "..")) {

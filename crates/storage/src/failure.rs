@@ -43,7 +43,8 @@ pub fn storage_error(action: &str, file: impl ToString, error: &object_store::Er
     failure(kind, class, &cause)
 }
 
-/// The error with which our own transport ended a request, before it was sent or after the store had refused it for good.
+/// The error with which our own transport ended a request, before it was sent or after the store had refused it for
+/// good.
 pub(crate) fn own_error(error: &object_store::Error) -> Option<&Error> {
     cause_of_type(error)
 }

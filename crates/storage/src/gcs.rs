@@ -60,7 +60,8 @@ pub(crate) fn open(bucket: &str, settings: &BucketSettings, vended: Option<Arc<L
     };
     let lease = vended.unwrap_or_else(|| Lease::fixed(token.filter(|_| !is_anonymous).map(Keys::Google)));
     let protocol = GcsProtocol { own_credentials, billed_project: billed_project(settings)? };
-    // The transport signs. The library's writes look for credentials even so, and with none given would ask the metadata server.
+    // The transport signs. The library's writes look for credentials even so, and with none given would ask the
+    // metadata server.
     let builder = builder
         .with_credentials(Arc::new(StaticCredentialProvider::new(GcpCredential { bearer: String::new() })))
         .with_skip_signature(true)
@@ -134,7 +135,8 @@ struct GcsProtocol {
 #[async_trait]
 impl Protocol for GcsProtocol {
     async fn prepare(&self, request: &mut HttpRequest, keys: Option<&Keys>) -> Result<()> {
-        // Otherwise an object with `Content-Encoding: gzip` is served unpacked, with neither its length nor the range asked for.
+        // Otherwise an object with `Content-Encoding: gzip` is served unpacked, with neither its length nor the range
+        // asked for.
         if [Method::GET, Method::HEAD].contains(request.method()) && request.uri().query().is_none() {
             request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
         }

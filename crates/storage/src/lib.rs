@@ -3,8 +3,9 @@
 //! A [`Location`] is a normalised URI. [`Stores`] opens the [`Store`] that holds one, and [`Selection`] lists the
 //! [`Object`]s under it.
 //!
-//! A cloud's store is `object_store`'s, which builds the requests and retries them. They pass through our own HTTP layer,
-//! `transport`, which signs each attempt with the keys of that moment and mends the replies that the library would misread.
+//! A cloud's store is `object_store`'s, which builds the requests and retries them. They pass through our own HTTP
+//! layer, `transport`, which signs each attempt with the keys of that moment and mends the replies that the library
+//! would misread.
 
 mod access;
 mod address;

@@ -1,5 +1,5 @@
-//! Uploads in parts. A cloud keeps and bills the parts until their upload is completed or aborted, so one that is dropped is
-//! aborted in the background.
+//! Uploads in parts. A cloud keeps and bills the parts until their upload is completed or aborted, so one that is
+//! dropped is aborted in the background.
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;

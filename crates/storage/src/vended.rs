@@ -8,7 +8,8 @@ use async_trait::async_trait;
 use inlet_error::{Error, Kind, Result};
 use inlet_secret::Secret;
 
-/// Keys are renewed this long before they expire, or halfway if that is later. Those of unknown life are renewed this often.
+/// Keys are renewed this long before they expire, or halfway if that is later. Those of unknown life are renewed this
+/// often.
 const RENEWAL_MARGIN: Duration = Duration::from_secs(300);
 /// How long a request waits for new keys while the old ones still hold.
 const RENEWAL_PATIENCE: Duration = Duration::from_secs(5);

@@ -25,7 +25,8 @@ pub enum RowAction {
     Delete,
 }
 
-/// Records rows whose last three columns are a [`RowAction`] as TINYINT, `_metadata.file_path` and `_metadata.row_index`.
+/// Records rows whose last three columns are a [`RowAction`] as TINYINT, `_metadata.file_path` and
+/// `_metadata.row_index`.
 #[derive(Debug, Default)]
 pub struct RowChanges(Mutex<State>);
 

@@ -115,8 +115,8 @@ pub trait Table: Debug + Send + Sync {
         Ok(Vec::new())
     }
 
-    /// Each time on record at which a version became the current one, in microseconds since 1970, newest first. With it is
-    /// what [`Self::at`] takes for that version.
+    /// Each time on record at which a version became the current one, in microseconds since 1970, newest first. With it
+    /// is what [`Self::at`] takes for that version.
     async fn timeline(&self) -> Result<Vec<(i64, u64)>> {
         Ok(self.history(0).await?.iter().map(|entry| (entry.timestamp, entry.version)).collect())
     }

@@ -151,8 +151,8 @@ pub trait Transaction: Send + Sync {
 
 /// Tries to make the next version, and says whether it did.
 ///
-/// After an error the commit may yet have landed, so the caller must leave its files. They are deleted here if it is sure
-/// not to have.
+/// After an error the commit may yet have landed, so the caller must leave its files. They are deleted here if it is
+/// sure not to have.
 pub async fn attempt(
     transaction: &dyn Transaction,
     written: &Written,
@@ -187,7 +187,8 @@ pub async fn attempt(
 }
 
 impl Site {
-    /// Writes the file that makes a version, and says false if another writer has. Its bytes must be unique to the commit.
+    /// Writes the file that makes a version, and says false if another writer has. Its bytes must be unique to the
+    /// commit.
     pub async fn create_commit(&self, file: &Location, bytes: Bytes) -> Result<bool> {
         match self.store.try_create(file, bytes).await? {
             Creation::Created => Ok(true),

@@ -1,7 +1,7 @@
 //! Unity Catalog.
 //!
-//! Names come from its classic API, catalog-managed Delta tables from its Delta API, and Iceberg tables from its Iceberg
-//! REST endpoint.
+//! Names come from its classic API, catalog-managed Delta tables from its Delta API, and Iceberg tables from its
+//! Iceberg REST endpoint.
 
 mod api;
 mod catalog;

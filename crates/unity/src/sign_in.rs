@@ -55,8 +55,8 @@ impl Workspace {
         Ok(Self { url, id })
     }
 
-    /// Credentials that are kept for one workspace must not go to another server. Of several further profiles for it, none is
-    /// taken to be the one that is meant.
+    /// Credentials that are kept for one workspace must not go to another server. Of several further profiles for it,
+    /// none is taken to be the one that is meant.
     fn profile_among(&self, profiles: Profiles) -> Profile {
         let is_own = |host: &str| http_url(host).is_some_and(|url| url.authority() == self.url.authority());
         let serves = |profile: &Profile| profile.can_sign_in() && profile.get("host").is_none_or(is_own);

@@ -78,7 +78,8 @@ impl UnityCatalog {
         })
     }
 
-    /// A streaming table or materialized view. One that is open to outside clients has a Delta log, perhaps in a folder of its own.
+    /// A streaming table or materialized view. One that is open to outside clients has a Delta log, perhaps in a folder
+    /// of its own.
     async fn pipeline_dataset(&self, name: &TableName, table: &Value) -> Result<TableEntry> {
         let loaded = self.by_delta_api(name).await?;
         let entry = match (text(&loaded["metadata"]["location"]), text(&table["storage_location"])) {

@@ -31,7 +31,8 @@ impl UnityCatalog {
     }
 }
 
-/// The query, with the view's names and types. The columns are found by their names `in_query`, or else by their positions.
+/// The query, with the view's names and types. The columns are found by their names `in_query`, or else by their
+/// positions.
 fn with_declared_columns(query: &str, columns: &[&Value], in_query: Option<Vec<String>>) -> String {
     let quoted = |name: &str| format!("`{}`", name.replace('`', "``"));
     let names: Vec<_> = columns.iter().map(|column| quoted(column["name"].as_str().unwrap_or_default())).collect();

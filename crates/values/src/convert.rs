@@ -48,7 +48,8 @@ pub struct Conversion<'a> {
     pub rules: &'a TextRules,
 }
 
-/// The position of the field that stands for `wanted`: by id where both sides have ids, else by name in any letter case.
+/// The position of the field that stands for `wanted`: by id where both sides have ids, else by name in any letter
+/// case.
 pub fn find_field(fields: &Fields, wanted: &Field) -> Option<usize> {
     let id = |field: &Field| field.metadata().get(FIELD_ID).cloned();
     if id(wanted).is_some() && fields.iter().any(|field| id(field).is_some()) {

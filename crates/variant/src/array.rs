@@ -8,8 +8,8 @@ use arrow::error::ArrowError;
 use inlet_error::{Error, Result};
 use parquet_variant::{Variant, VariantBuilder, VariantMetadata};
 
-/// Marks the inner `metadata` field, as Spark does. A mark on the outer field would be lost by most expressions, whereas
-/// this one is part of the data type.
+/// Marks the inner `metadata` field, as Spark does. A mark on the outer field would be lost by most expressions,
+/// whereas this one is part of the data type.
 const MARK: &str = "variant";
 
 pub(crate) fn fields() -> Fields {

@@ -1,7 +1,9 @@
-//! A server may keep `Orders` and `orders` apart, while names in SQL ignore letter case. So a name means what has exactly its
-//! spelling, or else the one thing that differs from it only in case. What is dropped or renamed must be spelt exactly.
+//! A server may keep `Orders` and `orders` apart, while names in SQL ignore letter case. So a name means what has
+//! exactly its spelling, or else the one thing that differs from it only in case. What is dropped or renamed must be
+//! spelt exactly.
 //!
-//! Other servers refuse any name with a capital. So such a name is looked up in a listing, and made in lower case on those.
+//! Other servers refuse any name with a capital. So such a name is looked up in a listing, and made in lower case on
+//! those.
 
 use inlet_error::{Error, Result, few};
 use serde_json::Value;
@@ -101,8 +103,8 @@ impl IcebergRestCatalog {
         Ok(if self.keeps_spelling(path, name).await? { name.to_owned() } else { name.to_lowercase() })
     }
 
-    /// Whether the server would keep a name that it does not have as it is spelt. One that would not refuses even to look for
-    /// it, or finds another.
+    /// Whether the server would keep a name that it does not have as it is spelt. One that would not refuses even to
+    /// look for it, or finds another.
     async fn keeps_spelling(&self, path: &[&str], name: &str) -> Result<bool> {
         if name.to_lowercase() == name {
             return Ok(true);

@@ -86,7 +86,8 @@ impl IcebergRestCatalog {
         self.0.client.send(&with_credentials(call).post(request.clone())).await
     }
 
-    /// Glue does not choose a table's folder. One of its own keeps it apart from the files of a dropped table of its name.
+    /// Glue does not choose a table's folder. One of its own keeps it apart from the files of a dropped table of its
+    /// name.
     async fn folder_for(&self, name: &TableName) -> Result<Option<String>> {
         let namespace = self.load_namespace(&name.schema).await?.unwrap_or_default();
         let parent = ["location", "locationUri"].into_iter().find_map(|key| namespace["properties"][key].as_str());

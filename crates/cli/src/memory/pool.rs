@@ -1,7 +1,7 @@
 //! DataFusion's fair pool, but for merges.
 //!
-//! Sorts fill that pool before they spill. The merges that follow cannot spill, and would fail for want of the memory that
-//! their own sort is handing back. So each merge gets as much as a sort has, outside the pool.
+//! Sorts fill that pool before they spill. The merges that follow cannot spill, and would fail for want of the memory
+//! that their own sort is handing back. So each merge gets as much as a sort has, outside the pool.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 

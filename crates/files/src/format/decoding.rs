@@ -147,8 +147,8 @@ fn retyped(field: &Field, array: &ArrayRef) -> FieldRef {
     Arc::new(field.clone().with_data_type(array.data_type().clone()).with_nullable(is_nullable))
 }
 
-/// As in Spark, a union of one type, of INT and BIGINT, or of FLOAT and DOUBLE is the wider type. Any other is a struct of
-/// `member0`, `member1` and so on, of which one is set.
+/// As in Spark, a union of one type, of INT and BIGINT, or of FLOAT and DOUBLE is the wider type. Any other is a struct
+/// of `member0`, `member1` and so on, of which one is set.
 fn without_union(union: &UnionArray, decodings: &[Decoding]) -> Result<ArrayRef> {
     use DataType::{Float32, Float64, Int32, Int64};
     let mut members = Vec::new();

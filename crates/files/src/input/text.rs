@@ -118,8 +118,8 @@ impl TextReader {
         self.line += count_lines(&self.buffer.split_to(length));
     }
 
-    /// The next chunk. `cut` says where the last whole record of some text ends, if it has one; the text always starts at
-    /// the previous cut, and the file's last chunk is never offered.
+    /// The next chunk. `cut` says where the last whole record of some text ends, if it has one; the text always starts
+    /// at the previous cut, and the file's last chunk is never offered.
     pub async fn next(&mut self, cut: impl FnMut(&[u8]) -> Option<usize>) -> Result<Option<Chunk>> {
         let length = self.find_cut((self.input.environment.block_size / 4).max(1), cut).await?;
         let text = self.buffer.split_to(length);

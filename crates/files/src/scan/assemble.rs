@@ -17,7 +17,8 @@ use crate::plan::Decoded;
 use crate::table::{Origin, TableColumn};
 
 impl Job {
-    /// Whether rows of text are assembled alike whichever file they are from. Only a table's Parquet files have fallbacks.
+    /// Whether rows of text are assembled alike whichever file they are from. Only a table's Parquet files have
+    /// fallbacks.
     pub(super) fn ignores_files(&self) -> bool {
         self.shadows.is_empty() && !self.outputs.iter().any(|(column, _)| is_constant(column))
     }

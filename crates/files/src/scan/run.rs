@@ -71,7 +71,8 @@ impl Run {
         Ok(if batches.len() > 1 { Some(concat_batches(&self.job.schema, &batches)?) } else { batches.pop() })
     }
 
-    /// The next rows, and the file of the first. If nothing in a row depends on its file, others may be from later files.
+    /// The next rows, and the file of the first. If nothing in a row depends on its file, others may be from later
+    /// files.
     fn next_decoded(&self, queue: &mut VecDeque<Work>) -> Result<Option<(Arc<OpenFile>, Decoded)>> {
         if let (Some((file, Piece::Text(_))), true) = (queue.front(), queue.len() > 1 && self.job.ignores_files()) {
             return Ok(Some((Arc::clone(file), self.decode_together(queue)?)));

@@ -132,7 +132,8 @@ fn owners(lists: &ListArray) -> UInt32Array {
     (0..lists.len()).flat_map(|row| range(lists, row).map(move |_| row as u32)).collect()
 }
 
-/// Evaluates the body for each element with its index, or each entry's key and value, and lets `finish` shape the result.
+/// Evaluates the body for each element with its index, or each entry's key and value, and lets `finish` shape the
+/// result.
 fn over_elements(
     call: Call<'_>,
     body: Body,

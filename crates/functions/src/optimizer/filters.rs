@@ -9,8 +9,8 @@ use datafusion::optimizer::OptimizerConfig;
 
 use super::logical::{Rewritten, Rule};
 
-/// The rule takes `2 = x AND x = 2` for a contradiction, and may keep the weaker of `x >= 2` and `2 < x`. So each literal
-/// goes to the right, in a filter and in those directly below that the rule merges with it.
+/// The rule takes `2 = x AND x = 2` for a contradiction, and may keep the weaker of `x >= 2` and `2 < x`. So each
+/// literal goes to the right, in a filter and in those directly below that the rule merges with it.
 pub(super) fn push_down_filter(rule: &Rule, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
     if filters_a_total(&plan) {
         return Ok(Transformed::no(plan));

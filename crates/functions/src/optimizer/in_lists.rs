@@ -1,6 +1,6 @@
-//! DataFusion's simplifier merges the `IN` lists on one value as sets, and first makes such lists of `x = 1 OR x = 2`. That
-//! is wrong where the value or an item is NULL, or an item is no constant. So while it runs, each tested value wears a label
-//! that makes it look like no other.
+//! DataFusion's simplifier merges the `IN` lists on one value as sets, and first makes such lists of `x = 1 OR x = 2`.
+//! That is wrong where the value or an item is NULL, or an item is no constant. So while it runs, each tested value
+//! wears a label that makes it look like no other.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -30,7 +30,8 @@ pub(super) fn with_labels(expr: Expr) -> Result<Transformed<Expr>> {
 }
 
 struct Labeller {
-    /// Each column to label, and the one chain of `OR` whose comparisons of it may still become a list, which is quicker.
+    /// Each column to label, and the one chain of `OR` whose comparisons of it may still become a list, which is
+    /// quicker.
     chains: HashMap<Column, Option<usize>>,
     last_number: usize,
 }

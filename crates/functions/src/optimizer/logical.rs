@@ -15,11 +15,11 @@ pub(super) type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 pub(super) type Rewritten = Result<Transformed<LogicalPlan>>;
 type Guard = fn(&Rule, LogicalPlan, &dyn OptimizerConfig) -> Rewritten;
 
-/// DataFusion's rules, each with its guard if it needs one. Those about subqueries find none of inlet's, which are joins
-/// by then.
+/// DataFusion's rules, each with its guard if it needs one. Those about subqueries find none of inlet's, which are
+/// joins by then.
 ///
-/// `extract_leaf_expressions` and `push_down_leaf_projections` are left out. They move a struct's fields towards a scan that
-/// could read them alone, which ours do not, and they lose track of columns on the way.
+/// `extract_leaf_expressions` and `push_down_leaf_projections` are left out. They move a struct's fields towards a scan
+/// that could read them alone, which ours do not, and they lose track of columns on the way.
 const REVIEWED: &[(&str, Option<Guard>)] = &[
     ("rewrite_set_comparison", None),
     ("optimize_unions", None),

@@ -192,7 +192,8 @@ fn with_pauses_before_windows(rule: &Rule, plan: Plan, config: &ConfigOptions) -
     Ok(rule.optimize(plan, config)?.transform_up(pause)?.data)
 }
 
-/// A sort by a constant is left out, and a later rule may lose sight of the constant. The check would refuse such a plan.
+/// A sort by a constant is left out, and a later rule may lose sight of the constant. The check would refuse such a
+/// plan.
 fn with_missing_sorts(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
     let mend = |node: Plan| {
         let inputs = node.children().into_iter().zip(node.required_input_ordering());

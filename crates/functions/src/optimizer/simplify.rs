@@ -24,7 +24,8 @@ pub(crate) fn simplify(simplifier: &ExprSimplifier, expr: Expr) -> Result<Expr> 
     without_labels(simplifier.simplify(with_labels(expr)?.data)?).data()
 }
 
-/// Moves each join key that has become a constant to the join's filter. The rule that reorders inner joins would drop it.
+/// Moves each join key that has become a constant to the join's filter. The rule that reorders inner joins would drop
+/// it.
 fn without_constant_keys(mut plan: LogicalPlan) -> LogicalPlan {
     if let LogicalPlan::Join(join) = &mut plan
         && join.join_type == JoinType::Inner

@@ -1,4 +1,5 @@
-//! Reading text by columns gives what reading it by records does, for values that are right and for ones that are nearly so.
+//! Reading text by columns gives what reading it by records does, for values that are right and for ones that are
+//! nearly so.
 
 use datafusion_inlet::SessionContextExt;
 use rand::rngs::StdRng;

@@ -38,8 +38,8 @@ impl Binder<'_> {
         self.frame.ctes.iter().rposition(|cte| same_name(name, &cte.definition.alias.name.value))
     }
 
-    /// It is bound anew for each use, and sees only what its definition does. If its rows could then differ from one use
-    /// to the next, the uses share them.
+    /// It is bound anew for each use, and sees only what its definition does. If its rows could then differ from one
+    /// use to the next, the uses share them.
     pub(super) fn cte(&mut self, position: usize) -> Result<Relation> {
         let later = self.frame.ctes.split_off(position);
         let Cte { definition, depth, id } = &later[0];

@@ -138,8 +138,8 @@ fn break_ties(window: &mut WindowFunctionParams, input_order: &[SortExpr]) {
     }
 }
 
-/// A NULL key has all the others in its range. Where a range ends before the row, DataFusion counts only those that it has
-/// read so far. This makes it a range that is right for NULL keys, and gives the key.
+/// A NULL key has all the others in its range. Where a range ends before the row, DataFusion counts only those that it
+/// has read so far. This makes it a range that is right for NULL keys, and gives the key.
 fn with_null_peers(window: &mut WindowFunctionParams) -> Option<Expr> {
     let frame = &window.window_frame;
     if frame.units != WindowFrameUnits::Range || !matches!(frame.end_bound, WindowFrameBound::Preceding(_)) {

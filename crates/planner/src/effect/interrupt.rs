@@ -1,5 +1,5 @@
-//! A join that finds no rows can compare for hours without letting its task be dropped. Its condition is evaluated all the
-//! while, so that is where it learns of a cancellation.
+//! A join that finds no rows can compare for hours without letting its task be dropped. Its condition is evaluated all
+//! the while, so that is where it learns of a cancellation.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};

@@ -1,7 +1,8 @@
 //! `AUTO CDC`.
 //!
 //! Every event is kept, in files beside the flow's ledger. A step computes anew, from all their events, the rows of the
-//! keys that it has new events for. So the order of arrival cannot matter, and a late event cannot revive a deleted row.
+//! keys that it has new events for. So the order of arrival cannot matter, and a late event cannot revive a deleted
+//! row.
 
 mod events;
 mod replay;

@@ -1,9 +1,9 @@
 //! Computes a subquery for all the rows around it at once.
 //!
-//! The conditions that name the outer row are lifted to the top, where they become those of a join. A step that looks at
-//! several rows, such as an aggregate, must then keep apart those of different outer rows. If each condition is an
-//! equality, its inner side does that. Otherwise the rows are first joined with the *domain*: the distinct values of the
-//! outer columns. The method is from Neumann and Kemper's "Unnesting Arbitrary Queries".
+//! The conditions that name the outer row are lifted to the top, where they become those of a join. A step that looks
+//! at several rows, such as an aggregate, must then keep apart those of different outer rows. If each condition is an
+//! equality, its inner side does that. Otherwise the rows are first joined with the *domain*: the distinct values of
+//! the outer columns. The method is from Neumann and Kemper's "Unnesting Arbitrary Queries".
 
 use std::cell::Cell;
 use std::sync::Arc;

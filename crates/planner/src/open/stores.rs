@@ -70,7 +70,8 @@ impl Session {
         }
     }
 
-    /// What the current catalog, or else the starting one, grants for a path. The user's own credentials may do without it.
+    /// What the current catalog, or else the starting one, grants for a path. The user's own credentials may do without
+    /// it.
     async fn path_credentials(&self, location: &Location, writes: bool) -> Option<(Arc<dyn Vendor>, Vended)> {
         let catalogs = [self.settings.home.catalog.clone(), self.settings.starting_catalog()];
         let vendor = catalogs.iter().find_map(|name| self.catalog(name).ok()?.path_vendor(location))?;

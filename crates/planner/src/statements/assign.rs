@@ -63,7 +63,8 @@ pub(crate) fn check_unique<'a>(names: impl IntoIterator<Item = &'a str>) -> Resu
     }
 }
 
-/// Each of the table's columns that the relation has, by name. `extra` gives the error for a column that the table lacks.
+/// Each of the table's columns that the relation has, by name. `extra` gives the error for a column that the table
+/// lacks.
 pub(crate) fn by_name(
     relation: &Relation,
     definition: &Definition,

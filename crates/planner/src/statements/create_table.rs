@@ -49,8 +49,8 @@ pub(super) async fn plan(session: &Session, create: &CreateTable) -> Result<Logi
     .await
 }
 
-/// If a write could not be planned because its table has no log yet, the plan that creates one and has the write planned
-/// again.
+/// If a write could not be planned because its table has no log yet, the plan that creates one and has the write
+/// planned again.
 pub(crate) async fn or_initialize(session: &Session, name: &Name, planned: Result<LogicalPlan>) -> Result<LogicalPlan> {
     let error = match planned {
         Err(error) if error.class() == NOT_INITIALIZED => error,
@@ -76,8 +76,8 @@ pub(crate) async fn or_initialize(session: &Session, name: &Name, planned: Resul
     })
 }
 
-/// The record of loaded files starts over, unless the new rows come from the table itself. It is then that of the newest
-/// version that they come from.
+/// The record of loaded files starts over, unless the new rows come from the table itself. It is then that of the
+/// newest version that they come from.
 async fn pointers_after_replacing(table: &dyn Table, rows: Option<&Prepared>) -> Result<Vec<(String, i64)>> {
     let mut source = None;
     if let Some(Prepared { plan, .. }) = rows {

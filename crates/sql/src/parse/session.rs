@@ -5,7 +5,8 @@ use sqlparser::tokenizer::Token;
 use super::cursor::{Cursor, Parsed};
 use crate::{Declare, Statement, Substitution};
 
-/// Nothing, if the statement is of another kind. `SET key = value` never comes here, as its value is not made of tokens.
+/// Nothing, if the statement is of another kind. `SET key = value` never comes here, as its value is not made of
+/// tokens.
 pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Option<Statement>> {
     Ok(Some(if cursor.take("USE CATALOG") || cursor.take("SET CATALOG") {
         Statement::UseCatalog(cursor.name_or_string()?)

@@ -1,5 +1,5 @@
-//! `object_store` deletes blobs in batches, which are requests to their container. A signature for one directory, such as
-//! Unity Catalog vends, does not allow those.
+//! `object_store` deletes blobs in batches, which are requests to their container. A signature for one directory, such
+//! as Unity Catalog vends, does not allow those.
 
 use std::sync::Arc;
 

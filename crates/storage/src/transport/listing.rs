@@ -1,5 +1,5 @@
-//! Checks a page of a listing before `object_store` reads it. That would take any XML for a complete listing, fail on a key
-//! that is no path, and count Azure's stand-ins for folders as files.
+//! Checks a page of a listing before `object_store` reads it. That would take any XML for a complete listing, fail on a
+//! key that is no path, and count Azure's stand-ins for folders as files.
 
 use std::borrow::Cow;
 
@@ -95,8 +95,8 @@ fn with_mended_entries(xml: &str) -> Result<String> {
     }
 }
 
-/// A blob without its metadata, whose names are its owner's and could be taken for the listing's own. Nothing, if that says
-/// that the blob stands for a folder.
+/// A blob without its metadata, whose names are its owner's and could be taken for the listing's own. Nothing, if that
+/// says that the blob stands for a folder.
 fn without_metadata(entry: &str) -> Cow<'_, str> {
     let Some((before, rest)) = entry.split_once("<Metadata>") else { return Cow::Borrowed(entry) };
     let (metadata, after) = rest.rsplit_once("</Metadata>").unwrap_or(("", rest));

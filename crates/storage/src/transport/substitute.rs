@@ -1,4 +1,5 @@
-//! Requests that `object_store` has no call for. Each travels as a GET of its object, so that it is retried like any other.
+//! Requests that `object_store` has no call for. Each travels as a GET of its object, so that it is retried like any
+//! other.
 
 use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, ETAG, LAST_MODIFIED};

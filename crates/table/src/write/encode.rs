@@ -3,8 +3,8 @@
 //! Encoding is most of what a load costs, so columns of numbers and strings are encoded here, a page at a time and each
 //! in the way that suits its values. The `parquet` crate encodes the others, and writes page headers and the footer.
 //!
-//! Where the rows of a Parquet file's row group arrive whole and in order, they make one row group here too, and the pages
-//! of columns that arrive unchanged can be copied.
+//! Where the rows of a Parquet file's row group arrive whole and in order, they make one row group here too, and the
+//! pages of columns that arrive unchanged can be copied.
 
 mod bits;
 mod bounds;
@@ -42,8 +42,8 @@ use super::schema::parquet_schema;
 const MAGIC: &[u8] = b"PAR1";
 const CREATED_BY: &str =
     concat!("inlet version ", env!("CARGO_PKG_VERSION"), " (build ", env!("CARGO_PKG_VERSION"), ")");
-/// Tells Spark that old dates are in today's calendar, as in its own files since this version. Its settings would decide
-/// otherwise.
+/// Tells Spark that old dates are in today's calendar, as in its own files since this version. Its settings would
+/// decide otherwise.
 const SPARK_VERSION: (&str, &str) = ("org.apache.spark.version", "3.1.0");
 const ROW_GROUP_BYTES: usize = 12 << 20;
 const ROW_GROUP_ROWS: usize = 1 << 20;
@@ -89,7 +89,8 @@ pub(super) struct Encoder {
 }
 
 impl Encoder {
-    /// It holds about `memory` bytes of its own. A row group has at most `most_copied_bytes` copied, and as many beside them.
+    /// It holds about `memory` bytes of its own. A row group has at most `most_copied_bytes` copied, and as many beside
+    /// them.
     pub fn new(schema: SchemaRef, encodings: Encodings, memory: usize, most_copied_bytes: usize) -> Result<Self> {
         let (stored, mut leaves) = (Arc::new(parquet_schema(&schema)?), vec![None; schema.fields().len()]);
         for (at, leaf) in stored.columns().iter().enumerate() {

@@ -9,8 +9,9 @@ use crate::quick::{self, Calendar, POWERS_OF_TEN};
 
 impl Column {
     /// Parses these parts of `text` as [`Self::push_text`] would, and adds them. `is_null` says which of the empty
-    /// ones are NULL; in any column but STRING it must be all. A blank one that is no value is NULL too. It stops at the
-    /// first that does not fit, and says whether all did. `on_unusual` is shown those that are not in the usual spelling.
+    /// ones are NULL; in any column but STRING it must be all. A blank one that is no value is NULL too. It stops at
+    /// the first that does not fit, and says whether all did. `on_unusual` is shown those that are not in the usual
+    /// spelling.
     pub fn push_fields(
         &mut self,
         text: &[u8],

@@ -104,7 +104,8 @@ impl Head {
             return match samples[0].dialect.record(text, start, &mut Vec::new()) {
                 Scanned::Unclosed(at) if options.csv.header => Err(fail(at, "a quote in the header is not closed")),
                 Scanned::End if chunk.is_last => Ok(None),
-                // The records start beyond the head, or the first is very long. Only a schema can say how wide they are.
+                // The records start beyond the head, or the first is very long. Only a schema can say how wide they
+                // are.
                 _ if !options.csv.header => Ok(Some(Self::new(&samples[0], options, Vec::new(), start, start))),
                 _ if chunk.is_last => Ok(None),
                 _ => Err(fail(start, "there is no header near the top. Set `skipRows`")),

@@ -1,8 +1,8 @@
 //! What `.` and `,` mean in a file's numbers, where no `locale` says.
 //!
-//! Only a dot before three digits is in doubt. It is refused in a file that seems to be of those who write decimal commas,
-//! unless its column starts with dots that can only be decimal points. Wherever it is read as one, a decimal comma
-//! anywhere in the file's other numbers fails the file.
+//! Only a dot before three digits is in doubt. It is refused in a file that seems to be of those who write decimal
+//! commas, unless its column starts with dots that can only be decimal points. Wherever it is read as one, a decimal
+//! comma anywhere in the file's other numbers fails the file.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 

@@ -81,8 +81,8 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    /// The next key of an object, up to its colon, or nothing at the closing brace. `likely` is a key with its quotes and
-    /// colon; if that is what comes, the answer is an empty borrowed key and `true`.
+    /// The next key of an object, up to its colon, or nothing at the closing brace. `likely` is a key with its quotes
+    /// and colon; if that is what comes, the answer is an empty borrowed key and `true`.
     #[inline(always)]
     pub fn key(&mut self, is_first: bool, likely: &[u8]) -> Syntax<Option<(Cow<'a, [u8]>, bool)>> {
         if !self.has_more(is_first, b'}')? {

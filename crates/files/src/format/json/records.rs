@@ -50,7 +50,8 @@ impl Framer {
                 b'}' | b']' => {
                     in_array &= depth > 0;
                     depth = depth.saturating_sub(1);
-                    // Outside an array, a broken record takes the rest of its line, so the cut must not come before that.
+                    // Outside an array, a broken record takes the rest of its line, so the cut must not come before
+                    // that.
                     if depth == 0 && (in_array || matches!(text.get(lexer.at), Some(b'\n' | b'\r' | b'{' | b'['))) {
                         cut = Some((lexer.at, in_array));
                     }
@@ -160,7 +161,8 @@ impl Records {
     }
 }
 
-/// A broken record takes its line and the lines that plainly continue it, so that no part is read as a record of its own.
+/// A broken record takes its line and the lines that plainly continue it, so that no part is read as a record of its
+/// own.
 fn end_of_broken(text: &[u8], start: usize) -> usize {
     let (mut end, mut line_start) = (start, start);
     for (line_end, next) in lines(&text[start..]).map(|(end, next)| (start + end, start + next)) {

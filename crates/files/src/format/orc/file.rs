@@ -73,8 +73,8 @@ impl OrcFile {
         Ok(())
     }
 
-    /// Holds the zstd frames in what the library fetches to the limit on unpacking. ORC's other codecs cannot go much past
-    /// the usual one.
+    /// Holds the zstd frames in what the library fetches to the limit on unpacking. ORC's other codecs cannot go much
+    /// past the usual one.
     fn count_frames(&self, mut bytes: &[u8]) -> io::Result<()> {
         const FRAME_START: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
         while let Some(start) = memchr::memmem::find(bytes, &FRAME_START) {

@@ -82,8 +82,8 @@ fn column(field: &Field, id: u32, about: &About, clock: &Clock) -> (FieldRef, De
 }
 
 impl Clock {
-    /// ORC's plain timestamp is what a clock showed. As in Spark it is inferred as TIMESTAMP, and the conversion to that
-    /// takes it for a time in the session's zone.
+    /// ORC's plain timestamp is what a clock showed. As in Spark it is inferred as TIMESTAMP, and the conversion to
+    /// that takes it for a time in the session's zone.
     fn decoding(&self, is_instant: bool) -> Decoding {
         let clock = self.clone();
         let data_type = if is_instant || self.plan.is_none() { timestamp_type() } else { timestamp_ntz_type() };

@@ -29,8 +29,8 @@ struct Groups<'a> {
 }
 
 impl Groups<'_> {
-    /// Bounds are used only where the file's values are the scan's. Those of floats leave out NaN, and old writers' bounds of
-    /// anything but integers are in the wrong order.
+    /// Bounds are used only where the file's values are the scan's. Those of floats leave out NaN, and old writers'
+    /// bounds of anything but integers are in the wrong order.
     fn converter(&self, column: &Column) -> Option<StatisticsConverter<'_>> {
         let source = &self.plan.columns.iter().find(|read| *read.source.name() == column.name)?.source;
         let schema = self.file.schema();

@@ -30,8 +30,8 @@ pub(super) fn mark_compressed(mut chunk: &mut [u8]) -> Option<()> {
     Some(())
 }
 
-/// Dremio gave a field of its own the id that Parquet later gave a column's `bloom_filter_length`. With the longest step
-/// before it, that field has an id that readers pass over.
+/// Dremio gave a field of its own the id that Parquet later gave a column's `bloom_filter_length`. With the longest
+/// step before it, that field has an id that readers pass over.
 pub(super) fn without_private_fields(footer: &[u8]) -> Option<Vec<u8>> {
     const BLOOM_FILTER_LENGTH: &[u8] = &[4, 1, 3, 15];
     let mut mended = footer.to_vec();

@@ -55,7 +55,8 @@ impl<'a> Replay<'a> {
             true => format!("last_value(if({DELETE}, NULL, {name})) IGNORE NULLS OVER (PARTITION BY {keys}, __cdc_life ORDER BY {SEQUENCE} ROWS UNBOUNDED PRECEDING) AS {name}"),
             false => name,
         });
-        // Of events with one key and sequence a delete wins, and then the values decide, so that their arrival does not.
+        // Of events with one key and sequence a delete wins, and then the values decide, so that their arrival does
+        // not.
         let events = format!(
             "WITH cut AS (SELECT {SEQUENCE} AS __cdc_cut FROM {ALL} WHERE {TRUNCATE} ORDER BY 1 DESC LIMIT 1),
              wanted AS (SELECT * FROM {ALL} WHERE NOT {TRUNCATE} AND {is_wanted}),

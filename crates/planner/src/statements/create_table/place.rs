@@ -170,7 +170,8 @@ impl Place {
         }
     }
 
-    /// Writes the first version of a table that its catalog had to make beforehand. After a failure the table goes again.
+    /// Writes the first version of a table that its catalog had to make beforehand. After a failure the table goes
+    /// again.
     async fn fill_empty<T>(
         &self,
         session: &Session,

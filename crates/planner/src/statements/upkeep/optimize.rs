@@ -115,7 +115,8 @@ fn wanted_files(
         .build()?)
 }
 
-/// The files that are worth writing anew, by partition. Given a size, those are the smaller ones and any with deleted rows.
+/// The files that are worth writing anew, by partition. Given a size, those are the smaller ones and any with deleted
+/// rows.
 fn groups(table: &dyn Table, files: Vec<SourceFile>, small: Option<u64>) -> Vec<Vec<SourceFile>> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for file in files

@@ -91,8 +91,8 @@ fn own_hours(definition: &Definition) -> Result<f64> {
     Ok(parse_period(&text).ok_or_else(invalid)?.as_seconds_f64() / HOUR)
 }
 
-/// What only versions that ended `before` need, and what crashed writers left long ago. It takes nothing that a listing of
-/// the table's folder does not show, so nothing beyond a symbolic link.
+/// What only versions that ended `before` need, and what crashed writers left long ago. It takes nothing that a listing
+/// of the table's folder does not show, so nothing beyond a symbolic link.
 async fn garbage(session: &Session, table: &dyn Table, before: DateTime<Utc>) -> Result<Vec<Object>> {
     let (retention, folder) = (table.retention(before.timestamp_micros()).await?, table.folder());
     let (long_ago, mut files) = (before.min(Utc::now() - GARBAGE_AGE), table.site().store.files_below(folder).await?);

@@ -29,7 +29,8 @@ pub(super) struct Choice {
 /// A column's first values.
 pub(super) struct Sample {
     pub values: Values,
-    /// If the source's pages can be copied, how many bytes they take for as many rows, and whether they have a dictionary.
+    /// If the source's pages can be copied, how many bytes they take for as many rows, and whether they have a
+    /// dictionary.
     pub source: Option<(usize, bool)>,
 }
 

@@ -31,7 +31,8 @@ pub(super) struct SourcePages {
 }
 
 impl SourcePages {
-    /// Nothing, unless the pages of `chunk`, which begin with `array`, mean the same to every reader in the column `leaf`.
+    /// Nothing, unless the pages of `chunk`, which begin with `array`, mean the same to every reader in the column
+    /// `leaf`.
     pub fn of(chunk: SourceChunk, array: &ArrayRef, leaf: &ColumnDescPtr, encodings: Encodings) -> Option<Self> {
         let (about, has_levels) = (&chunk.metadata, leaf.max_def_level() > 0);
         let fits = about.column_type() == leaf.physical_type()
@@ -51,7 +52,8 @@ impl SourcePages {
         }
         let mut distinct = None;
         if let Some(dictionary) = &dictionary {
-            // A writer of categories may store ones that no row has. They would take room, and show values that are gone.
+            // A writer of categories may store ones that no row has. They would take room, and show values that are
+            // gone.
             if !is_all_used(dictionary, &data, about.compression(), has_levels)? {
                 return None;
             }
