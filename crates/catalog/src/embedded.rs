@@ -157,7 +157,9 @@ impl Catalog for EmbeddedCatalog {
     }
 
     async fn register_table(&self, name: &TableName, entry: &TableEntry, _: &Value) -> Result<bool> {
-        let (name, entry, warehouse) = (name.clone(), entry.clone(), self.database.folder.clone());
+        let name = name.clone();
+        let entry = entry.clone();
+        let warehouse = self.database.folder.clone();
         let register = move |db: &Connection| {
             require(db, &name.namespace())?;
             let warehouses = [warehouse.canonicalize().unwrap_or_else(|_| warehouse.clone()), warehouse];
@@ -177,7 +179,8 @@ impl Catalog for EmbeddedCatalog {
     }
 
     async fn register_view(&self, name: &TableName, view: ViewEntry, replace: bool) -> Result<bool> {
-        let (name, view) = (name.clone(), serde_json::to_string(&view).map_err(Error::internal)?);
+        let name = name.clone();
+        let view = serde_json::to_string(&view).map_err(Error::internal)?;
         let register = move |db: &Connection| {
             require(db, &name.namespace())?;
             let sql = "INSERT INTO tables VALUES (?1, ?2, ?3, 'view', '', false, ?4)
@@ -206,7 +209,8 @@ impl Catalog for EmbeddedCatalog {
     }
 
     async fn rename(&self, from: &TableName, to: &TableName) -> Result<bool> {
-        let (from, to) = (from.clone(), to.clone());
+        let from = from.clone();
+        let to = to.clone();
         let rename = move |db: &Connection| {
             require(db, &to.namespace())?;
             let names = [&from.catalog, &from.schema, &from.table, &to.schema, valid(&to.table)?];
@@ -221,7 +225,8 @@ impl Catalog for EmbeddedCatalog {
     }
 
     async fn set_comment(&self, object: &Securable, comment: Option<&str>) -> Result<()> {
-        let (object, comment) = (object.clone(), comment.map(str::to_owned));
+        let object = object.clone();
+        let comment = comment.map(str::to_owned);
         self.database.write(move |db| labels::set_comment(db, &object, comment.as_deref())).await
     }
 
@@ -231,12 +236,14 @@ impl Catalog for EmbeddedCatalog {
     }
 
     async fn set_tags(&self, object: &Securable, tags: &[(String, Option<String>)]) -> Result<()> {
-        let (object, tags) = (object.clone(), tags.to_vec());
+        let object = object.clone();
+        let tags = tags.to_vec();
         self.database.write(move |db| labels::set_tags(db, &object, &tags)).await
     }
 
     async fn list_volumes(&self, catalog: &str, schema: &str) -> Result<Vec<String>> {
-        let (catalog, schema) = (catalog.to_owned(), schema.to_owned());
+        let catalog = catalog.to_owned();
+        let schema = schema.to_owned();
         self.database.read(move |db| volumes::names(db, &catalog, &schema)).await
     }
 
@@ -255,7 +262,8 @@ impl Catalog for EmbeddedCatalog {
             comment,
             vendor: None,
         };
-        let (name, folder) = (name.clone(), self.absolute(&entry.location));
+        let name = name.clone();
+        let folder = self.absolute(&entry.location);
         let create = move |db: &Connection| {
             let is_new = volumes::insert(db, &name, &entry)?;
             if is_new && entry.managed {

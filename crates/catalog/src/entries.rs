@@ -35,7 +35,8 @@ pub struct TableEntry {
 impl TableEntry {
     /// A table that its catalog only gives a name.
     pub fn new(format: &str, location: &str, managed: bool) -> Self {
-        let (format, location) = (format.to_owned(), location.to_owned());
+        let format = format.to_owned();
+        let location = location.to_owned();
         Self { format, location, managed, vendor: None, committer: None, read_only: None, declared: Vec::new() }
     }
 

@@ -42,7 +42,8 @@ pub struct Suggest {
 type Row = Vec<Option<String>>;
 
 async fn rows(session: &Session, sql: &str) -> Result<Vec<Row>> {
-    let (printer, mut rows) = (session.printer(), Vec::new());
+    let printer = session.printer();
+    let mut rows = Vec::new();
     for batch in session.sql(sql).await?.collect().await? {
         for row in 0..batch.num_rows() {
             rows.push(batch.columns().iter().map(|column| printer.text(column, row)).collect::<Result<_>>()?);
@@ -95,10 +96,8 @@ pub async fn run(shell: Shell, Action::Suggest(suggest): Action) -> Result<()> {
         .zip(suggest.model.as_deref())
         .ok_or_else(unset)
         .and_then(|(endpoint, name)| Model::new(endpoint, name))?;
-    let (session, table) = (
-        &shell.session,
-        inlet::parse_name(&suggest.table)?.0.iter().map(|part| quote_name(part)).collect::<Vec<_>>().join("."),
-    );
+    let session = &shell.session;
+    let table = inlet::parse_name(&suggest.table)?.0.iter().map(|part| quote_name(part)).collect::<Vec<_>>().join(".");
     let described = Described::read(session, &table).await?;
     let columns: Value =
         described.columns.iter().map(|[name, data_type, _]| json!({ "name": name, "type": data_type })).collect();
@@ -115,7 +114,9 @@ pub async fn run(shell: Shell, Action::Suggest(suggest): Action) -> Result<()> {
             .map(short)
             .collect();
     }
-    let (wanted, mut wants_table, mut comments) = (described.uncommented(), described.comment.is_none(), Vec::new());
+    let wanted = described.uncommented();
+    let mut wants_table = described.comment.is_none();
+    let mut comments = Vec::new();
     for columns in wanted.chunks(COLUMNS_AT_ONCE).chain((wanted.is_empty() && wants_table).then_some(&[][..])) {
         comments.extend(model.suggest(&facts, std::mem::take(&mut wants_table), columns).await?);
     }

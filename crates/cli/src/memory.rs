@@ -21,7 +21,8 @@ const SMALLEST_POOL: usize = 32 << 20;
 ///
 /// A third of what is left over is the pool of sorts, joins and aggregates. Merges, scans and writers take the rest.
 pub fn session_within(limit: Option<usize>) -> Result<SessionStateBuilder> {
-    let (limit, config) = (limit.unwrap_or_else(|| installed() / 5 * 4), SessionConfig::new());
+    let limit = limit.unwrap_or_else(|| installed() / 5 * 4);
+    let config = SessionConfig::new();
     let pool = (limit.saturating_sub(OWN_SIZE) / 3).max(SMALLEST_POOL);
     let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(Pool::new(pool)));
     let cores = config.target_partitions().min(limit / PER_CORE).max(1);

@@ -48,7 +48,8 @@ impl Output {
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let (mut text, records) = (String::new(), StructArray::from(batch.clone()));
+        let mut text = String::new();
+        let records = StructArray::from(batch.clone());
         if self.format == Format::Table {
             self.rows += batch.num_rows();
             self.pending.extend((batch.num_rows() > 0).then(|| self.as_text(batch)).transpose()?);

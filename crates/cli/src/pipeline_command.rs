@@ -94,10 +94,12 @@ async fn update(
     interval: Option<Duration>,
     reporter: &Reporter,
 ) -> Result<()> {
-    let (view, stop) = (View::new(&pipeline, reporter, interval.is_some()), AtomicBool::new(false));
+    let view = View::new(&pipeline, reporter, interval.is_some());
+    let stop = AtomicBool::new(false);
     let [terminate, interrupt] =
         [SignalKind::terminate(), SignalKind::interrupt()].map(|kind| signal(kind).map_err(Error::internal));
-    let (mut terminate, mut interrupt) = (terminate?, interrupt?);
+    let mut terminate = terminate?;
+    let mut interrupt = interrupt?;
     let signals = async {
         while {
             tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }

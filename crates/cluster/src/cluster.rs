@@ -117,7 +117,9 @@ impl Cluster {
     }
 
     async fn greet(&self, observer: &dyn Observer) -> Result<Vec<Peer>> {
-        let (mut hosts, mut peers, mut absent) = (BTreeMap::new(), Vec::new(), Vec::new());
+        let mut hosts = BTreeMap::new();
+        let mut peers = Vec::new();
+        let mut absent = Vec::new();
         for (name, found) in self.names.iter().zip(join_all(self.names.iter().map(|name| self.look_up(name))).await) {
             match found {
                 Ok(found) => hosts.extend(found.into_iter().map(|address| (address, host_of(name).unwrap_or(name)))),

@@ -76,8 +76,10 @@ impl Peer {
             }
             request
         });
-        let (url, channel) = (Url::parse(&url).map_err(Error::internal)?, BoxCloneSyncChannel::new(channel));
-        let (mut client, patience) = (create_worker_client(channel.clone()), cluster.timeout.min(LONGEST_GREETING));
+        let url = Url::parse(&url).map_err(Error::internal)?;
+        let channel = BoxCloneSyncChannel::new(channel);
+        let mut client = create_worker_client(channel.clone());
+        let patience = cluster.timeout.min(LONGEST_GREETING);
         let answer = tokio::time::timeout(patience, client.get_worker_info(GetWorkerInfoRequest {})).await;
         let refused =
             |class, what: String| Err(Error::new(Kind::Environment, class, format!("The worker {address} {what}.")));

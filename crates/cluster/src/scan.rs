@@ -128,7 +128,8 @@ pub(crate) struct WholeScan {
 
 impl WholeScan {
     pub fn of(exec: &FileScanExec) -> Result<Self> {
-        let (scan, files) = (Scan::of(exec)?, exec.files());
+        let scan = Scan::of(exec)?;
+        let files = exec.files();
         let obstacles = [
             (scan.definition.is_load(), "belongs to a load"),
             (scan.stores.iter().any(Address::needs_secrets), "needs the session's credentials or `fs.` settings"),
@@ -177,7 +178,8 @@ impl PartitionStream for Partition {
             let config = SessionConfig::new().with_target_partitions(1);
             SessionStateBuilder::new().with_default_features().with_config(config).build()
         });
-        let (scan, files) = (self.scan.clone(), from_json(&self.files.0));
+        let scan = self.scan.clone();
+        let files = from_json(&self.files.0);
         let batches = async move {
             let opener = Opener { stores: &STORES, context: &context, keys: KeyRing::empty() };
             let scan = scan.open(files?, &opener, None, &SESSION).await?;

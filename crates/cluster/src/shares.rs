@@ -22,9 +22,11 @@ pub(crate) fn plan(sizes: &[u64], workers: usize, share_size: u64) -> Vec<Range<
 /// partitions of a table. A file goes to the run in which its middle falls.
 pub(crate) fn divide(sizes: &[u64], count: usize) -> Vec<Range<usize>> {
     let total: u128 = sizes.iter().map(cost).sum();
-    let (mut next, mut passed) = (0, 0);
+    let mut next = 0;
+    let mut passed = 0;
     let run = |run: usize| {
-        let (start, limit) = (next, total * run as u128 / count as u128);
+        let start = next;
+        let limit = total * run as u128 / count as u128;
         while let Some(cost) = sizes.get(next).map(cost).filter(|cost| passed + cost / 2 < limit) {
             (next, passed) = (next + 1, passed + cost);
         }
@@ -49,9 +51,11 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..500 {
             let sizes: Vec<_> = (0..random.usize(0..200)).map(|_| random.u64(0..GIB) >> random.u32(0..32)).collect();
-            let (workers, share_size) = (random.usize(1..9), random.u64(0..4 * GIB));
+            let workers = random.usize(1..9);
+            let share_size = random.u64(0..4 * GIB);
             let mut shares = plan(&sizes, workers, share_size);
-            let (total, largest) = (sizes.iter().map(cost).sum::<u128>(), sizes.iter().map(cost).max().unwrap_or(0));
+            let total = sizes.iter().map(cost).sum::<u128>();
+            let largest = sizes.iter().map(cost).max().unwrap_or(0);
             let fair = total.div_ceil(workers as u128).min(share_size.into()).max(largest);
             assert!(shares.iter().all(|share| sizes[share.clone()].iter().map(cost).sum::<u128>() <= fair + largest));
             shares.sort_by_key(|share| share.start);

@@ -38,7 +38,8 @@ impl StageExec {
     /// Nothing, if workers cannot run `input`, or it reads no file.
     fn over(input: &Plan, cluster: &Cluster, number: usize) -> Option<Plan> {
         let exec = scan_beneath(input).filter(|scan| !scan.files().is_empty())?;
-        let (scan, steps) = (Scan::of(&exec).ok()?, Steps::of(input).ok()?);
+        let scan = Scan::of(&exec).ok()?;
+        let steps = Steps::of(input).ok()?;
         let stage = Arc::new(Stage { cluster: cluster.clone(), exec, scan, steps, schema: input.schema() });
         let properties = input.properties().as_ref().clone().with_partitioning(Partitioning::UnknownPartitioning(1));
         Some(Arc::new(Self { number, input: Arc::clone(input), stage, properties: Arc::new(properties) }))

@@ -51,7 +51,8 @@ impl TaskExec {
     }
 
     fn of_parts(task: Vec<u8>, schema: SchemaRef, keys: WorkUnitFeed<KeyFeed>) -> Arc<Self> {
-        let (equivalences, one) = (EquivalenceProperties::new(schema), Partitioning::UnknownPartitioning(1));
+        let equivalences = EquivalenceProperties::new(schema);
+        let one = Partitioning::UnknownPartitioning(1);
         let properties = PlanProperties::new(equivalences, one, EmissionType::Incremental, Boundedness::Bounded);
         Arc::new(Self { task, keys, properties: Arc::new(properties) })
     }

@@ -52,7 +52,8 @@ impl State {
     fn with_properties(&self, definition: &Definition) -> Result<(Self, BTreeSet<String>)> {
         let mut changed = definition.properties.clone();
         changed.retain(|key, value| self.configuration.get(key) != Some(value));
-        let ((changed, features), mut state) = (read_properties(&changed)?, self.clone());
+        let (changed, features) = read_properties(&changed)?;
+        let mut state = self.clone();
         state.configuration.retain(|key, _| definition.properties.contains_key(key) && !key.starts_with(CONSTRAINT));
         state.configuration.extend(changed);
         let checks = definition.checks.iter().filter(|(name, _)| !name.starts_with(INVARIANT_NAME));

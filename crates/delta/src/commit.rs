@@ -94,7 +94,8 @@ impl DeltaTransaction {
         let Some(base) = self.base.as_ref().filter(|_| *removal != Removal::Nothing || self.restores.is_some()) else {
             return Ok(Default::default());
         };
-        let (mut live, mut earlier) = (base.live_entries().await?, Vec::new());
+        let mut live = base.live_entries().await?;
+        let mut earlier = Vec::new();
         if let Some(restores) = &self.restores {
             earlier = restores.live_entries_with(StatsOptions::all()).await?;
             let key = |entry: &Value| format!("{}{}", entry["path"], entry["deletionVector"]);
@@ -118,7 +119,8 @@ impl DeltaTransaction {
         let tracks_rows = self.state.protocol.has("rowTracking")
             && !self.state.is_on("delta.rowTrackingSuspended")
             && !written.files.is_empty();
-        let (mut last_row_id, mut clustering) = (-1, self.clustering.clone().unwrap_or_default());
+        let mut last_row_id = -1;
+        let mut clustering = self.clustering.clone().unwrap_or_default();
         if let Some(base) = &self.base {
             last_row_id = base
                 .domain(ROW_TRACKING_DOMAIN)

@@ -124,10 +124,14 @@ impl FileIndex for DeltaTable {
                 .iter()
                 .map(|name| file.partition_values.remove(name).filter(|value| !value.is_empty()))
                 .collect();
-            let (kernel, root, vector) = (self.kernel.clone(), self.snapshot.table_root().clone(), file.dv_info);
+            let kernel = self.kernel.clone();
+            let root = self.snapshot.table_root().clone();
+            let vector = file.dv_info;
             let has_deleted_rows = vector.has_vector();
             let load: DeletedRows = Arc::new(move || {
-                let (kernel, root, vector) = (kernel.clone(), root.clone(), vector.clone());
+                let kernel = kernel.clone();
+                let root = root.clone();
+                let vector = vector.clone();
                 Box::pin(async move {
                     Ok(kernel.run(move |engine| vector.get_row_indexes(engine, &root)).await?.unwrap_or_default())
                 })

@@ -112,7 +112,8 @@ impl DeltaTable {
         let vector = &file["deletionVector"];
         if let (Some(kind), Some(path)) = (vector["storageType"].as_str(), vector["pathOrInlineDv"].as_str()) {
             let url = self.kernel.run_here(|_| {
-                let (storage_type, path_or_inline_dv) = (kind.parse()?, path.to_owned());
+                let storage_type = kind.parse()?;
+                let path_or_inline_dv = path.to_owned();
                 DeletionVectorDescriptor {
                     storage_type,
                     path_or_inline_dv,

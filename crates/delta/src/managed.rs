@@ -130,7 +130,8 @@ impl Managed<'_> {
 
     /// Whether the name now stands for the table whose first version has these actions.
     pub async fn create(&self, transaction: &DeltaTransaction, actions: &[Value]) -> Result<bool> {
-        let (state, staged) = (&transaction.state, self.committer.staged().cloned().unwrap_or_default());
+        let state = &transaction.state;
+        let staged = self.committer.staged().cloned().unwrap_or_default();
         let mut request = json!({
             "table-type": "MANAGED",
             "location": staged["location"],
@@ -153,7 +154,8 @@ impl Managed<'_> {
     /// Whether these lines, which hold the actions, became the version after `base`.
     pub async fn commit(&self, base: &DeltaTable, lines: Bytes, actions: &[Value]) -> Result<bool> {
         let info = &actions[0]["commitInfo"];
-        let (version, size) = (base.version() + 1, lines.len());
+        let version = base.version() + 1;
+        let size = lines.len();
         let name = format!("{version:020}.{}.json", uuid::Uuid::new_v4());
         self.site.store.create(&staged_file(&self.site.folder, &name)?, lines).await?;
         let commit = json!({

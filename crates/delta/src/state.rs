@@ -38,8 +38,8 @@ pub(crate) struct State {
 
 impl State {
     pub fn of(snapshot: &Snapshot) -> Result<Self> {
-        let (metadata, protocol) =
-            (snapshot.table_configuration().metadata(), snapshot.table_configuration().protocol());
+        let metadata = snapshot.table_configuration().metadata();
+        let protocol = snapshot.table_configuration().protocol();
         Ok(Self {
             protocol: serde_json::to_value(protocol).and_then(serde_json::from_value).map_err(Error::internal)?,
             id: metadata.id().to_owned(),

@@ -68,7 +68,8 @@ impl DeltaTable {
     }
 
     async fn read(site: &Site, version: Option<u64>, ratified: Option<Ratified>) -> Result<Self> {
-        let (kernel, root) = (Kernel::new(&site.store, &site.folder)?, site.folder.folder_url()?);
+        let kernel = Kernel::new(&site.store, &site.folder)?;
+        let root = site.folder.folder_url()?;
         let staged: Arc<[Staged]> =
             ratified.as_ref().map(|ratified| ratified.commits.as_slice().into()).unwrap_or_default();
         let build = move |engine: &dyn delta_kernel::Engine| {
@@ -98,7 +99,8 @@ impl DeltaTable {
             return Err(kernel.damaged(format!("its commit {} is empty", empty.filename)));
         }
         let state = State::of(&snapshot)?;
-        let (definition, is_latest) = (Arc::new(state.definition()?), version.is_none());
+        let definition = Arc::new(state.definition()?);
+        let is_latest = version.is_none();
         Ok(Self { site: site.clone(), kernel, snapshot, definition, state: Arc::new(state), staged, is_latest })
     }
 
@@ -211,7 +213,8 @@ impl Table for DeltaTable {
     }
 
     async fn pointer(&self, name: &str) -> Result<Option<i64>> {
-        let (snapshot, name) = (Arc::clone(&self.snapshot), name.to_owned());
+        let snapshot = Arc::clone(&self.snapshot);
+        let name = name.to_owned();
         self.kernel.run(move |engine| snapshot.get_app_id_version(&name, engine)).await
     }
 

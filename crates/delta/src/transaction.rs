@@ -65,7 +65,8 @@ impl DeltaTransaction {
     }
 
     pub async fn begin(base: &DeltaTable, change: &Change) -> Result<Self> {
-        let (old, site) = (base.state.as_ref(), base.site());
+        let old = base.state.as_ref();
+        let site = base.site();
         old.protocol.check_writable(&site.folder, site.committer.is_some())?;
         if matches!(change, Change::Write { removes: true, .. } | Change::Replace(_) | Change::Restore(_))
             && old.is_on("delta.appendOnly")

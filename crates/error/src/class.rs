@@ -11,7 +11,8 @@ pub(crate) type Class = &'static str;
 /// Each class is kept for good, once. There are only so many.
 pub(crate) fn read<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Class, D::Error> {
     static SEEN: Mutex<BTreeSet<Class>> = Mutex::new(BTreeSet::new());
-    let (name, mut seen) = (String::deserialize(deserializer)?, SEEN.lock().unwrap_or_else(PoisonError::into_inner));
+    let name = String::deserialize(deserializer)?;
+    let mut seen = SEEN.lock().unwrap_or_else(PoisonError::into_inner);
     let class = seen.get(name.as_str()).copied().unwrap_or_else(|| name.leak());
     seen.insert(class);
     Ok(class)

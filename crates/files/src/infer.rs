@@ -32,7 +32,8 @@ impl Hint {
 pub(crate) async fn columns(source: &FileSource) -> Result<Vec<Field>> {
     const LARGE_FILES_AT_ONCE: usize = 4;
     const BYTES_AT_ONCE: u64 = 32 << 20;
-    let (format, environment) = (source.format.0, &source.environment);
+    let format = source.format.0;
+    let environment = &source.environment;
     if let Some(fixed) = format.fixed_columns(&source.options) {
         return Ok(fixed);
     }
@@ -47,7 +48,8 @@ pub(crate) async fn columns(source: &FileSource) -> Result<Vec<Field>> {
         .buffered(at_once)
         .boxed();
 
-    let (mut fields, mut first_failure) = (ShapeFields::default(), None);
+    let mut fields = ShapeFields::default();
+    let mut first_failure = None;
     while let Some(inspected) = inspections.next().await {
         match inspected
             .map_err(|_| Error::data("FAILED_READ_FILE", format!("A file in {} is damaged.", source.selection.base())))

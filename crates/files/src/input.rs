@@ -118,7 +118,8 @@ impl Input {
     /// The whole file, a block at a time, with the next few on their way if it is read to the end.
     pub fn blocks(self: &Arc<Self>, to_the_end: bool) -> Blocks {
         const FIRST_LOOK: usize = 128 << 10;
-        let (input, size) = (Arc::clone(self), self.object.size);
+        let input = Arc::clone(self);
+        let size = self.object.size;
         let (block_size, ahead) = match to_the_end {
             true => (self.environment.block_size, if self.object.location.is_local() { 2 } else { 4 }),
             false => (self.environment.block_size.min(FIRST_LOOK), 1),
@@ -133,7 +134,8 @@ impl Input {
                 SpawnedTask::spawn(async move { input.fetch(start..size.min(start + block_size as u64)).await });
             async { fetch.await.map_err(Error::internal)? }
         });
-        let (input, mut digest) = (Arc::clone(self), Digest::new(CrcAlgorithm::Crc64Nvme));
+        let input = Arc::clone(self);
+        let mut digest = Digest::new(CrcAlgorithm::Crc64Nvme);
         let checksummed = fetches.buffered(ahead).inspect_ok(move |block| {
             digest.update(block);
             if digest.get_amount() == size {

@@ -222,7 +222,8 @@ impl SetAside {
 }
 
 fn sparse(values: &[(usize, String)], rows: usize) -> ArrayRef {
-    let (mut column, mut filled) = (StringBuilder::with_capacity(rows, 0), 0);
+    let mut column = StringBuilder::with_capacity(rows, 0);
+    let mut filled = 0;
     for (row, value) in values {
         column.append_nulls(row - filled);
         column.append_value(value);

@@ -157,7 +157,8 @@ impl ReadOptions {
             let has_records = format.is_none_or(|format| !["text", "binaryFile"].contains(&format.name()));
             options.rescued_column = (inferring && has_records).then(|| "_rescued_data".to_owned());
         }
-        let (mut given, mut applied) = (Vec::<(&str, &str)>::new(), Vec::new());
+        let mut given = Vec::<(&str, &str)>::new();
+        let mut applied = Vec::new();
         for (key, value) in pairs {
             let is_key = |name: &&str| name.eq_ignore_ascii_case(key);
             let Some(known) = KNOWN.iter().find(|known| known.names.iter().any(is_key)) else {

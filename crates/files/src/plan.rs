@@ -69,7 +69,8 @@ impl ReadPlan {
             by_name.entry(column.source.name().to_lowercase()).or_default().push(index);
         }
         let presence = columns.iter().map(|_| Default::default()).collect();
-        let (has_rescued_column, has_corrupt_column) = (false, false);
+        let has_rescued_column = false;
+        let has_corrupt_column = false;
         Self {
             options,
             binding,

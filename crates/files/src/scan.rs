@@ -164,7 +164,8 @@ fn read_plan(table: &FileTable, projection: &[usize]) -> (ReadPlan, Vec<(usize, 
         }
         _ => None,
     });
-    let (mut columns, mut shadows) = (stored.collect::<Vec<_>>(), Vec::new());
+    let mut columns = stored.collect::<Vec<_>>();
+    let mut shadows = Vec::new();
     let must_agree = table.options.partition_columns.is_none();
     for column in table.columns.iter().filter(|column| table.shadows.contains(column.field.name())) {
         shadows.extend(must_agree.then(|| (columns.len(), column.clone())));

@@ -117,7 +117,8 @@ impl Function {
 impl Aggregation {
     /// The call of a DataFusion aggregate or window function with these clauses.
     pub fn call(&self, function: WindowFunctionDefinition, args: Vec<Expr>) -> Expr {
-        let (distinct, filter) = (self.distinct, self.filter.clone().map(Box::new));
+        let distinct = self.distinct;
+        let filter = self.filter.clone().map(Box::new);
         let null_treatment = self.ignores_nulls.then_some(NullTreatment::IgnoreNulls);
         match (function, self.window.clone()) {
             (WindowFunctionDefinition::AggregateUDF(function), None) => Expr::AggregateFunction(
@@ -252,7 +253,8 @@ impl Call<'_> {
 
     /// Converts the arguments. The last want stands for all that follow.
     pub fn wanting(mut self, wants: &[Want]) -> Result<Self> {
-        let (name, rules) = (self.name, self.rules);
+        let name = self.name;
+        let rules = self.rules;
         let convert = |(position, mut value): (usize, Typed)| {
             let want = wants.get(position).or(wants.last()).unwrap_or(&Want::Same);
             if *want == Want::Wall && value.data_type == DataType::Utf8 {

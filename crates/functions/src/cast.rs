@@ -54,7 +54,8 @@ impl Rules {
         if (is_wider && (from.is_integer() || to.is_decimal())) || (from.is_integer() && *to == DataType::Float64) {
             return Ok(Typed::new(cast(value.expr, to.clone()), to.clone()));
         }
-        let (caster, target) = (Caster { mode, zone: self.zone }, to.clone());
+        let caster = Caster { mode, zone: self.zone };
+        let target = to.clone();
         let zone = self.zone.map_or(String::new(), |zone| format!(", {zone}"));
         let name = format!("cast<{}, {}{zone}>", type_name(to), format!("{mode:?}").to_lowercase());
         let is_fallible =
@@ -103,7 +104,8 @@ fn check(from: &DataType, to: &DataType, mode: CastMode) -> Result<()> {
         _ if from.is_numeric() => is_asked_for && (*to == Boolean || is_instant(to)),
         _ => is_asked_for && to.is_numeric() && (*from == Boolean || is_instant(from)),
     };
-    let (from, to) = (type_name(from), type_name(to));
+    let from = type_name(from);
+    let to = type_name(to);
     match mode {
         _ if is_allowed => Ok(()),
         CastMode::Store | CastMode::StoreByName => Err(Error::request(
@@ -129,7 +131,8 @@ pub(crate) struct Caster {
 
 impl Caster {
     pub fn apply(self, array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-        let (from, rules) = (array.data_type(), TextRules { zone: self.zone, ..TextRules::default() });
+        let from = array.data_type();
+        let rules = TextRules { zone: self.zone, ..TextRules::default() };
         let exactly = Conversion { fit: Fit::Exact, fields: FieldMatch::Position, rules: &rules };
         match (from, to) {
             _ if from == to => Ok(Arc::clone(array)),
@@ -209,7 +212,8 @@ impl Caster {
     }
 
     fn each(self, array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-        let (from, read) = (array.data_type(), reader(array)?);
+        let from = array.data_type();
+        let read = reader(array)?;
         build(to, array.len(), &mut |row| {
             let failure = match array.is_valid(row).then(|| convert(read(row), from, to, self.zone)) {
                 Some(Ok(value)) => return Ok(value),

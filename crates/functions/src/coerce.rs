@@ -65,7 +65,8 @@ pub(crate) fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
         _ if [a, b].iter().all(|side| [DAYS, DURATION].contains(side)) => DURATION,
         (List(a), List(b)) => list_of(common_type(a.data_type(), b.data_type())?),
         (Map(..), Map(..)) => {
-            let (a, b) = (map_parts(a)?, map_parts(b)?);
+            let a = map_parts(a)?;
+            let b = map_parts(b)?;
             map_of(common_type(a.0, b.0)?, common_type(a.1, b.1)?)
         }
         (Struct(a), Struct(b)) if a.len() == b.len() => {

@@ -97,7 +97,9 @@ pub fn interval_literal(value: &str, first: Option<&str>, last: Option<&str>) ->
 
 /// Whole days have a type of their own, since adding them to a date gives a date.
 fn total(parts: &[(String, String)]) -> Option<ScalarValue> {
-    let (mut months, mut micros, mut has_time) = (None::<i32>, None::<i128>, false);
+    let mut months = None::<i32>;
+    let mut micros = None::<i128>;
+    let mut has_time = false;
     for (amount, unit) in parts {
         let unit = unit.to_ascii_lowercase();
         let whole = || amount.parse::<i64>().ok().map(i128::from);

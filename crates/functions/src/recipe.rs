@@ -96,7 +96,8 @@ impl Recipe {
 
     /// Makes the function again, which must come out with this name and type of result.
     pub fn follow(self, name: &str, result: &DataType) -> Result<Arc<ScalarUDF>> {
-        let (rules, mut found) = (Rules { zone: self.zone.as_deref().map(parse_zone).transpose()?, now: 0 }, None);
+        let rules = Rules { zone: self.zone.as_deref().map(parse_zone).transpose()?, now: 0 };
+        let mut found = None;
         self.call(rules)?.expr.apply(|expr| {
             let is_it = Kernel::of(expr).is_some_and(|kernel| kernel.name == name && kernel.result == *result);
             let (Expr::ScalarFunction(call), true) = (expr, is_it) else { return Ok(TreeNodeRecursion::Continue) };

@@ -64,8 +64,8 @@ fn read(format: &str, input: &[u8], choices: Options<'_>, given: Options<'_>) ->
             declared: Vec::new(),
         };
         let columns = if infers { Columns::Inferred(Vec::new()) } else { Columns::Declared(declared()) };
-        let (mut batches, mut values) =
-            (FileSource::open(request).await?.table(columns).await?.read().await?, Vec::new());
+        let mut batches = FileSource::open(request).await?.table(columns).await?.read().await?;
+        let mut values = Vec::new();
         while let Some(batch) = batches.try_next().await? {
             for (row, column) in
                 (0..batch.num_rows()).flat_map(|row| batch.columns().iter().map(move |column| (row, column)))

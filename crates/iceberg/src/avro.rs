@@ -34,8 +34,8 @@ pub(crate) fn decode<T: DeserializeOwned>(file: &[u8]) -> Result<Vec<T>, Box<dyn
     let long: Schema = LONG.parse()?;
     let mut rows = Vec::new();
     while !rest.is_empty() {
-        let (count, size): (usize, usize) =
-            (from_datum_reader(&mut rest, &long)?, from_datum_reader(&mut rest, &long)?);
+        let count: usize = from_datum_reader(&mut rest, &long)?;
+        let size: usize = from_datum_reader(&mut rest, &long)?;
         let packed =
             rest.split_off(..size).filter(|_| rest.split_off(..SYNC_SIZE) == Some(sync)).ok_or("it is cut short")?;
         let block = unpack(text("avro.codec").unwrap_or("null"), packed)?;

@@ -89,7 +89,8 @@ pub(crate) fn to_bytes(value: &ScalarValue) -> Option<Vec<u8>> {
 
 /// The bytes may be those of a narrower type, which the column had when they were written.
 pub(crate) fn from_bytes(bytes: &[u8], data_type: &DataType) -> Option<ScalarValue> {
-    let (int, long) = (bytes.try_into().ok().map(i32::from_le_bytes), bytes.try_into().ok().map(i64::from_le_bytes));
+    let int = bytes.try_into().ok().map(i32::from_le_bytes);
+    let long = bytes.try_into().ok().map(i64::from_le_bytes);
     let float = int.map(|bits| f32::from_bits(bits.cast_unsigned()));
     Some(match data_type {
         DataType::Boolean => (*bytes.first()? != 0).into(),

@@ -68,7 +68,8 @@ impl Deletes {
         Some(Arc::new(move || {
             let shared = Arc::clone(&shared);
             Box::pin(async move {
-                let ((deletes, path, file), mut rows) = (shared.as_ref(), RoaringTreemap::new());
+                let (deletes, path, file) = shared.as_ref();
+                let mut rows = RoaringTreemap::new();
                 for delete in deletes {
                     rows |= delete.rows_of(path, file).await?;
                 }
@@ -127,7 +128,8 @@ impl DeleteFile {
                 StoredColumn::InFiles(Arc::new(field.clone())),
             )
         };
-        let (store, environment) = (self.table.site.store.clone(), Environment::new(Arc::new(LogObserver)));
+        let store = self.table.site.store.clone();
+        let environment = Environment::new(Arc::new(LogObserver));
         FileTable::of_parquet(store, columns.iter().map(column).collect(), Arc::new(vec![file]), environment)
             .read()
             .await
@@ -135,8 +137,8 @@ impl DeleteFile {
 
     async fn read_positions(&self) -> Result<HashMap<String, RoaringTreemap>> {
         let columns = [Field::new("file_path", DataType::Utf8, true), Field::new("pos", DataType::Int64, true)];
-        let (mut batches, mut rows) =
-            (self.read(self.table.source_file(&self.entry)?, &columns).await?, HashMap::<_, RoaringTreemap>::new());
+        let mut batches = self.read(self.table.source_file(&self.entry)?, &columns).await?;
+        let mut rows = HashMap::<_, RoaringTreemap>::new();
         while let Some(batch) = batches.try_next().await? {
             for (path, position) in
                 batch.column(0).as_string::<i32>().iter().zip(batch.column(1).as_primitive::<Int64Type>())
@@ -153,8 +155,8 @@ impl DeleteFile {
     /// Its length, the magic bytes, the bitmap, and a checksum of those two.
     async fn vector(&self) -> Result<RoaringTreemap> {
         let own = &self.entry.data_file;
-        let (start, size) =
-            (own.content_offset.unwrap_or(0).max(0) as u64, own.content_size_in_bytes.unwrap_or(0).max(0) as u64);
+        let start = own.content_offset.unwrap_or(0).max(0) as u64;
+        let size = own.content_size_in_bytes.unwrap_or(0).max(0) as u64;
         let blob = self.table.site.store.fetch(&self.table.object(own, 0)?, start..start + size).await?;
         let parse = || {
             let (body, checksum) = blob.get(4..)?.split_last_chunk()?;
@@ -180,8 +182,8 @@ impl DeleteFile {
         }
         let converter =
             RowConverter::new(columns.iter().map(|field| SortField::new(canonical(field.data_type()))).collect())?;
-        let (mut batches, mut rows) =
-            (self.read(self.table.source_file(&self.entry)?, &columns).await?, HashSet::new());
+        let mut batches = self.read(self.table.source_file(&self.entry)?, &columns).await?;
+        let mut rows = HashSet::new();
         while let Some(batch) = batches.try_next().await? {
             rows.extend(converter.convert_columns(batch.columns())?.iter().map(|row| row.data().into()));
         }
@@ -190,8 +192,9 @@ impl DeleteFile {
 
     async fn equal_rows(&self, data: &SourceFile) -> Result<RoaringTreemap> {
         let keys = self.keys.get_or_try_init(|| self.read_keys()).await?;
-        let (mut batches, mut positions, mut rows) =
-            (self.read(data.clone(), &keys.columns).await?, 0.., RoaringTreemap::new());
+        let mut batches = self.read(data.clone(), &keys.columns).await?;
+        let mut positions = 0..;
+        let mut rows = RoaringTreemap::new();
         while let Some(batch) = batches.try_next().await? {
             let own = keys.converter.convert_columns(batch.columns())?;
             rows.extend(

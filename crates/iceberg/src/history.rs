@@ -50,7 +50,8 @@ pub(crate) fn spec_id(snapshot: &Snapshot) -> Option<i32> {
 }
 
 pub(crate) fn entry(snapshot: &Snapshot) -> HistoryEntry {
-    let (ours, get) = (ours(snapshot), |key: &str| snapshot.summary.get(key).cloned());
+    let ours = ours(snapshot);
+    let get = |key: &str| snapshot.summary.get(key).cloned();
     let map = |key: &str| serde_json::from_value::<BTreeMap<String, String>>(ours[key].clone()).ok();
     let counts = || snapshot.summary.clone().into_iter().filter(|(_, value)| value.parse::<u64>().is_ok()).collect();
     HistoryEntry {

@@ -172,8 +172,8 @@ impl Request<'_> {
     }
 
     async fn to_file(&self, number: u64) -> Result<Attempt> {
-        let (Site { store, folder, .. }, mut metadata) =
-            (self.site, self.base.map_or_else(updates::blank, |base| base.json.clone()));
+        let Site { store, folder, .. } = self.site;
+        let mut metadata = self.base.map_or_else(updates::blank, |base| base.json.clone());
         updates::apply(&mut metadata, &self.updates);
         store.check_exclusive(&ledger_folder(folder)?).await?;
         let file = numbered_file(folder, number)?;

@@ -41,8 +41,8 @@ impl IcebergTable {
 
     /// A manifest's entries, with what they inherit from it filled in.
     pub async fn entries(&self, manifest: &Manifest) -> Result<Vec<Entry>> {
-        let (mut entries, mut next_row_id) =
-            (self.avro::<Entry>(&manifest.manifest_path).await?, manifest.first_row_id);
+        let mut entries = self.avro::<Entry>(&manifest.manifest_path).await?;
+        let mut next_row_id = manifest.first_row_id;
         for entry in &mut entries {
             let inherited = Some(if entry.status == ADDED { manifest.sequence_number } else { 0 });
             (entry.sequence_number, entry.file_sequence_number) =

@@ -70,7 +70,8 @@ pub(crate) enum Use<'a> {
 
 impl Member {
     pub fn new(name: &str, data_type: &DataType, last_id: &mut i32) -> Result<Self> {
-        let (id, name) = (next(last_id), name.to_owned());
+        let id = next(last_id);
+        let name = name.to_owned();
         Ok(Self {
             id,
             kind: Type::of(data_type, &name, last_id)?,
@@ -188,8 +189,10 @@ impl Type {
                 });
             }
             map if let Some((key, value)) = map_parts(map) => {
-                let (key_id, value_id) = (next(last_id), next(last_id));
-                let (key, value) = (Self::of(key, column, last_id)?.into(), Self::of(value, column, last_id)?.into());
+                let key_id = next(last_id);
+                let value_id = next(last_id);
+                let key = Self::of(key, column, last_id)?.into();
+                let value = Self::of(value, column, last_id)?.into();
                 return Ok(Self::Map { key_id, key, value_id, value, value_required: false });
             }
             other => {

@@ -76,7 +76,8 @@ impl Shape {
             let ColumnRules { bounded_type, default, generated, identity } =
                 rules.columns.remove(&member.id).unwrap_or_default();
             let default = default.or(member.write_default.as_ref().map(|value| literal(value, &member.kind)));
-            let (name, comment) = (member.name.clone(), member.doc.clone());
+            let name = member.name.clone();
+            let comment = member.doc.clone();
             Ok(Column {
                 name,
                 data_type: member.data_type()?,
@@ -146,14 +147,12 @@ impl Shape {
     }
 
     pub fn altered(&self, definition: &Definition, origins: &[Option<usize>]) -> Result<Self> {
-        let (mut shape, mut rules) = (
-            self.clone(),
-            Rules {
-                checks: definition.checks.clone(),
-                clustered_by: definition.clustered_by.clone(),
-                ..Rules::default()
-            },
-        );
+        let mut shape = self.clone();
+        let mut rules = Rules {
+            checks: definition.checks.clone(),
+            clustered_by: definition.clustered_by.clone(),
+            ..Rules::default()
+        };
         shape.schema.fields.clear();
         for (column, origin) in definition.columns.iter().zip(origins) {
             let mut member = match origin {

@@ -123,7 +123,8 @@ impl SnapshotWriter<'_> {
 
     /// The manifests that stay, and those that are written anew as some of their files go.
     async fn without_removed(&mut self, base: &IcebergTable, removal: &Removal) -> Result<Vec<Manifest>> {
-        let (mut manifests, mut removed_data) = (Vec::new(), HashSet::new());
+        let mut manifests = Vec::new();
+        let mut removed_data = HashSet::new();
         let mut earlier = base.manifests(self.transaction.restores.as_ref().or(base.snapshot.as_ref())).await?;
         earlier.retain(|manifest| (manifest.added_files_count, manifest.existing_files_count) != (Some(0), Some(0)));
         earlier.sort_by_key(|manifest| manifest.content);
@@ -182,7 +183,8 @@ impl SnapshotWriter<'_> {
     }
 
     async fn write_manifest(&mut self, spec: &Spec, content: i32, mut entries: Vec<Entry>) -> Result<Manifest> {
-        let (types, mut columns) = (self.partition_types(spec)?, vec![Vec::new(); spec.fields.len()]);
+        let types = self.partition_types(spec)?;
+        let mut columns = vec![Vec::new(); spec.fields.len()];
         for file in entries.iter_mut().map(|entry| &mut entry.data_file) {
             let values = types
                 .iter()
@@ -204,8 +206,8 @@ impl SnapshotWriter<'_> {
             ("format-version", self.shape.format_version.to_string()),
             ("content", if content == DATA { "data" } else { "deletes" }.to_owned()),
         ];
-        let (bytes, own) =
-            (crate::avro::encode(&manifest::entry_schema(&types), &header, &entries)?, self.snapshot.sequence_number);
+        let bytes = crate::avro::encode(&manifest::entry_schema(&types), &header, &entries)?;
+        let own = self.snapshot.sequence_number;
         let with = |status| entries.iter().filter(move |entry| entry.status == status);
         let [added_files_count, existing_files_count, deleted_files_count] =
             [ADDED, EXISTING, DELETED].map(|status| Some(with(status).count() as i32));
@@ -233,7 +235,8 @@ impl SnapshotWriter<'_> {
     /// Gives the path as the metadata has it.
     /// Some stores allow only the names that Iceberg's Java library gives.
     async fn store(&mut self, name: &str, bytes: Bytes) -> Result<String> {
-        let (site, path) = (&self.transaction.site, format!("metadata/{name}.avro"));
+        let site = &self.transaction.site;
+        let path = format!("metadata/{name}.avro");
         self.files.push(site.folder.join(&path)?);
         site.store.create(&site.folder.join(&path)?, bytes).await?;
         Ok(format!("{}/{path}", self.transaction.location))
@@ -277,7 +280,9 @@ impl SnapshotWriter<'_> {
             .and_then(|base| base.snapshot.as_ref()));
         let mut summary = BTreeMap::new();
         for (at, (name, taken)) in COUNTS.into_iter().enumerate() {
-            let (added, removed, total) = (self.counts[0][at], self.counts[1][at], format!("total-{name}"));
+            let added = self.counts[0][at];
+            let removed = self.counts[1][at];
+            let total = format!("total-{name}");
             summary.extend(
                 [(format!("added-{name}"), added), (format!("{taken}-{name}"), removed)]
                     .into_iter()
@@ -295,7 +300,8 @@ fn partition_summary(mut values: Vec<ScalarValue>) -> PartitionSummary {
         matches!(value, ScalarValue::Float32(Some(value)) if value.is_nan())
             || matches!(value, ScalarValue::Float64(Some(value)) if value.is_nan())
     };
-    let (contains_null, contains_nan) = (values.iter().any(ScalarValue::is_null), Some(values.iter().any(is_nan)));
+    let contains_null = values.iter().any(ScalarValue::is_null);
+    let contains_nan = Some(values.iter().any(is_nan));
     values.retain(|value| !value.is_null() && !is_nan(value));
     values.sort_by(|a, b| a.partial_cmp(b).unwrap_or(std::cmp::Ordering::Equal));
     let [lower_bound, upper_bound] =

@@ -40,7 +40,8 @@ impl IcebergTable {
     pub async fn open(site: &Site) -> Result<Option<Self>> {
         let Some(loaded) = home::load(site).await? else { return Ok(None) };
         let metadata = Metadata::parse(&loaded.json, &site.folder)?;
-        let (shape, mut former_names) = (Shape::of(&metadata, metadata.current_schema_id), HashMap::new());
+        let shape = Shape::of(&metadata, metadata.current_schema_id);
+        let mut former_names = HashMap::new();
         let mapping =
             metadata.properties.get("schema.name-mapping.default").map(|mapping| serde_json::from_str(mapping));
         name_mapping(
@@ -178,7 +179,8 @@ impl Table for IcebergTable {
 
     /// Properties have no past, so each of our snapshots repeats the pointers.
     async fn pointer(&self, name: &str) -> Result<Option<i64>> {
-        let (key, mut ancestry) = (format!("{POINTER}{name}"), self.ancestry());
+        let key = format!("{POINTER}{name}");
+        let mut ancestry = self.ancestry();
         let now = self.metadata.properties.get(&key);
         let number = match ancestry.find(|snapshot| history::is_ours(snapshot)) {
             _ if self.is_latest => now,

@@ -44,7 +44,8 @@ impl IcebergTransaction {
             let result = source.and_then(|at| field.transform.result_type(&shape.schema.fields[at].data_type().ok()?));
             let refused =
                 || Error::unsupported(format!("Writing an Iceberg table with the partition field `{}`", field.name));
-            let ((source, result), transform) = (source.zip(result).ok_or_else(refused)?, field.transform.clone());
+            let (source, result) = source.zip(result).ok_or_else(refused)?;
+            let transform = field.transform.clone();
             Ok(PartitionField {
                 name: field.name.clone(),
                 source,
@@ -101,7 +102,8 @@ impl IcebergTransaction {
         if let Origin::Foreign(file) = &base.loaded.origin {
             return Err(Error::unsupported(format!("Writing the table of {file} past its catalog")));
         }
-        let (old, mut restores) = (base.shape.as_ref(), None);
+        let old = base.shape.as_ref();
+        let mut restores = None;
         let shape = match change {
             Change::Write { widen, .. } => old.widened(widen)?,
             Change::Replace(definition) => old.replaced(definition)?,
@@ -228,10 +230,8 @@ impl Transaction for IcebergTransaction {
         {
             return Ok(if base.loaded.is_behind(&self.site, 0).await? { Attempt::Overtaken } else { Attempt::Dropped });
         }
-        let (old, mut shape) = (
-            self.base.as_ref().map(|base| Arc::clone(&base.metadata)).unwrap_or_default(),
-            self.shape.counted(&written.last_identities)?,
-        );
+        let old = self.base.as_ref().map(|base| Arc::clone(&base.metadata)).unwrap_or_default();
+        let mut shape = self.shape.counted(&written.last_identities)?;
         let mut updates = self.reshape(&old, &mut shape);
         let mut pointers: BTreeMap<_, _> =
             old.properties.clone().into_iter().filter(|(key, _)| key.starts_with(POINTER)).collect();
@@ -276,7 +276,8 @@ impl Transaction for IcebergTransaction {
             counts: Default::default(),
         };
         writer.write(&written.files, if self.restores.is_some() { &Removal::Nothing } else { &commit.removal }).await?;
-        let (removed_files, SnapshotWriter { mut snapshot, files, .. }) = (writer.removed_files(), writer);
+        let removed_files = writer.removed_files();
+        let SnapshotWriter { mut snapshot, files, .. } = writer;
         snapshot.summary.extend(history::summary(commit, &commit.all_metrics(written, removed_files), &shape));
         snapshot.summary.insert(OPERATION.to_owned(), self.operation(written, removed_files).to_owned());
         updates.push(json!({ "action": "add-snapshot", "snapshot": snapshot }));

@@ -98,7 +98,9 @@ pub const ATTACHED: &str = "attached";
 
 /// The segments and attachments that no version on record reaches. None, if that cannot be told for sure.
 pub async fn unreachable_segments(table: &dyn Table) -> Result<Vec<Object>> {
-    let (store, folder, history) = (&table.site().store, table.ledger_folder()?, table.history(0).await?);
+    let store = &table.site().store;
+    let folder = table.ledger_folder()?;
+    let history = table.history(0).await?;
     let Ok(oldest) = table.at(history.last().map(|oldest| oldest.version)).await else { return Ok(Vec::new()) };
     let mut reached = HashSet::new();
     for name in Chain::all(table).await?.iter().map(Chain::pointer_name) {

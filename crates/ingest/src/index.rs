@@ -18,8 +18,8 @@ pub(crate) struct Index {
 
 impl Index {
     pub fn new(blocks: Vec<Block>) -> Self {
-        let (mut latest, hasher) =
-            (HashTable::with_capacity(blocks.iter().map(Block::len).sum()), RandomState::default());
+        let mut latest = HashTable::with_capacity(blocks.iter().map(Block::len).sum());
+        let hasher = RandomState::default();
         let uri = |&(block, at): &(u32, u32)| blocks[block as usize].uris.value(at as usize);
         for place in (0..).zip(&blocks).flat_map(|(number, block)| (0..block.len() as u32).map(move |at| (number, at)))
         {

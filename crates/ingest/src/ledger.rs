@@ -29,7 +29,9 @@ pub struct Ledger {
 impl Ledger {
     /// One that starts over.
     pub fn empty(table: &dyn Table, chain: Chain) -> Result<Self> {
-        let (store, folder, table_id) = (table.site().store.clone(), table.ledger_folder()?, table.id().to_owned());
+        let store = table.site().store.clone();
+        let folder = table.ledger_folder()?;
+        let table_id = table.id().to_owned();
         let (segments, index, gap) = Default::default();
         Ok(Self {
             chain,
@@ -46,7 +48,9 @@ impl Ledger {
 
     /// Reads it. One that cannot be trusted opens empty, and [says why](Self::gap).
     pub async fn open(table: &dyn Table, chain: Chain) -> Result<Self> {
-        let (name, marker, empty) = (chain.pointer_name(), chain.marker(table)?, Self::empty(table, chain)?);
+        let name = chain.pointer_name();
+        let marker = chain.marker(table)?;
+        let empty = Self::empty(table, chain)?;
         let (pointer, marker) = futures::try_join!(table.pointer(&name), empty.store.head(&marker))?;
         let segments = match pointer {
             Some(newest) => read_chain(&empty.store, &empty.folder, newest).await?,
@@ -142,8 +146,10 @@ impl Ledger {
         state: Option<Value>,
     ) -> Result<(String, i64)> {
         let mut replacing = BTreeSet::from_iter(replaces.then_some(self.next_version));
-        let (mut sources, mut ancestors) = (BTreeSet::from_iter(source), self.segments.iter().peekable());
-        let (mut blocks, mut count) = (Vec::from_iter(Block::all_of(&entries)), entries.len());
+        let mut sources = BTreeSet::from_iter(source);
+        let mut ancestors = self.segments.iter().peekable();
+        let mut blocks = Vec::from_iter(Block::all_of(&entries));
+        let mut count = entries.len();
         while let Some((_, older)) = ancestors.next_if(|(_, older)| older.len() <= 2 * count.max(1)) {
             blocks.splice(..0, older.blocks.iter().cloned());
             count += older.len();

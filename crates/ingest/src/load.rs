@@ -62,7 +62,8 @@ impl Load {
         narrowing: Option<String>,
         options: CopyOptions,
     ) -> Result<Self> {
-        let (base, target) = (files.base(), table.site().store.identify(table.folder()));
+        let base = files.base();
+        let target = table.site().store.identify(table.folder());
         if let Some(inside) = [&base]
             .into_iter()
             .chain(files.objects().map(Object::identity))
@@ -152,7 +153,9 @@ impl Load {
     }
 
     async fn choose(&mut self, source: &FileSource) -> Result<()> {
-        let (mut seen, mut changed, mut unsure) = (HashSet::new(), Vec::new(), Vec::new());
+        let mut seen = HashSet::new();
+        let mut changed = Vec::new();
+        let mut unsure = Vec::new();
         let is_local = |object: &Object| source.store().on_disk(&object.location).is_some();
         // Links may lead to one file by several names.
         let has_links = source.objects().any(|object| object.link_target.is_some());

@@ -179,7 +179,8 @@ impl Segment {
             .set_compression(Compression::SNAPPY)
             .set_dictionary_enabled(false)
             .set_key_value_metadata(Some(metadata.into()));
-        let (schema, properties) = (Block::of(&[]).batch()?.schema(), Some(properties.build()));
+        let schema = Block::of(&[]).batch()?.schema();
+        let properties = Some(properties.build());
         let mut writer = ArrowWriter::try_new(Vec::new(), schema, properties).map_err(Error::internal)?;
         self.blocks.iter().try_for_each(|block| writer.write(&block.batch()?).map_err(Error::internal))?;
         let mut bytes = writer.into_inner().map_err(Error::internal)?;
@@ -229,7 +230,8 @@ pub fn segment_entries(bytes: Bytes) -> Option<Vec<Entry>> {
 fn checksum(bytes: &[u8]) -> Option<(Range<usize>, String)> {
     // Thrift puts a field's tag and a length between the key and its value.
     let start = memchr::memmem::rfind(bytes, CHECKSUM_KEY.as_bytes())? + CHECKSUM_KEY.len() + 2;
-    let (place, mut digest) = (start..start + BLANK.len(), Digest::new(CrcAlgorithm::Crc64Nvme));
+    let place = start..start + BLANK.len();
+    let mut digest = Digest::new(CrcAlgorithm::Crc64Nvme);
     digest.update(bytes.get(..place.start)?);
     digest.update(bytes.get(place.end..)?);
     Some((place, format!("{:016x}", digest.finalize())))

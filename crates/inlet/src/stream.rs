@@ -131,7 +131,8 @@ impl StreamWriter {
     }
 
     async fn spawn(self, table: SaveTarget<'_>) -> Result<StreamingQuery> {
-        let (target, (stop, is_stopped)) = (self.rows.into_target(table, self.request).await?, watch::channel(false));
+        let target = self.rows.into_target(table, self.request).await?;
+        let (stop, is_stopped) = watch::channel(false);
         Ok(StreamingQuery { task: tokio::spawn(run(target, self.trigger, is_stopped)), stop })
     }
 }

@@ -61,8 +61,9 @@ impl AsyncDB for Adapter {
             return Ok(DBOutput::Rows { types: vec![DefaultColumnType::Text; 2], rows });
         }
         let result = self.session.sql(sql).await?;
-        let (types, printer, mut rows) =
-            (vec![DefaultColumnType::Any; result.schema().fields().len()], self.session.printer(), Vec::new());
+        let types = vec![DefaultColumnType::Any; result.schema().fields().len()];
+        let printer = self.session.printer();
+        let mut rows = Vec::new();
         for batch in result.collect().await? {
             for row in 0..batch.num_rows() {
                 let cell = |column| match printer.text(column, row)? {
@@ -100,7 +101,8 @@ pub async fn run_file(
     let failed = |error: std::io::Error| {
         Error::new(Kind::Environment, "STORAGE_ERROR", format!("Cannot make a folder for a test: {error}."))
     };
-    let (warehouse, scratch) = (tempfile::tempdir().map_err(failed)?, tempfile::tempdir().map_err(failed)?);
+    let warehouse = tempfile::tempdir().map_err(failed)?;
+    let scratch = tempfile::tempdir().map_err(failed)?;
     let inlet = install(Inlet::new(warehouse.path()).with_mount(SCRATCH, scratch.path())?)?;
     let mut runner = Runner::new(|| {
         std::future::ready(Adapter::new(SessionStateBuilder::new().with_default_features(), inlet.clone(), &prepare))
@@ -131,8 +133,9 @@ async fn run_records(
             }
             Record::Include { loc, filename } => match path.with_file_name(filename) {
                 script if script.extension().is_some_and(|extension| extension == "sql") => {
-                    let (conditions, connection, expected) =
-                        (Vec::new(), Default::default(), sqllogictest::StatementExpect::Ok);
+                    let conditions = Vec::new();
+                    let connection = Default::default();
+                    let expected = sqllogictest::StatementExpect::Ok;
                     Record::Statement { loc, conditions, connection, sql: read(&script)?, expected, retry: None }
                 }
                 included => {

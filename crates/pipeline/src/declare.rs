@@ -30,8 +30,8 @@ struct Declarations {
 pub(crate) fn nodes(scope: &Scope, files: &BTreeSet<PathBuf>, parameters: &Parameters) -> Result<Vec<Node>> {
     let mut all = Declarations::default();
     for file in files {
-        let (text, mut scope) =
-            (std::fs::read_to_string(file).map_err(|error| unreadable("PATH_NOT_FOUND", file, error))?, scope.clone());
+        let text = std::fs::read_to_string(file).map_err(|error| unreadable("PATH_NOT_FOUND", file, error))?;
+        let mut scope = scope.clone();
         for piece in split(&text) {
             let place = Place { file: file.display().to_string(), line: piece.origin.0 };
             scope
@@ -69,10 +69,8 @@ impl Declarations {
                 return Ok(());
             }
             Statement::CreateDataset(create) => {
-                let (kind, reads) = (
-                    if create.is_streaming { Kind::StreamingTable } else { Kind::MaterializedView },
-                    create.flow.as_ref().map(|flow| reads(&flow.query, scope, place)),
-                );
+                let kind = if create.is_streaming { Kind::StreamingTable } else { Kind::MaterializedView };
+                let reads = create.flow.as_ref().map(|flow| reads(&flow.query, scope, place));
                 (
                     create.table.name.clone(),
                     kind,
@@ -85,7 +83,8 @@ impl Declarations {
             }
             Statement::CreateView(create) => {
                 let sql = scope.declare_view(&create)?.to_owned();
-                let (name, reads) = (create.name.clone(), reads(&sql, scope, place)?);
+                let name = create.name.clone();
+                let reads = reads(&sql, scope, place)?;
                 if create.temporary {
                     (name, Kind::TemporaryView, reads, Work::Nothing)
                 } else {

@@ -96,7 +96,8 @@ pub(crate) fn position(nodes: &[Node], name: &Name, scope: &Scope) -> Option<usi
 /// Checks what the datasets read and write, and puts each after its inputs.
 pub(crate) async fn ordered(mut nodes: Vec<Node>) -> Result<Vec<Node>> {
     for at in 0..nodes.len() {
-        let (node, mut inputs) = (&nodes[at], Vec::new());
+        let node = &nodes[at];
+        let mut inputs = Vec::new();
         for Read { name, scope, place } in &node.reads {
             match position(&nodes, name, scope).map(|input| &nodes[input]).filter(|input| input.kind != Kind::Sink) {
                 Some(input) if inputs.contains(&input.label) => {}

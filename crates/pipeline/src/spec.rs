@@ -47,8 +47,8 @@ impl Spec {
     pub fn read(given: Option<&Path>) -> Result<Self> {
         let path = given.map_or_else(find, |given| Ok(given.to_owned()))?;
         let missing = |error| unreadable("PIPELINE_SPEC_FILE_NOT_FOUND", &path, error);
-        let (text, whole_path) =
-            (std::fs::read_to_string(&path).map_err(missing)?, path.canonicalize().map_err(missing)?);
+        let text = std::fs::read_to_string(&path).map_err(missing)?;
+        let whole_path = path.canonicalize().map_err(missing)?;
         // The parser's full message quotes the file, which may hold secrets.
         let invalid = |error: &dyn std::fmt::Display| {
             unreadable("PIPELINE_SPEC_INVALID", &path, error.to_string().lines().next().unwrap_or_default())

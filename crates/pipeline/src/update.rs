@@ -120,8 +120,9 @@ impl Pipeline {
     /// Says for each dataset whether it was refreshed. Unless it `logs_all`, a round in which nothing happens leaves no
     /// log.
     async fn round(&mut self, modes: &[Option<Mode>], control: Control<'_>, logs_all: bool) -> Result<Vec<bool>> {
-        let (update, log, is_eventful) =
-            (uuid::Uuid::new_v4().to_string(), Mutex::new(Vec::new()), AtomicBool::new(logs_all));
+        let update = uuid::Uuid::new_v4().to_string();
+        let log = Mutex::new(Vec::new());
+        let is_eventful = AtomicBool::new(logs_all);
         let listener = |event: &Event| {
             (control.listener)(event);
             is_eventful.fetch_or(matches!(event.state, State::Completed | State::Failed(_)), Ordering::Relaxed);
@@ -129,11 +130,13 @@ impl Pipeline {
                 log.lock().unwrap_or_else(PoisonError::into_inner).push(event.record(&self.name, &update));
             }
         };
-        let (control, turns, mut verdicts, mut runs) =
-            (Control { listener: &listener, ..control }, Semaphore::new(DATASETS_AT_ONCE), HashMap::new(), Vec::new());
+        let control = Control { listener: &listener, ..control };
+        let turns = Semaphore::new(DATASETS_AT_ONCE);
+        let mut verdicts = HashMap::new();
+        let mut runs = Vec::new();
         for (node, mode) in self.nodes.iter_mut().zip(modes.iter().copied()) {
-            let (inputs, turns): (Vec<_>, _) =
-                (node.inputs.iter().filter_map(|input| verdicts.get(input).cloned()).collect(), &turns);
+            let inputs: Vec<_> = node.inputs.iter().filter_map(|input| verdicts.get(input).cloned()).collect();
+            let turns = &turns;
             let (verdict, heard) = oneshot::channel();
             verdicts.insert(node.label.clone(), heard.shared());
             runs.push(async move {
@@ -150,7 +153,8 @@ impl Pipeline {
         }
         let refreshed = futures::future::join_all(runs).await;
         if is_eventful.load(Ordering::Relaxed) {
-            let (now, mut lines) = (chrono::Utc::now(), String::new());
+            let now = chrono::Utc::now();
+            let mut lines = String::new();
             for (at, mut record) in (0..).zip(std::mem::take(&mut *log.lock().unwrap_or_else(PoisonError::into_inner)))
             {
                 record["sequence"] = (now.timestamp_micros() + at).into();

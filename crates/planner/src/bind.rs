@@ -142,7 +142,8 @@ impl Binder<'_> {
 
     /// Points an error at its place in the script. A place within a view's text would mislead.
     fn at(&self, span: Span, error: Error) -> Error {
-        let ((first_line, first_column), start) = (self.session.origin, span.start);
+        let (first_line, first_column) = self.session.origin;
+        let start = span.start;
         match start.line {
             _ if start.line == 0 || !self.views.is_empty() => error,
             1 => error.at(first_line, first_column + start.column - 1),

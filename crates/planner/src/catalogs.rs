@@ -111,8 +111,8 @@ impl Session {
 
     /// Fails unless a namespace exists. For a schema in a catalog that does not, the error is about the catalog.
     pub async fn require(&self, namespace: &Namespace) -> Result<()> {
-        let (holder, catalog) =
-            (self.catalog(namespace.catalog())?, Namespace::Catalog(namespace.catalog().to_owned()));
+        let holder = self.catalog(namespace.catalog())?;
+        let catalog = Namespace::Catalog(namespace.catalog().to_owned());
         if holder.namespace(namespace).await?.is_some() {
             return Ok(());
         }

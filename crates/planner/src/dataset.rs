@@ -70,8 +70,8 @@ impl Dataset {
         options: &Pairs,
         schema: Option<&str>,
     ) -> Result<Self> {
-        let (session, columns): (_, Vec<Field>) =
-            (Session::new(context)?, schema.map(inlet_functions::declared_fields).transpose()?.unwrap_or_default());
+        let session = Session::new(context)?;
+        let columns: Vec<Field> = schema.map(inlet_functions::declared_fields).transpose()?.unwrap_or_default();
         let source = session.source_at(format, path, options, columns).await?;
         let files = if let Source::Files { table, .. } = &source { Some(table.as_ref().clone()) } else { None };
         Ok(Self { files, ..Self::bound(&session, 0, |binder| binder.source(&source)).await? })
@@ -142,7 +142,8 @@ impl Dataset {
     }
 
     async fn plan_save(&self, session: &Session, target: SaveTarget<'_>, request: &SaveRequest) -> Result<LogicalPlan> {
-        let (options, format) = (WriteOptions::new(session, &request.options)?, request.format.as_deref());
+        let options = WriteOptions::new(session, &request.options)?;
+        let format = request.format.as_deref();
         let name = match target {
             SaveTarget::Path(path) => session.path_name(format, path)?,
             SaveTarget::Table(name) => parse_name(name)?,

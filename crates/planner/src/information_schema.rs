@@ -103,13 +103,14 @@ impl Provider {
         if matches!(self.view, View::CatalogTags | View::SchemaTags) {
             return self.tags(Securable::Namespace(namespace), None).await;
         }
-        let (entry, object) =
-            (self.session.catalog(namespace.catalog())?.namespace(&namespace).await?, Securable::Namespace(namespace));
+        let entry = self.session.catalog(namespace.catalog())?.namespace(&namespace).await?;
+        let object = Securable::Namespace(namespace);
         Ok(Vec::from_iter(entry.map(|entry| json!({ "catalog_name": object.catalog(), "schema_name": object.parts().get(1), "comment": entry.comment }))))
     }
 
     async fn of_schema(&self, catalog: &str, schema: &str, wanted: &Wanted<'_>) -> Result<Vec<Value>> {
-        let (namespace, mut rows) = (Namespace::Schema(catalog.to_owned(), schema.to_owned()), Vec::new());
+        let namespace = Namespace::Schema(catalog.to_owned(), schema.to_owned());
+        let mut rows = Vec::new();
         let names = match self.view {
             View::Schemata | View::SchemaTags => return self.of_namespace(namespace).await,
             View::VolumeTags => self.session.catalog(catalog)?.list_volumes(catalog, schema).await?,
@@ -180,7 +181,8 @@ impl Provider {
 
     /// `column` is the name of a column as it is spelt.
     async fn tags(&self, object: Securable, column: Option<&str>) -> Result<Vec<Value>> {
-        let (tags, names) = (self.session.catalog(object.catalog())?.tags(&object).await?, object.parts());
+        let tags = self.session.catalog(object.catalog())?.tags(&object).await?;
+        let names = object.parts();
         Ok(tags
             .iter()
             .map(|(key, value)| names.iter().take(3).copied().chain(column).chain([key.as_str(), value]).collect())

@@ -65,8 +65,9 @@ impl Session {
     }
 
     pub async fn table_at(&self, format: &str, path: &str, access: Access, intent: Intent) -> Result<Arc<dyn Table>> {
-        let (format, site) =
-            (self.known_format(format)?, self.site(&TableEntry::new(format, path, false), access, intent).await?);
+        let entry = TableEntry::new(format, path, false);
+        let format = self.known_format(format)?;
+        let site = self.site(&entry, access, intent).await?;
         let missing = || {
             Error::request("DELTA_TABLE_NOT_FOUND", format!("There is no {} table at {}.", format.name(), site.folder))
         };
@@ -165,7 +166,8 @@ impl Session {
 pub(crate) fn registered_definition(entry: &TableEntry) -> Result<Definition> {
     let column = |declared: &inlet_catalog::DeclaredColumn| {
         let sql = parse_type(&declared.type_text)?;
-        let (data_type, bounded_type) = (inlet_functions::data_type(&sql)?, inlet_functions::bounded_type(&sql)?);
+        let data_type = inlet_functions::data_type(&sql)?;
+        let bounded_type = inlet_functions::bounded_type(&sql)?;
         Ok(Column { nullable: declared.nullable, bounded_type, ..Column::new(&declared.name, data_type) })
     };
     let mut partitioning: Vec<_> =

@@ -114,7 +114,8 @@ pub(crate) async fn execute(planned: DataFrame) -> Result<DataFrame> {
     if Effect::of(planned.logical_plan()).is_none() {
         return Ok(planned);
     }
-    let (schema, (state, _)) = (Arc::clone(planned.schema().inner()), planned.clone().into_parts());
+    let schema = Arc::clone(planned.schema().inner());
+    let (state, _) = planned.clone().into_parts();
     Ok(DataFrame::new(state, rows::plan(concat_batches(&schema, &planned.collect().await?)?)?))
 }
 

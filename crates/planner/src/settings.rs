@@ -275,7 +275,8 @@ impl Settings {
     }
 
     pub fn environment(&self, observer: Arc<dyn Observer>) -> Environment {
-        let (usual, size) = (Environment::new(observer), |key| self.get(key).and_then(parse_size));
+        let usual = Environment::new(observer);
+        let size = |key| self.get(key).and_then(parse_size);
         Environment {
             concurrent_files: size(CONCURRENT_FILES).unwrap_or(usual.concurrent_files),
             block_size: size(BLOCK_SIZE).unwrap_or(usual.block_size),

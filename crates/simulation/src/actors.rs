@@ -65,7 +65,8 @@ pub fn run(seed: u64) -> Story {
 }
 
 async fn play(world: &Arc<World>) -> Checked {
-    let (auditor, table) = (Actor::new(world, None)?, world.table());
+    let auditor = Actor::new(world, None)?;
+    let table = world.table();
     let properties = if world.kind == TableKind::Iceberg { "" } else { DELTA_PROPERTIES };
     let create =
         format!("CREATE TABLE {table} (file INT, version INT, n INT, touched INT, source STRING) {properties}");
@@ -89,7 +90,8 @@ async fn play(world: &Arc<World>) -> Checked {
     ];
     let auditor = &auditor;
     let act = |(number, steps): (u64, Vec<Step>)| async move {
-        let (actor, mut chance) = (Actor::new(world, Some(number))?, Rng::with_seed(world.seed << 4 | number));
+        let actor = Actor::new(world, Some(number))?;
+        let mut chance = Rng::with_seed(world.seed << 4 | number);
         for step in steps {
             actor.gate.pause(chance.u64(0..4000)).await;
             actor.perform(step, auditor).await?;
@@ -109,8 +111,8 @@ async fn play(world: &Arc<World>) -> Checked {
 
 impl Actor {
     fn new(world: &Arc<World>, number: Option<u64>) -> Checked<Self> {
-        let (gate, name) =
-            (Gate::new(world, number), number.map_or("the auditor".to_owned(), |n| format!("actor {n}")));
+        let gate = Gate::new(world, number);
+        let name = number.map_or("the auditor".to_owned(), |n| format!("actor {n}"));
         Ok(Self { name, session: session(&gate)?, gate })
     }
 
@@ -177,7 +179,8 @@ impl Actor {
     }
 
     async fn execute(&self, step: Step) -> inlet::Result<()> {
-        let (world, table) = (&self.gate.world, self.gate.world.table());
+        let world = &self.gate.world;
+        let table = self.gate.world.table();
         let on_change = if world.replaces { "'replace', 'sourceColumn' = 'source'" } else { "'skip'" };
         let sql = match step {
             Step::Copy => format!(
@@ -219,7 +222,8 @@ impl Actor {
 
 /// Files arrive, change and vanish.
 async fn supply(world: &Arc<World>) -> Checked {
-    let (gate, mut chance) = (Gate::new(world, Some(0)), Rng::with_seed(world.seed << 4));
+    let gate = Gate::new(world, Some(0));
+    let mut chance = Rng::with_seed(world.seed << 4);
     for _ in 0..10 {
         gate.pause(chance.u64(0..4000)).await;
         let known = chance.choice(locked(&world.model).present.clone());

@@ -39,7 +39,8 @@ pub fn is_streamed(file: i32) -> bool {
 
 pub async fn audit(world: &World, auditor: &Session) -> Checked {
     let query = format!("SELECT file, version, n, coalesce(touched, 0) FROM {}", world.table());
-    let (mut found, mut counted) = (BTreeMap::<_, Vec<_>>::new(), 0);
+    let mut found = BTreeMap::<_, Vec<_>>::new();
+    let mut counted = 0;
     for batch in auditor.sql(&query).await?.collect().await? {
         for row in 0..batch.num_rows() {
             let [file, version, n, touched] =
@@ -54,7 +55,8 @@ pub async fn audit(world: &World, auditor: &Session) -> Checked {
     }
     for (file, mut rows) in found {
         rows.sort_unstable();
-        let (version, least) = (rows[0].0, model.required.get(&file).copied());
+        let version = rows[0].0;
+        let least = model.required.get(&file).copied();
         let may_change = world.replaces && !is_streamed(file);
         if !rows.iter().copied().eq((0..row_count(file, version)).map(|n| (version, n))) {
             return Err(format!("{file} is not there exactly once: its versions and rows are {rows:?}").into());
@@ -69,7 +71,8 @@ pub async fn audit(world: &World, auditor: &Session) -> Checked {
         model.required.insert(file, version);
     }
     if !(model.updates_acknowledged..=model.updates_tried).contains(&counted) {
-        let (least, most) = (model.updates_acknowledged, model.updates_tried);
+        let least = model.updates_acknowledged;
+        let most = model.updates_tried;
         return Err(format!("{counted} updates took effect, of {most} tried and {least} acknowledged").into());
     }
     Ok(())

@@ -48,7 +48,8 @@ impl FaultyCatalog {
 
     fn apply(&self, update: &Value) -> Verdict {
         let mut table = locked(&self.gate.world.ratified);
-        let (Some(table), commit) = (table.as_mut(), &update["commit"]) else { return Verdict::Conflict };
+        let Some(table) = table.as_mut() else { return Verdict::Conflict };
+        let commit = &update["commit"];
         // The protocol can be read either way.
         let accepts_repeats = self.gate.world.seed % 4 < 2;
         if let Some(published) = update["latest-published-version"].as_u64() {

@@ -154,11 +154,13 @@ impl Gate {
 
     /// Waits until a request is due, and says what happens to it.
     pub async fn admit(&self, action: &str, subject: &str) -> Option<Fault> {
-        let (actor, request) = (self.actor?, format!("{action} {}", without_random_names(subject)));
+        let actor = self.actor?;
+        let request = format!("{action} {}", without_random_names(subject));
         // The Delta kernel asks from threads of its own while the clock stands still, so it cannot be made to wait.
         let can_wait = std::thread::current().id() == self.thread;
         let mut chance = {
-            let (mut turn, mut hasher) = (locked(&self.turn), DefaultHasher::new());
+            let mut turn = locked(&self.turn);
+            let mut hasher = DefaultHasher::new();
             (self.world.seed, actor, turn.began, &request).hash(&mut hasher);
             if can_wait {
                 *turn.times_asked.entry(request.clone()).and_modify(|times| *times += 1).or_default()

@@ -35,7 +35,8 @@ fn main() -> ExitCode {
         eprintln!("Usage: simulate FIRST..END, or simulate SEED");
         return ExitCode::from(2);
     };
-    let (stories, mut counts) = (run_all(seeds.clone()), BTreeMap::<_, u64>::new());
+    let stories = run_all(seeds.clone());
+    let mut counts = BTreeMap::<_, u64>::new();
     for (seed, story) in &stories {
         story.counts.iter().for_each(|(name, count)| *counts.entry(name).or_default() += count);
         story.lines.iter().filter(|_| stories.len() == 1).for_each(|line| println!("{line}"));

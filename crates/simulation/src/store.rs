@@ -94,7 +94,9 @@ impl ObjectStore for FaultyStore {
         if !is_cut {
             return Ok(reply);
         }
-        let (meta, range, attributes) = (reply.meta.clone(), reply.range.clone(), reply.attributes.clone());
+        let meta = reply.meta.clone();
+        let range = reply.range.clone();
+        let attributes = reply.attributes.clone();
         let body = reply.bytes().await?;
         let parts = stream::iter([Ok(body.slice(..body.len() / 2)), Err(failure(Fault::CutBody))]);
         Ok(GetResult { payload: GetResultPayload::Stream(parts.boxed()), meta, range, attributes })
@@ -113,7 +115,8 @@ impl ObjectStore for FaultyStore {
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        let (store, prefix) = (self.clone(), prefix.cloned().unwrap_or_default());
+        let store = self.clone();
+        let prefix = prefix.cloned().unwrap_or_default();
         let listing = async move {
             let list = || store.0.world.bucket.list(Some(&prefix)).try_collect::<Vec<_>>();
             let (files, _) = store.request("list", &prefix, list).await?;

@@ -51,7 +51,8 @@ struct Level {
 }
 
 pub(crate) fn check_chains(tokens: &[TokenWithSpan], limit: usize) -> Result<()> {
-    let (mut level, mut outer) = (Level::default(), Vec::new());
+    let mut level = Level::default();
+    let mut outer = Vec::new();
     for token in tokens {
         let is_among = |words: &[&str]| words.iter().any(|word| is_word(token, word));
         match token.token {

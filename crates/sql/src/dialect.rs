@@ -140,7 +140,8 @@ impl Dialect for InletDialect {
         if !matches!(&parser.peek_token_ref().token, Token::Word(word) if word.keyword == Keyword::INTERVAL) {
             return None;
         }
-        let (mut parts, mut at) = (Vec::new(), 1);
+        let mut parts = Vec::new();
+        let mut at = 1;
         loop {
             let is_negative = parser.peek_nth_token_ref(at).token == Token::Minus;
             let [amount, unit] =

@@ -47,7 +47,10 @@ impl Piece<'_> {
 /// The statements of a script, in order. Empty ones are left out.
 pub fn split(script: &str) -> Vec<Piece<'_>> {
     let mut pieces = Vec::new();
-    let (mut start, mut counted, mut line, mut column) = (0, 0, 1, 1);
+    let mut start = 0;
+    let mut counted = 0;
+    let mut line = 1;
+    let mut column = 1;
     loop {
         start += leading_trivia(&script[start..]);
         let rest = &script[start..];

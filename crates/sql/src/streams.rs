@@ -21,7 +21,8 @@ pub fn without_stream(name: &ObjectName) -> Option<Name> {
 
 pub(crate) fn mark_streams(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     // For each open bracket, whether it is that of `STREAM(...)`, and so is left out.
-    let (mut out, mut brackets): (Vec<TokenWithSpan>, _) = (Vec::with_capacity(tokens.len()), Vec::new());
+    let mut out: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
+    let mut brackets = Vec::new();
     let mut tokens = tokens.into_iter().peekable();
     while let Some(token) = tokens.next() {
         let starts_source = |next: &TokenWithSpan| match &next.token {

@@ -59,7 +59,8 @@ impl Bindings for NoBindings {
 
 pub(crate) fn substitute(tokens: Vec<TokenWithSpan>, bindings: &dyn Bindings) -> Parsed<Vec<TokenWithSpan>> {
     let mut out: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
-    let (mut open_brackets, mut tokens) = (Vec::new(), tokens.into_iter().peekable());
+    let mut open_brackets = Vec::new();
+    let mut tokens = tokens.into_iter().peekable();
     while let Some(token) = tokens.next() {
         match &token.token {
             Token::Colon if let Some(name) = parameter_name(out.last(), &token, tokens.peek()) => {

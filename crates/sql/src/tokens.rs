@@ -57,7 +57,9 @@ fn joined(first: &Token, second: &Token) -> Option<Token> {
 
 /// SQL that tokenizes to these tokens, on one line.
 pub(crate) fn spell<'a>(tokens: impl Iterator<Item = &'a TokenWithSpan>) -> String {
-    let (mut sql, mut previous, mut follows_stream) = (String::new(), None, false);
+    let mut sql = String::new();
+    let mut previous = None;
+    let mut follows_stream = false;
     for token in tokens {
         if previous.replace(token).is_some_and(|previous| are_apart(previous, token)) {
             sql.push(' ');

@@ -13,7 +13,8 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let [bucket, prefix, at_once] = &std::env::args().skip(1).collect::<Vec<_>>()[..] else {
         return Err("Usage: fetch BUCKET PREFIX AT_ONCE".into());
     };
-    let (store, started) = (AmazonS3Builder::from_env().with_bucket_name(bucket).build()?, Instant::now());
+    let store = AmazonS3Builder::from_env().with_bucket_name(bucket).build()?;
+    let started = Instant::now();
     let files: Vec<_> = store.list(Some(&prefix.as_str().into())).try_collect().await?;
     let listed = started.elapsed();
     let fetches = stream::iter(&files).map(async |file| store.get(&file.location).await?.bytes().await);

@@ -35,7 +35,8 @@ impl Glob {
         let invalid = |cause: &dyn std::fmt::Display| {
             Error::request("INVALID_GLOB", format!("Cannot use the glob `{}`: {cause}.", inlet_error::excerpt(pattern)))
         };
-        let (mut steps, mut starts) = (Vec::new(), Vec::new());
+        let mut steps = Vec::new();
+        let mut starts = Vec::new();
         for alternative in expand_braces(pattern, limit).map_err(|cause| invalid(&cause))? {
             starts.push(steps.len());
             for segment in alternative.split('/').filter(|segment| !matches!(*segment, "" | ".")) {
@@ -110,12 +111,14 @@ pub(crate) fn split_fixed_prefix(path: &str) -> (&str, Option<&str>) {
 }
 
 fn expand_braces(pattern: &str, limit: usize) -> Result<Vec<String>, String> {
-    let (mut done, mut pending) = (Vec::new(), vec![pattern.to_owned()]);
+    let mut done = Vec::new();
+    let mut pending = vec![pattern.to_owned()];
     while let Some(pattern) = pending.pop() {
         match first_braces(&pattern)? {
             None => done.push(pattern),
             Some(cuts) => {
-                let (before, after) = (&pattern[..cuts[0]], &pattern[cuts[cuts.len() - 1] + 1..]);
+                let before = &pattern[..cuts[0]];
+                let after = &pattern[cuts[cuts.len() - 1] + 1..];
                 pending.extend(cuts.windows(2).map(|cut| format!("{before}{}{after}", &pattern[cut[0] + 1..cut[1]])));
             }
         }
@@ -130,7 +133,9 @@ fn expand_braces(pattern: &str, limit: usize) -> Result<Vec<String>, String> {
 
 /// The positions of the first `{`, of its own commas, and of its `}`.
 fn first_braces(pattern: &str) -> Result<Option<Vec<usize>>, String> {
-    let (mut cuts, mut depth, mut in_class) = (Vec::new(), 0, false);
+    let mut cuts = Vec::new();
+    let mut depth = 0;
+    let mut in_class = false;
     let mut chars = pattern.char_indices();
     while let Some((at, ch)) = chars.next() {
         match ch {

@@ -66,7 +66,8 @@ impl ObjectStore for LocalDisk {
     }
 
     fn list_with_offset(&self, prefix: Option<&Path>, offset: &Path) -> BoxStream<'static, Result<ObjectMeta>> {
-        let (prefix, offset) = (prefix.cloned().unwrap_or_default(), offset.clone());
+        let prefix = prefix.cloned().unwrap_or_default();
+        let offset = offset.clone();
         stream::once(async move { blocking(&prefix, move |path| folder::list_tree(path, &offset)).await })
             .map_ok(|files| stream::iter(files).map(Ok))
             .try_flatten()
@@ -89,7 +90,8 @@ pub(crate) async fn delete_folder(key: &Path) -> Result<()> {
 pub(crate) async fn read_whole(objects: impl Iterator<Item = &Object>) -> Vec<Option<Bytes>> {
     let files: Vec<_> = objects.map(|file| (path_of(file.location.key()), file.size, file.etag.clone())).collect();
     let read = |(path, size, listed): (PathBuf, u64, Option<String>)| {
-        let (mut file, mut bytes) = (File::open(path).ok()?, vec![0; size as usize]);
+        let mut file = File::open(path).ok()?;
+        let mut bytes = vec![0; size as usize];
         file.read_exact(&mut bytes).ok()?;
         (etag(&file.metadata().ok()?) == listed?).then(|| bytes.into())
     };
@@ -128,7 +130,8 @@ fn get(path: &std::path::Path, key: Path, options: &GetOptions) -> io::Result<Re
 }
 
 fn object_meta(key: Path, metadata: &Metadata) -> ObjectMeta {
-    let (last_modified, e_tag) = (modified(metadata), Some(etag(metadata)));
+    let last_modified = modified(metadata);
+    let e_tag = Some(etag(metadata));
     ObjectMeta { location: key, last_modified, size: metadata.len(), e_tag, version: None }
 }
 

@@ -115,7 +115,8 @@ impl ObjectStore for Mounted {
         &self,
         keys: BoxStream<'static, object_store::Result<Path>>,
     ) -> BoxStream<'static, object_store::Result<Path>> {
-        let (mount, store) = (Arc::clone(&self.0), self.1.clone());
+        let mount = Arc::clone(&self.0);
+        let store = self.1.clone();
         let delete = move |key: Path| {
             store.objects().delete_stream(stream::iter([mount.real_key(&key)]).boxed()).map_ok(move |_| key.clone())
         };

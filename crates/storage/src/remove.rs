@@ -16,8 +16,9 @@ impl Store {
         let local = self
             .on_disk(&object.location)
             .ok_or_else(|| Error::unsupported(format!("A conditional delete of {}", object.location)))?;
-        let (path, etag, to) =
-            (PathBuf::from(local.to_string()), object.etag.clone(), to.map(|to| PathBuf::from(to.to_string())));
+        let path = PathBuf::from(local.to_string());
+        let etag = object.etag.clone();
+        let to = to.map(|to| PathBuf::from(to.to_string()));
         let removed = tokio::task::spawn_blocking(move || remove(&path, etag.as_deref(), to.as_deref()))
             .await
             .map_err(Error::internal)?;

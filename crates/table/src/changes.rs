@@ -46,15 +46,17 @@ impl RowChanges {
         let [kept @ .., actions, files, positions] = batch.columns() else {
             return Err(Error::internal("changes without places"));
         };
-        let (actions, files, positions) =
-            (actions.as_primitive::<Int8Type>(), files.as_string::<i32>(), positions.as_primitive::<Int64Type>());
+        let actions = actions.as_primitive::<Int8Type>();
+        let files = files.as_string::<i32>();
+        let positions = positions.as_primitive::<Int64Type>();
         let State { removed, counts, updated } = &mut *self.state();
         for (row, &action) in actions.values().iter().enumerate() {
             let is_new = action == RowAction::Insert as i8
                 || {
-                    let (file, position) = (files.value(row), positions.value(row).cast_unsigned());
-                    let (is_update, is_first) =
-                        (action == RowAction::Update as i8, rows_of(removed, file).insert(position));
+                    let file = files.value(row);
+                    let position = positions.value(row).cast_unsigned();
+                    let is_update = action == RowAction::Update as i8;
+                    let is_first = rows_of(removed, file).insert(position);
                     if !is_first && (is_update || updated.get(file).is_some_and(|rows| rows.contains(position))) {
                         let message = "Several source rows match one row of the table, so its new value is not certain. Make the source's keys unique.";
                         return Err(Error::data("DELTA_MULTIPLE_SOURCE_ROW_MATCHING_TARGET_ROW_IN_MERGE", message));
@@ -75,12 +77,14 @@ impl RowChanges {
     /// The URIs of the files that go, and those of their rows that stay.
     pub async fn survivors(&self, table: FileTable) -> Result<(HashSet<String>, FileTable)> {
         let mut removed = std::mem::take(&mut self.state().removed);
-        let (uris, all) =
-            (removed.keys().cloned().collect(), if removed.is_empty() { Vec::new() } else { table.files().await? });
+        let uris = removed.keys().cloned().collect();
+        let all = if removed.is_empty() { Vec::new() } else { table.files().await? };
         let without_removed = |file: SourceFile| {
-            let (rows, earlier) = (Arc::new(removed.remove(&file.object.location.uri())?), file.deleted_rows.clone());
+            let rows = Arc::new(removed.remove(&file.object.location.uri())?);
+            let earlier = file.deleted_rows.clone();
             let load = move || {
-                let (mut rows, earlier) = (rows.as_ref().clone(), earlier.as_ref().map(|load| load()));
+                let mut rows = rows.as_ref().clone();
+                let earlier = earlier.as_ref().map(|load| load());
                 async move {
                     if let Some(earlier) = earlier {
                         rows.extend(earlier.await?);

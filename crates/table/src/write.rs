@@ -181,8 +181,10 @@ pub async fn write_rows(
     input: Arc<dyn ExecutionPlan>,
     context: Arc<TaskContext>,
 ) -> Result<Written> {
-    let (shared, finished) = (Arc::new(layout.clone()), Finished::default());
-    let (_unless_taken, mut tasks) = (Cancellation(Arc::clone(&shared), Arc::clone(&finished)), JoinSet::new());
+    let shared = Arc::new(layout.clone());
+    let finished = Finished::default();
+    let _unless_taken = Cancellation(Arc::clone(&shared), Arc::clone(&finished));
+    let mut tasks = JoinSet::new();
     let delegate = context.session_config().get_extension::<Arc<dyn Delegate>>();
     if let Some(mut stored) = delegate.and_then(|delegate| delegate.write(layout, &rules, &input, &context)) {
         let finished = Arc::clone(&finished);
@@ -193,10 +195,12 @@ pub async fn write_rows(
             Ok(())
         });
     } else {
-        let (pool, streams) = (inlet_files::pool_size(&context), execute_stream_partitioned(input, context)?);
+        let pool = inlet_files::pool_size(&context);
+        let streams = execute_stream_partitioned(input, context)?;
         let memory = (pool / 2 / streams.len().max(1)).clamp(16 << 20, 128 << 20);
         for mut batches in streams {
-            let (mut writer, rules) = (Writer::new(&shared, &finished, memory), Arc::clone(&rules));
+            let mut writer = Writer::new(&shared, &finished, memory);
+            let rules = Arc::clone(&rules);
             tasks.spawn(async move {
                 while let (Some(batch), origin) = BatchOrigin::watch(batches.next()).await {
                     writer.write(&rules.apply(&batch?)?, origin).await?;

@@ -108,7 +108,8 @@ impl Api {
 
     /// The items under `key` on every page. A page may be empty and yet not the last.
     pub async fn pages(&self, call: &Call, key: &str, purpose: &Purpose) -> Result<Option<Vec<Value>>> {
-        let (mut items, mut token) = (Vec::new(), None::<String>);
+        let mut items = Vec::new();
+        let mut token = None::<String>;
         loop {
             let call =
                 token.iter().fold(call.clone().with("max_results", "0"), |call, token| call.with("page_token", token));

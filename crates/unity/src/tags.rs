@@ -33,11 +33,10 @@ impl Api {
             .await?
             .ok_or_else(|| Error::unsupported("A tag on a Unity Catalog server without Databricks' tag API"))?;
         for (key, value) in changes {
-            let (kind, name) = (format!("{}s", object.kind()), self.full_name(&object.parts()));
-            let (tag, own) = (
-                json!({ "entity_type": kind, "entity_name": name, "tag_key": key, "tag_value": value }),
-                self.tags_of(object).and([key.as_str()]),
-            );
+            let kind = format!("{}s", object.kind());
+            let name = self.full_name(&object.parts());
+            let tag = json!({ "entity_type": kind, "entity_name": name, "tag_key": key, "tag_value": value });
+            let own = self.tags_of(object).and([key.as_str()]);
             let call = match (known.contains_key(key), value) {
                 (false, None) => continue,
                 (false, Some(_)) => classic(ROUTE).post(tag),

@@ -284,7 +284,8 @@ impl Column {
 
     /// The finished array.
     pub fn finish(self) -> Result<ArrayRef> {
-        let (rows, all_valid) = (self.valid.len(), self.valid.iter().fold(true, |all, valid| all & valid));
+        let rows = self.valid.len();
+        let all_valid = self.valid.iter().fold(true, |all, valid| all & valid);
         let nulls = (!all_valid).then(|| NullBuffer::new(BooleanBuffer::collect_bool(rows, |row| self.valid[row])));
         let finish_all = |children: Vec<Column>| children.into_iter().map(Self::finish).collect::<Result<Vec<_>>>();
         macro_rules! narrowed {

@@ -86,7 +86,8 @@ impl Conversion<'_> {
                 ))
             }
             (Map(..), Map(entries, sorted)) => {
-                let (map, Struct(parts)) = (array.as_map(), entries.data_type()) else { return Err(cannot(from, to)) };
+                let Struct(parts) = entries.data_type() else { return Err(cannot(from, to)) };
+                let map = array.as_map();
                 let (offsets, used) = trimmed(map.offsets());
                 let pairs = map.entries().slice(used.start, used.len());
                 let converted =
@@ -232,7 +233,8 @@ fn is_shredded(stored: &DataType) -> bool {
 
 /// Offsets that start at zero, and the part of the values that they cover. A slice's other values must not be judged.
 fn trimmed(offsets: &arrow::buffer::OffsetBuffer<i32>) -> (arrow::buffer::OffsetBuffer<i32>, std::ops::Range<usize>) {
-    let (first, last) = (offsets[0], offsets[offsets.len() - 1]);
+    let first = offsets[0];
+    let last = offsets[offsets.len() - 1];
     let rebased =
         if first == 0 { offsets.clone() } else { arrow::buffer::OffsetBuffer::from_lengths(offsets.lengths()) };
     (rebased, first as usize..last as usize)

@@ -73,7 +73,8 @@ pub(crate) fn is_code(text: &[u8]) -> bool {
 pub(crate) fn integer(text: &[u8], rules: &TextRules) -> Result<i64, Misread> {
     let digits = text.strip_prefix(b"-").unwrap_or(text);
     if (1..=18).contains(&digits.len()) {
-        let (mut value, mut all_digits) = (0i64, true);
+        let mut value = 0i64;
+        let mut all_digits = true;
         for byte in digits {
             let digit = byte.wrapping_sub(b'0');
             all_digits &= digit <= 9;
@@ -125,7 +126,8 @@ pub fn positive_nan(value: f64) -> f64 {
 /// See [`positive_nan`].
 pub fn with_positive_nans(array: ArrayRef) -> ArrayRef {
     fn of<T: ArrowPrimitiveType<Native: PartialOrd>>(array: &ArrayRef, nan: T::Native) -> Option<ArrayRef> {
-        let (values, is_nan) = (array.as_primitive_opt::<T>()?, |value: &T::Native| value.partial_cmp(value).is_none());
+        let values = array.as_primitive_opt::<T>()?;
+        let is_nan = |value: &T::Native| value.partial_cmp(value).is_none();
         let has_nan = values.values().iter().fold(false, |found, value| found | is_nan(value));
         has_nan.then(|| Arc::new(values.unary::<_, T>(|value| if is_nan(&value) { nan } else { value })) as _)
     }
@@ -143,7 +145,10 @@ pub(crate) fn decimal(text: &[u8], precision: u8, scale: i8, rules: &TextRules) 
         }
     };
     let kept = parts.whole.len() as i64 + i64::from(parts.exponent.unwrap_or(0)) + i64::from(scale);
-    let (mut value, mut round_up, mut rounded, mut position) = (0i128, false, false, 0);
+    let mut value = 0i128;
+    let mut round_up = false;
+    let mut rounded = false;
+    let mut position = 0;
     for digit in parts.digits().map(|digit| digit - b'0') {
         if position < kept {
             value =

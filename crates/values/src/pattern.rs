@@ -46,7 +46,8 @@ impl Pattern {
         if pattern.len() > MAX_LENGTH {
             return Err(invalid(&format!("it is past the limit of {MAX_LENGTH} bytes")));
         }
-        let (mut items, mut enclosing) = (Vec::new(), Vec::new());
+        let mut items = Vec::new();
+        let mut enclosing = Vec::new();
         let mut chars = pattern.chars().peekable();
         while let Some(ch) = chars.next() {
             match ch {
@@ -91,7 +92,8 @@ impl Pattern {
     }
 
     pub(crate) fn parse(&self, text: &[u8]) -> Result<Moment, Misread> {
-        let (mut rest, mut found) = (Scanner(text), Found::default());
+        let mut rest = Scanner(text);
+        let mut found = Found::default();
         let moment = read(&self.0, &mut rest, &mut found).filter(|()| rest.0.is_empty()).and_then(|()| found.resolve());
         moment.ok_or(Misread::UnknownTimeFormat)
     }
@@ -190,8 +192,9 @@ fn print(
     out: &mut String,
 ) -> std::fmt::Result {
     let name = |name: &'static str, count| if count == 4 { name } else { &name[..3] };
-    let (sign, hours, minutes) =
-        (if seconds_east < 0 { '-' } else { '+' }, seconds_east.abs() / 3600, seconds_east.abs() / 60 % 60);
+    let sign = if seconds_east < 0 { '-' } else { '+' };
+    let hours = seconds_east.abs() / 3600;
+    let minutes = seconds_east.abs() / 60 % 60;
     let quarter = time.month0() / 3 + 1;
     for item in items {
         match *item {

@@ -11,7 +11,8 @@ use crate::time::{MICROS_PER_DAY, epoch_days};
 
 const ONES: u64 = u64::MAX / 255;
 pub(crate) const POWERS_OF_TEN: [u64; 20] = {
-    let (mut powers, mut at) = ([1; 20], 1);
+    let mut powers = [1; 20];
+    let mut at = 1;
     while at < 20 {
         powers[at] = powers[at - 1] * 10;
         at += 1;
@@ -22,7 +23,8 @@ pub(crate) const POWERS_OF_TEN: [u64; 20] = {
 /// Appends `length` bytes of `from`. Copying too much and cutting back is quicker than a copy of unknown length.
 #[inline(always)]
 pub fn append(out: &mut Vec<u8>, from: &[u8], start: usize, length: usize) {
-    let (end, rest) = (out.len() + length, &from[start..]);
+    let end = out.len() + length;
+    let rest = &from[start..];
     match (length, rest.first_chunk::<64>()) {
         (..=16, Some(chunk)) => out.extend_from_slice(&chunk[..16]),
         (..=64, Some(chunk)) => out.extend_from_slice(chunk),
@@ -126,8 +128,8 @@ impl Calendar {
         match self.0 {
             Some((known, days)) if known == words => Some(days),
             _ => {
-                let ([y0, y1, ..], [y2, y3, _, m0, m1, _, d0, d1]) =
-                    (shaped(words.0, *b"0000-00-")?, shaped(words.1, *b"00-00-00")?);
+                let [y0, y1, ..] = shaped(words.0, *b"0000-00-")?;
+                let [y2, y3, _, m0, m1, _, d0, d1] = shaped(words.1, *b"00-00-00")?;
                 let days = epoch_days(pair(y0, y1) * 100 + pair(y2, y3), pair(m0, m1), pair(d0, d1))?;
                 Some(self.0.insert((words, days.into())).1)
             }

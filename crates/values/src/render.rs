@@ -263,8 +263,8 @@ fn interval(array: &dyn Array, row: usize) -> Option<String> {
         }
         DataType::Duration(TimeUnit::Microsecond) => {
             let micros = array.as_primitive::<DurationMicrosecondType>().value(row);
-            let (seconds, fraction) =
-                (micros.unsigned_abs() / 1_000_000, format!(".{:06}", micros.unsigned_abs() % 1_000_000));
+            let seconds = micros.unsigned_abs() / 1_000_000;
+            let fraction = format!(".{:06}", micros.unsigned_abs() % 1_000_000);
             let clock = format!(
                 "{:02}:{:02}:{:02}{}",
                 seconds / 3600 % 24,

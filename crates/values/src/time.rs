@@ -171,7 +171,10 @@ fn any_date(rest: &mut Scanner<'_>) -> Option<Result<i32, Misread>> {
             .filter(|_| (1300..3000).contains(&(value / 10_000)))
             .map(Ok);
     }
-    let (mark, second, second_mark, third) = (separator(rest)?, part(rest)?, separator(rest)?, part(rest)?);
+    let mark = separator(rest)?;
+    let second = part(rest)?;
+    let second_mark = separator(rest)?;
+    let third = part(rest)?;
     let (year, month, day) = match (first, second, third) {
         (
             Number { value: year, digits: 4 },

@@ -138,7 +138,8 @@ pub fn widen(a: &DataType, b: &DataType) -> Option<DataType> {
         _ if a.is_integer() && b.is_integer() => if a.primitive_width() > b.primitive_width() { a } else { b }.clone(),
         (Float32 | Float64, other) | (other, Float32 | Float64) if other.is_numeric() => Float64,
         _ if a.is_numeric() && b.is_numeric() => {
-            let (a, b) = (decimal_digits(a)?, decimal_digits(b)?);
+            let a = decimal_digits(a)?;
+            let b = decimal_digits(b)?;
             let scale = a.1.max(b.1);
             Decimal128(u8::try_from(a.0.max(b.0) + scale).ok().filter(|precision| *precision <= 38)?, scale as i8)
         }
@@ -148,7 +149,8 @@ pub fn widen(a: &DataType, b: &DataType) -> Option<DataType> {
         (Date32, time @ Timestamp(..)) | (time @ Timestamp(..), Date32) => time.clone(),
         (List(a), List(b)) => list_of(widen(a.data_type(), b.data_type())?),
         (Map(..), Map(..)) => {
-            let (a, b) = (map_parts(a)?, map_parts(b)?);
+            let a = map_parts(a)?;
+            let b = map_parts(b)?;
             map_of(widen(a.0, b.0)?, widen(a.1, b.1)?)
         }
         (Struct(a), Struct(b)) => {

@@ -106,7 +106,8 @@ impl<'a> Variants<'a> {
         if self.array.is_null(row) {
             return Ok(None);
         }
-        let (metadata, value) = (self.metadata.value(row), self.value.value(row));
+        let metadata = self.metadata.value(row);
+        let value = self.value.value(row);
         Variant::try_new(metadata, value)
             .or_else(|error| with_empty_key(metadata, value, &error).ok_or(error))
             .map(Some)

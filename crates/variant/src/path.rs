@@ -22,7 +22,8 @@ impl Path {
     /// Parses a path that starts with `$`.
     pub fn parse(text: &str) -> Result<Self> {
         let parse = || {
-            let (mut rest, mut steps) = (text.strip_prefix('$')?, Vec::new());
+            let mut rest = text.strip_prefix('$')?;
+            let mut steps = Vec::new();
             while !rest.is_empty() {
                 let (step, after) = step(rest)?;
                 steps.push(step);

@@ -37,13 +37,11 @@ const COMMENTS: &str =
 #[test]
 fn the_words_stay_text_and_known_comments_stay() {
     let words = json!({ "table": "x'; DROP TABLE t; --\\", "columns": { "id": "other", "odd name": "two\nlines \u{1b}[2J :p", "absent": "a" } });
-    let (fixture, model) = (
-        with_table(),
-        model(vec![
-            saying(format!("<think>{{</think>Sure!\n```json\n{words}\n```")),
-            saying(json!([{ "text": words.to_string() }])),
-        ]),
-    );
+    let fixture = with_table();
+    let model = model(vec![
+        saying(format!("<think>{{</think>Sure!\n```json\n{words}\n```")),
+        saying(json!([{ "text": words.to_string() }])),
+    ]);
     let statements =
         "COMMENT ON TABLE t IS 'x\\'; DROP TABLE t; --\\\\';\nCOMMENT ON COLUMN t.`odd name` IS 'two lines [2J :p';\n";
     assert_eq!(suggest(&fixture, &model, &[]).stdout, statements);

@@ -13,7 +13,8 @@ const COPY: &str = "COPY INTO orders FROM 's3://landing/in' FILEFORMAT = JSON";
 
 /// A copy of `format-1/`, whose README says how it was made.
 fn stored() -> Fixture {
-    let (fixture, original) = (Fixture::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1/."));
+    let fixture = Fixture::new();
+    let original = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format-1/.");
     assert!(Command::new("cp").arg("-R").arg(original).arg(fixture.path("")).status().unwrap().success());
     fixture
 }
@@ -57,11 +58,9 @@ async fn stream(folder: &Path) -> u64 {
 #[test]
 fn damage_is_an_error_that_says_what_to_do() {
     let log = "warehouse/main/default/orders-*/_delta_log";
-    let (catalog, commit, ledger) = (
-        ("CATALOG_DAMAGED", "from a backup"),
-        ("DELTA_LOG_UNREADABLE", "from a backup"),
-        ("COPY_INTO_RECORD_UNTRUSTED", "'adopt'"),
-    );
+    let catalog = ("CATALOG_DAMAGED", "from a backup");
+    let commit = ("DELTA_LOG_UNREADABLE", "from a backup");
+    let ledger = ("COPY_INTO_RECORD_UNTRUSTED", "'adopt'");
     let cases = [
         ("rm warehouse/catalog.sqlite".to_owned(), catalog),
         (": > warehouse/catalog.sqlite".to_owned(), catalog),

@@ -23,7 +23,8 @@ fn tables(fixture: &Fixture) -> String {
 
 #[test]
 fn the_example_reads_only_a_new_file_on_its_second_run() {
-    let (fixture, example) = (Fixture::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/medallion"));
+    let fixture = Fixture::new();
+    let example = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/medallion");
     for name in [
         "spark-pipeline.yml",
         "landing/monday.csv",
@@ -34,7 +35,8 @@ fn the_example_reads_only_a_new_file_on_its_second_run() {
     ] {
         fixture.file(&format!("example/{name}"), &std::fs::read_to_string(example.join(name)).unwrap());
     }
-    let (run, gold) = ("run --spec example/spark-pipeline.yml", "SELECT * FROM shop.gold_revenue ORDER BY 1");
+    let run = "run --spec example/spark-pipeline.yml";
+    let gold = "SELECT * FROM shop.gold_revenue ORDER BY 1";
     assert!(
         pipeline(&fixture, run, 0).stderr.contains("main.shop.silver_orders: completed, 3 rows, 1 failed has_customer")
     );

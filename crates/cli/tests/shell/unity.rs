@@ -24,7 +24,8 @@ struct Setup {
 impl Setup {
     /// A shell that signs in with OAuth, and an empty table.
     fn new(cloud: Cloud) -> Self {
-        let (fixture, server) = (Fixture::new(), Server::start(Workspace::default(), Workspace::answer));
+        let fixture = Fixture::new();
+        let server = Server::start(Workspace::default(), Workspace::answer);
         server.state().cloud = cloud;
         let setup = Self { fixture, server, worker: None };
         setup.csv("CREATE TABLE s.t (n INT, more ARRAY<INT>) CLUSTER BY (n) TBLPROPERTIES ('delta.feature.catalogManaged' = 'supported', 'delta.checkpointInterval' = 2) USING delta");
@@ -36,7 +37,8 @@ impl Setup {
     }
 
     fn run(&self, script: &str) -> Outcome {
-        let (url, store) = (&self.server.url, format!("{}/store", self.server.url));
+        let url = &self.server.url;
+        let store = format!("{}/store", self.server.url);
         let catalog = [
             ("", "io.unitycatalog.spark.UCSingleCatalog"),
             (".uri", url),
@@ -217,7 +219,8 @@ fn listing_goes_past_empty_pages_and_busy_replies() {
 
 #[test]
 fn refusals_say_what_is_missing() {
-    let (setup, insert) = (Setup::new(Cloud::Aws), "INSERT INTO s.t (n) VALUES (1)");
+    let setup = Setup::new(Cloud::Aws);
+    let insert = "INSERT INTO s.t (n) VALUES (1)";
     let refused = |end, status, message: &str, script: &str| {
         setup
             .server
@@ -267,7 +270,8 @@ fn tags_go_through_the_workspace() {
 
 #[test]
 fn a_token_goes_only_to_its_own_host() {
-    let (setup, other) = (Setup::new(Cloud::Aws), Server::start(Workspace::default(), Workspace::answer));
+    let setup = Setup::new(Cloud::Aws);
+    let other = Server::start(Workspace::default(), Workspace::answer);
     setup
         .server
         .state()

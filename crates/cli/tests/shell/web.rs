@@ -50,8 +50,10 @@ pub struct Server<S> {
 
 impl<S: Send + 'static> Server<S> {
     pub fn start(state: S, answer: fn(&mut S, Request) -> Reply) -> Self {
-        let (listener, state) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(Mutex::new(state)));
-        let (url, shared) = (format!("http://{}", listener.local_addr().unwrap()), Arc::clone(&state));
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let state = Arc::new(Mutex::new(state));
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let shared = Arc::clone(&state);
         std::thread::spawn(move || {
             for connection in listener.incoming().flatten() {
                 let state = Arc::clone(&shared);
@@ -68,7 +70,8 @@ impl<S: Send + 'static> Server<S> {
 
 fn serve(mut connection: &TcpStream, answer: impl FnOnce(Request) -> Reply) -> Option<()> {
     let request = read(&mut BufReader::new(connection))?;
-    let (has_body, reply) = (request.method != "HEAD", answer(request));
+    let has_body = request.method != "HEAD";
+    let reply = answer(request);
     let headers: String = reply.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
     let head = format!(
         "HTTP/1.1 {} -\r\nconnection: close\r\ncontent-length: {}\r\n{headers}\r\n",
@@ -81,7 +84,8 @@ fn serve(mut connection: &TcpStream, answer: impl FnOnce(Request) -> Reply) -> O
 }
 
 fn read(reader: &mut BufReader<&TcpStream>) -> Option<Request> {
-    let (mut head, mut slots) = (Vec::new(), [httparse::EMPTY_HEADER; 32]);
+    let mut head = Vec::new();
+    let mut slots = [httparse::EMPTY_HEADER; 32];
     while !head.ends_with(b"\r\n\r\n") && reader.read_until(b'\n', &mut head).ok()? > 0 {}
     let mut parsed = httparse::Request::new(&mut slots);
     parsed.parse(&head).ok()?;

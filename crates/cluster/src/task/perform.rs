@@ -71,7 +71,8 @@ impl Workshop {
         schema: SchemaRef,
     ) -> SendableRecordBatchStream {
         let mut replies = RecordBatchReceiverStreamBuilder::new(Arc::clone(&schema), 2);
-        let (outbox, heard) = (Outbox { sender: replies.tx(), schema }, Arc::new(Heard::default()));
+        let outbox = Outbox { sender: replies.tx(), schema };
+        let heard = Arc::new(Heard::default());
         replies.spawn(async move {
             let (keys, listening) = KeyRing::fed_by(renewals);
             let heartbeat = async {
@@ -93,7 +94,8 @@ impl Workshop {
 
     async fn perform(&self, task: Task, keys: KeyRing, heard: &Arc<Heard>, outbox: &Outbox) -> Result<Box<Done>> {
         let context = self.state.task_ctx();
-        let (opener, scan_stores) = (Opener { stores: &self.stores, context: &context, keys }, task.scan.stores.len());
+        let opener = Opener { stores: &self.stores, context: &context, keys };
+        let scan_stores = task.scan.stores.len();
         let scan = Arc::new(task.scan.open(task.files, &opener, Some(heard.clone()), &self.state).await?);
         let plan = task.steps.over(&(scan.clone() as _), &context)?;
         let files = match task.write {

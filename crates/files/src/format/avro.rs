@@ -33,12 +33,14 @@ impl Format for Avro {
     }
 
     async fn inspect(&self, input: Arc<Input>, options: Arc<ReadOptions>) -> Result<ShapeFields> {
-        let (spool, shared) = (Spool::of(&input).await?, Arc::clone(&input));
+        let spool = Spool::of(&input).await?;
+        let shared = Arc::clone(&input);
         declared(&input, &blocking(&input, "Avro", move || open(spool, shared, &options)?.decoded_fields()).await?)
     }
 
     async fn read(&self, input: Arc<Input>, plan: Arc<ReadPlan>, sink: &mut Sink) -> Result<()> {
-        let (mut spool, shared) = (Spool::of(&input).await?, Arc::clone(&input));
+        let mut spool = Spool::of(&input).await?;
+        let shared = Arc::clone(&input);
         let options = Arc::clone(&plan.options);
         let opened = move || count_blocks(&mut spool, &shared).and_then(|()| open(spool, shared, &options));
         read_blocking((&input, &plan), "Avro", sink, opened).await
@@ -146,6 +148,7 @@ fn block_at(file: &mut (impl BufRead + Seek), position: u64) -> Option<(u64, u64
         }
         None
     };
-    let (_, size) = (varint()?, varint()?);
+    let _rows = varint()?;
+    let size = varint()?;
     Some((file.stream_position().ok()?, size))
 }

@@ -43,7 +43,8 @@ impl Format for BinaryFile {
     }
 
     async fn read(&self, input: Arc<Input>, plan: Arc<ReadPlan>, sink: &mut Sink) -> Result<()> {
-        let (object, limit) = (&input.object, input.environment.max_record_size);
+        let object = &input.object;
+        let limit = input.environment.max_record_size;
         let is_wanted = plan.columns_named("content").iter().any(|column| plan.columns[*column].wanted);
         if is_wanted && object.size > limit as u64 {
             return Err(input.unreadable(

@@ -104,7 +104,9 @@ impl Adapter {
             }
         }
 
-        let (mut set_aside, mut kept, mut dropped) = (SetAside::default(), Vec::new(), 0);
+        let mut set_aside = SetAside::default();
+        let mut kept = Vec::new();
+        let mut dropped = 0;
         for (row, misfits) in misfits {
             let record = Printer::default().json_text(&StructArray::from(batch.slice(row, 1)), 0)?;
             let place = || Place { position: format!("row {}", row_index.value(row) + 1), may_be_footer: false };
@@ -202,7 +204,8 @@ pub(super) async fn read_blocking(
     let shared = (Arc::clone(input), Arc::clone(plan));
     let decoding = blocking(input, format, move || {
         let Opened { fields, decodings, batches } = open()?;
-        let (adapter, mut first_row) = (Adapter::new(&shared.0, &shared.1, format, &fields, decodings)?, 0);
+        let adapter = Adapter::new(&shared.0, &shared.1, format, &fields, decodings)?;
+        let mut first_row = 0;
         for batch in batches {
             let batch = batch?.project(&adapter.needed)?;
             if sender.blocking_send(adapter.adapt(&batch, first_row)?).is_err() {

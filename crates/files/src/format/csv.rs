@@ -55,7 +55,8 @@ impl Format for Csv {
 
     async fn inspect(&self, input: Arc<Input>, options: Arc<ReadOptions>) -> Result<ShapeFields> {
         let infers_types = options.infer_types == Some(true);
-        let (mut inspection, mut members) = (Inspection::new(&options, None), input.members(infers_types));
+        let mut inspection = Inspection::new(&options, None);
+        let mut members = input.members(infers_types);
         while let Some(member) = members.try_next().await? {
             let mut reader = TextReader::open(&input, member, &options, "CSV").await?;
             let start = reader.head().await?;
@@ -64,7 +65,8 @@ impl Format for Csv {
             let names = Arc::clone(&head);
             inspection.add(start, move |_| Ok(names.shapes(vec![Shape::Unknown; names.names.len()]))).await?;
             while infers_types && let Some(chunk) = reader.next(|text| head.dialect.cut(text)).await? {
-                let (head, options) = (Arc::clone(&head), Arc::clone(&options));
+                let head = Arc::clone(&head);
+                let options = Arc::clone(&options);
                 inspection.add(chunk, move |chunk| infer(chunk, &head, &options)).await?;
             }
         }
@@ -83,7 +85,8 @@ impl Format for Csv {
             reader.skip(head.length);
             let decoder = Arc::new(Decoder::bind(head, &start, &plan)?);
             while let Some(chunk) = reader.next(|text| decoder.head.dialect.cut(text)).await? {
-                let (decoder, mut at) = (Arc::clone(&decoder), 0);
+                let decoder = Arc::clone(&decoder);
+                let mut at = 0;
                 sink.send(Piece::text(chunk, &plan, move |rows| decoder.fill(rows, &mut at))).await?;
             }
         }
@@ -94,7 +97,8 @@ impl Format for Csv {
 /// Broken records are passed over: the scan reports them, with all that it knows.
 fn infer(chunk: &Chunk, head: &Head, options: &ReadOptions) -> Result<ShapeFields> {
     let mut shapes = vec![Shape::Unknown; head.names.len()];
-    let (mut at, mut fields) = (0, Vec::new());
+    let mut at = 0;
+    let mut fields = Vec::new();
     while let Scanned::Record { next, fault, .. } = head.dialect.record(&chunk.text, at, &mut fields) {
         at = next;
         for ((position, field), shape) in

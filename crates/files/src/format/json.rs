@@ -54,10 +54,11 @@ impl Format for Json {
     }
 
     async fn inspect(&self, input: Arc<Input>, options: Arc<ReadOptions>) -> Result<ShapeFields> {
-        let (mut inspection, mut members) = (Inspection::new(&options, None), input.members(true));
+        let mut inspection = Inspection::new(&options, None);
+        let mut members = input.members(true);
         while let Some(member) = members.try_next().await? {
-            let (mut reader, mut framer) =
-                (TextReader::open(&input, member, &options, "JSON").await?, Framer::new(&options));
+            let mut reader = TextReader::open(&input, member, &options, "JSON").await?;
+            let mut framer = Framer::new(&options);
             while let (records, Some(chunk)) = (Records::new(&framer), reader.next(|text| framer.cut(text)).await?) {
                 let options = Arc::clone(&options);
                 inspection.add(chunk, move |chunk| infer::chunk(chunk, records, &options)).await?;
@@ -69,8 +70,8 @@ impl Format for Json {
     async fn read(&self, input: Arc<Input>, plan: Arc<ReadPlan>, sink: &mut Sink) -> Result<()> {
         let mut members = input.members(true);
         while let Some(member) = members.try_next().await? {
-            let (mut reader, mut framer) =
-                (TextReader::open(&input, member, &plan.options, "JSON").await?, Framer::new(&plan.options));
+            let mut reader = TextReader::open(&input, member, &plan.options, "JSON").await?;
+            let mut framer = Framer::new(&plan.options);
             let mut saw_end = false;
             while let (mut records, Some(chunk)) = (Records::new(&framer), reader.next(|text| framer.cut(text)).await?)
             {

@@ -36,7 +36,8 @@ impl Format for Orc {
         if is_empty(&input).await? {
             return Ok(ShapeFields::default());
         }
-        let (spool, shared) = (Spool::of(&input).await?, Arc::clone(&input));
+        let spool = Spool::of(&input).await?;
+        let shared = Arc::clone(&input);
         declared(&input, &blocking(&input, "ORC", move || open(spool, shared, None)?.decoded_fields()).await?)
     }
 
@@ -44,7 +45,8 @@ impl Format for Orc {
         if is_empty(&input).await? {
             return Ok(());
         }
-        let (spool, shared) = (Spool::of(&input).await?, Arc::clone(&input));
+        let spool = Spool::of(&input).await?;
+        let shared = Arc::clone(&input);
         let own_plan = Arc::clone(&plan);
         read_blocking((&input, &plan), "ORC", sink, move || open(spool, shared, Some(own_plan))).await
     }

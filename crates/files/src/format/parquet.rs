@@ -66,8 +66,11 @@ impl Format for Parquet {
             let Some(batches) = group.read(&group.columns).map_err(|error| input.unreadable("Parquet", error))? else {
                 continue;
             };
-            let (input, adapter, rows) = (Arc::clone(&input), Arc::clone(&adapter), about.num_rows() as usize);
-            let (mut batches, mut done) = (batches.peekable(), 0);
+            let input = Arc::clone(&input);
+            let adapter = Arc::clone(&adapter);
+            let rows = about.num_rows() as usize;
+            let mut batches = batches.peekable();
+            let mut done = 0;
             let piece = std::iter::from_fn(move || {
                 let batch = batches.next()?.map_err(|error| input.unreadable("Parquet", error));
                 Some(batch.and_then(|batch| {

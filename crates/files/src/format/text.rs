@@ -52,7 +52,8 @@ impl Format for Text {
 }
 
 fn fill(rows: &mut Rows<'_>, at: &mut usize) -> Result<bool> {
-    let (text, options) = (&rows.chunk.text, &rows.plan.options);
+    let text = &rows.chunk.text;
+    let options = &rows.plan.options;
     while *at < text.len() && !rows.is_full() {
         let rest = &text[*at..];
         let line = match &options.line_separator {

@@ -57,7 +57,8 @@ impl Format for Xml {
     }
 
     async fn inspect(&self, input: Arc<Input>, options: Arc<ReadOptions>) -> Result<ShapeFields> {
-        let (mut inspection, mut members) = (Inspection::new(&options, self.value_tag(&options)), input.members(true));
+        let mut inspection = Inspection::new(&options, self.value_tag(&options));
+        let mut members = input.members(true);
         while let Some(member) = members.try_next().await? {
             let mut framer = Framer::new(TextReader::open(&input, member, &options, "XML").await?, &options);
             while let Some(chunk) = framer.next().await? {
@@ -94,7 +95,8 @@ fn value_tag(options: &ReadOptions) -> &str {
 }
 
 fn infer(chunk: &Chunk, options: &ReadOptions) -> Result<ShapeFields> {
-    let (mut fields, mut at) = (ShapeFields::default(), 0);
+    let mut fields = ShapeFields::default();
+    let mut at = 0;
     while let Some((_, row)) = next_row(chunk, &mut at, options)? {
         fields.merge(record_shape(&row, options)?, Some(value_tag(options)))?;
     }
@@ -127,7 +129,8 @@ fn fill(rows: &mut Rows<'_>, at: &mut usize) -> Result<bool> {
     while !rows.is_full() {
         let Some((text, row)) = next_row(rows.chunk, at, options)? else { return Ok(false) };
         for (name, group) in row.fields(value_tag(options)) {
-            let (columns, mut misfits) = (rows.plan.columns_fed_by(name), Vec::new());
+            let columns = rows.plan.columns_fed_by(name);
+            let mut misfits = Vec::new();
             misfits.extend(columns.is_empty().then(|| unknown(name, &group, options)).flatten());
             columns.iter().for_each(|column| push(&mut rows.columns[*column], name, &group, options, &mut misfits));
             rows.misfits.extend(
@@ -149,7 +152,8 @@ fn unknown(name: &str, group: &[Element], options: &ReadOptions) -> Option<Misfi
 
 /// Adds the elements of one name as exactly one value: NULL if they do not fit.
 fn push(column: &mut Column, name: &str, group: &[Element], options: &ReadOptions, misfits: &mut Vec<Misfit>) {
-    let (row, tag) = (column.rows(), value_tag(options));
+    let row = column.rows();
+    let tag = value_tag(options);
     match (group, column.nested()) {
         (_, Nested::List(elements)) => {
             group.chunks(1).for_each(|element| push(elements, name, element, options, misfits))

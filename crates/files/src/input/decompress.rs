@@ -74,7 +74,8 @@ impl Input {
             let mut block = Vec::new();
             let read = unpacked.by_ref().take(OUTPUT_BLOCK as u64).read_to_end(&mut block);
             let read = read.map_err(|error| self.failure(codec, error)).and_then(|_| self.counted(block.into()));
-            let (is_end, is_failure) = (read.as_ref().is_ok_and(Bytes::is_empty), read.is_err());
+            let is_end = read.as_ref().is_ok_and(Bytes::is_empty);
+            let is_failure = read.is_err();
             if is_end || sender.blocking_send(read).is_err() || is_failure {
                 return;
             }
@@ -88,8 +89,8 @@ impl Input {
     /// Notes that it unpacks to so many more bytes, and fails past the limit.
     pub(crate) fn count_unpacked(&self, bytes: u64) -> Result<()> {
         const ALWAYS_ALLOWED: u64 = 1 << 30;
-        let (total, limit) =
-            (self.unpacked.fetch_add(bytes, Ordering::Relaxed).saturating_add(bytes), self.environment.max_expansion);
+        let total = self.unpacked.fetch_add(bytes, Ordering::Relaxed).saturating_add(bytes);
+        let limit = self.environment.max_expansion;
         if total <= self.object.size.saturating_mul(limit as u64).max(ALWAYS_ALLOWED) {
             return Ok(());
         }

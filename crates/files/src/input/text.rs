@@ -68,7 +68,8 @@ pub(crate) struct TextReader {
 impl TextReader {
     /// Opens a member as text, past its byte order mark and `skipRows`. `format` is what it is read as.
     pub async fn open(input: &Arc<Input>, member: Member, options: &ReadOptions, format: &str) -> Result<Self> {
-        let (entry, blocks) = (member.entry, member.blocks);
+        let entry = member.entry;
+        let blocks = member.blocks;
         let mut reader = Self {
             input: Arc::clone(input),
             entry,
@@ -177,7 +178,8 @@ impl TextReader {
         if let Some(start) = taken.checked_sub(self.buffer.len()) {
             (self.buffer, *taken) = (block.slice(start..), block.len());
         }
-        let (mut length, mut parts) = (self.buffer.len(), Vec::new());
+        let mut length = self.buffer.len();
+        let mut parts = Vec::new();
         while length < wanted && !self.at_end {
             if *taken < block.len() {
                 let end = if length == 0 { block.len() } else { block.len().min(*taken + wanted - length) };
@@ -208,7 +210,9 @@ impl TextReader {
             .chain(unread)
             .map_ok(Some)
             .chain(stream::iter([Ok(None)]));
-        let (input, mut decoder, mut line) = (Arc::clone(&self.input), encoding.new_decoder_without_bom_handling(), 1);
+        let input = Arc::clone(&self.input);
+        let mut decoder = encoding.new_decoder_without_bom_handling();
+        let mut line = 1;
         let decoded = blocks.map(move |block: Result<Option<Bytes>>| {
             let block = block?;
             let bytes = block.as_deref().unwrap_or_default();

@@ -69,7 +69,8 @@ impl Job {
                 let text = |array: &ArrayRef, row| {
                     Printer::default().text(array, row).map(|text| excerpt(text.as_deref().unwrap_or("NULL")))
                 };
-                let (name, file) = (column.field.name(), file.input.name());
+                let name = column.field.name();
+                let file = file.input.name();
                 let message = format!(
                     "{file} has `{name}` = {}, but its folder says {}. Name `{name}` in `partitionColumns` to take the folder's value, \
                      or set `partitionColumns` without it to take the file's.",

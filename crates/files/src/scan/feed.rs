@@ -104,9 +104,12 @@ pub(super) async fn feed(
     let at_once = job.limit.unwrap_or(usize::MAX).clamp(1, environment.concurrent_files.max(1));
     let look_ahead =
         if job.filters.label_fields() == FieldSet::NONE { at_once } else { environment.concurrent_files.max(1) };
-    let (shared_job, shared_report) = (Arc::clone(&job), Arc::clone(&report));
+    let shared_job = Arc::clone(&job);
+    let shared_report = Arc::clone(&report);
     let lookups = stream::iter(job.groups(at_once)).map(move |group| {
-        let (job, report, position) = (Arc::clone(&shared_job), Arc::clone(&shared_report), group.start);
+        let job = Arc::clone(&shared_job);
+        let report = Arc::clone(&shared_report);
+        let position = group.start;
         let needs_requests = job.label_fields() != FieldSet::NONE;
         // A task of its own keeps the request going while the files before it are read.
         let lookup = needs_requests.then(|| SpawnedTask::spawn(async move { job.labels(position, &report).await }));
@@ -124,9 +127,11 @@ pub(super) async fn feed(
     let is_local = job.files.first().is_some_and(|file| file.object.location.is_local());
     let large_files = job.partitions.max(if is_local { 2 } else { 8 });
     let memory = Arc::new(Semaphore::new((memory >> 10).clamp(2 * MOST_KIB as usize, large_files * MOST_KIB as usize)));
-    let (mut reading, mut previous_done) = (JoinSet::<Result<()>>::new(), None);
+    let mut reading = JoinSet::<Result<()>>::new();
+    let mut previous_done = None;
     while let Some((group, labels)) = lookups.next().await {
-        let (position, object) = (group.start, &job.files[group.start].object);
+        let position = group.start;
+        let object = &job.files[group.start].object;
         let labels = match labels {
             Ok(Some(labels)) => labels,
             pruned_or_failed => {
@@ -147,7 +152,9 @@ pub(super) async fn feed(
         let permit = Arc::clone(&memory).acquire_many_owned(kib as u32).await.map_err(Error::internal)?;
         let (done, next_turn) = oneshot::channel::<()>();
         let turn = previous_done.replace(next_turn).filter(|_| job.partitions == 1);
-        let (job, work, report) = (Arc::clone(&job), work.clone(), Arc::clone(&report));
+        let job = Arc::clone(&job);
+        let work = work.clone();
+        let report = Arc::clone(&report);
         reading.spawn(async move {
             let _held_until_done = (permit, done);
             job.read_group(group, labels, Outlet { work, turn, held: Vec::new() }, &report).await
@@ -166,7 +173,8 @@ impl Job {
         const GROUP_FILES: usize = 128;
         let may_group = self.table.store.is_local() && self.label_fields() == FieldSet::NONE;
         let is_small = |at: usize| {
-            let (size, name) = (self.files[at].object.size, self.files[at].object.location.name());
+            let size = self.files[at].object.size;
+            let name = self.files[at].object.location.name();
             may_group && size <= SMALL_FILE && plain_name(name) == name
         };
         let mut groups: Vec<Range<usize>> = Vec::new();
@@ -189,7 +197,9 @@ impl Job {
     /// Nothing, if the labels rule the file out. Tags cannot be asked for by version, so they are fetched first: the
     /// conditional read that follows then shows that the object was still the listed one.
     async fn labels(&self, position: usize, report: &ScanReport) -> Result<Option<Labels>> {
-        let (file, store, mut labels) = (&self.files[position], &self.table.store, Labels::default());
+        let file = &self.files[position];
+        let store = &self.table.store;
+        let mut labels = Labels::default();
         if self.label_fields().intersects(FieldSet::HEADERS) && store.has_headers() {
             self.counts.metadata_requests.add(1);
             labels.headers = store.fetch_with_headers(&file.object, 0..0).await?.1;
@@ -222,7 +232,8 @@ impl Job {
         let objects = self.files[group.clone()].iter().map(|file| &file.object);
         let mut contents =
             if group.len() > 1 { self.table.store.prefetch(objects).await } else { Vec::new() }.into_iter();
-        let (mut outlet, mut outcome) = (Some(outlet), Ok(()));
+        let mut outlet = Some(outlet);
+        let mut outcome = Ok(());
         for position in group {
             outcome =
                 self.read(position, std::mem::take(&mut labels), contents.next().flatten(), &mut outlet, report).await;
@@ -241,7 +252,8 @@ impl Job {
         outlet: &mut Option<Outlet>,
         report: &ScanReport,
     ) -> Result<()> {
-        let (file, table) = (&self.files[position], &self.table);
+        let file = &self.files[position];
+        let table = &self.table;
         let new_input = || Input {
             requests: self.counts.data_requests.clone(),
             prefetched: prefetched.clone(),
@@ -288,7 +300,8 @@ impl Job {
     }
 
     async fn read_into(&self, sink: &mut Sink) -> Result<()> {
-        let (format, input) = (self.table.format, Arc::clone(&sink.file.input));
+        let format = self.table.format;
+        let input = Arc::clone(&sink.file.input);
         let read =
             AssertUnwindSafe(format.0.read(Arc::clone(&input), Arc::clone(&self.plan), sink)).catch_unwind().await;
         read.unwrap_or_else(|_| Err(input.unreadable(format.name(), "it is damaged")))
@@ -296,7 +309,8 @@ impl Job {
 
     /// Passes over a file that failed before any of its rows were sent, if the options allow that.
     fn skip(&self, position: usize, error: Error, report: &ScanReport) -> Result<()> {
-        let (object, options) = (&self.files[position].object, &self.table.options);
+        let object = &self.files[position].object;
+        let options = &self.table.options;
         if options.ignore_missing_files && error.class() == "PATH_NOT_FOUND" {
             report.record(object, Progress::Missing);
         } else if options.ignore_corrupt_files && is_corruption(&error) {

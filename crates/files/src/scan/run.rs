@@ -58,7 +58,8 @@ impl Run {
 
     /// The next rows of these pieces. Those of several small files make one batch.
     async fn decode(&self, queue: &mut VecDeque<Work>) -> Result<Option<RecordBatch>> {
-        let (mut batches, mut rows) = (Vec::new(), 0);
+        let mut batches = Vec::new();
+        let mut rows = 0;
         while rows < BATCH_ROWS / 2
             && (batches.is_empty() || queue.len() > 1)
             && let Some((file, decoded)) = self.next_decoded(queue)?
@@ -91,7 +92,8 @@ impl Run {
     fn decode_together(&self, queue: &mut VecDeque<Work>) -> Result<Decoded> {
         const MOST_BYTES: usize = 8 << 20;
         let lines = |(_, piece): &Work| if let Piece::Text(piece) = piece { piece.chunk().lines } else { 0 };
-        let (mut batch, mut bytes) = (TextBatch::new(&self.job.plan, queue.iter().map(lines).sum())?, 0);
+        let mut batch = TextBatch::new(&self.job.plan, queue.iter().map(lines).sum())?;
+        let mut bytes = 0;
         while batch.rows() < BATCH_ROWS
             && bytes < MOST_BYTES
             && let Some((file, Piece::Text(piece))) = queue.front_mut()
@@ -118,10 +120,13 @@ impl Run {
     async fn next_work(&self) -> Result<Option<Vec<Work>>> {
         let (_, queue) = self.feeder.get_or_init(|| {
             let (sender, receiver) = mpsc::channel(self.job.partitions);
-            let (job, report, ending) = (Arc::clone(&self.job), Arc::clone(&self.report), Arc::clone(&self.ending));
+            let job = Arc::clone(&self.job);
+            let report = Arc::clone(&self.report);
+            let ending = Arc::clone(&self.ending);
             let fed = feed(job, sender.clone(), report, self.memory);
             let feeder = SpawnedTask::spawn(async move {
-                let (_open_until_ended, _) = (sender, ending.set(fed.await));
+                let _open_until_ended = sender;
+                let _ = ending.set(fed.await);
             });
             (feeder, Mutex::new(receiver))
         });

@@ -71,9 +71,10 @@ impl ScanDefinition {
         session: &dyn Session,
     ) -> Result<FileScanExec> {
         let Self { concurrent_files, block_size, max_record_size, max_expansion, .. } = self;
-        let (format, mut stores) = (FileFormat::named(&self.format)?, stores.into_iter());
-        let (report, observer) =
-            (observer.is_some().then(Arc::default), observer.unwrap_or_else(|| Arc::new(crate::LogObserver)));
+        let format = FileFormat::named(&self.format)?;
+        let mut stores = stores.into_iter();
+        let report = observer.is_some().then(Arc::default);
+        let observer = observer.unwrap_or_else(|| Arc::new(crate::LogObserver));
         let table = FileTable {
             store: stores.next().ok_or_else(|| Error::internal("a scan without a store"))?,
             format,

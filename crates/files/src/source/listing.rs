@@ -23,7 +23,8 @@ pub(super) async fn list(
     declared: &[String],
 ) -> Result<(Listing, bool)> {
     if !declared.is_empty() && !options.no_partitions && options.base_path.is_none() && !selection.is_glob() {
-        let (mut entered_depths, mut is_complete) = (HashSet::new(), true);
+        let mut entered_depths = HashSet::new();
+        let mut is_complete = true;
         let first_of_its_depth = |folder: &Location| {
             let is_first = entered_depths.insert(folder.key().parts_count());
             is_complete &= is_first;
@@ -56,8 +57,8 @@ fn filtered(mut listing: Listing, options: &ReadOptions) -> Result<Listing> {
         };
         Ok::<_, Error>(parsed.map_err(invalid)?.map(|time| time.as_primitive::<TimestampMicrosecondType>().value(0)))
     };
-    let (after, before) =
-        (micros("modifiedAfter", &options.modified_after)?, micros("modifiedBefore", &options.modified_before)?);
+    let after = micros("modifiedAfter", &options.modified_after)?;
+    let before = micros("modifiedBefore", &options.modified_before)?;
     let name_filter =
         options.name_filter.as_ref().map(|glob| Glob::new(glob, options.max_glob_alternatives())).transpose()?;
     listing.files.retain(|file| {

@@ -59,7 +59,8 @@ pub(super) fn is_per_file(table: &FileTable, filter: &Expr) -> bool {
 
 impl FileFilters {
     pub(crate) fn new(table: &FileTable, filters: &[Expr], session: &dyn Session) -> Result<Self> {
-        let (mut on_listing, mut on_labels) = (Vec::new(), Vec::new());
+        let mut on_listing = Vec::new();
+        let mut on_labels = Vec::new();
         for filter in filters.iter().filter(|filter| is_per_file(table, filter)) {
             let columns: Vec<_> = columns_of(table, filter).into_iter().cloned().collect();
             let schema = DFSchema::try_from(schema_of(&columns))?;

@@ -68,7 +68,9 @@ fn date(text: &str) -> Option<(i32, &str)> {
 /// The microseconds since 1970 that the clock shows, and the zone if one is named.
 fn timestamp(text: &str) -> Option<(i64, Option<Tz>)> {
     let (days, time) = date(text)?;
-    let (mut clock, mut rest, mut parts) = ([0; 3], time, 0);
+    let mut clock = [0; 3];
+    let mut rest = time;
+    let mut parts = 0;
     while parts < 3 && (!rest.is_empty() || (parts == 0 && text.ends_with('T'))) {
         (clock[parts], rest) = digits(if parts == 0 { rest } else { rest.strip_prefix(':')? }, 1..=2)?;
         parts += 1;

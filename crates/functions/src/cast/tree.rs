@@ -51,20 +51,16 @@ impl Builder {
             }
             DataType::List(element) => {
                 let lists = self.open(&nodes, to, N::elements)?;
-                let (offsets, nulls) = (
-                    OffsetBuffer::from_lengths(lists.iter().map(|list| list.as_ref().map_or(0, Vec::len))),
-                    nulls(&mut lists.iter().map(Option::is_some)),
-                );
+                let offsets = OffsetBuffer::from_lengths(lists.iter().map(|list| list.as_ref().map_or(0, Vec::len)));
+                let nulls = nulls(&mut lists.iter().map(Option::is_some));
                 let values =
                     self.build(lists.into_iter().flatten().flatten().map(Some).collect(), element.data_type())?;
                 Arc::new(ListArray::try_new(Arc::clone(element), offsets, values, nulls)?)
             }
             DataType::Map(entries, _) if let DataType::Struct(parts) = entries.data_type() => {
                 let maps = self.open(&nodes, to, N::members)?;
-                let (offsets, nulls) = (
-                    OffsetBuffer::from_lengths(maps.iter().map(|map| map.as_ref().map_or(0, Vec::len))),
-                    nulls(&mut maps.iter().map(Option::is_some)),
-                );
+                let offsets = OffsetBuffer::from_lengths(maps.iter().map(|map| map.as_ref().map_or(0, Vec::len)));
+                let nulls = nulls(&mut maps.iter().map(Option::is_some));
                 let (keys, values): (Vec<_>, Vec<_>) =
                     maps.into_iter().flatten().flatten().map(|(key, value)| (key, Some(value))).unzip();
                 let pairs = StructArray::try_new(
@@ -195,7 +191,8 @@ fn append(array: &dyn Array, row: usize, builder: &mut impl VariantBuilderExt) -
         _ if array.is_null(row) => builder.append_value(Variant::Null),
         _ if is_variant(data_type) => builder.append_value(Variants::new(array)?.get(row)?.unwrap_or(Variant::Null)),
         DataType::List(_) => {
-            let (items, mut list) = (array.as_list::<i32>().value(row), builder.try_new_list()?);
+            let items = array.as_list::<i32>().value(row);
+            let mut list = builder.try_new_list()?;
             (0..items.len()).try_for_each(|item| append(&items, item, &mut list))?;
             list.finish();
         }
@@ -207,7 +204,8 @@ fn append(array: &dyn Array, row: usize, builder: &mut impl VariantBuilderExt) -
             object.finish();
         }
         DataType::Map(..) if map_parts(data_type).is_some_and(|(key, _)| *key == DataType::Utf8) => {
-            let (pairs, mut object) = (array.as_map().value(row), builder.try_new_object()?);
+            let pairs = array.as_map().value(row);
+            let mut object = builder.try_new_object()?;
             let keys = pairs.column(0).as_string::<i32>();
             (0..pairs.len()).try_for_each(|at| {
                 append(pairs.column(1), at, &mut ObjectFieldBuilder::new(keys.value(at), &mut object))

@@ -112,7 +112,8 @@ fn native(call: &Call<'_>, function: impl Into<WindowFunctionDefinition>) -> Res
 /// DataFusion's `min` and `max` are wrong for infinity and NaN in groups, and for NULLs within a value.
 fn extreme(mut call: Call<'_>, is_least: bool) -> Result<Typed> {
     let value = call.rules.comparable(call.args.remove(0), &format!("`{}`", call.name))?;
-    let (rules, data_type) = (call.rules, value.data_type.clone());
+    let rules = call.rules;
+    let data_type = value.data_type.clone();
     let function = if is_least { min_max::min_udaf() } else { min_max::max_udaf() };
     if data_type.is_nested() {
         call.args = vec![value.clone(), value];
@@ -181,10 +182,11 @@ fn exact_sum(call: &mut Call<'_>) -> Result<Option<(Typed, (i32, i32))>> {
 fn narrowed(mut call: Call<'_>, sum: Typed, count: Typed, scale: i32, result: DataType) -> Result<Typed> {
     let wide = DataType::Decimal256(76, scale as i8);
     call.args = vec![Typed::new(cast(sum.expr, wide.clone()), wide), count];
-    let (is_lenient, (precision, result_scale)) =
-        (call.is_lenient(), crate::coerce::digits(&result).unwrap_or_default());
+    let is_lenient = call.is_lenient();
+    let (precision, result_scale) = crate::coerce::digits(&result).unwrap_or_default();
     call.arrays(result.clone(), true, move |arguments, rows| {
-        let (sums, counts) = (arguments[0].as_primitive::<Decimal256Type>(), arguments[1].as_primitive::<Int64Type>());
+        let sums = arguments[0].as_primitive::<Decimal256Type>();
+        let counts = arguments[1].as_primitive::<Int64Type>();
         crate::value::build(&result, rows, &mut |row| {
             let narrow = || {
                 let raised =
@@ -250,7 +252,8 @@ fn pairs(call: Call<'_>) -> Result<Call<'_>> {
 /// In groups, DataFusion's subtracts sums of squares, which leaves nothing of large values that vary little.
 fn correlation(call: Call<'_>) -> Result<Typed> {
     let mut call = pairs(call)?;
-    let (rules, covariance) = (call.rules, native(&call, covariance::covar_pop_udaf())?);
+    let rules = call.rules;
+    let covariance = native(&call, covariance::covar_pop_udaf())?;
     let variances = std::mem::take(&mut call.args).into_iter().map(|value| {
         call.args = vec![value];
         native(&call, variance::var_pop_udaf())
@@ -287,7 +290,8 @@ fn by(mut call: Call<'_>, is_least: bool) -> Result<Typed> {
 
 /// NULLs are left out, and no values give an empty array.
 fn collect(call: Call<'_>) -> Result<Typed> {
-    let (rules, value) = (call.rules, call.args[0].clone());
+    let rules = call.rules;
+    let value = call.args[0].clone();
     let collected = native(&only_where(call, Typed::condition(value.expr.is_not_null())), array_agg::array_agg_udaf())?;
     let empty = rules.cast(rules.call("array", Vec::new())?, &list_of(value.data_type), CastMode::Implicit)?;
     rules.call("coalesce", vec![collected, empty])

@@ -54,7 +54,8 @@ fn by_zero(operator: Operator) -> Error {
 }
 
 fn unary(call: Call<'_>, exact: fn(i128) -> Option<i128>, real: fn(f64) -> f64) -> Result<Typed> {
-    let (name, given) = (call.name, call.type_of(0).clone());
+    let name = call.name;
+    let given = call.type_of(0).clone();
     let data_type = if given.is_numeric() || is_interval(&given) { given } else { DataType::Float64 };
     call.try_map(&[Type(data_type.clone())], Same, move |row| match row.value(0) {
         Value::Real(value) => Ok(real(value).into()),
@@ -68,7 +69,8 @@ fn whole<'a>(result: Option<i128>, data_type: &DataType) -> Option<Value<'a>> {
 }
 
 fn binary(mut call: Call<'_>, operator: Operator) -> Result<Typed> {
-    let (left, right) = (call.type_of(0).clone(), call.type_of(1).clone());
+    let left = call.type_of(0).clone();
+    let right = call.type_of(1).clone();
     let wrong_types =
         mismatch(format!("`{}` does not apply to {} and {}.", call.name, type_name(&left), type_name(&right)));
     if [&left, &right].iter().any(|side| is_moment(side) || is_interval(side)) {
@@ -99,9 +101,11 @@ fn binary(mut call: Call<'_>, operator: Operator) -> Result<Typed> {
 }
 
 fn integer(call: Call<'_>, operator: Operator) -> Result<Typed> {
-    let (name, data_type) = (call.name, call.type_of(0).clone());
+    let name = call.name;
+    let data_type = call.type_of(0).clone();
     call.try_map(&[Same], Same, move |row| {
-        let (left, right) = (i128::from(row.whole(0)), i128::from(row.whole(1)));
+        let left = i128::from(row.whole(0));
+        let right = i128::from(row.whole(1));
         let result = match operator {
             Add => left + right,
             Subtract => left - right,
@@ -151,7 +155,8 @@ pub(super) fn bounded_decimal(precision: i32, scale: i32) -> DataType {
 }
 
 fn decimal(call: Call<'_>, operator: Operator, (p1, s1): (i32, i32), (p2, s2): (i32, i32)) -> Result<Typed> {
-    let (name, common_scale) = (call.name, s1.max(s2));
+    let name = call.name;
+    let common_scale = s1.max(s2);
     let result = match operator {
         Add | Subtract => bounded_decimal((p1 - s1).max(p2 - s2) + common_scale + 1, common_scale),
         Multiply => bounded_decimal(p1 + p2 + 1, s1 + s2),
@@ -162,14 +167,16 @@ fn decimal(call: Call<'_>, operator: Operator, (p1, s1): (i32, i32), (p2, s2): (
     let (precision, scale) = digits(&result).unwrap_or_default();
     let wants = [(p1, s1), (p2, s2)].map(|(precision, scale)| Type(DataType::Decimal128(precision as u8, scale as i8)));
     call.try_map(&wants, Type(result.clone()), move |row| {
-        let (left, right) = (i256::from_i128(row.decimal(0)), i256::from_i128(row.decimal(1)));
+        let left = i256::from_i128(row.decimal(0));
+        let right = i256::from_i128(row.decimal(1));
         if right == i256::ZERO && !matches!(operator, Add | Subtract | Multiply) {
             return Err(by_zero(operator));
         }
         let compute = || {
             let raised =
                 |value: i256, digits: i32| value.checked_mul(i256::from_i128(10).checked_pow(digits.max(0) as u32)?);
-            let (a, b) = (raised(left, common_scale - s1)?, raised(right, common_scale - s2)?);
+            let a = raised(left, common_scale - s1)?;
+            let b = raised(right, common_scale - s2)?;
             let (exact, exact_scale) = match operator {
                 Add => (a.checked_add(b)?, common_scale),
                 Subtract => (a.checked_sub(b)?, common_scale),
@@ -188,7 +195,9 @@ fn decimal(call: Call<'_>, operator: Operator, (p1, s1): (i32, i32), (p2, s2): (
 
 /// Nothing, if the operator does not apply to these types.
 fn temporal(mut call: Call<'_>, operator: Operator) -> Result<Option<Typed>> {
-    let (left, right, name) = (call.type_of(0).clone(), call.type_of(1).clone(), call.name);
+    let left = call.type_of(0).clone();
+    let right = call.type_of(1).clone();
+    let name = call.name;
     let is_count = |side: &DataType| side.is_integer() && *side != DataType::Int64;
     let commutes = match operator {
         Add => is_moment(&right) && !is_moment(&left),
@@ -239,6 +248,7 @@ fn scaled(count: i64, factor: f64, operator: Operator) -> Option<i128> {
         let scaled = if operator == Divide { count as f64 / factor } else { count as f64 * factor };
         return scaled.is_finite().then(|| scaled.round() as i128);
     }
-    let (count, factor) = (i128::from(count), factor as i128);
+    let count = i128::from(count);
+    let factor = factor as i128;
     Some(if operator == Divide { (2 * count + count.signum() * factor.abs()) / (2 * factor) } else { count * factor })
 }

@@ -36,7 +36,8 @@ pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
     "array_contains" 2..=2 => |call| with_value(call)?.arrays(DataType::Boolean, false, |arguments, rows| {
         let pool = Pool::new(arguments)?;
         let contains = |row| {
-            let (elements, wanted) = (pool.elements(0, row)?, pool.value(row)?);
+            let elements = pool.elements(0, row)?;
+            let wanted = pool.value(row)?;
             if elements.iter().any(|at| pool.same(*at, wanted)) { Some(true) } else { elements.iter().all(|at| !is_null(&pool.values, *at)).then_some(false) }
         };
         Ok(Arc::new((0..rows).map(contains).collect::<BooleanArray>()))
@@ -49,7 +50,8 @@ pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
     "arrays_overlap" 2..=2 => |call| of_one_type(call)?.arrays(DataType::Boolean, false, |arguments, rows| {
         let pool = Pool::new(arguments)?;
         let overlaps = |row| {
-            let (left, right) = (pool.elements(0, row)?, pool.elements(1, row)?);
+            let left = pool.elements(0, row)?;
+            let right = pool.elements(1, row)?;
             let has_null = !left.is_empty() && !right.is_empty() && left.iter().chain(&right).any(|at| is_null(&pool.values, *at));
             if pool.among(left, &right, true).iter().any(|at| !is_null(&pool.values, *at)) { Some(true) } else { (!has_null).then_some(false) }
         };
@@ -74,7 +76,8 @@ pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
         if is_ascending.is_null() {
             return Typed::null(call.type_of(0));
         }
-        let (rules, sorted) = (call.rules, rearrange(of_one_type(call)?, |pool, row| Some(pool.sorted(pool.elements(0, row)?)))?);
+        let rules = call.rules;
+        let sorted = rearrange(of_one_type(call)?, |pool, row| Some(pool.sorted(pool.elements(0, row)?)))?;
         if is_ascending == true.into() { Ok(sorted) } else { rules.call("reverse", vec![sorted]) }
     };
     "array_min" 1..=1 => |call| extreme(call, <[usize]>::first);
@@ -90,7 +93,8 @@ pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
     };
     "sequence" 2..=3 => sequence;
     "array_join" 2..=3 => |call| call.wanting(&[Type(list_of(DataType::Utf8)), Text])?.arrays(DataType::Utf8, false, |arguments, rows| {
-        let (lists, text) = (arguments[0].as_list::<i32>(), |argument: usize, row| Some(arguments.get(argument)?.as_string::<i32>().value(row)));
+        let lists = arguments[0].as_list::<i32>();
+        let text = |argument: usize, row| Some(arguments.get(argument)?.as_string::<i32>().value(row));
         let strings = lists.values().as_string::<i32>();
         let join = |row| range(lists, row).filter_map(|at| if strings.is_valid(at) { Some(strings.value(at)) } else { text(2, row) }).collect::<Vec<_>>().join(text(1, row).unwrap_or_default());
         Ok(Arc::new((0..rows).map(|row| arguments.iter().all(|argument| argument.is_valid(row)).then(|| join(row))).collect::<StringArray>()))
@@ -137,11 +141,14 @@ fn element(mut call: Call<'_>, class: &'static str, locate: fn(i64, usize) -> Re
     if matches!(call.type_of(0), DataType::Map(..)) {
         return super::map::lookup(call);
     }
-    let (element, is_lenient) = (element_type(&mut call, 0)?, call.is_lenient());
+    let element = element_type(&mut call, 0)?;
+    let is_lenient = call.is_lenient();
     call.wanting(&[Same, Long])?.arrays(element, true, move |arguments, rows| {
-        let (lists, indexes) = (arguments[0].as_list::<i32>(), arguments[1].as_primitive::<Int64Type>());
+        let lists = arguments[0].as_list::<i32>();
+        let indexes = arguments[1].as_primitive::<Int64Type>();
         pick(lists.values(), rows, |row| {
-            let (elements, index) = (range(lists, row), indexes.value(row));
+            let elements = range(lists, row);
+            let index = indexes.value(row);
             match (lists.is_valid(row) && indexes.is_valid(row)).then(|| locate(index, elements.len())).transpose()? {
                 Some(None) if !is_lenient => Err(Error::data(
                     class,
@@ -333,7 +340,8 @@ fn sequence(mut call: Call<'_>) -> Result<Typed> {
         let mut values = Vec::new();
         let mut extend = |at: usize| {
             let row = crate::value::Row { readers: &readers, at };
-            let (start, distance) = (row.whole(0), i128::from(row.whole(1)) - i128::from(row.whole(0)));
+            let start = row.whole(0);
+            let distance = i128::from(row.whole(1)) - i128::from(row.whole(0));
             let step: i128 = if readers.len() == 3 {
                 row.whole(2).into()
             } else if distance < 0 {
@@ -344,7 +352,8 @@ fn sequence(mut call: Call<'_>) -> Result<Typed> {
             if distance != 0 && step.signum() != distance.signum() {
                 return Err(invalid_argument("sequence", "the step must lead from the start towards the stop"));
             }
-            let (first, count) = (values.len(), checked_length(distance.checked_div(step).unwrap_or(0) + 1)?);
+            let first = values.len();
+            let count = checked_length(distance.checked_div(step).unwrap_or(0) + 1)?;
             values.extend((0..count as i128).map(|index| (i128::from(start) + index * step) as i64));
             Ok((first..values.len()).collect())
         };

@@ -31,7 +31,8 @@ pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
     "to_timestamp to_timestamp_ltz try_to_timestamp" 1..=2 => |call| parse(call, timestamp_type());
     "to_timestamp_ntz" 1..=2 => |call| parse(call, timestamp_ntz_type());
     "unix_timestamp to_unix_timestamp" 0..=2 => |call| {
-        let (rules, now) = (call.rules, call.rules.call("now", Vec::new())?);
+        let rules = call.rules;
+        let now = call.rules.call("now", Vec::new())?;
         let micros = rules.call("unix_micros", vec![parse(call.or(0, now).or(1, DEFAULT_FORMAT), timestamp_type())?])?;
         rules.call("div", vec![micros, MICROS_PER_SECOND.into()])
     };
@@ -115,7 +116,8 @@ fn parse(mut call: Call<'_>, to: DataType) -> Result<Typed> {
         let mode = if call.is_lenient() { CastMode::Try } else { CastMode::Explicit };
         return call.rules.cast(call.args.remove(0), &to, mode);
     }
-    let (cache, zone) = (Cache::default(), call.rules.zone);
+    let cache = Cache::default();
+    let zone = call.rules.zone;
     call.try_map(&[Text], Type(to.clone()), move |row| {
         let unreadable = || {
             Error::data(
@@ -138,7 +140,8 @@ fn parse(mut call: Call<'_>, to: DataType) -> Result<Typed> {
 }
 
 fn format(call: Call<'_>, want: Want, micros: i64) -> Result<Typed> {
-    let (cache, zone) = (Cache::default(), call.rules.zone);
+    let cache = Cache::default();
+    let zone = call.rules.zone;
     call.try_map(&[want, Text], Text, move |row| {
         let text = cache.get(row.text(1))?.format(row.whole(0).checked_mul(micros).ok_or_else(overflow)?, zone);
         text.map(Value::from)
@@ -170,7 +173,9 @@ fn make(call: Call<'_>, result: Want) -> Result<Typed> {
         &[Int, Int, Int, Int, Int, Type(DataType::Decimal128(16, 6)), Text],
         result,
         move |row: &Row<'_, '_>| {
-            let (hour, minute, micros) = (row.whole(3), row.whole(4), row.decimal(5) as i64);
+            let hour = row.whole(3);
+            let minute = row.whole(4);
+            let micros = row.decimal(5) as i64;
             if !((0..24).contains(&hour) && (0..60).contains(&minute) && (0..=60 * MICROS_PER_SECOND).contains(&micros))
             {
                 return Err(Error::data(
@@ -212,8 +217,10 @@ impl Unit {
 
     fn add(self, instant: i64, count: i64, zone: Option<Tz>) -> Result<i64> {
         let (Self::Months(size) | Self::Days(size) | Self::Micros(size)) = self;
-        let (count, wall) = (count.checked_mul(size).ok_or_else(overflow)?, to_wall(instant, zone)?);
-        let (today, time) = (wall.div_euclid(MICROS_PER_DAY), wall.rem_euclid(MICROS_PER_DAY));
+        let count = count.checked_mul(size).ok_or_else(overflow)?;
+        let wall = to_wall(instant, zone)?;
+        let today = wall.div_euclid(MICROS_PER_DAY);
+        let time = wall.rem_euclid(MICROS_PER_DAY);
         let day = match self {
             _ if count == 0 => return Ok(instant),
             Self::Micros(_) => return instant.checked_add(count).ok_or_else(overflow),
@@ -247,7 +254,8 @@ impl Unit {
 
 /// A date or timestamp plus or minus an interval.
 pub(super) fn shift(call: Call<'_>, sign: i64) -> Result<Typed> {
-    let (is_date, interval) = (*call.type_of(0) == DataType::Date32, call.type_of(1).clone());
+    let is_date = *call.type_of(0) == DataType::Date32;
+    let interval = call.type_of(1).clone();
     let (want, zone) = clock_of(&call, 0);
     match interval {
         MONTHS if is_date => {
@@ -255,7 +263,8 @@ pub(super) fn shift(call: Call<'_>, sign: i64) -> Result<Typed> {
         }
         DAYS if is_date => call.try_map(&[Same], Date, move |row| Ok((row.whole(0) + sign * row.whole(1)).into())),
         _ => call.try_map(&[want, Same], Same, move |row| {
-            let (start, count) = (row.whole(0), row.whole(1).checked_mul(sign).ok_or_else(overflow)?);
+            let start = row.whole(0);
+            let count = row.whole(1).checked_mul(sign).ok_or_else(overflow)?;
             let moved = match interval {
                 MONTHS => Unit::Months(1).add(start, count, zone),
                 DataType::Duration(TimeUnit::Microsecond) => Unit::Micros(1).add(

@@ -72,7 +72,8 @@ fn add_days(call: Call<'_>, sign: i64) -> Result<Typed> {
 
 /// The day of the month stays, unless the new month is too short for it.
 pub(super) fn add_months(days: i64, months: i64) -> Result<i64> {
-    let (start, distance) = (date(days)?, Months::new(u32::try_from(months.unsigned_abs()).map_err(|_| overflow())?));
+    let start = date(days)?;
+    let distance = Months::new(u32::try_from(months.unsigned_abs()).map_err(|_| overflow())?);
     let moved = if months < 0 { start.checked_sub_months(distance) } else { start.checked_add_months(distance) };
     moved.map(|date| date.to_epoch_days().into()).ok_or_else(overflow)
 }
@@ -103,7 +104,8 @@ pub(super) fn make_date(row: &Row<'_, '_>) -> Result<i64> {
 
 /// What is left over counts in months of 31 days, unless the days of the month are the same, or both the last.
 fn months_between<'a>(row: &Row<'_, 'a>) -> Result<Value<'a>> {
-    let (end, start) = (date(row.whole(0).div_euclid(MICROS_PER_DAY))?, date(row.whole(1).div_euclid(MICROS_PER_DAY))?);
+    let end = date(row.whole(0).div_euclid(MICROS_PER_DAY))?;
+    let start = date(row.whole(1).div_euclid(MICROS_PER_DAY))?;
     let months = f64::from((end.year() - start.year()) * 12 + end.month() as i32 - start.month() as i32);
     if end.day() == start.day() || [end, start].iter().all(|date| date.day() == u32::from(date.num_days_in_month())) {
         return Ok(months.into());

@@ -65,8 +65,10 @@ fn explode_variant(call: Call<'_>) -> Result<Typed> {
         list_of(DataType::Struct(fields.clone())),
         false,
         move |arguments, rows| {
-            let (variants, mut positions, mut keys, mut values) =
-                (Variants::new(&arguments[0])?, Vec::new(), Vec::new(), VariantColumn::default());
+            let variants = Variants::new(&arguments[0])?;
+            let mut positions = Vec::new();
+            let mut keys = Vec::new();
+            let mut values = VariantColumn::default();
             let mut ranges = Vec::new();
             for row in 0..rows {
                 let parts: Vec<_> = match variants.get(row)? {

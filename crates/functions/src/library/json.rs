@@ -224,10 +224,8 @@ fn from_csv(mut call: Call<'_>) -> Result<Typed> {
     let option = |names: &[&str]| {
         options.iter().find(|(name, _)| names.contains(&name.as_str())).map(|(_, value)| value.clone())
     };
-    let (separator, null) = (
-        option(&["sep", "delimiter"]).filter(|sep| !sep.is_empty()).unwrap_or(",".to_owned()),
-        option(&["nullValue"]).unwrap_or_default(),
-    );
+    let separator = option(&["sep", "delimiter"]).filter(|sep| !sep.is_empty()).unwrap_or(",".to_owned());
+    let null = option(&["nullValue"]).unwrap_or_default();
     let builder = builder(&call, &options)?;
     call.wanting(&[Text])?.arrays(DataType::Struct(fields.clone()), builder.is_strict, move |arguments, rows| {
         let mut columns =

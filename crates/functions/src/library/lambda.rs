@@ -67,7 +67,8 @@ struct Body {
 
 impl Body {
     fn bind(call: &mut Call<'_>, position: usize, offered: &[DataType], wanted: Option<&DataType>) -> Result<Self> {
-        let (name, rules) = (call.name, call.rules);
+        let name = call.name;
+        let rules = call.rules;
         let lambdas = call
             .lambdas
             .as_mut()
@@ -201,7 +202,8 @@ fn aggregate(mut call: Call<'_>) -> Result<Typed> {
     let has_finish = call.lambdas.as_ref().is_some_and(|lambdas| lambdas.arities.len() > 1);
     let finish = has_finish.then(|| Body::bind(&mut call, 1, std::slice::from_ref(&state), None)).transpose()?;
     call.arrays(finish.as_ref().map_or(state, |finish| finish.result.clone()), true, move |arguments, rows| {
-        let (lists, mut states) = (arguments[0].as_list::<i32>(), Arc::clone(&arguments[1]));
+        let lists = arguments[0].as_list::<i32>();
+        let mut states = Arc::clone(&arguments[1]);
         let present: UInt32Array = (0..rows as u32).filter(|row| lists.is_valid(*row as usize)).collect();
         for step in 0.. {
             let active: UInt32Array =

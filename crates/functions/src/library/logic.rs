@@ -125,7 +125,9 @@ fn is_in(call: Call<'_>) -> Result<Typed> {
 
 /// Conditions and results in turn, then perhaps the result for no condition.
 pub(super) fn case(parts: Vec<Typed>, rules: Rules) -> Result<Typed> {
-    let (count, mut conditions, mut results) = (parts.len(), Vec::new(), Vec::new());
+    let count = parts.len();
+    let mut conditions = Vec::new();
+    let mut results = Vec::new();
     for (position, part) in parts.into_iter().enumerate() {
         match position % 2 == 0 && position + 1 < count {
             true => conditions.push(rules.condition(part, "The condition of CASE or `if`")?.expr),
@@ -248,7 +250,8 @@ impl Rules {
 
 fn fit_length(call: Call<'_>) -> Result<Typed> {
     call.try_map(&[Text, Same], Type(DataType::Utf8), |row| {
-        let (text, limit) = (row.text(0), row.whole(1) as usize);
+        let text = row.text(0);
+        let limit = row.whole(1) as usize;
         match text.char_indices().nth(limit) {
             Some((end, _)) if text[end..].bytes().all(|byte| byte == b' ') => Ok(text[..end].into()),
             Some(_) => Err(Error::data(

@@ -51,7 +51,8 @@ pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
     };
     "str_to_map" 1..=3 => |call| {
         let call = call.or(1, ",").or(2, ":").wanting(&[Text])?;
-        let (rules, [text, between, within]) = (call.rules, [0, 1, 2].map(|at| call.args[at].clone()));
+        let rules = call.rules;
+        let [text, between, within] = [0, 1, 2].map(|at| call.args[at].clone());
         let pairs = rules.call("split", vec![text, between])?;
         let side = |at: i32| super::lambda::each(pairs.clone(), rules, &mut |pair| rules.call("get", vec![rules.call("split", vec![pair, within.clone(), 2.into()])?, at.into()]));
         rules.call("map_from_arrays", vec![side(0)?, side(1)?])
@@ -72,7 +73,8 @@ fn part(call: Call<'_>, which: usize) -> Result<Typed> {
 }
 
 fn from_arrays(mut call: Call<'_>) -> Result<Typed> {
-    let (key, value) = (element_type(&mut call, 0)?, element_type(&mut call, 1)?);
+    let key = element_type(&mut call, 0)?;
+    let value = element_type(&mut call, 1)?;
     call.rules.comparable(Typed::null(&key)?, "A map's key")?;
     call.arrays(map_of(key, value), true, |arguments, rows| {
         let both = |lists: &ArrayRef| {
@@ -81,8 +83,10 @@ fn from_arrays(mut call: Call<'_>) -> Result<Typed> {
                 Ok(arguments.iter().all(|argument| argument.is_valid(row)).then(|| range(lists, row).collect()))
             })?)
         };
-        let (map_keys, values) = (both(&arguments[0])?, both(&arguments[1])?);
-        let (map_keys, values) = (map_keys.as_list::<i32>(), values.as_list::<i32>());
+        let map_keys = both(&arguments[0])?;
+        let values = both(&arguments[1])?;
+        let map_keys = map_keys.as_list::<i32>();
+        let values = values.as_list::<i32>();
         if map_keys.offsets() != values.offsets() {
             return Err(Error::data("MAP_KEY_VALUE_DIFF_SIZES", "A map needs as many values as keys."));
         }
@@ -94,7 +98,8 @@ fn from_arrays(mut call: Call<'_>) -> Result<Typed> {
 pub(super) fn lookup(call: Call<'_>) -> Result<Typed> {
     let (key, value) = parts(&call)?;
     call.wanting(&[Same, Type(key)])?.arrays(value, false, |arguments, rows| {
-        let (maps, lists) = (arguments[0].as_map(), as_lists(&arguments[0]));
+        let maps = arguments[0].as_map();
+        let lists = as_lists(&arguments[0]);
         let (all, starts) = pooled(&[maps.keys(), &arguments[1]])?;
         let encoded = keys(&all)?;
         pick(maps.values(), rows, |row| {

@@ -95,8 +95,11 @@ enum Rounding {
 impl Rounding {
     /// `unscaled` with its last `dropped` digits rounded away.
     fn drop_digits(self, unscaled: i128, dropped: i32) -> i256 {
-        let (value, unit) = (i256::from_i128(unscaled), i256::from_i128(10).wrapping_pow(dropped.clamp(0, 70) as u32));
-        let (kept, rest, two) = (value / unit, value % unit, i256::from_i128(2));
+        let value = i256::from_i128(unscaled);
+        let unit = i256::from_i128(10).wrapping_pow(dropped.clamp(0, 70) as u32);
+        let kept = value / unit;
+        let rest = value % unit;
+        let two = i256::from_i128(2);
         let moves_outwards = match self {
             Self::HalfUp => rest.wrapping_abs() * two >= unit,
             Self::HalfEven => {
@@ -138,7 +141,8 @@ fn round(mut call: Call<'_>, rounding: Rounding) -> Result<Typed> {
         return call
             .map(&[Type(given)], Same, move |row| rounding.real(row.real(0), places).unwrap_or(row.real(0)).into());
     };
-    let (kept, whole) = (scale.min(places.max(0)), precision - scale + 1);
+    let kept = scale.min(places.max(0));
+    let whole = precision - scale + 1;
     let result = if given.is_integer() {
         given
     } else {

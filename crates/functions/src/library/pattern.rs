@@ -60,7 +60,8 @@ fn like(mut call: Call<'_>, ignores_case: bool) -> Result<Typed> {
         return Err(Error::request("INVALID_ESCAPE_CHAR", "ESCAPE needs exactly one character."));
     };
     let mut call = call.wanting(&[Text])?;
-    let (rules, pattern) = (call.rules, call.args.remove(1));
+    let rules = call.rules;
+    let pattern = call.args.remove(1);
     let pattern = match pattern.expr.as_literal().and_then(|literal| literal.try_as_str().flatten()) {
         Some(literal) => lit(with_backslashes(literal, escape)?),
         None => rules.call("like_pattern", vec![pattern, escape.to_string().as_str().into()])?.expr,
@@ -82,7 +83,8 @@ fn respell(call: Call<'_>) -> Result<Typed> {
 
 /// The pattern with the only escape character that Arrow knows.
 fn with_backslashes(pattern: &str, escape: char) -> Result<String> {
-    let (mut respelt, mut chars) = (String::new(), pattern.chars());
+    let mut respelt = String::new();
+    let mut chars = pattern.chars();
     while let Some(ch) = chars.next() {
         match if ch == escape { (chars.next(), true) } else { (Some(ch), false) } {
             (Some(special @ ('%' | '_')), true) => respelt.extend(['\\', special]),
@@ -129,7 +131,9 @@ impl Cache {
 
 /// Compiles a Java pattern, whose classes are ASCII only and whose dot stops at every kind of line break.
 fn compile(pattern: &str, end: &str) -> Result<Arc<Regex>> {
-    let (mut rust, mut chars, mut class_depth) = (String::new(), pattern.chars(), 0);
+    let mut rust = String::new();
+    let mut chars = pattern.chars();
+    let mut class_depth = 0;
     let dot_matches_all = pattern
         .split("(?")
         .skip(1)
@@ -197,7 +201,8 @@ fn posix_class(text: &str) -> Option<(String, &str)> {
 
 /// As Java finds them: an empty match may directly follow another match.
 fn all_matches<'a>(regex: &Regex, text: &'a str) -> Vec<Captures<'a>> {
-    let (mut matches, mut from) = (Vec::new(), 0);
+    let mut matches = Vec::new();
+    let mut from = 0;
     while let Some(found) = (from <= text.len()).then(|| regex.captures_at(text, from)).flatten() {
         let whole = found.get_match();
         from = whole.end()
@@ -222,7 +227,8 @@ fn group<'a>(found: &Captures<'a>, index: i64) -> Result<&'a str> {
 fn replace(regex: &Regex, text: &str, replacement: &str) -> Result<String> {
     let invalid =
         || invalid_argument("regexp_replace", format!("the replacement '{replacement}' has a stray $ or backslash"));
-    let (mut replaced, mut copied) = (String::new(), 0);
+    let mut replaced = String::new();
+    let mut copied = 0;
     for found in all_matches(regex, text) {
         replaced.push_str(&text[std::mem::replace(&mut copied, found.get_match().end())..found.get_match().start()]);
         let mut chars = replacement.chars();
@@ -257,7 +263,8 @@ fn replace(regex: &Regex, text: &str, replacement: &str) -> Result<String> {
 }
 
 fn split<'a>(regex: &Regex, text: &'a str, limit: i32) -> Vec<&'a str> {
-    let (mut parts, mut start) = (Vec::new(), 0);
+    let mut parts = Vec::new();
+    let mut start = 0;
     let is_cut =
         |found: &regex::Match<'_>| found.end() > 0 && !(regex.as_str().is_empty() && found.start() == text.len());
     for found in all_matches(regex, text).iter().map(Captures::get_match).filter(is_cut).take(if limit > 0 {

@@ -12,7 +12,8 @@ use inlet_values::positive_nan;
 
 /// The one aggregate that is not DataFusion's. It takes a DOUBLE, and a literal from 0 to 1.
 pub static PERCENTILE: LazyLock<Arc<AggregateUDF>> = LazyLock::new(|| {
-    let (double, state) = (DataType::Float64, vec![DataType::new_list(DataType::Float64, true)]);
+    let double = DataType::Float64;
+    let state = vec![DataType::new_list(DataType::Float64, true)];
     let inputs = vec![double.clone(); 2];
     Arc::new(create_udaf("percentile", inputs, double.into(), Volatility::Immutable, Arc::new(start), state.into()))
 });
@@ -39,7 +40,8 @@ fn present(values: &ArrayRef) -> impl Iterator<Item = f64> {
 impl Percentile {
     fn of(&self, values: &mut [f64]) -> Option<f64> {
         let position = values.len().checked_sub(1)? as f64 * self.fraction;
-        let (below, above) = (position.floor(), position.ceil());
+        let below = position.floor();
+        let above = position.ceil();
         let (_, &mut low, later) = values.select_nth_unstable_by(below as usize, f64::total_cmp);
         let high = later.iter().copied().min_by(f64::total_cmp).filter(|high| below < above && *high != low);
         Some(high.map_or(low, |high| (above - position) * low + (position - below) * high))

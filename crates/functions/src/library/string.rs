@@ -67,7 +67,8 @@ pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
         // Spark finds nothing from a NULL position, rather than giving NULL.
         call = call.or(2, 1).wanting(&[Text, Text, Int])?;
         let start = call.args[2].clone();
-        let (rules, found) = (call.rules, call.map(&[Same], Int, |row| locate(row.text(0), row.text(1), row.whole(2)).into())?);
+        let rules = call.rules;
+        let found = call.map(&[Same], Int, |row| locate(row.text(0), row.text(1), row.whole(2)).into())?;
         super::logic::case(vec![Typed::condition(start.expr.is_null()), 0.into(), found], rules)
     };
     "contains" 2..=2 => |call| call.map(&[Text], Bool, |row| row.text(0).contains(row.text(1)).into());
@@ -173,7 +174,8 @@ fn repeat<'a>(text: &str, times: i64) -> Result<Value<'a>> {
 }
 
 fn pad<'a>(row: &Row<'_, 'a>) -> Result<(&'a str, String)> {
-    let (text, missing) = (substring(row.text(0), 1, row.whole(1)), row.whole(1) - row.text(0).chars().count() as i64);
+    let text = substring(row.text(0), 1, row.whole(1));
+    let missing = row.whole(1) - row.text(0).chars().count() as i64;
     check_length(missing.max(0) as usize)?;
     Ok((text, row.text(2).chars().cycle().take(missing.max(0) as usize).collect()))
 }

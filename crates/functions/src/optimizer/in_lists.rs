@@ -18,7 +18,8 @@ pub(super) fn with_labels(expr: Expr) -> Result<Transformed<Expr>> {
     }
     // It takes two mentions to make a list, and one more for it to meet another.
     let often = expr.column_refs_counts().into_iter().filter(|(_, mentions)| *mentions > 2);
-    let (chains, mut lists): (HashMap<_, _>, _) = (often.map(|(column, _)| (column.clone(), None)).collect(), 0);
+    let chains: HashMap<_, _> = often.map(|(column, _)| (column.clone(), None)).collect();
+    let mut lists = 0;
     expr.apply(|part| {
         lists += usize::from(matches!(part, Expr::InList(_)));
         Ok(TreeNodeRecursion::Continue)
@@ -74,7 +75,8 @@ impl Labeller {
 
 /// It keeps its name, and so do the expressions around it.
 fn labelled(value: Expr, number: usize) -> Expr {
-    let (name, label) = (value.schema_name().to_string(), BTreeMap::from([(LABEL.to_owned(), number.to_string())]));
+    let name = value.schema_name().to_string();
+    let label = BTreeMap::from([(LABEL.to_owned(), number.to_string())]);
     value.alias_with_metadata(name, Some(FieldMetadata::from(label)))
 }
 

@@ -154,8 +154,8 @@ async fn a_caller_with_no_token_can_do_nothing() {
     let url = format!("http://{address}").parse().unwrap();
     let mut client = DefaultChannelResolver::default().get_worker_client_for_url(&url).await.unwrap();
     let config = SessionConfig::new().with_distributed_channel_resolver(DefaultChannelResolver::default());
-    let (context, metrics) =
-        (Arc::new(TaskContext::default().with_session_config(config)), ExecutionPlanMetricsSet::new);
+    let context = Arc::new(TaskContext::default().with_session_config(config));
+    let metrics = ExecutionPlanMetricsSet::new;
     let task_key = TaskKey { query_id: Default::default(), stage_id: 0, task_number: 0 };
     let plan = SetPlanRequest {
         task_key,

@@ -29,7 +29,8 @@ async fn each_partition_of_a_scan_can_run_on_another_machine() {
     let frame = fixture.ctx.inlet().sql(&format!("SET inlet.read.blockSize = 4k; {query}")).await.unwrap();
     let plan = frame.create_physical_plan().await.unwrap();
     assert_eq!(plan.output_partitioning().partition_count(), 3);
-    let (bytes, mut rows) = (physical_plan_to_bytes_with_extension_codec(plan, &Codec).unwrap(), Vec::new());
+    let bytes = physical_plan_to_bytes_with_extension_codec(plan, &Codec).unwrap();
+    let mut rows = Vec::new();
     for partition in 0..3 {
         let elsewhere = Arc::new(TaskContext::default());
         let plan = physical_plan_from_bytes_with_extension_codec(&bytes, &elsewhere, &Codec).unwrap();
@@ -44,7 +45,9 @@ async fn each_partition_of_a_scan_can_run_on_another_machine() {
 
 #[tokio::test]
 async fn the_functions_that_the_sql_tests_call_come_back_the_same() {
-    let (fixture, mut same, mut different) = (Fixture::new(), BTreeSet::new(), BTreeSet::new());
+    let fixture = Fixture::new();
+    let mut same = BTreeSet::new();
+    let mut different = BTreeSet::new();
     let mut check = |expr: &Expr| {
         if let Expr::ScalarFunction(call) = expr {
             let mut bytes = Vec::new();

@@ -53,8 +53,8 @@ async fn a_plan_changes_nothing_until_it_runs_and_runs_once() {
     create.collect().await.unwrap();
 
     let copy = format!("COPY INTO t FROM '{}' FILEFORMAT = JSON", fixture.file("a.json", r#"{"id": 1}"#));
-    let (first, second) =
-        (fixture.ctx.inlet().plan(&copy).await.unwrap(), fixture.ctx.inlet().plan(&copy).await.unwrap());
+    let first = fixture.ctx.inlet().plan(&copy).await.unwrap();
+    let second = fixture.ctx.inlet().plan(&copy).await.unwrap();
     assert_eq!(fixture.run("SELECT count(*) FROM t").await, ["0"]);
     first.clone().collect().await.unwrap();
     assert!(first.collect().await.unwrap_err().to_string().contains("PLAN_ALREADY_RUN"));

@@ -32,10 +32,8 @@ struct Upkeep {
 impl Upkeep {
     /// A new file arrives, or one is sent again with other rows.
     fn deliver(&mut self) {
-        let (name, ids): (_, Vec<_>) = (
-            format!("{}.csv", self.chance.random_range(0..5)),
-            (1..=self.chance.random_range(1..5)).map(|n| self.last_id + n).collect(),
-        );
+        let name = format!("{}.csv", self.chance.random_range(0..5));
+        let ids: Vec<_> = (1..=self.chance.random_range(1..5)).map(|n| self.last_id + n).collect();
         self.last_id += 10;
         self.fixture.file(
             &format!("in/{name}"),
@@ -46,7 +44,8 @@ impl Upkeep {
 
     /// Changes the model, and gives the statement that is to change the table likewise.
     fn step(&mut self) -> String {
-        let (rows, pick) = (&mut self.now.rows, self.chance.random_range(0..3));
+        let rows = &mut self.now.rows;
+        let pick = self.chance.random_range(0..3);
         match self.chance.random_range(0..12) {
             0 => {
                 rows.retain(|(id, ..)| id % 3 != pick);
@@ -175,7 +174,9 @@ fn replayed(events: &BTreeMap<usize, (u32, Option<u32>)>) -> (Vec<String>, Vec<S
 async fn changes_give_the_same_tables_in_any_order_of_arrival() {
     // The first has enough batches for the files of events to be merged.
     for (seed, format, batch_size) in [(0, "delta", 2), (1, "iceberg", 12)] {
-        let (fixture, mut chance, mut arrived) = (Fixture::new(), StdRng::seed_from_u64(seed), BTreeMap::new());
+        let fixture = Fixture::new();
+        let mut chance = StdRng::seed_from_u64(seed);
+        let mut arrived = BTreeMap::new();
         let mut events: Vec<_> = (0..70)
             .map(|sequence| {
                 (sequence, (chance.random_range(0..5), Some(chance.random_range(0..4)).filter(|value| *value > 0)))

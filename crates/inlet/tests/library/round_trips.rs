@@ -48,7 +48,8 @@ fn csv(rows: &[Row], random: &mut StdRng) -> Saved {
     let separator = *[",", ";", "\t", "|", "~|~"].choose(random).unwrap();
     let line_end = *["\n", "\r\n", "\r"].choose(random).unwrap();
     let quote = *["\"", "'"].choose(random).unwrap();
-    let (always_quotes, uses_backslash) = (random.random::<bool>(), random.random::<bool>());
+    let always_quotes = random.random::<bool>();
+    let uses_backslash = random.random::<bool>();
     let mut options = vec![("header", "true"), ("quote", quote)];
     options.extend((separator.len() > 1 || random.random()).then_some(("sep", separator)));
     options.extend(uses_backslash.then_some(("escape", "\\")));

@@ -43,10 +43,8 @@ const TYPES: [(&str, &[&str]); 11] = [
 fn value(spellings: &[&str], random: &mut StdRng) -> String {
     let digit = |c: char, random: &mut StdRng| if c == '#' { random.random_range('0'..='9') } else { c };
     let mut text: Vec<char> = spellings.choose(random).unwrap().chars().map(|c| digit(c, random)).collect();
-    let (at, stray) = (
-        random.random_range(0..text.len()),
-        *['-', '+', '.', ':', '/', ' ', 'Z', '0', '\0', 'ú'].choose(random).unwrap(),
-    );
+    let at = random.random_range(0..text.len());
+    let stray = *['-', '+', '.', ':', '/', ' ', 'Z', '0', '\0', 'ú'].choose(random).unwrap();
     match random.random_range(0..30) {
         _ if text.contains(&'"') => {}
         0 => text[at] = stray,

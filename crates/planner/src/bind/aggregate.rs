@@ -110,7 +110,9 @@ impl Binder<'_> {
             [GroupByWithModifier::GroupingSets(sets)] if items.is_empty() => vec![sets.clone()],
             _ => return Err(Error::unsupported("This modifier of GROUP BY")),
         };
-        let (mut keys, mut sets, mut has_sets) = (Vec::new(), vec![Vec::new()], false);
+        let mut keys = Vec::new();
+        let mut sets = vec![Vec::new()];
+        let mut has_sets = false;
         for item in &items {
             let parts = match item {
                 ast::Expr::Rollup(parts) | ast::Expr::Cube(parts) | ast::Expr::GroupingSets(parts) => parts.clone(),
@@ -172,7 +174,8 @@ impl Binder<'_> {
         let mut aggregates = Vec::new();
         for call in calls {
             check_call(&call)?;
-            let (name, mut computed) = (self.fresh_name("aggregate"), Typed::condition(call.clone()));
+            let name = self.fresh_name("aggregate");
+            let mut computed = Typed::condition(call.clone());
             if matches!(&call, Expr::AggregateFunction(call) if call.func.name() == "grouping") {
                 replace(&mut computed, &replacements)?;
             }

@@ -68,7 +68,8 @@ fn is_star(argument: &FunctionArgExpr) -> bool {
 
 impl Binder<'_> {
     pub(super) fn call(&mut self, call: &Function, scope: Scope<'_>) -> Result<Typed> {
-        let (name, arguments) = (function_name(&call.name), argument_list(call)?);
+        let name = function_name(&call.name);
+        let arguments = argument_list(call)?;
         refuse_if(
             !matches!(call.parameters, FunctionArguments::None) || call.uses_odbc_syntax,
             "This form of a function call",
@@ -106,8 +107,8 @@ impl Binder<'_> {
                 format!("`{name}` makes rows, so it must stand alone in a select list, or in FROM."),
             )),
             (Some(function), _) => {
-                let (arities, depth) =
-                    (lambdas.iter().map(|lambda| lambda.params.len()).collect(), self.frame.lambdas.len());
+                let arities = lambdas.iter().map(|lambda| lambda.params.len()).collect();
+                let depth = self.frame.lambdas.len();
                 let bind =
                     &mut |position: usize, parameters: &[Typed]| self.lambda(lambdas[position], parameters, scope);
                 function.apply(values, rules, aggregation, Some(Lambdas { arities, depth, bind }))
@@ -143,7 +144,8 @@ impl Binder<'_> {
         arguments: &'e [FunctionArg],
         scope: Scope<'_>,
     ) -> Result<(Vec<Typed>, Vec<&'e LambdaFunction>)> {
-        let (mut values, mut lambdas) = (Vec::new(), Vec::new());
+        let mut values = Vec::new();
+        let mut lambdas = Vec::new();
         for (position, argument) in arguments.iter().enumerate() {
             let FunctionArg::Unnamed(argument) = argument else {
                 return Err(Error::unsupported(format!("A named argument of `{name}`")));
@@ -232,7 +234,8 @@ impl Binder<'_> {
         scope: Scope<'_>,
     ) -> Result<Option<Aggregation>> {
         let mut aggregation = Aggregation::default();
-        let (mut order, mut nulls): (&[OrderByExpr], _) = (&call.within_group, call.null_treatment);
+        let mut order: &[OrderByExpr] = &call.within_group;
+        let mut nulls = call.null_treatment;
         if let FunctionArguments::List(list) = &call.args {
             aggregation.distinct = list.duplicate_treatment == Some(DuplicateTreatment::Distinct);
             for clause in &list.clauses {

@@ -60,7 +60,8 @@ fn spelt(expr: &Expr) -> String {
             })
         }
         Expr::Function(call) if call.over.is_none() && call.filter.is_none() => {
-            let (mut distinct, mut arguments) = ("", Vec::new());
+            let mut distinct = "";
+            let mut arguments = Vec::new();
             if let FunctionArguments::List(list) = &call.args {
                 distinct =
                     if list.duplicate_treatment == Some(DuplicateTreatment::Distinct) { "DISTINCT " } else { "" };

@@ -39,7 +39,8 @@ impl Binder<'_> {
         scope: Scope<'_>,
         what: &str,
     ) -> Result<Vec<datafusion::logical_expr::Expr>> {
-        let (mut pending, mut conditions) = (vec![expr], Vec::new());
+        let mut pending = vec![expr];
+        let mut conditions = Vec::new();
         while let Some(next) = pending.pop() {
             match next {
                 Expr::BinaryOp { left, op, right } if op == operator => pending.extend([&**right, &**left]),
@@ -157,8 +158,8 @@ impl Binder<'_> {
                 Ok(negated_if(negated, self.apply("(in)", [&**expr].into_iter().chain(list), scope)?))
             }
             Expr::Between { expr, negated, low, high } => {
-                let (above, below) =
-                    (self.apply(">=", [&**expr, low], scope)?, self.apply("<=", [&**expr, high], scope)?);
+                let above = self.apply(">=", [&**expr, low], scope)?;
+                let below = self.apply("<=", [&**expr, high], scope)?;
                 refuse_if(above.expr.is_volatile(), "BETWEEN on a random value")?;
                 Ok(negated_if(negated, Typed::condition(above.expr.and(below.expr))))
             }

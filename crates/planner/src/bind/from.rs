@@ -53,10 +53,8 @@ impl Binder<'_> {
                     Some(call) if with_hints.is_empty() && version.is_none() => self.table_function(name, &call.args),
                     Some(_) => Err(Error::unsupported("WITH or AS OF on a table function")),
                     None => {
-                        let (options, as_of) = (
-                            self.options(with_hints)?,
-                            version.as_ref().map(|version| self.as_of(version)).transpose()?,
-                        );
+                        let options = self.options(with_hints)?;
+                        let as_of = version.as_ref().map(|version| self.as_of(version)).transpose()?;
                         self.named(
                             &name_of(&name.0.iter().filter_map(|part| part.as_ident().cloned()).collect::<Vec<_>>()),
                             options,
@@ -84,7 +82,8 @@ impl Binder<'_> {
     pub(super) fn aliased(&self, mut relation: Relation, alias: Option<&TableAlias>) -> Result<Relation> {
         let Some(alias) = alias else { return Ok(relation) };
         relation.attributes.retain(|attribute| attribute.visibility != Visibility::Qualified);
-        let (qualifier, width): (Arc<[String]>, _) = ([alias.name.value.clone()].into(), relation.shown().count());
+        let qualifier: Arc<[String]> = [alias.name.value.clone()].into();
+        let width = relation.shown().count();
         if !alias.columns.is_empty() && alias.columns.len() != width {
             let message =
                 format!("`{}` has {width} columns, but {} names are given.", alias.name.value, alias.columns.len());

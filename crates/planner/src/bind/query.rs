@@ -154,7 +154,8 @@ impl Binder<'_> {
                 Error::request("INVALID_LIMIT_LIKE_EXPRESSION", "LIMIT and OFFSET cannot be negative or NULL.")
             })
         };
-        let (limit, offset) = (limit.map(&mut count).transpose()?, offset.map(count).transpose()?);
+        let limit = limit.map(&mut count).transpose()?;
+        let offset = offset.map(count).transpose()?;
         Ok(Relation {
             plan: LogicalPlanBuilder::new(in_order(relation.plan)?).limit(offset.unwrap_or(0), limit)?.build()?,
             ..relation
@@ -179,7 +180,8 @@ impl Binder<'_> {
                 "The rows of VALUES differ in length.",
             ));
         }
-        let (mut cells, mut types): (Vec<Vec<Expr>>, _) = (vec![Vec::new(); rows.len()], Vec::new());
+        let mut cells: Vec<Vec<Expr>> = vec![Vec::new(); rows.len()];
+        let mut types = Vec::new();
         for position in 0..width {
             let column: Vec<_> = rows.iter().map(|row| row[position].clone()).collect();
             // Unlike elsewhere, Spark does not turn a string into a number here.

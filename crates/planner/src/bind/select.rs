@@ -192,7 +192,8 @@ impl Binder<'_> {
 
     /// The select list. A generator, or a random value that later items may name, is added to `input`.
     fn outputs(&mut self, input: &mut Relation, clauses: &Clauses<'_>) -> Result<Vec<Attribute>> {
-        let (mut outputs, mut aliases) = (Vec::new(), Vec::new());
+        let mut outputs = Vec::new();
+        let mut aliases = Vec::new();
         for item in clauses.items {
             let scope =
                 Scope { attributes: &input.attributes, aliases: &aliases, windows: clauses.windows, preferred: &[] };

@@ -23,8 +23,8 @@ impl Binder<'_> {
             SetQuantifier::Distinct | SetQuantifier::None => false,
             _ => return Err(Error::unsupported(format!("{operator} BY NAME"))),
         };
-        let (left, right) =
-            (self.nested(|binder| binder.ordered(left, None))?, self.nested(|binder| binder.ordered(right, None))?);
+        let left = self.nested(|binder| binder.ordered(left, None))?;
+        let right = self.nested(|binder| binder.ordered(right, None))?;
         let [mut attributes, mut others]: [Vec<Attribute>; 2] = [&left, &right]
             .map(|side| side.shown().map(|shown| Attribute::new(&shown.name, shown.value.clone())).collect());
         if attributes.len() != others.len() {
@@ -49,7 +49,8 @@ impl Binder<'_> {
                 }
             }
         }
-        let (mut left, mut right) = (self.exactly(left.plan, &mut attributes)?, self.exactly(right.plan, &mut others)?);
+        let mut left = self.exactly(left.plan, &mut attributes)?;
+        let mut right = self.exactly(right.plan, &mut others)?;
         if is_all && operator != SetOperator::Union {
             (left, right) = (self.numbered(left)?, self.numbered(right)?);
         }

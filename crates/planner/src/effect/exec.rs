@@ -83,7 +83,8 @@ impl ExecutionPlan for EffectExec {
     }
 
     fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let (action, input) = (Arc::clone(&self.action), self.input.clone().map(|plan| Input { plan, context }));
+        let action = Arc::clone(&self.action);
+        let input = self.input.clone().map(|plan| Input { plan, context });
         let result = futures::stream::once(async move { Ok(action.run(input).await?) });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), result)))
     }

@@ -20,8 +20,8 @@ pub(super) async fn plan(
     logical: &LogicalPlan,
     session: &dyn Session,
 ) -> Result<Arc<dyn ExecutionPlan>> {
-    let (plan, limit) =
-        (planner.create_physical_plan(logical, session).await?, session.runtime_env().memory_pool.memory_limit());
+    let plan = planner.create_physical_plan(logical, session).await?;
+    let limit = session.runtime_env().memory_pool.memory_limit();
     let (MemoryLimit::Finite(limit), Some(state)) = (limit, session.as_any().downcast_ref::<SessionState>()) else {
         return Ok(plan);
     };

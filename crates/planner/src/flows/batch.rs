@@ -66,7 +66,8 @@ impl Target {
         mode: Mode,
         is_frozen: bool,
     ) -> Result<Vec<Part>> {
-        let (is_view, mut parts) = (self.is_view(), Vec::new());
+        let is_view = self.is_view();
+        let mut parts = Vec::new();
         for flow in &mut self.flows {
             parts.push(flow.bind(&Binding { table, chain: flow.chain.clone(), mode, is_frozen, is_view }).await?);
         }
@@ -144,8 +145,8 @@ impl Target {
     /// A stream's ledger is part of its table, so that is created without rows.
     async fn create(&mut self, session: &Session, place: &Place, mode: Mode) -> Result<Option<Outcome>> {
         let parts = self.bind(None, mode, false).await?;
-        let (definition, mut commit) =
-            (self.fresh_definition(session, &parts)?, self.commit(session, place.format.name(), "CREATE TABLE"));
+        let definition = self.fresh_definition(session, &parts)?;
+        let mut commit = self.commit(session, place.format.name(), "CREATE TABLE");
         if !self.is_view() {
             let nothing = Written::default();
             let fill: Fill<'_, ()> =
@@ -257,7 +258,9 @@ impl Target {
         parts: &[Part],
         mut commit: Commit,
     ) -> Result<Outcome> {
-        let (counts, mut written, mut segments) = (Arc::<Mutex<Outcome>>::default(), Written::default(), Vec::new());
+        let counts = Arc::<Mutex<Outcome>>::default();
+        let mut written = Written::default();
+        let mut segments = Vec::new();
         let prepared = async {
             let mut states: Vec<_> = parts.iter().map(|part| part.news.state.clone()).collect();
             match table.filter(|_| self.flows.iter().any(|flow| flow.changes.is_some())) {
@@ -327,7 +330,8 @@ async fn record<'a>(
     state: serde_json::Value,
     commit: &mut Commit,
 ) -> Result<Option<(&'a Ledger, i64)>> {
-    let (findings, Some(progress)) = (part.report.take(), &part.news.progress) else { return Ok(None) };
+    let findings = part.report.take();
+    let Some(progress) = &part.news.progress else { return Ok(None) };
     findings.metrics().for_each(|(name, count)| *commit.metrics.entry(name).or_default() += count);
     let pointer = match progress {
         Progress::Files(load) => {

@@ -148,10 +148,8 @@ impl Applier<'_> {
             commit.removal = Removal::Everything;
             return Ok(());
         }
-        let (rewrite, has_news) = (
-            Rewrite::new(&session, self.table, &self.definition.columns)?,
-            parse_expression(&replay.has_news("earlier"))?,
-        );
+        let rewrite = Rewrite::new(&session, self.table, &self.definition.columns)?;
+        let has_news = parse_expression(&replay.has_news("earlier"))?;
         let deletion = |binder: &mut Binder<'_>| {
             let mut located = binder.located(rewrite.table.clone(), vec!["earlier".to_owned()])?;
             located.rows = binder.filter(located.rows, &has_news)?;

@@ -27,8 +27,9 @@ impl Binder<'_> {
         let columns: Vec<_> = rows.shown().cloned().collect();
         let violations =
             expectations.iter().map(|expectation| self.violation(expectation, &columns)).collect::<Result<Vec<_>>>()?;
-        let (types, expectations, outcome) =
-            (vec![DataType::Utf8; expectations.len()], expectations.to_vec(), Arc::clone(outcome));
+        let types = vec![DataType::Utf8; expectations.len()];
+        let expectations = expectations.to_vec();
+        let outcome = Arc::clone(outcome);
         let judge = move |violations: &[ColumnarValue]| {
             let (keeps, counts) = judge(&expectations, &ColumnarValue::values_to_arrays(violations)?)?;
             outcome.lock().unwrap_or_else(PoisonError::into_inner).add(counts);
@@ -69,7 +70,8 @@ impl Binder<'_> {
 }
 
 fn judge(expectations: &[Expectation], violations: &[ArrayRef]) -> Result<(BooleanArray, Outcome)> {
-    let (rows, mut counts) = (violations[0].len(), Outcome::default());
+    let rows = violations[0].len();
+    let mut counts = Outcome::default();
     let mut keeps = BooleanArray::from(vec![true; rows]);
     for (Expectation { name, condition, on_violation }, violations) in expectations.iter().zip(violations) {
         let passed = violations.null_count();

@@ -42,9 +42,10 @@ impl FileStream {
         path: &str,
         options: &Pairs,
     ) -> Result<News> {
-        let (options, state) =
-            (StreamOptions::new(options, session.observer.as_ref())?, ledger.as_ref().and_then(Ledger::state).cloned());
-        let (is_first, state) = (state.is_none(), state.unwrap_or_default());
+        let options = StreamOptions::new(options, session.observer.as_ref())?;
+        let state = ledger.as_ref().and_then(Ledger::state).cloned();
+        let is_first = state.is_none();
+        let state = state.unwrap_or_default();
         let mut files = match &self.backlog {
             Some(backlog) => backlog.clone(),
             None => list(session, path, &options, state["format"].as_str()).await?,
@@ -57,7 +58,8 @@ impl FileStream {
             None => None,
         };
         let adopts = is_first && !options.includes_existing && binding.mode != Mode::Full;
-        let (mut load, mut batch) = (None, files.clone());
+        let mut load = None;
+        let mut batch = files.clone();
         if let Some((table, ledger)) = binding.table.zip(ledger) {
             if binding.mode == Mode::Full {
                 check_nothing_cleaned(table.as_ref(), binding, &files).await?;
@@ -110,10 +112,8 @@ async fn list(
     options: &StreamOptions,
     known_format: Option<&str>,
 ) -> Result<FileSource> {
-    let (format, entry) = (
-        options.format.or(known_format.map(FileFormat::named).transpose()?),
-        EntryPoint::ReadFiles { inferring: options.columns.is_empty() },
-    );
+    let format = options.format.or(known_format.map(FileFormat::named).transpose()?);
+    let entry = EntryPoint::ReadFiles { inferring: options.columns.is_empty() };
     let mut files = session
         .files(Files {
             selection: Selection::parse_from(&session.settings.folder, path)?,
@@ -124,7 +124,8 @@ async fn list(
             declared: Vec::new(),
         })
         .await?;
-    let (store, now) = (files.store().clone(), Utc::now());
+    let store = files.store().clone();
+    let now = Utc::now();
     let young: Vec<_> = files
         .objects()
         .filter(|file| now - file.modified < SETTLING_TIME && store.on_disk(&file.location).is_some())
@@ -156,7 +157,8 @@ async fn list(
 
 /// The oldest files. The last may take the batch past its cap on bytes.
 fn within_caps(files: &FileSource, options: &StreamOptions) -> HashSet<Location> {
-    let (mut oldest_first, mut bytes): (Vec<_>, u64) = (files.objects().collect(), 0);
+    let mut oldest_first: Vec<_> = files.objects().collect();
+    let mut bytes: u64 = 0;
     oldest_first.sort_by_key(|file| file.modified);
     let has_room = |file: &&Object| {
         bytes += file.size;
@@ -170,8 +172,8 @@ async fn check_nothing_cleaned(table: &dyn Table, binding: &Binding<'_>, files: 
     if earlier.state().is_none_or(|state| state["cleans"] != true) {
         return Ok(());
     }
-    let (present, mut gone): (HashMap<_, _>, _) =
-        (files.objects().map(|file| (file.identity().uri(), file)).collect(), Vec::new());
+    let present: HashMap<_, _> = files.objects().map(|file| (file.identity().uri(), file)).collect();
+    let mut gone = Vec::new();
     for entry in earlier.loads() {
         // Another file may have taken the name since.
         let is_there = match present.get(&entry.uri).filter(|file| file.size == entry.size) {

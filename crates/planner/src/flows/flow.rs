@@ -135,8 +135,11 @@ impl Flow {
     }
 
     pub async fn bind(&mut self, binding: &Binding<'_>) -> Result<Part> {
-        let (session, report, query) = (self.session.renewed(), Arc::<ScanReport>::default(), Arc::clone(&self.query));
-        let (mut ledger, mut streamed) = (ledger(binding).await?, None);
+        let session = self.session.renewed();
+        let report = Arc::<ScanReport>::default();
+        let query = Arc::clone(&self.query);
+        let mut ledger = ledger(binding).await?;
+        let mut streamed = None;
         let rules = cdc::rules(self.changes.as_ref());
         if ledger.as_ref().and_then(Ledger::state).is_some_and(|state| state["cdc"] != rules) {
             let message = "The flow's rows were made under other AUTO CDC rules: KEYS, IGNORE NULL UPDATES, the SCD type or \
@@ -185,14 +188,12 @@ impl Flow {
         let mut news = match streamed {
             Some(news) if !self.is_once => incremental::check(&rows.plan, &report).map(|()| news)?,
             None if self.is_once || binding.is_view => {
-                let (state, nothing) = (
-                    json!({ "once": true }),
-                    FileTable::of_parquet(
-                        inlet_storage::Store::local(),
-                        Vec::new(),
-                        Arc::new(Vec::new()),
-                        session.environment(),
-                    ),
+                let state = json!({ "once": true });
+                let nothing = FileTable::of_parquet(
+                    inlet_storage::Store::local(),
+                    Vec::new(),
+                    Arc::new(Vec::new()),
+                    session.environment(),
                 );
                 News {
                     is_news: ledger.as_ref().and_then(Ledger::state).is_none(),

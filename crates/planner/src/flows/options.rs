@@ -75,7 +75,8 @@ impl StreamOptions {
         // The schema is kept in the ledger, so that it commits with the rows.
         take_option(options, "schemaLocation");
         let mut flag = |name| take(options, name, "true or false", |value| value.parse::<bool>().ok());
-        let (includes_existing, allows_overwrites) = (flag("includeExistingFiles")?, flag("allowOverwrites")?);
+        let includes_existing = flag("includeExistingFiles")?;
+        let allows_overwrites = flag("allowOverwrites")?;
         if flag("useNotifications")? == Some(true) {
             return Err(Error::unsupported("The option `useNotifications`"));
         }

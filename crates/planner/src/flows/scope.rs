@@ -90,7 +90,8 @@ impl Scope {
             storage: Some(self.storage.to_string()),
             ..Mark::new(create)
         };
-        let (name, mut target) = (self.table_name(&create.table.name)?, Target::declare(&self.session, create, mark)?);
+        let name = self.table_name(&create.table.name)?;
+        let mut target = Target::declare(&self.session, create, mark)?;
         target.name = Name(parts(&name));
         if create.is_private {
             let escaped = |byte: u8| {
@@ -130,19 +131,18 @@ impl Scope {
         if !columns.is_empty() {
             return Err(Error::unsupported("A list of a view's columns in a pipeline"));
         }
-        let (name, Home { catalog, schema }) = (self.table_name(&create.name)?, self.session.settings.home.clone());
-        let (view, qualifier) = (
-            ViewEntry {
-                sql: sql.clone(),
-                catalog,
-                schema,
-                columns: Vec::new(),
-                comment: None,
-                pipeline: None,
-                time_zone: None,
-            },
-            if create.temporary { vec![name.table] } else { parts(&name) },
-        );
+        let name = self.table_name(&create.name)?;
+        let Home { catalog, schema } = self.session.settings.home.clone();
+        let view = ViewEntry {
+            sql: sql.clone(),
+            catalog,
+            schema,
+            columns: Vec::new(),
+            comment: None,
+            pipeline: None,
+            time_zone: None,
+        };
+        let qualifier = if create.temporary { vec![name.table] } else { parts(&name) };
         self.stand_in(
             qualifier.clone(),
             StandIn::Source(Source::View { view, qualifier, is_temporary: create.temporary }),
@@ -166,7 +166,8 @@ impl Scope {
 
     /// Stores a view in its catalog, and says whether that changed anything.
     pub async fn publish_view(&self, create: &CreateView, sql: &str) -> Result<bool> {
-        let (name, earlier) = (self.table_name(&create.name)?, self.check_view(create).await?);
+        let name = self.table_name(&create.name)?;
+        let earlier = self.check_view(create).await?;
         // It is read from outside, where the pipeline's own names mean nothing.
         let outside = Session { stand_ins: None, ..self.session.renewed() };
         let view = ViewEntry {

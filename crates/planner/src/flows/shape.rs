@@ -104,7 +104,8 @@ impl Target {
         let mut definition = widened(&definition, outputs.iter().cloned());
         for field in &outputs {
             let Some(at) = definition.position(field.name()) else { continue };
-            let (own, given) = (&mut definition.columns[at], Column::new(field.name(), canonical(field.data_type())));
+            let own = &mut definition.columns[at];
+            let given = Column::new(field.name(), canonical(field.data_type()));
             if widen(&own.field().data_type().clone(), &given.data_type).as_ref() == Some(own.field().data_type()) {
                 continue;
             } else if !holds_all_of(&given, own) || self.mark.is_none() && !parts.iter().any(|part| part.news.has_grown)

@@ -84,8 +84,8 @@ impl StreamRows {
 
     /// Computes new columns, each given as an item of a select list.
     pub fn select(self, items: &[&str]) -> Result<Self> {
-        let (items, input) =
-            (items.iter().map(|item| parse_select_item(item)).collect::<Result<Vec<_>>>()?, self.query);
+        let items = items.iter().map(|item| parse_select_item(item)).collect::<Result<Vec<_>>>()?;
+        let input = self.query;
         Ok(Self {
             query: Arc::new(move |binder| input(binder).and_then(|rows| binder.select_items(rows, &items))),
             ..self
@@ -94,7 +94,8 @@ impl StreamRows {
 
     /// Keeps the rows that meet a SQL condition.
     pub fn filter(self, condition: &str) -> Result<Self> {
-        let (condition, input) = (parse_expression(condition)?, self.query);
+        let condition = parse_expression(condition)?;
+        let input = self.query;
         Ok(Self {
             query: Arc::new(move |binder| input(binder).and_then(|rows| binder.filter(rows, &condition))),
             ..self
@@ -104,7 +105,8 @@ impl StreamRows {
     /// The table that the rows are appended to. It makes the checkpoint if there is none.
     pub async fn into_target(self, table: SaveTarget<'_>, request: StreamRequest) -> Result<Target> {
         const NAMES: [&str; 3] = ["checkpointLocation", "userMetadata", "mergeSchema"];
-        let (Self { session, query }, StreamRequest { format, partitioned_by, mut options }) = (self, request);
+        let Self { session, query } = self;
+        let StreamRequest { format, partitioned_by, mut options } = request;
         let [checkpoint, user_metadata, merges_schema] = NAMES.map(|name| take_option(&mut options, name));
         if let Some((key, _)) = options.first() {
             return Err(Error::request(
@@ -120,10 +122,8 @@ impl StreamRows {
         };
         let checkpoint = checkpoint
             .ok_or_else(|| Error::request("INVALID_OPTION_VALUE", "A stream needs the option `checkpointLocation`."))?;
-        let (checkpoint, mut target) = (
-            Checkpoint::open(&session, &checkpoint, name.0.clone()).await?,
-            Target { user_metadata, ..Target::new(&session, name, format) },
-        );
+        let checkpoint = Checkpoint::open(&session, &checkpoint, name.0.clone()).await?;
+        let mut target = Target { user_metadata, ..Target::new(&session, name, format) };
         target.declared.partitioned_by = partitioned_by.iter().map(Partitioning::by).collect();
         target.flows.push(Flow::new(target.session.clone(), &checkpoint.id, query));
         Ok(target)

@@ -16,10 +16,8 @@ pub(super) async fn news(
     skips_changes: bool,
 ) -> Result<News> {
     let columns: Vec<_> = source.definition().columns.iter().map(|column| column.name.to_lowercase()).collect();
-    let (mut table, state) = (
-        source.provider(session.environment())?,
-        json!({ "table": source.id(), "version": source.version(), "columns": columns }),
-    );
+    let mut table = source.provider(session.environment())?;
+    let state = json!({ "table": source.id(), "version": source.version(), "columns": columns });
     let known = ledger.as_ref().and_then(Ledger::state).cloned();
     if let Some(known) = &known {
         let name = if qualifier.is_empty() { source.folder().to_string() } else { qualifier.join(".") };

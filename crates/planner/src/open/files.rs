@@ -20,7 +20,8 @@ pub(crate) struct Files<'a> {
 impl Session {
     pub async fn files(&self, files: Files<'_>) -> Result<FileSource> {
         let Files { selection, access, format, entry, options, declared } = files;
-        let (base, options) = (selection.base().clone(), &self.settings.with_reader_defaults(options));
+        let base = selection.base().clone();
+        let options = &self.settings.with_reader_defaults(options);
         let store = self.store(&base, access.clone(), Intent::Read).await?;
         let request = ReadRequest {
             store: store.clone(),

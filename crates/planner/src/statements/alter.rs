@@ -53,7 +53,8 @@ async fn registered(session: &Session, name: &Name) -> Result<(TableName, Relati
 }
 
 async fn rename(session: &Session, from: &Name, to: &Name) -> Result<LogicalPlan> {
-    let ((from, _), session) = (registered(session, from).await?, session.clone());
+    let (from, _) = registered(session, from).await?;
+    let session = session.clone();
     let to = session
         .table_name_in(&crate::session::Home { catalog: from.catalog.clone(), schema: from.schema.clone() }, to)?;
     if to.catalog != from.catalog {
@@ -77,8 +78,10 @@ struct Draft {
 }
 
 async fn table(session: &Session, name: &Name, change: &Alteration) -> Result<LogicalPlan> {
-    let (target, session) = (session.open_table(name, Access::default(), Intent::Write).await?, session.clone());
-    let (table, old) = (target.table.as_ref(), target.table.definition());
+    let target = session.open_table(name, Access::default(), Intent::Write).await?;
+    let session = session.clone();
+    let table = target.table.as_ref();
+    let old = target.table.definition();
     if changes_shape(change) && Mark::of(old).is_some_and(|mark| mark.kind == Kind::MaterializedView) {
         let message = format!("{target} is a materialized view, so its query gives its columns. Replace the query.");
         return Err(Error::request("EXPECT_TABLE_NOT_VIEW", message));
@@ -99,8 +102,8 @@ async fn table(session: &Session, name: &Name, change: &Alteration) -> Result<Lo
         (new != Some(old.name.to_lowercase())).then(|| (old.name.to_lowercase(), new))
     };
     let moved: Vec<_> = old.columns.iter().enumerate().filter_map(is_kept).collect();
-    let (transaction, mut commit) =
-        (table.begin(&Change::Alter { definition, origins }).await?, session.commit(table, operation));
+    let transaction = table.begin(&Change::Alter { definition, origins }).await?;
+    let mut commit = session.commit(table, operation);
     commit.parameters.extend([parameter]);
     commit.reads_table = violations.is_some();
     Effect::plan(format!("ALTER TABLE {target}"), rows::schema([]), violations, async move |input| {

@@ -172,7 +172,8 @@ impl Binder<'_> {
 
     pub(crate) fn prepare(&mut self, assignment: Assignment<'_>) -> Result<Prepared> {
         let Assignment { definition, input, values, mode, origin } = assignment;
-        let (mut columns, mut to_count) = (Vec::new(), Vec::new());
+        let mut columns = Vec::new();
+        let mut to_count = Vec::new();
         for (position, (column, value)) in definition.columns.iter().zip(&values).enumerate() {
             match (value, column.identity) {
                 (_, Some(_)) if let Origin::Change { inserts, .. } = origin => {

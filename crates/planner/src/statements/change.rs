@@ -42,11 +42,11 @@ pub(super) async fn modify(session: &Session, modify: &Modify) -> Result<Logical
         true => ("DELETE", &[(None, "numDeletedRows", RowAction::Delete)]),
         false => ("UPDATE", &[(None, "numUpdatedRows", RowAction::Update)]),
     };
-    let (target, changes) =
-        (session.target(&modify.target.table, Access::default()).await?, Arc::<RowChanges>::default());
+    let target = session.target(&modify.target.table, Access::default()).await?;
+    let changes = Arc::<RowChanges>::default();
     let bind = |binder: &mut Binder<'_>| {
-        let (mut located, definition) =
-            (locate(binder, session, &target, &modify.target)?, target.table.definition().clone());
+        let mut located = locate(binder, session, &target, &modify.target)?;
+        let definition = target.table.definition().clone();
         if let Some((condition, _)) = &modify.condition {
             located.rows = binder.filter(located.rows, condition)?;
         }
@@ -82,17 +82,15 @@ pub(super) async fn merge(session: &Session, merge: &Merge) -> Result<LogicalPla
         (Some("num_deleted_rows"), "numTargetRowsDeleted", RowAction::Delete),
         (Some("num_inserted_rows"), "numTargetRowsInserted", RowAction::Insert),
     ];
-    let (target, changes) =
-        (session.target(&merge.target.table, Access::default()).await?, Arc::<RowChanges>::default());
+    let target = session.target(&merge.target.table, Access::default()).await?;
+    let changes = Arc::<RowChanges>::default();
     let evolves = merge.evolves_schema || WriteOptions::new(session, &[])?.merges_schema;
     let bind = |binder: &mut Binder<'_>| {
         let located = locate(binder, session, &target, &merge.target)?;
         merge::bind(binder, merge, &located, target.table.definition(), evolves, &changes)
     };
-    let (bound, removes) = (
-        session.bind(bind).await?,
-        merge.clauses.iter().any(|clause| clause.matched != inlet_sql::Matched::OnlySource),
-    );
+    let bound = session.bind(bind).await?;
+    let removes = merge.clauses.iter().any(|clause| clause.matched != inlet_sql::Matched::OnlySource);
     Changes { target, operation: "MERGE", counts: COUNTS, predicate: vec![&merge.on.1], removes, changes }
         .plan(session, bound)
         .await
@@ -117,11 +115,14 @@ struct Changes<'a> {
 
 impl Changes<'_> {
     async fn plan(self, session: &Session, bound: Bound) -> Result<LogicalPlan> {
-        let (Self { target, operation, counts, predicate, removes, changes }, session) = (self, session.clone());
-        let (table, options) = (target.table.as_ref(), WriteOptions::new(&session, &[])?);
+        let Self { target, operation, counts, predicate, removes, changes } = self;
+        let session = session.clone();
+        let table = target.table.as_ref();
+        let options = WriteOptions::new(&session, &[])?;
         let columns: Vec<_> =
             ["num_affected_rows"].into_iter().chain(counts.iter().filter_map(|(column, ..)| *column)).collect();
-        let (description, schema) = (format!("{operation} {target}"), rows::uniform(&columns, &DataType::Int64));
+        let description = format!("{operation} {target}");
+        let schema = rows::uniform(&columns, &DataType::Int64);
         if options.is_repeat(table).await? {
             return write::repeated(&session, description, schema);
         }

@@ -40,15 +40,17 @@ pub(super) async fn plan(session: &Session, copy: &CopyInto) -> Result<LogicalPl
     let target = session
         .target(&copy.table, Access::inline(&copy.table_access.credential, &copy.table_access.encryption)?)
         .await?;
-    let (table, mut source) = (Arc::clone(&target.table), open_source(session, copy).await?);
+    let table = Arc::clone(&target.table);
+    let mut source = open_source(session, copy).await?;
     let mut commit = session.commit(table.as_ref(), "COPY INTO");
     commit.user_metadata = options.user_metadata.clone().or(commit.user_metadata);
     commit.parameters.extend([("source", source.base().uri()), ("fileFormat", source.format().to_string())]);
-    let (ledger, narrowing) = (Ledger::open(table.as_ref(), Chain::copy()).await?, narrowing(copy, &source));
+    let ledger = Ledger::open(table.as_ref(), Chain::copy()).await?;
+    let narrowing = narrowing(copy, &source);
     let load = Load::plan(Arc::clone(&table), ledger, &mut source, narrowing, options.clone()).await?;
 
-    let (report, description) =
-        (Arc::new(ScanReport::default()), format!("COPY INTO {target}: {} files", source.objects().len()));
+    let report = Arc::new(ScanReport::default());
+    let description = format!("COPY INTO {target}: {} files", source.objects().len());
     let tolerates_corrupt_files = source.options().ignores_corrupt_files();
     if copy.validate.is_some() {
         source.map_options(|options| options.with_bad_records_store(None));
@@ -98,7 +100,8 @@ pub(super) async fn plan(session: &Session, copy: &CopyInto) -> Result<LogicalPl
         let files = source.table(Columns::Target(Vec::new())).await?.with_report(Arc::clone(&report));
         plan = Some(session.binder().scan(Arc::new(files), &[], 0)?.plan);
     }
-    let (session, schema) = (session.clone(), rows::uniform(&RESULT, &DataType::Int64));
+    let session = session.clone();
+    let schema = rows::uniform(&RESULT, &DataType::Int64);
     Effect::plan(description, Arc::clone(&schema), plan, async move |input| {
         let mut written = match (no_columns, input) {
             (Some(error), Some(input)) => expect_no_rows(input, error).await?,

@@ -56,13 +56,14 @@ pub(crate) async fn or_initialize(session: &Session, name: &Name, planned: Resul
         Err(error) if error.class() == NOT_INITIALIZED => error,
         planned => return planned,
     };
-    let (place, name, session) =
-        (Place::find(session, name, None, None).await?, session.table_name(name)?, session.clone());
+    let place = Place::find(session, name, None, None).await?;
+    let name = session.table_name(name)?;
+    let session = session.clone();
     let (Some(Relation::Table(entry)), None) = (session.relation(&name).await?, place.existing(&session).await?) else {
         return Err(error);
     };
-    let (definition, commit) =
-        (registered_definition(&entry)?, Commit::new("CREATE TABLE", session.settings.user_metadata(&entry.format)));
+    let definition = registered_definition(&entry)?;
+    let commit = Commit::new("CREATE TABLE", session.settings.user_metadata(&entry.format));
     Effect::command(format!("CREATE TABLE {name}"), async move {
         let nothing = Written::default();
         place
@@ -100,8 +101,9 @@ async fn pointers_after_replacing(table: &dyn Table, rows: Option<&Prepared>) ->
 
 impl Creation<'_> {
     pub async fn plan(self, session: &Session) -> Result<LogicalPlan> {
-        let (description, place, session) =
-            (format!("CREATE TABLE {}", self.place), self.place.clone(), session.clone());
+        let description = format!("CREATE TABLE {}", self.place);
+        let place = self.place.clone();
+        let session = session.clone();
         let existing = match self.if_exists {
             IfExists::Keep if place.is_taken() => return Effect::command(description, async { Ok(()) }),
             IfExists::Fail if place.is_taken() => {
@@ -184,8 +186,8 @@ impl Creation<'_> {
                 "The query must give a value for each declared column.",
             ));
         }
-        let (definition, values) =
-            (settle(binder, session, definition)?, relation.shown().map(|column| Some(column.value.clone())).collect());
+        let definition = settle(binder, session, definition)?;
+        let values = relation.shown().map(|column| Some(column.value.clone())).collect();
         let prepared = binder.prepare(Assignment::new(&definition, relation.plan, values, CastMode::Store))?;
         Ok((definition, Some(prepared)))
     }

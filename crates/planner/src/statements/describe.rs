@@ -158,7 +158,8 @@ pub(crate) async fn detail(target: &NamedTable) -> Result<RecordBatch> {
         ("minWriterVersion", Int32),
         ("tableFeatures", list_of(Utf8)),
     ]);
-    let (table, mut row) = (&target.table, json!(target.table.detail().await?));
+    let table = &target.table;
+    let mut row = json!(target.table.detail().await?);
     row["format"] = json!(table.format());
     row["id"] = json!(table.id());
     row["name"] = json!(target.entry.as_ref().map(|(name, _)| name.to_string()));

@@ -9,7 +9,8 @@ use crate::effect::Effect;
 use crate::session::Session;
 
 pub(super) async fn plan(session: &Session, object: &DropObject) -> Result<LogicalPlan> {
-    let (DropObject { kind, name, if_exists, cascade }, session) = (object.clone(), session.clone());
+    let DropObject { kind, name, if_exists, cascade } = object.clone();
+    let session = session.clone();
     let description = format!("DROP {kind:?} {name}");
     let absent = move |was_there: bool, error: Error| if was_there || if_exists { Ok(()) } else { Err(error) };
     if matches!(kind, ObjectKind::Catalog | ObjectKind::Schema) {

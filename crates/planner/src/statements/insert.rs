@@ -37,8 +37,8 @@ pub(super) async fn plan(session: &Session, insert: &Insert) -> Result<LogicalPl
         return Err(Error::unsupported("`overwriteSchema` in INSERT, rather than CREATE OR REPLACE TABLE,"));
     }
     options.replace_where = insert.replace_where.clone().or(options.replace_where);
-    let (target, overwrite) =
-        (session.target(&insert.table, Access::default()).await?, insert.overwrite || insert.replace_where.is_some());
+    let target = session.target(&insert.table, Access::default()).await?;
+    let overwrite = insert.overwrite || insert.replace_where.is_some();
     let table = Arc::clone(&target.table);
     let rows = |binder: &mut Binder<'_>| match &*insert.query {
         Query { with: None, order_by: None, limit_clause: None, body, .. }
@@ -97,8 +97,8 @@ fn positions(definition: &Definition, matching: &Matching, partition: &[(String,
 
 impl Insertion<'_> {
     pub async fn plan(self, session: &Session) -> Result<LogicalPlan> {
-        let (table, schema) =
-            (&self.target.table, rows::uniform(&["num_affected_rows", "num_inserted_rows"], &DataType::Int64));
+        let table = &self.target.table;
+        let schema = rows::uniform(&["num_affected_rows", "num_inserted_rows"], &DataType::Int64);
         let description = format!("INSERT {} {}", if self.overwrite { "OVERWRITE" } else { "INTO" }, self.target);
         if self.options.replace_where.is_some() && !self.overwrite {
             return Err(Error::request("INVALID_OPTION_VALUE", "`replaceWhere` applies only when overwriting."));
@@ -132,7 +132,8 @@ impl Insertion<'_> {
         binder: &mut Binder<'_>,
         session: &Session,
     ) -> Result<(super::assign::Prepared, Definition, Overwrite)> {
-        let (relation, original) = ((self.rows)(binder)?, self.target.table.definition());
+        let relation = (self.rows)(binder)?;
+        let original = self.target.table.definition();
         let (mut definition, mut values) = self.matched(&relation, original)?;
         let mut fixed = Vec::new();
         for (name, value) in self.partition {
@@ -195,7 +196,8 @@ impl Insertion<'_> {
             };
             return by_name(relation, &definition, extra).map(|values| (definition, values));
         }
-        let (mut positions, given) = (positions(original, self.matching, self.partition)?, relation.shown().count());
+        let mut positions = positions(original, self.matching, self.partition)?;
+        let given = relation.shown().count();
         let mut definition = original.clone();
         if self.options.merges_schema && *self.matching == Matching::Position {
             definition = widened(original, relation.shown().skip(positions.len()).map(Attribute::field));

@@ -46,8 +46,8 @@ pub(crate) async fn load_history(session: &Session, target: &NamedTable) -> Resu
     let mut listed = Vec::new();
     for (_, ledger) in ledgers(session, target).await? {
         for entry in ledger.loads() {
-            let (name, commit) =
-                (Location::from_uri(&entry.uri)?.real_name().into_owned(), commits.get(&entry.version));
+            let name = Location::from_uri(&entry.uri)?.real_name().into_owned();
+            let commit = commits.get(&entry.version);
             let (loaded_at, mark) = commit.map_or((json!(entry.loaded_at), None), |commit| {
                 (json!(commit.timestamp), commit.user_metadata.as_ref())
             });
@@ -62,8 +62,8 @@ pub(crate) async fn streamed_files(session: &Session, target: &NamedTable, only:
     let times = ["create_time", "discovery_time", "processed_time", "commit_time", "archive_time"]
         .map(|name| (name, timestamp_type()));
     let texts = ["archive_mode", "move_location", "source_id", "flow_name", "ingestion_state"].map(|name| (name, Utf8));
-    let (schema, mut listed) =
-        (rows::schema([("path", Utf8), ("size", Int64)].into_iter().chain(times).chain(texts)), Vec::new());
+    let schema = rows::schema([("path", Utf8), ("size", Int64)].into_iter().chain(times).chain(texts));
+    let mut listed = Vec::new();
     for (chain, ledger) in ledgers(session, target).await? {
         let Some(flow) = chain.stream_name().filter(|flow| only.is_none_or(|only| only == *flow)) else { continue };
         listed.extend(ledger.loads().into_iter().filter(|entry| ledger.entry(&entry.uri).as_ref() == Some(entry)).map(|entry| {

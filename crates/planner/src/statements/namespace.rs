@@ -10,7 +10,9 @@ use crate::effect::Effect;
 use crate::session::Session;
 
 pub(super) fn create(session: &Session, create: &CreateNamespace) -> Result<LogicalPlan> {
-    let (session, namespace, create) = (session.clone(), session.namespace(create.kind, &create.name)?, create.clone());
+    let namespace = session.namespace(create.kind, &create.name)?;
+    let session = session.clone();
+    let create = create.clone();
     Effect::command(format!("CREATE {namespace}"), async move {
         let is_new = session
             .catalog(namespace.catalog())?
@@ -34,7 +36,8 @@ pub(super) fn create_volume(
     comment: Option<String>,
 ) -> Result<LogicalPlan> {
     let location = location.map(Location::parse).transpose()?;
-    let (session, name) = (session.clone(), session.table_name(name)?);
+    let name = session.table_name(name)?;
+    let session = session.clone();
     Effect::command(format!("CREATE VOLUME {name}"), async move {
         let is_new = session
             .catalog(&name.catalog)?

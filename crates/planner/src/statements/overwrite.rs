@@ -101,8 +101,8 @@ async fn delete_partitions(
     let converter =
         RowConverter::new(replaced.iter().map(|values| SortField::new(values.data_type().clone())).collect())?;
     let replaced = converter.convert_columns(&replaced)?;
-    let (replaced, mut batches): (HashSet<_>, _) =
-        (replaced.iter().collect(), session.frame(plan)?.execute_stream().await?);
+    let replaced: HashSet<_> = replaced.iter().collect();
+    let mut batches = session.frame(plan)?.execute_stream().await?;
     while let Some(batch) = batches.try_next().await? {
         let values = layout
             .partitions

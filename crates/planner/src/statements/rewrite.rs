@@ -104,7 +104,8 @@ impl Rewrite {
         written: &mut Written,
         commit: &mut Commit,
     ) -> Result<()> {
-        let ((files, survivors), mut copied) = (self.changes.survivors(self.table.clone()).await?, 0);
+        let (files, survivors) = self.changes.survivors(self.table.clone()).await?;
+        let mut copied = 0;
         if !files.is_empty() {
             let plan = session.binder().copies(survivors, &self.columns)?;
             let copies = store_copies(

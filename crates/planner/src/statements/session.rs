@@ -120,7 +120,8 @@ pub(super) async fn use_schema(session: &Session, name: &Name) -> Result<Logical
 
 async fn enter(session: &Session, namespace: Namespace) -> Result<LogicalPlan> {
     session.require(&namespace).await?;
-    let (session, description) = (session.clone(), format!("USE {namespace}"));
+    let session = session.clone();
+    let description = format!("USE {namespace}");
     let home = match namespace {
         Namespace::Catalog(catalog) => Home { catalog, schema: DEFAULT_SCHEMA.to_owned() },
         Namespace::Schema(catalog, schema) => Home { catalog, schema },

@@ -26,7 +26,8 @@ fn matcher(pattern: Option<&str>) -> Result<impl Fn(&str) -> bool + use<>> {
 }
 
 pub(super) async fn objects(session: &Session, show: &Show) -> Result<LogicalPlan> {
-    let (matches, home) = (matcher(show.like.as_deref())?, &session.settings.home);
+    let matches = matcher(show.like.as_deref())?;
+    let home = &session.settings.home;
     let within = match (show.kind, &show.within) {
         (ObjectKind::Catalog, _) => None,
         (ObjectKind::Schema, Some(name)) => Some(session.namespace(ObjectKind::Catalog, name)?),

@@ -20,7 +20,8 @@ pub(super) async fn plan(session: &Session, name: &Name, upkeep: &Upkeep) -> Res
     let writable = || session.open_table(name, Access::default(), Intent::Write);
     match upkeep {
         Upkeep::Truncate => {
-            let (target, session) = (session.target(name, Access::default()).await?, session.clone());
+            let target = session.target(name, Access::default()).await?;
+            let session = session.clone();
             let transaction = target.table.begin(&Change::Write { widen: Vec::new(), removes: true }).await?;
             let commit = Commit { removal: Removal::Everything, ..session.commit(target.table.as_ref(), "TRUNCATE") };
             Effect::command(format!("TRUNCATE {target}"), async move {

@@ -35,7 +35,8 @@ pub(super) fn declare(session: &Session, declare: &Declare) -> Result<LogicalPla
     if let Some(declared) = &declare.data_type {
         value = session.rules.cast(value, &data_type(declared)?, CastMode::Store)?;
     }
-    let (session, value) = (session.clone(), value.constant("A variable's default")?);
+    let session = session.clone();
+    let value = value.constant("A variable's default")?;
     Effect::command(format!("DECLARE {name}"), async move {
         session.update(|settings| {
             settings.variables.insert(name, (value.clone(), value));
@@ -59,7 +60,8 @@ pub(super) async fn assign(session: &Session, assignments: &[(String, Expr)]) ->
         let mut values = assignments.iter().map(value).collect::<Result<Vec<_>>>()?;
         binder.exactly(LogicalPlanBuilder::empty(true).build()?, &mut values)
     });
-    let (values, session) = (values.await?, session.clone());
+    let values = values.await?;
+    let session = session.clone();
     let names: Vec<_> = assignments.iter().map(|(name, _)| name.to_lowercase()).collect();
     Effect::plan(format!("SET VARIABLE {}", names.join(", ")), rows::schema([]), Some(values), async move |input| {
         let input = input.ok_or_else(|| Error::internal("no values to assign"))?;
@@ -80,7 +82,8 @@ pub(super) async fn assign(session: &Session, assignments: &[(String, Expr)]) ->
 }
 
 pub(super) fn drop(session: &Session, name: &str, if_exists: bool) -> Result<LogicalPlan> {
-    let (session, name) = (session.clone(), name.to_lowercase());
+    let session = session.clone();
+    let name = name.to_lowercase();
     Effect::command(format!("DROP VARIABLE {name}"), async move {
         session.update(|settings| {
             if settings.variables.remove(&name).is_some() || if_exists {

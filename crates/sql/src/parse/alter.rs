@@ -9,7 +9,8 @@ use crate::{Alter, Alteration, ColumnChange, Name, ObjectKind, Placement, Statem
 
 pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Option<Statement>> {
     let (kind, name, change) = if cursor.take("ALTER") {
-        let (kind, name) = (kind(cursor)?, cursor.name()?);
+        let kind = kind(cursor)?;
+        let name = cursor.name()?;
         (kind, name, alteration(cursor, kind)?)
     } else if cursor.take("COMMENT ON") {
         let (kind, name, column) = object_or_column(cursor)?;
@@ -20,7 +21,8 @@ pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Option<Statement>> {
             None => (kind, name, Alteration::Comment(comment)),
         }
     } else if cursor.take("SET TAG ON") {
-        let ((kind, name, column), key) = (object_or_column(cursor)?, cursor.identifier()?);
+        let (kind, name, column) = object_or_column(cursor)?;
+        let key = cursor.identifier()?;
         let value = if cursor.parser.consume_token(&Token::Eq) { cursor.identifier()? } else { String::new() };
         (kind, name, Alteration::Tags { column, tags: vec![(key, Some(value))], must_be_new: true })
     } else if cursor.take("UNSET TAG ON") {

@@ -73,7 +73,8 @@ fn merge(cursor: &mut Cursor) -> Parsed<Statement> {
     cursor.expect("USING")?;
     let source = cursor.parser.parse_table_factor()?;
     cursor.expect("ON")?;
-    let (on, mut clauses) = (condition(cursor)?, Vec::<MergeClause>::new());
+    let on = condition(cursor)?;
+    let mut clauses = Vec::<MergeClause>::new();
     while clauses.is_empty() || cursor.sees_words("WHEN") {
         let next = clause(cursor)?;
         if clauses.iter().any(|earlier| earlier.matched == next.matched && earlier.condition.is_none()) {
@@ -125,7 +126,8 @@ fn optimize(cursor: &mut Cursor) -> Parsed<Upkeep> {
 }
 
 fn vacuum(cursor: &mut Cursor) -> Parsed<Upkeep> {
-    let (mut hours, mut dry_run) = (None, None);
+    let mut hours = None;
+    let mut dry_run = None;
     let retained = |cursor: &mut Cursor| {
         let hours = cursor.number("a number of hours")?;
         cursor.expect("HOURS").map(|()| hours)

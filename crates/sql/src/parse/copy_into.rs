@@ -30,7 +30,8 @@ pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Statement> {
     }
     let source = cursor.string()?;
     let source_access = access(cursor)?;
-    let (mut alias, mut condition) = (None, None);
+    let mut alias = None;
+    let mut condition = None;
     if select.is_some() {
         cursor.take("AS");
         alias = cursor.parser.parse_optional_alias(RESERVED_FOR_TABLE_ALIAS)?.map(|alias| alias.value);
@@ -41,8 +42,12 @@ pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Statement> {
         cursor.parser.expect_token(&Token::RParen)?;
     }
 
-    let (mut format, mut validate, mut files, mut pattern) = (None, None, None, None);
-    let (mut format_options, mut copy_options) = (None, None);
+    let mut format = None;
+    let mut validate = None;
+    let mut files = None;
+    let mut pattern = None;
+    let mut format_options = None;
+    let mut copy_options = None;
     while cursor.once("FILEFORMAT", &mut format, |cursor| assigned(cursor, Cursor::key))?
         || cursor.once("VALIDATE", &mut validate, validation)?
         || cursor.once("FILES", &mut files, |cursor| assigned(cursor, |cursor| cursor.bracketed(Cursor::string)))?
@@ -104,7 +109,8 @@ fn access(cursor: &mut Cursor) -> Parsed<Access> {
         true => cursor.pairs(),
         false => Err(Error::unsupported("A CREDENTIAL given by name, rather than as (key = 'value', ...),").into()),
     };
-    let (mut credential, mut encryption) = (None, None);
+    let mut credential = None;
+    let mut encryption = None;
     while cursor.once("CREDENTIAL", &mut credential, inline)?
         || cursor.once("ENCRYPTION", &mut encryption, Cursor::pairs)?
     {}

@@ -8,7 +8,8 @@ use super::object_kind;
 use crate::{Column, CreateNamespace, CreateTable, CreateView, Filling, IfExists, ObjectKind, Statement, ViewBody};
 
 pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Statement> {
-    let (replace, refresh) = (cursor.take("OR REPLACE"), cursor.take("OR REFRESH"));
+    let replace = cursor.take("OR REPLACE");
+    let refresh = cursor.take("OR REFRESH");
     cursor.refuse(&["GLOBAL", "FUNCTION", "TEMPORARY FUNCTION"])?;
     let mut temporary = cursor.take("TEMPORARY") || cursor.take("TEMP");
     let is_private = cursor.take("PRIVATE");
@@ -84,7 +85,8 @@ fn generated(cursor: &mut Cursor) -> Parsed<Filling> {
         return cursor.bracketed_expression_text().map(Filling::Generated);
     }
     cursor.expect("IDENTITY")?;
-    let (mut start, mut step) = (None, None);
+    let mut start = None;
+    let mut step = None;
     if cursor.parser.consume_token(&Token::LParen) {
         let number = |cursor: &mut Cursor| {
             cursor.expression_text()?.parse::<i64>().or_else(|_| cursor.expected("a whole number"))
@@ -137,7 +139,8 @@ pub(super) fn table(
     mut expectations: Option<&mut Vec<crate::Expectation>>,
 ) -> Parsed<CreateTable> {
     let name = cursor.name()?;
-    let (mut columns, mut checks) = (Vec::new(), Vec::new());
+    let mut columns = Vec::new();
+    let mut checks = Vec::new();
     if cursor.sees(&Token::LParen) {
         cursor.bracketed(|cursor| {
             cursor.refuse(&["PRIMARY KEY", "FOREIGN KEY"])?;
@@ -165,7 +168,11 @@ pub(super) fn table(
         columns.push(declared.clone());
         Ok((declared.name, None))
     };
-    let (mut format, mut partitioned_by, mut location, mut comment, mut properties) = (None, None, None, None, None);
+    let mut format = None;
+    let mut partitioned_by = None;
+    let mut location = None;
+    let mut comment = None;
+    let mut properties = None;
     let mut clustered_by = None;
     let cluster_columns = |cursor: &mut Cursor| {
         if cursor.take("NONE") {
@@ -209,7 +216,8 @@ pub(super) fn table(
 
 fn view(cursor: &mut Cursor, if_exists: IfExists, temporary: bool) -> Parsed<Statement> {
     let name = if temporary { crate::Name(vec![cursor.identifier()?]) } else { cursor.name()? };
-    let (mut names, mut columns) = (Vec::new(), Vec::new());
+    let mut names = Vec::new();
+    let mut columns = Vec::new();
     if cursor.sees(&Token::LParen) && crate::tokens::is_word(cursor.parser.peek_nth_token_ref(1), "CONSTRAINT") {
         return Err(Error::unsupported("An expectation on a view, rather than on the table that reads it,").into());
     } else if cursor.sees(&Token::LParen) && sees_bare_name(cursor, 1) {

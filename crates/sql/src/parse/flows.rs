@@ -12,7 +12,8 @@ pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Option<Statement>> {
         if !(cursor.take("MATERIALIZED VIEW") || cursor.take("STREAMING TABLE") || cursor.take("TABLE")) {
             return cursor.expected("MATERIALIZED VIEW or STREAMING TABLE");
         }
-        let (name, is_full) = (cursor.name()?, cursor.take("FULL"));
+        let name = cursor.name()?;
+        let is_full = cursor.take("FULL");
         cursor.refuse(&["ASYNC"])?;
         cursor.take("SYNC");
         Statement::Refresh { name, is_full }
@@ -75,8 +76,8 @@ pub(super) fn dataset(
 }
 
 pub(super) fn expectation(cursor: &mut Cursor) -> Parsed<Expectation> {
-    let (name, condition) =
-        (cursor.identifier()?, cursor.expect("EXPECT").and_then(|()| cursor.bracketed_expression_text())?);
+    let name = cursor.identifier()?;
+    let condition = cursor.expect("EXPECT").and_then(|()| cursor.bracketed_expression_text())?;
     let on_violation = match cursor.take("ON VIOLATION") {
         false => OnViolation::Keep,
         true if cursor.take("DROP ROW") => OnViolation::Drop,
@@ -97,7 +98,8 @@ fn flow<T>(cursor: &mut Cursor, target: impl FnOnce(&mut Cursor) -> Parsed<T>) -
     if !is_cdc {
         cursor.expect("INSERT")?;
     }
-    let (is_once, target) = (cursor.take("ONCE"), target(cursor)?);
+    let is_once = cursor.take("ONCE");
+    let target = target(cursor)?;
     if !is_cdc {
         cursor.take("BY NAME");
         return Ok((target, Flow { is_once, query: cursor.query_text()?, changes: None }));
@@ -119,8 +121,13 @@ fn flow<T>(cursor: &mut Cursor, target: impl FnOnce(&mut Cursor) -> Parsed<T>) -
 
 fn cdc(cursor: &mut Cursor) -> Parsed<Cdc> {
     let keys = cursor.expect("KEYS").and_then(|()| cursor.bracketed(Cursor::identifier))?;
-    let (mut nulls, mut delete_when, mut truncate_when, mut sequence, mut columns, mut kind, mut tracked) =
-        (None, None, None, None, None, None, None);
+    let mut nulls = None;
+    let mut delete_when = None;
+    let mut truncate_when = None;
+    let mut sequence = None;
+    let mut columns = None;
+    let mut kind = None;
+    let mut tracked = None;
     while cursor.once("IGNORE NULL UPDATES", &mut nulls, |_| Ok(()))?
         || cursor.once("APPLY AS DELETE WHEN", &mut delete_when, Cursor::expression_text)?
         || cursor.once("APPLY AS TRUNCATE WHEN", &mut truncate_when, Cursor::expression_text)?
@@ -129,9 +136,8 @@ fn cdc(cursor: &mut Cursor) -> Parsed<Cdc> {
         || cursor.once("STORED AS SCD TYPE", &mut kind, |cursor| cursor.number::<u8>("1 or 2"))?
         || cursor.once("TRACK HISTORY ON", &mut tracked, choice)?
     {}
-    let (Some(sequence), all) = (sequence, || ColumnChoice { is_except: true, names: Vec::new() }) else {
-        return cursor.expected("SEQUENCE BY");
-    };
+    let Some(sequence) = sequence else { return cursor.expected("SEQUENCE BY") };
+    let all = || ColumnChoice { is_except: true, names: Vec::new() };
     let history = match (kind.unwrap_or(1), tracked) {
         (1, None) => None,
         (2, tracked) if truncate_when.is_none() => Some(tracked.unwrap_or_else(all)),

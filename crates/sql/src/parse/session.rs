@@ -46,7 +46,8 @@ fn optional_key(cursor: &mut Cursor) -> Parsed<Option<String>> {
 
 fn variable(cursor: &mut Cursor) -> Parsed<String> {
     let mut name = cursor.name()?.0;
-    let (own, qualifier) = (name.pop().unwrap_or_default(), name.join(".").to_lowercase());
+    let own = name.pop().unwrap_or_default();
+    let qualifier = name.join(".").to_lowercase();
     if matches!(qualifier.as_str(), "" | "session" | "system.session") {
         Ok(own)
     } else {

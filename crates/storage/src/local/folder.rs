@@ -76,7 +76,9 @@ fn add_entry(folder: &Subfolder, name: &OsStr, entry: &DirEntry, contents: &mut 
         None => None,
     };
     if metadata.is_file() {
-        let (size, modified, etag) = (metadata.len(), modified(&metadata), Some(etag(&metadata)));
+        let size = metadata.len();
+        let modified = modified(&metadata);
+        let etag = Some(etag(&metadata));
         contents.objects.push(Object { location, link_target: target, size, modified, etag });
     } else if metadata.is_dir() && !(is_link && leads_back(&entry.path())) {
         contents.folders.push(Subfolder { location, target });
@@ -92,7 +94,8 @@ fn leads_back(link: &std::path::Path) -> bool {
 
 /// Every file below `root` whose key sorts after `offset`, in order. Links to folders are not followed.
 pub(super) fn list_tree(root: PathBuf, offset: &Path) -> io::Result<Vec<ObjectMeta>> {
-    let (mut files, mut folders) = (Vec::new(), vec![root]);
+    let mut files = Vec::new();
+    let mut folders = vec![root];
     while let Some(folder) = folders.pop() {
         for entry in if_present(fs::read_dir(folder))?.into_iter().flatten() {
             let entry = entry?;

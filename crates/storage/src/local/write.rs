@@ -37,13 +37,16 @@ impl Upload {
 #[async_trait]
 impl MultipartUpload for Upload {
     fn put_part(&mut self, payload: PutPayload) -> UploadPart {
-        let (key, file, offset) = (self.key.clone(), Arc::clone(&self.file), self.length);
+        let key = self.key.clone();
+        let file = Arc::clone(&self.file);
+        let offset = self.length;
         self.length += payload.content_length() as u64;
         Box::pin(async move { blocking(&key, move |_| write_part(&file, &payload, offset)).await })
     }
 
     async fn complete(&mut self) -> Result<PutResult> {
-        let (file, staged) = (Arc::clone(&self.file), self.staged.take());
+        let file = Arc::clone(&self.file);
+        let staged = self.staged.take();
         let staged = staged.ok_or_else(|| io::Error::other("the upload is already closed"));
         blocking(&self.key, move |path| publish(&file, staged?, &path, true)).await?;
         Ok(PutResult { e_tag: None, version: None })

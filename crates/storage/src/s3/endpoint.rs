@@ -26,38 +26,51 @@ impl Endpoint {
         settings: &BucketSettings,
         environment: &AmazonS3Builder,
     ) -> Result<(Self, SdkConfig)> {
-        let scheme = if VOCABULARY.flag(settings, "connection.ssl.enabled")? == Some(false) { "http" } else { "https" };
         if VOCABULARY.flag(settings, "endpoint.fips")? == Some(true) {
             return Err(VOCABULARY.invalid("endpoint.fips", "false. Give the FIPS endpoint in fs.s3a.endpoint"));
         }
-        let zone = zone_of(bucket);
-        let zone_region = zone.and_then(region_of_zone);
+        let zone_region = zone_of(bucket).and_then(region_of_zone);
         let config = aws::shared_config(zone_region.as_deref().or(settings.get("endpoint.region"))).await;
-        let variable = environment.get_config_value(&Key::S3Endpoint).or(environment.get_config_value(&Key::Endpoint));
-        let given = settings.get("endpoint").map(str::to_owned).or(variable).or_else(|| of_profile(&config));
-        let given = given.filter(|text| !text.trim().is_empty()).map(|text| endpoint_url(&text, scheme)).transpose()?;
-
-        let path_style = VOCABULARY.flag(settings, "path.style.access")?;
-        let mut region = aws::region_of(&config)?;
-        let (url, is_virtual_host) = match given {
-            Some(url) if !is_standard(&url) => {
-                let wants_virtual_host =
-                    path_style == Some(false) && url.domain().is_some_and(|host| host.contains('.'));
-                if environment.get_config_value(&Key::VirtualHostedStyleRequest).as_deref() == Some("true") {
-                    (url, true)
-                } else {
-                    of_service(url, bucket, wants_virtual_host)?
-                }
-            }
+        let given = given_url(settings, environment, &config)?;
+        let region = aws::region_of(&config)?;
+        let endpoint = match given {
+            Some(url) if !is_standard(&url) => Self::custom(bucket, url, region, settings, environment)?,
             standard => {
-                region = zone_region.or(standard.as_ref().and_then(region_in)).unwrap_or(region);
-                let host = zone
-                    .map_or(standard_host(&region), |zone| format!("s3express-{zone}.{region}.{}", domain(&region)));
-                let url = endpoint_url(&host, standard.as_ref().map_or(scheme, Url::scheme))?;
-                of_service(url, bucket, zone.is_some() || path_style != Some(true))?
+                let region = zone_region.or(standard.as_ref().and_then(region_in)).unwrap_or(region);
+                let scheme = standard.as_ref().map_or(default_scheme(settings)?, Url::scheme);
+                Self::standard(bucket, scheme, region, settings)?
             }
         };
-        Ok((Self { url, is_virtual_host, region, is_directory_bucket: zone.is_some() }, config))
+        Ok((endpoint, config))
+    }
+
+    /// A server that the user names. The bucket starts the path unless they say otherwise.
+    fn custom(
+        bucket: &str,
+        url: Url,
+        region: String,
+        settings: &BucketSettings,
+        environment: &AmazonS3Builder,
+    ) -> Result<Self> {
+        let path_style = VOCABULARY.flag(settings, "path.style.access")?;
+        let wants_virtual_host = path_style == Some(false) && url.domain().is_some_and(|host| host.contains('.'));
+        let names_bucket = environment.get_config_value(&Key::VirtualHostedStyleRequest).as_deref() == Some("true");
+        let (url, is_virtual_host) =
+            if names_bucket { (url, true) } else { of_service(url, bucket, wants_virtual_host)? };
+        Ok(Self { url, is_virtual_host, region, is_directory_bucket: zone_of(bucket).is_some() })
+    }
+
+    /// AWS's own host for the region, or for the zone of a directory bucket.
+    fn standard(bucket: &str, scheme: &str, region: String, settings: &BucketSettings) -> Result<Self> {
+        let zone = zone_of(bucket);
+        let host = match zone {
+            Some(zone) => format!("s3express-{zone}.{region}.{}", domain(&region)),
+            None => standard_host(&region),
+        };
+        let path_style = VOCABULARY.flag(settings, "path.style.access")?;
+        let wants_virtual_host = zone.is_some() || path_style != Some(true);
+        let (url, is_virtual_host) = of_service(endpoint_url(&host, scheme)?, bucket, wants_virtual_host)?;
+        Ok(Self { url, is_virtual_host, region, is_directory_bucket: zone.is_some() })
     }
 
     pub fn configure(&self, builder: AmazonS3Builder) -> AmazonS3Builder {
@@ -69,6 +82,19 @@ impl Endpoint {
             // The library then knows that listings are in no order.
             .with_s3_express(self.is_directory_bucket)
     }
+}
+
+/// The endpoint that the settings, the environment or the profile name, if any does.
+fn given_url(settings: &BucketSettings, environment: &AmazonS3Builder, config: &SdkConfig) -> Result<Option<Url>> {
+    let scheme = default_scheme(settings)?;
+    let variable = environment.get_config_value(&Key::S3Endpoint).or(environment.get_config_value(&Key::Endpoint));
+    let given = settings.get("endpoint").map(str::to_owned).or(variable).or_else(|| of_profile(config));
+    given.filter(|text| !text.trim().is_empty()).map(|text| endpoint_url(&text, scheme)).transpose()
+}
+
+/// The scheme of an endpoint that is written without one.
+fn default_scheme(settings: &BucketSettings) -> Result<&'static str> {
+    Ok(if VOCABULARY.flag(settings, "connection.ssl.enabled")? == Some(false) { "http" } else { "https" })
 }
 
 /// The bucket's URL, and whether its host is its own. No certificate covers a host for a name with dots.

@@ -92,7 +92,8 @@ impl Encoder {
     /// It holds about `memory` bytes of its own. A row group has at most `most_copied_bytes` copied, and as many beside
     /// them.
     pub fn new(schema: SchemaRef, encodings: Encodings, memory: usize, most_copied_bytes: usize) -> Result<Self> {
-        let (stored, mut leaves) = (Arc::new(parquet_schema(&schema)?), vec![None; schema.fields().len()]);
+        let stored = Arc::new(parquet_schema(&schema)?);
+        let mut leaves = vec![None; schema.fields().len()];
         for (at, leaf) in stored.columns().iter().enumerate() {
             leaves[stored.get_column_root_idx(at)] = Some(Arc::clone(leaf));
         }
@@ -174,7 +175,8 @@ impl Encoder {
         if !self.copied().all(|(_, chunk)| chunk.is_whole()) {
             self.stop_copying()?;
         }
-        let (start, mut columns) = (self.length, Vec::new());
+        let start = self.length;
+        let mut columns = Vec::new();
         for chunk in std::mem::take(&mut self.chunks) {
             let leaves = match chunk {
                 Chunk::Flat(chunk) => vec![chunk.finish()?],
@@ -183,7 +185,8 @@ impl Encoder {
             };
             for (column, pages) in leaves {
                 let shift = self.length as i64 - column.byte_range().0 as i64;
-                let (data, dictionary) = (column.data_page_offset(), column.dictionary_page_offset());
+                let data = column.data_page_offset();
+                let dictionary = column.dictionary_page_offset();
                 self.length += column.compressed_size() as usize;
                 self.output.extend(pages);
                 let moved = column.into_builder().set_data_page_offset(data + shift);
@@ -206,7 +209,8 @@ impl Encoder {
         let calendar = vec![KeyValue::new(SPARK_VERSION.0.to_owned(), SPARK_VERSION.1.to_owned())];
         let about =
             FileMetaData::new(1, rows, Some(CREATED_BY.to_owned()), Some(calendar), Arc::clone(&self.stored), None);
-        let (metadata, mut footer) = (ParquetMetaData::new(about, std::mem::take(&mut self.groups)), Vec::new());
+        let metadata = ParquetMetaData::new(about, std::mem::take(&mut self.groups));
+        let mut footer = Vec::new();
         ParquetMetaDataWriter::new(&mut footer, &metadata).finish()?;
         self.length += footer.len();
         self.output.push(footer.into());

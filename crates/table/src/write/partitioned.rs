@@ -84,8 +84,11 @@ impl Writer {
     }
 
     pub async fn finish(self) -> Result<()> {
-        let (output, waiting, spill) = (&self.output, &self.waiting, &self.spill);
-        let (most, row_bytes) = (output.memory / 2, self.waiting_bytes / rows_of(waiting).max(1));
+        let output = &self.output;
+        let waiting = &self.waiting;
+        let spill = &self.spill;
+        let most = output.memory / 2;
+        let row_bytes = self.waiting_bytes / rows_of(waiting).max(1);
         let memory = &Semaphore::new(most >> 10);
         let close = async |mut partition: Partition| {
             let bytes = partition.rows.len() * row_bytes + partition.spilled.iter().map(Spilled::len).sum::<usize>();
@@ -97,8 +100,10 @@ impl Writer {
     }
 
     async fn make_room(&mut self) -> Result<()> {
-        let (waiting, output) = (std::mem::take(&mut self.waiting), &self.output);
-        let (most_open, large) = ((output.memory / PART_SIZE / 2).max(1), rows_of(&waiting) / 16);
+        let waiting = std::mem::take(&mut self.waiting);
+        let output = &self.output;
+        let most_open = (output.memory / PART_SIZE / 2).max(1);
+        let large = rows_of(&waiting) / 16;
         self.waiting_bytes = 0;
         // Input is often in order of its partitions, and then an idle one is done.
         for idle in self.partitions.iter_mut().filter(|partition| partition.rows.is_empty()) {
@@ -123,7 +128,9 @@ impl Writer {
     /// The columns that go into files, under their stored names, and the partition columns.
     fn split_columns(&self, batch: &RecordBatch) -> Result<(RecordBatch, Vec<ArrayRef>)> {
         let rename = Conversion { fit: Fit::Exact, fields: FieldMatch::Position, rules: &TextRules::default() };
-        let (layout, mut fields, mut arrays) = (&self.output.layout, Vec::new(), Vec::new());
+        let layout = &self.output.layout;
+        let mut fields = Vec::new();
+        let mut arrays = Vec::new();
         for (field, array) in layout.columns.iter().zip(batch.columns()) {
             let Some(field) = field else { continue };
             let in_column =
@@ -172,7 +179,8 @@ fn rows_of(batches: &[RecordBatch]) -> usize {
 
 fn gather(batches: &[RecordBatch], rows: &[(usize, usize)]) -> Result<RecordBatch> {
     // Interleaving pays for each batch that it is given, used or not.
-    let (mut used, mut positions) = (Vec::new(), Vec::with_capacity(rows.len()));
+    let mut used = Vec::new();
+    let mut positions = Vec::with_capacity(rows.len());
     for of_batch in rows.chunk_by(|a, b| a.0 == b.0) {
         positions.extend(of_batch.iter().map(|(_, row)| (used.len(), *row)));
         used.push(&batches[of_batch[0].0]);

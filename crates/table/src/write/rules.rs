@@ -38,8 +38,8 @@ impl RowRules {
 
     /// The table's columns alone, if every row may be stored.
     pub fn apply(&self, batch: &RecordBatch) -> Result<RecordBatch> {
-        let (width, batch) =
-            (self.columns.len(), &self.changes.as_ref().map_or(Ok(batch.clone()), |changes| changes.record(batch))?);
+        let width = self.columns.len();
+        let batch = &self.changes.as_ref().map_or(Ok(batch.clone()), |changes| changes.record(batch))?;
         let (schema, mut arrays, rows) = batch.project(&(0..width).collect::<Vec<_>>())?.into_parts();
         for (at, identity) in self.counters.lock().unwrap_or_else(PoisonError::into_inner).iter_mut() {
             let next =

@@ -23,7 +23,8 @@ fn marked(node: &TypePtr, data_type: &DataType) -> Result<TypePtr> {
         DataType::Map(entries, _) => vec![entries.data_type().clone()],
         _ => return Ok(Arc::clone(node)),
     };
-    let (about, fields) = (node.get_basic_info(), node.get_fields().iter().zip(&inner));
+    let about = node.get_basic_info();
+    let fields = node.get_fields().iter().zip(&inner);
     let logical = is_variant(data_type).then(|| LogicalType::variant(Some(1))).or(about.logical_type_ref().cloned());
     let group = Type::group_type_builder(about.name())
         .with_logical_type(logical)

@@ -45,7 +45,8 @@ impl Spill {
     }
 
     pub fn read(&self, spilled: &Spilled) -> Result<RecordBatch> {
-        let (mut bytes, lost) = (vec![0; spilled.length], || Error::internal("a spilled batch is lost"));
+        let mut bytes = vec![0; spilled.length];
+        let lost = || Error::internal("a spilled batch is lost");
         self.file.as_ref().ok_or_else(lost)?.read_exact_at(&mut bytes, spilled.start).map_err(failed)?;
         Ok(StreamReader::try_new(bytes.as_slice(), None)?.next().ok_or_else(lost)??)
     }

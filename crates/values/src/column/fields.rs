@@ -41,7 +41,8 @@ impl Column {
 
     /// Adds the values, but not the validity, of as many fields as are empty or in the usual spelling.
     fn push_usual(&mut self, text: &[u8], fields: &[Range<u32>], rules: &TextRules) -> usize {
-        let (mut calendar, has_dots) = (Calendar::default(), rules.numbers.dot_is_decimal());
+        let mut calendar = Calendar::default();
+        let has_dots = rules.numbers.dot_is_decimal();
         let is_iso = rules.timestamp_format.is_none() && rules.timestamp_ntz_format.is_none();
         match &mut self.values {
             Values::Bytes { ends, bytes } => push_strings(ends, bytes, text, fields),
@@ -65,7 +66,8 @@ impl Column {
                 parse(values, fields, |field| quick::double(text, field))
             }
             Values::Decimal(precision, scale @ 0.., values) if has_dots => {
-                let (limit, scale) = (10i128.pow((*precision).min(38).into()), *scale as usize);
+                let limit = 10i128.pow((*precision).min(38).into());
+                let scale = *scale as usize;
                 parse(values, fields, |field| {
                     let (is_negative, digits, decimals) = quick::decimal(text, field)?;
                     let size = i128::from(digits) * i128::from(*POWERS_OF_TEN.get(scale.checked_sub(decimals)?)?);
@@ -89,7 +91,8 @@ fn parse<T: Default>(
     mut one: impl FnMut(Range<usize>) -> Option<T>,
 ) -> usize {
     // The compiler keeps a local vector's length in a register.
-    let (mut own, mut count) = (std::mem::take(values), 0);
+    let mut own = std::mem::take(values);
+    let mut count = 0;
     for field in fields {
         let Some(value) = (if field.is_empty() { Some(T::default()) } else { one(bytes_of(field)) }) else { break };
         own.push(value);

@@ -29,10 +29,8 @@ impl Bucket {
             ("GET" | "HEAD", Some(content)) => {
                 match request.header("range").strip_prefix("bytes=").and_then(|range| range.split_once('-')) {
                     Some((first, last)) => {
-                        let (headers, range) = (
-                            vec![("content-range", format!("bytes {first}-{last}/{}", content.len()))],
-                            first.parse().unwrap()..=last.parse().unwrap(),
-                        );
+                        let headers = vec![("content-range", format!("bytes {first}-{last}/{}", content.len()))];
+                        let range = first.parse().unwrap()..=last.parse().unwrap();
                         Reply { status: 206, headers, body: content[range].to_vec() }
                     }
                     None => Reply { body: content.clone(), ..Reply::new(200, "") },
@@ -47,10 +45,11 @@ impl Bucket {
     }
 
     fn list(&self, request: &Request) -> Reply {
-        let (given, is_azure) =
-            (|name| request.query.get(name).map_or("", String::as_str), request.query.contains_key("restype"));
+        let given = |name| request.query.get(name).map_or("", String::as_str);
+        let is_azure = request.query.contains_key("restype");
         let entry = |(key, content): (&String, &Vec<u8>)| {
-            let (size, within) = (content.len(), key.strip_prefix(given("prefix"))?);
+            let size = content.len();
+            let within = key.strip_prefix(given("prefix"))?;
             Some(match (within.split_once('/').filter(|_| given("delimiter") == "/"), is_azure) {
                 (Some((folder, _)), false) => {
                     format!("<CommonPrefixes><Prefix>{}{folder}/</Prefix></CommonPrefixes>", given("prefix"))

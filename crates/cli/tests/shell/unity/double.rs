@@ -130,7 +130,8 @@ impl Workspace {
 
     /// A key, and when it expires.
     fn key(&mut self, folder: &'static str, writes: bool) -> (String, u64) {
-        let (key, end) = (self.secret(), UNIX_EPOCH.elapsed().unwrap() + self.key_life.unwrap_or(KEY_LIFE));
+        let key = self.secret();
+        let end = UNIX_EPOCH.elapsed().unwrap() + self.key_life.unwrap_or(KEY_LIFE);
         self.keys.insert(key.clone(), (folder, writes, end));
         (key, end.as_millis() as u64)
     }
@@ -284,7 +285,8 @@ impl Workspace {
             )
         };
         assert_keys(&commit, "version timestamp file-name file-size file-modification-timestamp");
-        let (version, name) = (commit["version"].as_u64().unwrap(), commit["file-name"].as_str().unwrap().to_owned());
+        let version = commit["version"].as_u64().unwrap();
+        let name = commit["file-name"].as_str().unwrap().to_owned();
         let lines = self.bucket.0[&format!("table/_delta_log/_staged_commits/{name}")].clone();
         let first: Value = serde_json::from_slice(lines.split(|byte| *byte == b'\n').next().unwrap()).unwrap();
         assert!(

@@ -29,7 +29,8 @@ pub(super) struct Decoder {
 
 impl Decoder {
     pub fn bind(head: Head, start: &Chunk, plan: &ReadPlan) -> Result<Self> {
-        let (csv, file) = (&plan.options.csv, start.input.name());
+        let csv = &plan.options.csv;
+        let file = start.input.name();
         let by_position = match plan.binding {
             Binding::Position => true,
             Binding::Declared => !csv.header || csv.enforce_schema,
@@ -154,7 +155,8 @@ impl Decoder {
         let Some(marks) = self.head.dialect.marks().filter(|_| is_simple) else {
             return self.fill_by_record(rows, at, usize::MAX);
         };
-        let (mut index, mut fields) = (Index::new(marks, self.width), Vec::new());
+        let mut index = Index::new(marks, self.width);
+        let mut fields = Vec::new();
         while !rows.is_full() {
             match index.find(&rows.chunk.text, *at, BATCH_ROWS - rows.count) {
                 Ok(records) if self.fill_by_column(rows, &index, records, &mut fields) => *at = index.end(),
@@ -170,10 +172,12 @@ impl Decoder {
 
     /// Adds all the indexed records if every value fits, and otherwise none.
     fn fill_by_column(&self, rows: &mut Rows<'_>, index: &Index, records: usize, fields: &mut Vec<Range<u32>>) -> bool {
-        let (text, Head { dialect, numbers, .. }) = (&rows.chunk.text[..], &self.head);
+        let text = &rows.chunk.text[..];
+        let Head { dialect, numbers, .. } = &self.head;
         let rounded: Vec<_> = rows.columns.iter().map(Column::rounded).collect();
         let all_fit = self.bound.iter().all(|&(column, field)| {
-            let (column, may_be_escaped) = (&mut rows.columns[column], index.is_escaped[field]);
+            let column = &mut rows.columns[column];
+            let may_be_escaped = index.is_escaped[field];
             let rules = numbers.rules(field);
             let is_watched = column.data_type().is_numeric() && numbers.watches(field);
             let note = |value: &[u8]| {
@@ -192,7 +196,8 @@ impl Decoder {
             fields.iter().all(|raw| {
                 let mut inner = [raw.clone()];
                 index.strip_quotes(text, &mut inner);
-                let (quoted, inner) = (inner[0] != *raw, inner[0].start as usize..inner[0].end as usize);
+                let quoted = inner[0] != *raw;
+                let inner = inner[0].start as usize..inner[0].end as usize;
                 let value = dialect.value(text, &Field { text: inner, quoted, escaped: quoted && may_be_escaped });
                 value.inspect(|value| note(value)).map(|value| column.push_text(&value, rules).is_ok()).unwrap_or_else(
                     || {
@@ -213,7 +218,8 @@ impl Decoder {
 
     /// Like [`Self::fill`], for at most `most` records. It is the whole of the rules; the rest is a short cut.
     fn fill_by_record(&self, rows: &mut Rows<'_>, at: &mut usize, most: usize) -> Result<bool> {
-        let (text, dialect) = (&rows.chunk.text[..], &self.head.dialect);
+        let text = &rows.chunk.text[..];
+        let dialect = &self.head.dialect;
         let is_variant = rows.plan.options.variant_column.is_some();
         let mut fields = Vec::with_capacity(self.width);
         for _ in 0..most {

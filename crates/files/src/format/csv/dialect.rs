@@ -46,7 +46,8 @@ pub(super) enum Scanned {
 
 impl Dialect {
     pub fn new(options: &ReadOptions, separator: &[u8]) -> Self {
-        let (csv, bytes) = (&options.csv, |text: &String| text.as_bytes().to_vec());
+        let csv = &options.csv;
+        let bytes = |text: &String| text.as_bytes().to_vec();
         let quote = csv.quote.unwrap_or(Some(b'"'));
         Self {
             separator: separator.to_vec(),
@@ -68,7 +69,9 @@ impl Dialect {
 
     /// Its special bytes, if it has no other rules.
     pub fn marks(&self) -> Option<Marks> {
-        let (&[separator], quote, line_ends) = (&self.separator[..], self.quote?, self.line_ends) else { return None };
+        let &[separator] = &self.separator[..] else { return None };
+        let quote = self.quote?;
+        let line_ends = self.line_ends;
         let has_rules =
             self.spaced || self.trim_leading || self.trim_trailing || self.escape.or(self.comment).is_some();
         let are_distinct = separator != quote && !line_ends.contains(&separator) && !line_ends.contains(&quote);
@@ -89,7 +92,8 @@ impl Dialect {
         {
             return Some(length).filter(|length| *length > 0);
         }
-        let (mut at, mut fields) = (0, Vec::new());
+        let mut at = 0;
+        let mut fields = Vec::new();
         while let Some(quote) = self.quote.and_then(|quote| memchr(quote, &text[at..])) {
             let line = at + memrchr2(a, b, &text[at..at + quote]).map_or(0, |end| end + 1);
             match self.record(text, line, &mut fields) {
@@ -114,7 +118,8 @@ impl Dialect {
             }
         }
         fields.clear();
-        let (start, separator) = (at, self.separator.as_slice());
+        let start = at;
+        let separator = self.separator.as_slice();
         let is_separator = |at: usize| {
             text.get(at) == separator.first() && (separator.len() == 1 || text[at..].starts_with(separator))
         };
@@ -163,10 +168,12 @@ impl Dialect {
 
     #[inline]
     fn quoted(&self, text: &[u8], start: usize, quote: u8) -> Option<Field> {
-        let (mut at, mut escaped) = (start, false);
+        let mut at = start;
+        let mut escaped = false;
         loop {
             at = any_of(text, at, [quote, quote, self.escape.unwrap_or(quote)]);
-            let (byte, next) = (*text.get(at)?, text.get(at + 1).copied());
+            let byte = *text.get(at)?;
+            let next = text.get(at + 1).copied();
             if next == Some(quote) || (byte != quote && next == Some(byte)) {
                 (at, escaped) = (at + 2, true);
             } else if byte == quote {
@@ -195,7 +202,9 @@ impl Dialect {
     }
 
     fn unescape(&self, raw: &[u8]) -> Vec<u8> {
-        let (mut value, mut at, quote) = (Vec::with_capacity(raw.len()), 0, self.quote.unwrap_or_default());
+        let mut value = Vec::with_capacity(raw.len());
+        let mut at = 0;
+        let quote = self.quote.unwrap_or_default();
         loop {
             let special = any_of(raw, at, [quote, quote, self.escape.unwrap_or(quote)]);
             value.extend_from_slice(&raw[at..special]);

@@ -51,7 +51,8 @@ impl<'a> Sample<'a> {
     }
 
     fn new(text: &'a [u8], mut at: usize, dialect: Dialect) -> Self {
-        let (mut records, mut fields) = (Vec::new(), Vec::new());
+        let mut records = Vec::new();
+        let mut fields = Vec::new();
         while records.len() < SAMPLE_RECORDS
             && let Scanned::Record { text: record, next, fault } = dialect.record(text, at, &mut fields)
         {

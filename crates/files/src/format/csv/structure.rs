@@ -55,7 +55,9 @@ impl Marks {
                 &padded
             }
         };
-        let (mut quotes, mut separators, mut line_ends) = (0, 0, 0);
+        let mut quotes = 0;
+        let mut separators = 0;
+        let mut line_ends = 0;
         for (part, lanes) in bytes.as_chunks::<16>().0.iter().enumerate() {
             let is = |byte| u8x16::from_array(*lanes).simd_eq(u8x16::splat(byte));
             let bits = |lanes: u8x16| u64::from(lanes.to_bitmask()) << (16 * part);
@@ -65,8 +67,10 @@ impl Marks {
         }
         // A byte is inside quotes if an odd number of them have come so far.
         let inside = [1, 2, 4, 8, 16, 32].iter().fold(quotes, |odd, shift| odd ^ odd << shift) ^ carry.inside;
-        let (separators, line_ends) = (separators & !inside, line_ends & !inside);
-        let (openers, closers) = (quotes & inside, quotes & !inside);
+        let separators = separators & !inside;
+        let line_ends = line_ends & !inside;
+        let openers = quotes & inside;
+        let closers = quotes & !inside;
         let after = |bits: u64, carry: &mut u64| bits << 1 | std::mem::replace(carry, bits >> 63);
         let after_closer = after(closers, &mut carry.closer);
         carry.inside = (inside >> 63).wrapping_neg();
@@ -83,7 +87,9 @@ impl Marks {
 
     /// The length of the whole records in `text`, which starts with one and ends a line, if its quotes are regular.
     pub fn whole_records(self, text: &[u8]) -> Option<usize> {
-        let (mut carry, mut misplaced, mut last) = (Carry::START, 0, (0, 0));
+        let mut carry = Carry::START;
+        let mut misplaced = 0;
+        let mut last = (0, 0);
         for at in (0..text.len()).step_by(64) {
             let block = self.block(text, at, &mut carry);
             misplaced |= block.misplaced;
@@ -118,15 +124,21 @@ impl Index {
     /// Indexes up to `most` records from `from` on, and gives their number. If they are not regular, the error is about
     /// how many there are.
     pub fn find(&mut self, text: &[u8], from: usize, most: usize) -> Result<usize, usize> {
-        let (marks, mut ends) = (self.marks, std::mem::take(&mut self.ends));
-        let (mut carry, mut records, mut misplaced, mut quotes) = (Carry::START, 0, 0, 0);
+        let marks = self.marks;
+        let mut ends = std::mem::take(&mut self.ends);
+        let mut carry = Carry::START;
+        let mut records = 0;
+        let mut misplaced = 0;
+        let mut quotes = 0;
         // A wide record would leave too few to be worth a pass for each column.
-        let (mut at, enough) = (from, from + WINDOW.max(self.width << 9));
+        let mut at = from;
+        let enough = from + WINDOW.max(self.width << 9);
         ends.clear();
         self.is_escaped.fill(false);
         while at <= text.len() && records < most && (at < enough || records == 0) && misplaced == 0 {
             let block = marks.block(text, at, &mut carry);
-            let (mut bits, mut doubled) = (block.separators | block.record_ends, block.doubled);
+            let mut bits = block.separators | block.record_ends;
+            let mut doubled = block.doubled;
             while doubled != 0 {
                 let before = bits & ((1 << doubled.trailing_zeros()) - 1);
                 self.is_escaped[(ends.len() + before.count_ones() as usize) % self.width] = true;

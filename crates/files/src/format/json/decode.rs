@@ -15,15 +15,18 @@ use crate::plan::Binding;
 
 /// Adds records until the batch is full, and says whether more follow.
 pub(super) fn fill(rows: &mut Rows<'_>, records: &mut Records) -> Result<bool> {
-    let (chunk, options) = (rows.chunk, &rows.plan.options);
+    let chunk = rows.chunk;
+    let options = &rows.plan.options;
     let rules = Rules {
         strings: &options.rules,
         numbers: &TextRules { numbers: NumberStyle::DecimalDot, ..options.rules.clone() },
         drops_null_fields: rows.plan.binding == Binding::Inferred,
     };
-    let (mut keys, mut flat) = (Vec::new(), Flat::new(&chunk.text, rows.plan));
+    let mut keys = Vec::new();
+    let mut flat = Flat::new(&chunk.text, rows.plan);
     // The longer the short cut keeps failing, the less often it is tried.
-    let (mut pause, mut wait) = (1, 0);
+    let mut pause = 1;
+    let mut wait = 0;
     while !rows.is_full() {
         if let Some(flat) = flat.as_mut().filter(|_| wait == 0) {
             let before = rows.count;
@@ -92,7 +95,9 @@ fn record<'a>(lexer: &mut Lexer<'_>, rows: &mut Rows<'a>, rules: &Rules<'_>, key
                 name,
             };
         }
-        let (key, start, known_misfits) = (&keys[position], lexer.at, rows.misfits.len());
+        let key = &keys[position];
+        let start = lexer.at;
+        let known_misfits = rows.misfits.len();
         position += 1;
         match key.columns.first() {
             None => rows.misfits.extend(unknown_field(lexer, &key.name, rules)?),

@@ -60,8 +60,10 @@ fn token_of(data_type: &DataType) -> Option<Token> {
 impl<'a> Flat<'a> {
     /// Nothing, if the options call for the general decoder.
     pub fn new(text: &'a [u8], plan: &'a ReadPlan) -> Option<Self> {
-        let (options, (values, one_column)) = (&plan.options, Default::default());
-        let (keys, by_spelling) = (Vec::with_capacity(plan.columns.len()), HashMap::with_capacity(plan.columns.len()));
+        let options = &plan.options;
+        let (values, one_column) = Default::default();
+        let keys = Vec::with_capacity(plan.columns.len());
+        let by_spelling = HashMap::with_capacity(plan.columns.len());
         let has_own_limits = options.json.max_number_length.or(options.json.max_depth).is_some();
         (options.variant_column.is_none()
             && !has_own_limits
@@ -78,7 +80,8 @@ impl<'a> Flat<'a> {
         strings: &TextRules,
         numbers: &TextRules,
     ) -> bool {
-        let (width, mut after) = (rows.columns.len(), *records);
+        let width = rows.columns.len();
+        let mut after = *records;
         let most = (MOST_VALUES / width).clamp(1, MOST_RECORDS).min(BATCH_ROWS - rows.count);
         let mut count = 0;
         self.values.clear();
@@ -118,9 +121,11 @@ impl<'a> Flat<'a> {
     /// Notes the values of the object whose first key is at `at`, and gives its end.
     #[inline]
     fn record(&mut self, mut at: usize, width: usize) -> Option<usize> {
-        let (text, row) = (self.text, self.values.len());
+        let text = self.text;
+        let row = self.values.len();
         self.values.resize(row + width, 0..0);
-        let (mut before, mut likely) = (UNKNOWN, self.first);
+        let mut before = UNKNOWN;
+        let mut likely = self.first;
         loop {
             if !self.keys.get(likely).is_some_and(|key| key.is_at(text, at)) {
                 likely = self.learn(at, before)?;

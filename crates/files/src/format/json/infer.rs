@@ -13,7 +13,8 @@ use crate::options::Mode;
 const MAX_TYPE_DEPTH: usize = 32;
 
 pub(super) fn chunk(chunk: &Chunk, mut records: Records, options: &ReadOptions) -> Result<ShapeFields> {
-    let (mut fields, mut first_fault) = (ShapeFields::default(), None);
+    let mut fields = ShapeFields::default();
+    let mut first_fault = None;
     // A record that turns out to be broken must leave no trace, so its syntax is checked first.
     let check = |lexer: &mut Lexer<'_>| match lexer.token()? {
         Token::Object => skip(lexer, Token::Object),

@@ -31,7 +31,9 @@ impl Framer {
 
     fn by_depth(&mut self, text: &[u8]) -> Option<usize> {
         let mut lexer = Lexer::new(text, 0, &self.options);
-        let (mut in_array, mut depth, mut cut) = (self.in_array, 0usize, None);
+        let mut in_array = self.in_array;
+        let mut depth = 0usize;
+        let mut cut = None;
         while let Some(byte) = lexer.peek() {
             lexer.at += 1;
             match byte {
@@ -164,7 +166,8 @@ impl Records {
 /// A broken record takes its line and the lines that plainly continue it, so that no part is read as a record of its
 /// own.
 fn end_of_broken(text: &[u8], start: usize) -> usize {
-    let (mut end, mut line_start) = (start, start);
+    let mut end = start;
+    let mut line_start = start;
     for (line_end, next) in lines(&text[start..]).map(|(end, next)| (start + end, start + next)) {
         if line_start > start
             && line_end > line_start

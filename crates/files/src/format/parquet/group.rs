@@ -36,7 +36,8 @@ impl RowGroup {
         columns: &[usize],
         checksum: Option<&mut Checksum>,
     ) -> Result<Self> {
-        let (file, columns) = (footer.metadata.clone(), columns.to_vec());
+        let file = footer.metadata.clone();
+        let columns = columns.to_vec();
         let mut group = Self { file, index, columns, ranges: Vec::new(), parts: Vec::new() };
         let DecodeResult::NeedsData(ranges) =
             group.decode(&group.columns).map_err(|error| input.unreadable("Parquet", error))?

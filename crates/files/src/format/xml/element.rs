@@ -116,7 +116,8 @@ pub(super) fn next_row(
     at: &mut usize,
     options: &ReadOptions,
 ) -> Result<Option<(Range<usize>, Element)>> {
-    let (offset, mut events) = (*at, reader(&chunk.text[*at..]));
+    let offset = *at;
+    let mut events = reader(&chunk.text[*at..]);
     let source = chunk.text.slice(offset..);
     let mut start = offset;
     let mut find = || -> Parsed<Option<Element>> {

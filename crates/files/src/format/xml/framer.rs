@@ -33,7 +33,8 @@ impl<'a> Framer<'a> {
     }
 
     pub async fn next(&mut self) -> Result<Option<Chunk>> {
-        let (options, before) = (self.options, self.outline.clone());
+        let options = self.options;
+        let before = self.outline.clone();
         let cut = |text: &[u8]| before.clone().follow(text, options).ok().flatten();
         let Some(chunk) = self.reader.next(cut).await? else { return self.check_end().map(|()| None) };
         match self.outline.follow(&chunk.text, options) {
@@ -64,7 +65,9 @@ impl<'a> Framer<'a> {
 impl Outline {
     /// Follows `text` as far as it can be read, and says where the last element outside or at a row's level ends.
     fn follow(&mut self, text: &[u8], options: &ReadOptions) -> Result<Option<usize>, (usize, String)> {
-        let (mut events, mut cut, mut row_depth) = (reader(text), None, None);
+        let mut events = reader(text);
+        let mut cut = None;
+        let mut row_depth = None;
         loop {
             let at = events.buffer_position() as usize;
             match events.read_event() {

@@ -20,7 +20,9 @@ pub(super) fn standard(text: &str) -> Cow<'_, str> {
     if !text.contains('\'') {
         return text.into();
     }
-    let (mut json, mut open, mut chars) = (String::with_capacity(text.len()), None, text.chars());
+    let mut json = String::with_capacity(text.len());
+    let mut open = None;
+    let mut chars = text.chars();
     while let Some(ch) = chars.next() {
         match (ch, open) {
             ('\\', Some(_)) => json.extend(
@@ -69,7 +71,8 @@ impl Node for Json<'_> {
 
     /// Without the blanks between tokens.
     fn json(&self, _: Option<Tz>) -> String {
-        let (mut in_string, mut is_escaped) = (false, false);
+        let mut in_string = false;
+        let mut is_escaped = false;
         let keep = |ch: &char| {
             in_string ^= *ch == '"' && !is_escaped;
             is_escaped = in_string && *ch == '\\' && !is_escaped;
@@ -79,7 +82,8 @@ impl Node for Json<'_> {
     }
 
     fn leaf(&self, to: &DataType, builder: &Builder) -> Option<Value<'static>> {
-        let (text, is_string) = (self.text(), self.0.starts_with('"'));
+        let text = self.text();
+        let is_string = self.0.starts_with('"');
         let format = match to {
             DataType::Date32 => builder.formats.date_format.as_ref(),
             _ => builder.formats.timestamp_format.as_ref(),

@@ -91,8 +91,8 @@ impl Events {
             }
             .into())
         };
-        let (files, fields) =
-            (files.iter().map(file).collect::<Result<Vec<SourceFile>>>()?, self.layout.columns.iter().flatten());
+        let files = files.iter().map(file).collect::<Result<Vec<SourceFile>>>()?;
+        let fields = self.layout.columns.iter().flatten();
         let columns = fields.map(|field| (Arc::clone(field), StoredColumn::InFiles(Arc::clone(field)))).collect();
         Ok(FileTable::of_parquet(self.layout.store.clone(), columns, Arc::new(files), session.environment()))
     }

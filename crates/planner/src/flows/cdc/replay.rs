@@ -46,9 +46,10 @@ impl<'a> Replay<'a> {
     }
 
     pub fn rows(&self) -> String {
-        let (keys, others) = (self.keys.join(", "), || self.others.iter().map(|column| quote_name(&column.name)));
-        let (values, in_order) =
-            (list(self.keys.iter().cloned().chain(others())), format!("PARTITION BY {keys} ORDER BY {SEQUENCE}"));
+        let keys = self.keys.join(", ");
+        let others = || self.others.iter().map(|column| quote_name(&column.name));
+        let values = list(self.keys.iter().cloned().chain(others()));
+        let in_order = format!("PARTITION BY {keys} ORDER BY {SEQUENCE}");
         let is_wanted = if self.is_whole { "true".to_owned() } else { self.has_news(ALL) };
         // A delete has no values, and the events after it start afresh.
         let filled = others().map(|name| match self.cdc.ignores_nulls {

@@ -42,8 +42,8 @@ impl Draft {
         if if_exists && self.definition.position(name).is_none() {
             return Ok(());
         }
-        let (at, partitioning) =
-            (self.position(name)?, self.definition.partitioned_by.iter().map(|partitioning| &partitioning.column));
+        let at = self.position(name)?;
+        let partitioning = self.definition.partitioned_by.iter().map(|partitioning| &partitioning.column);
         if self.origins.len() == 1 || partitioning.chain(clustering).any(|used| same_name(used, name)) {
             let message = format!(
                 "`{name}` cannot be dropped: it is the table's only column, or the table is partitioned or clustered by it."
@@ -111,7 +111,8 @@ impl Draft {
                 *column = new;
             }
             ColumnChange::Move(placement) => {
-                let (column, origin) = (self.definition.columns.remove(at), self.origins.remove(at));
+                let column = self.definition.columns.remove(at);
+                let origin = self.origins.remove(at);
                 self.insert(column, origin, Some(placement))?;
             }
         }

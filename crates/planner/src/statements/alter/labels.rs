@@ -41,7 +41,8 @@ async fn securable(session: &Session, alter: &Alter, column: Option<&str>) -> Re
 
 /// Nothing for a table, which keeps its own comment.
 pub(super) async fn comment(session: &Session, alter: &Alter, comment: Option<String>) -> Result<Option<LogicalPlan>> {
-    let (description, session) = (format!("COMMENT ON {}", alter.name), session.clone());
+    let description = format!("COMMENT ON {}", alter.name);
+    let session = session.clone();
     if !matches!(alter.kind, ObjectKind::Table | ObjectKind::View) {
         let object = securable(&session, alter, None).await?;
         return Effect::command(description, async move {
@@ -77,7 +78,8 @@ pub(super) async fn tags(
             return Err(Error::request("INVALID_TAG", message));
         }
     }
-    let (object, session) = (securable(session, alter, column).await?, session.clone());
+    let object = securable(session, alter, column).await?;
+    let session = session.clone();
     Effect::command(format!("SET TAGS ON {object}"), async move {
         let catalog = session.catalog(object.catalog())?;
         let known = if must_be_new { catalog.tags(&object).await? } else { Default::default() };

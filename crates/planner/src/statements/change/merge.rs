@@ -45,8 +45,11 @@ pub(super) fn bind(
     let joined =
         LogicalPlanBuilder::new(target.rows.plan.clone()).join_on(source.plan.clone(), join_type, [on])?.build()?;
 
-    let (mut choices, mut actions, mut rows) = (Vec::new(), Vec::new(), Vec::new());
-    let (in_target, in_source) = (target.file.expr.clone().is_not_null(), has_source.expr.is_not_null());
+    let mut choices = Vec::new();
+    let mut actions = Vec::new();
+    let mut rows = Vec::new();
+    let in_target = target.file.expr.clone().is_not_null();
+    let in_source = has_source.expr.is_not_null();
     for (number, clause) in (0_u32..).zip(&merge.clauses) {
         let (applies, attributes) = match clause.matched {
             Matched::Both => (in_target.clone().and(in_source.clone()), &both),

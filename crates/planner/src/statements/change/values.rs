@@ -23,11 +23,12 @@ pub(super) struct Values<'a> {
 impl Values<'_> {
     /// For each column its new value, unless the table is to compute that.
     pub fn listed(&self, binder: &mut Binder<'_>, assignments: &[(Name, Expr)]) -> Result<Vec<Option<Typed>>> {
-        let (mut values, mut assigned) = (self.unassigned(binder)?, Vec::<(usize, Vec<String>)>::new());
+        let mut values = self.unassigned(binder)?;
+        let mut assigned = Vec::<(usize, Vec<String>)>::new();
         for (name, expr) in assignments {
             let (at, path) = self.position(name)?;
-            let (column, lowered) =
-                (&self.definition.columns[at], path.iter().map(|field| field.to_lowercase()).collect::<Vec<_>>());
+            let column = &self.definition.columns[at];
+            let lowered = path.iter().map(|field| field.to_lowercase()).collect::<Vec<_>>();
             if assigned
                 .iter()
                 .any(|(earlier, known)| *earlier == at && (known.starts_with(&lowered) || lowered.starts_with(known)))
@@ -63,7 +64,8 @@ impl Values<'_> {
         except: &[String],
         may_lack: bool,
     ) -> Result<Vec<Option<Typed>>> {
-        let (mut values, excepted) = (self.unassigned(binder)?, listed(except, self.definition)?);
+        let mut values = self.unassigned(binder)?;
+        let excepted = listed(except, self.definition)?;
         for (at, column) in self.definition.columns.iter().enumerate().filter(|(at, _)| !excepted.contains(at)) {
             match source.shown().filter(|given| same_name(&given.name, &column.name)).collect::<Vec<_>>()[..] {
                 [given] => {

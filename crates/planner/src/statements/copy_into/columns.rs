@@ -117,7 +117,8 @@ impl Copier<'_> {
     }
 
     fn select(&self, binder: &mut Binder<'_>, files: &FileTable, copies: &[(usize, Field)]) -> Result<Relation> {
-        let (shown, with_hidden) = (files.schema().fields().len(), files.clone().with_hidden_columns());
+        let shown = files.schema().fields().len();
+        let with_hidden = files.clone().with_hidden_columns();
         let files = copies.iter().fold(with_hidden, |files, (position, copy)| files.with_typed_copy(*position, copy));
         let relation = binder.scan(Arc::new(files), self.copy.alias.as_slice(), shown)?;
         let relation =
@@ -146,7 +147,8 @@ impl Copier<'_> {
             // A bare column is read a second time, as the type that it is stored as.
             let schema = files.schema();
             let copy = |(at, value): (usize, &Option<Typed>)| {
-                let (value, column) = (value.as_ref()?, &definition.columns[at]);
+                let value = value.as_ref()?;
+                let column = &definition.columns[at];
                 let position =
                     schema.index_of(&value.expr.try_as_col().filter(|column| column.relation.is_some())?.name).ok()?;
                 (value.data_type != column.data_type)
@@ -190,7 +192,8 @@ impl Copier<'_> {
                 Error::request(MISMATCH, format!("The source has `{name}`, which the table lacks. {advice}."))
             });
         }
-        let (positions, given) = (self.positions()?, relation.shown().count());
+        let positions = self.positions()?;
+        let given = relation.shown().count();
         if positions.len() != given {
             return Err(Error::request(
                 "COPY_INTO_COLUMN_ARITY_MISMATCH",
@@ -233,7 +236,8 @@ fn reads_data(expr: &Expr) -> bool {
 
 /// The names of the items that a select list adds to a plain `*`, if none of them reads a column of the files.
 fn additions(items: &[SelectItem]) -> Option<Vec<String>> {
-    let (mut names, mut stars) = (Vec::new(), 0);
+    let mut names = Vec::new();
+    let mut stars = 0;
     for item in items {
         match item {
             SelectItem::Wildcard(options) if options.to_string().is_empty() => stars += 1,

@@ -59,7 +59,8 @@ impl Replacement {
         }
         let mut binder = session.binder();
         let mut located = binder.located(self.rewrite.table.clone(), Vec::new())?;
-        let (source, rows) = (located.rows.attributes[self.column].clone(), located.rows.plan.clone());
+        let source = located.rows.attributes[self.column].clone();
+        let rows = located.rows.plan.clone();
         let matches =
             source.value.expr.clone().in_list(files.iter().flat_map(|file| spellings(file)).map(lit).collect(), false);
         self.check(session, load, &files, &located).await?;
@@ -85,11 +86,13 @@ impl Replacement {
                     .zip(batch.column(1).as_primitive::<Int64Type>().values().iter().map(|rows| rows.cast_unsigned())),
             );
         }
-        let (ledger, known): (_, Vec<_>) = (load.ledger(), files.iter().flat_map(|file| spellings(file)).collect());
+        let ledger = load.ledger();
+        let known: Vec<_> = files.iter().flat_map(|file| spellings(file)).collect();
         let stray = counts
             .keys()
             .find(|value| value.as_ref().is_none_or(|uri| ledger.entry(uri).is_none() && !known.contains(uri)));
-        let (Some(stray), loads) = (stray, ledger.standing_loads()) else { return Ok(()) };
+        let Some(stray) = stray else { return Ok(()) };
+        let loads = ledger.standing_loads();
         for file in files {
             let uri = file.identity().uri();
             let loaded: Option<u64> = loads.iter().filter(|entry| entry.uri == uri).map(|entry| entry.rows).sum();

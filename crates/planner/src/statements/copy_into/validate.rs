@@ -34,8 +34,8 @@ pub(super) fn plan(
     if let Validate::Rows(count) = extent {
         plan = plan.map(|plan| LogicalPlanBuilder::new(plan).limit(0, Some(count))?.build()).transpose()?;
     }
-    let (session, schema) =
-        (session.clone(), Arc::new(Schema::new(definition.columns.iter().map(Column::field).collect::<Vec<_>>())));
+    let session = session.clone();
+    let schema = Arc::new(Schema::new(definition.columns.iter().map(Column::field).collect::<Vec<_>>()));
     Effect::plan(description, Arc::clone(&schema), plan, async move |input| {
         let Some((rules, input)) = rules.zip(input) else { return Ok(None) };
         let mut failures = BTreeMap::new();
@@ -66,7 +66,9 @@ async fn check_rows(
     schema: &SchemaRef,
     failures: &mut BTreeMap<Option<String>, Error>,
 ) -> Result<RecordBatch> {
-    let (mut batches, mut preview, mut wanted) = (execute_stream(input.plan, input.context)?, Vec::new(), PREVIEW_ROWS);
+    let mut batches = execute_stream(input.plan, input.context)?;
+    let mut preview = Vec::new();
+    let mut wanted = PREVIEW_ROWS;
     while let Some(batch) = batches.try_next().await? {
         match rules.apply(&batch) {
             Ok(rows) if wanted > 0 => {

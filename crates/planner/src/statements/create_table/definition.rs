@@ -17,7 +17,8 @@ const CONSTRAINT_PREFIX: &str = "delta.constraints.";
 
 /// What the statement itself declares.
 pub(crate) fn declared(create: &CreateTable) -> Result<Definition> {
-    let (mut checks, mut properties) = (create.checks.clone(), create.properties.clone());
+    let mut checks = create.checks.clone();
+    let mut properties = create.properties.clone();
     let is_check = |(key, _): &mut (String, String)| key.to_ascii_lowercase().starts_with(CONSTRAINT_PREFIX);
     checks
         .extend(properties.extract_if(.., is_check).map(|(key, sql)| (key[CONSTRAINT_PREFIX.len()..].to_owned(), sql)));

@@ -95,9 +95,8 @@ impl Place {
 
     /// The entry of a table that is already in the folder, if there can be one.
     fn entry(&self, session: &Session) -> Result<Option<TableEntry>> {
-        let (format, Some(folder)) = (self.format.name(), self.folder.as_ref().map(ToString::to_string)) else {
-            return Ok(None);
-        };
+        let Some(folder) = self.folder.as_ref().map(ToString::to_string) else { return Ok(None) };
+        let format = self.format.name();
         Ok(match (&self.registered, &self.name) {
             (Some(entry), _) => Some(entry.clone()),
             (None, Some(name)) => session.catalog(&name.catalog)?.external_table(format, &folder),
@@ -143,7 +142,8 @@ impl Place {
 
     /// Makes a new table.
     pub async fn create<T>(&self, session: &Session, definition: &Definition, fill: Fill<'_, T>) -> Result<T> {
-        let (outline, folder) = (self.format.outline(definition)?, self.folder.as_ref().map(ToString::to_string));
+        let outline = self.format.outline(definition)?;
+        let folder = self.folder.as_ref().map(ToString::to_string);
         let entry = match self.name.as_ref().filter(|_| !self.is_taken) {
             Some(name) => {
                 session

@@ -35,7 +35,8 @@ pub(super) async fn plan(
     z_order: &[String],
 ) -> Result<LogicalPlan> {
     let table = Arc::clone(&target.table);
-    let (transaction, definition) = (table.begin(&Change::Rearrange).await?, table.definition());
+    let transaction = table.begin(&Change::Rearrange).await?;
+    let definition = table.definition();
     let clustering = if z_order.is_empty() { table.detail().await?.clustering_columns } else { z_order.to_vec() };
     let order = if z_order.is_empty() {
         clustering.iter().filter_map(|name| definition.position(name)).collect()
@@ -55,11 +56,9 @@ pub(super) async fn plan(
         ("predicate", json!(Vec::from_iter(condition.map(ToString::to_string))).to_string()),
     ]);
     let metrics = DataType::Struct(METRICS.iter().map(|name| Field::new(*name, DataType::Int64, true)).collect());
-    let (session, schema, takes_all) = (
-        session.clone(),
-        rows::schema([("path", DataType::Utf8), ("metrics", metrics)]),
-        is_full || !z_order.is_empty(),
-    );
+    let session = session.clone();
+    let schema = rows::schema([("path", DataType::Utf8), ("metrics", metrics)]);
+    let takes_all = is_full || !z_order.is_empty();
     Effect::plan(format!("OPTIMIZE {target}"), Arc::clone(&schema), wanted, async move |wanted| {
         let mut files = data_files(&session, table.as_ref()).await?;
         if let Some(wanted) = wanted {
@@ -75,7 +74,9 @@ pub(super) async fn plan(
             groups(table.as_ref(), files, (!takes_all).then_some(transaction.layout().target_file_size as u64 / 2));
         let removed: HashSet<_> = groups.iter().flatten().map(|file| file.object.location.uri()).collect();
         commit.metrics.insert("numRemovedBytes", groups.iter().flatten().map(|file| file.object.size).sum());
-        let (partitions, skipped, removed_files) = (groups.len(), considered - removed.len(), removed.len());
+        let partitions = groups.len();
+        let skipped = considered - removed.len();
+        let removed_files = removed.len();
         let written = rearrange_all(&session, table.as_ref(), transaction.layout(), groups, &order).await?;
         if !removed.is_empty() {
             commit.removal = Removal::Files(removed);
@@ -139,8 +140,8 @@ async fn rearrange_all(
     order: &[usize],
 ) -> Result<Written> {
     let runs = stream::iter(groups).map(|files| rearrange(session, table, layout, files, order));
-    let (mut runs, mut written) =
-        (runs.buffer_unordered(session.state.config().target_partitions()).boxed(), Written::default());
+    let mut runs = runs.buffer_unordered(session.state.config().target_partitions()).boxed();
+    let mut written = Written::default();
     while let Some(more) = runs.next().await {
         let more = written.discard_unless(more, layout).await?;
         written.extend(more);

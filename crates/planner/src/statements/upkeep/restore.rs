@@ -33,7 +33,8 @@ const RESULT: [&str; 6] = [
 const AT_ONCE: usize = 32;
 
 pub(super) async fn plan(session: &Session, target: NamedTable, version: &TableVersion) -> Result<LogicalPlan> {
-    let (table, as_of) = (target.table.as_ref(), session.binder().as_of(version)?);
+    let table = target.table.as_ref();
+    let as_of = session.binder().as_of(version)?;
     let earlier = as_of.of(table).await?;
     let transaction = table.begin(&Change::Restore(earlier.version())).await?;
     check_whole(table, earlier.as_ref()).await?;
@@ -45,7 +46,8 @@ pub(super) async fn plan(session: &Session, target: NamedTable, version: &TableV
         check_sources_remain(session, table, &chain, earlier.version()).await?;
         commit.pointers.push((chain.pointer_name(), chain.pointer_at(earlier.as_ref()).await?));
     }
-    let (now, then) = (data_files(session, table).await?, data_files(session, earlier.as_ref()).await?);
+    let now = data_files(session, table).await?;
+    let then = data_files(session, earlier.as_ref()).await?;
     let [(files, size), (removed, removed_size), (restored, restored_size)] =
         [lacking(&then, &[]), lacking(&now, &then), lacking(&then, &now)];
     commit.metrics.extend([
@@ -54,7 +56,8 @@ pub(super) async fn plan(session: &Session, target: NamedTable, version: &TableV
         ("numOfFilesAfterRestore", files),
         ("tableSizeAfterRestore", size),
     ]);
-    let (session, schema) = (session.clone(), rows::uniform(&RESULT, &DataType::Int64));
+    let session = session.clone();
+    let schema = rows::uniform(&RESULT, &DataType::Int64);
     Effect::plan(
         format!("RESTORE {target} TO VERSION AS OF {}", earlier.version()),
         Arc::clone(&schema),
@@ -109,7 +112,8 @@ async fn check_whole(table: &dyn Table, earlier: &dyn Table) -> Result<()> {
         let message = "A VACUUM has started and not ended, and may be deleting the files of that version. Wait for it, or run it again.";
         return Err(Error::request("DELTA_RESTORE_DURING_VACUUM", message));
     }
-    let (store, present) = (&table.site().store, table.needed_files().await?);
+    let store = &table.site().store;
+    let present = table.needed_files().await?;
     let needed: Vec<_> = earlier.needed_files().await?.into_iter().filter(|file| !present.contains(file)).collect();
     let checks = stream::iter(needed)
         .map(|file| async move { Ok::<_, Error>(store.head(&file).await?.is_none().then_some(file)) });

@@ -33,7 +33,8 @@ pub(super) async fn plan(
     hours: Option<f64>,
     is_dry_run: bool,
 ) -> Result<LogicalPlan> {
-    let (table, own) = (Arc::clone(&target.table), own_hours(target.table.definition())?);
+    let table = Arc::clone(&target.table);
+    let own = own_hours(target.table.definition())?;
     let retained = hours.unwrap_or(own);
     if retained < own && !session.settings.is(RETENTION_CHECK, "false") {
         let message = format!(
@@ -44,16 +45,16 @@ pub(super) async fn plan(
     let before = TimeDelta::try_milliseconds((retained * HOUR * 1000.0) as i64)
         .and_then(|period| Utc::now().checked_sub_signed(period))
         .unwrap_or_default();
-    let (transaction, garbage) = (
-        table.begin(&Change::Expire(before.timestamp_micros())).await?,
-        garbage(session, table.as_ref(), before).await?,
-    );
+    let transaction = table.begin(&Change::Expire(before.timestamp_micros())).await?;
+    let garbage = garbage(session, table.as_ref(), before).await?;
     if is_dry_run {
         return rows::strings(&["path"], garbage.iter().map(|file| json!([file.location.uri()])).collect());
     }
-    let (session, schema) = (session.clone(), rows::uniform(&["path"], &DataType::Utf8));
+    let session = session.clone();
+    let schema = rows::uniform(&["path"], &DataType::Utf8);
     Effect::plan(format!("VACUUM {target}: {} files", garbage.len()), Arc::clone(&schema), None, async move |_| {
-        let (mut start, mut end) = (session.commit(table.as_ref(), STARTED), session.commit(table.as_ref(), ENDED));
+        let mut start = session.commit(table.as_ref(), STARTED);
+        let mut end = session.commit(table.as_ref(), ENDED);
         start.parameters.insert("specifiedRetentionMillis", ((retained * HOUR * 1000.0) as i64).to_string());
         start.metrics.extend([
             ("numFilesToDelete", garbage.len() as u64),
@@ -94,8 +95,10 @@ fn own_hours(definition: &Definition) -> Result<f64> {
 /// What only versions that ended `before` need, and what crashed writers left long ago. It takes nothing that a listing
 /// of the table's folder does not show, so nothing beyond a symbolic link.
 async fn garbage(session: &Session, table: &dyn Table, before: DateTime<Utc>) -> Result<Vec<Object>> {
-    let (retention, folder) = (table.retention(before.timestamp_micros()).await?, table.folder());
-    let (long_ago, mut files) = (before.min(Utc::now() - GARBAGE_AGE), table.site().store.files_below(folder).await?);
+    let retention = table.retention(before.timestamp_micros()).await?;
+    let folder = table.folder();
+    let long_ago = before.min(Utc::now() - GARBAGE_AGE);
+    let mut files = table.site().store.files_below(folder).await?;
     let within = |file: &Object| file.location.relative_to(folder).unwrap_or_default().to_owned();
     let root_of = |path: String| {
         let (root, _) = path
@@ -109,8 +112,8 @@ async fn garbage(session: &Session, table: &dyn Table, before: DateTime<Utc>) ->
     foreign_folders.retain(|volume| volume.relative_to(folder).is_some());
     foreign_folders.extend(retention.foreign_folders.iter().cloned());
     let is_leftover = |file: &Object| {
-        let (path, is_hidden) =
-            (within(file), |part: &str| part.starts_with(['_', '.']) && !part.contains('=') && part != "_change_data");
+        let path = within(file);
+        let is_hidden = |part: &str| part.starts_with(['_', '.']) && !part.contains('=') && part != "_change_data";
         file.modified < long_ago
             && (file.is_unfinished()
                 || (TABLE_FILES.iter().any(|ending| path.ends_with(ending)) && !path.split('/').any(is_hidden)))

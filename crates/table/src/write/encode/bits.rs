@@ -22,9 +22,13 @@ pub(super) fn pack(values: impl ExactSizeIterator<Item = u64>, width: usize, out
     if width == 64 {
         return out.extend(values.flat_map(u64::to_le_bytes));
     }
-    let (start, length) = (out.len(), (values.len() * width).div_ceil(8));
+    let start = out.len();
+    let length = (values.len() * width).div_ceil(8);
     out.resize(start + length + 8, 0);
-    let (room, mut at, mut pending, mut filled) = (&mut out[start..], 0, 0u64, 0);
+    let room = &mut out[start..];
+    let mut at = 0;
+    let mut pending = 0u64;
+    let mut filled = 0;
     for value in values {
         pending |= value << filled;
         filled += width;
@@ -87,7 +91,8 @@ pub(super) fn read_runs(
     while count > 0 {
         let (header, rest) = bytes.split_at(bytes.iter().take(5).position(|byte| *byte < 0x80)? + 1);
         let header = header.iter().rev().fold(0, |sum, byte| sum << 7 | usize::from(byte & 0x7f));
-        let (number, is_packed) = (header >> 1, header & 1 == 1);
+        let number = header >> 1;
+        let is_packed = header & 1 == 1;
         let values = count.min(if is_packed { number * 8 } else { number });
         let length = if is_packed { values * width } else { width }.div_ceil(8);
         bytes = rest.get(length..)?;
@@ -109,7 +114,8 @@ pub(super) fn deltas(values: &[i64], are_32_bit: bool, out: &mut Vec<u8>) {
         varint(number as u64, out);
     }
     zigzag(values.first().copied().unwrap_or(0), out);
-    let (spare, mut block) = (if are_32_bit { 32 } else { 0 }, [0i64; BLOCK]);
+    let spare = if are_32_bit { 32 } else { 0 };
+    let mut block = [0i64; BLOCK];
     for (earlier, later) in values.chunks(BLOCK).zip(values.get(1..).unwrap_or_default().chunks(BLOCK)) {
         let mut least = i64::MAX;
         for ((delta, earlier), later) in block.iter_mut().zip(earlier).zip(later) {

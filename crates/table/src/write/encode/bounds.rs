@@ -43,7 +43,8 @@ impl Bounds {
     }
 
     fn widen_strings(&mut self, strings: &Strings) {
-        let (bytes, mut spans) = (strings.bytes.as_slice(), strings.spans());
+        let bytes = strings.bytes.as_slice();
+        let mut spans = strings.spans();
         // With the last value first, sorted values do not move a bound in every row.
         let Some((start, length)) = spans.next_back() else { return };
         let last = &bytes[start..start + length];
@@ -126,7 +127,8 @@ impl Between {
 
     /// Passes over the strings that surely are within the bounds.
     fn next_doubtful(&self, bytes: &[u8], spans: &mut impl Iterator<Item = (usize, usize)>) -> Option<(usize, usize)> {
-        let (least, width) = (self.least_key, self.greatest_key - self.least_key);
+        let least = self.least_key;
+        let width = self.greatest_key - self.least_key;
         let has_key_within = |start, length| Self::key(bytes, start, length).wrapping_sub(least) <= width;
         if self.shared.is_empty() {
             return spans.find(|(start, length)| !has_key_within(*start, *length));
@@ -171,7 +173,8 @@ mod tests {
             parquet_schema(&Schema::new(vec![Field::new("s", arrow::datatypes::DataType::Utf8, true)]))?.column(0);
         for seed in 0..3000 {
             let random = &mut StdRng::seed_from_u64(seed);
-            let (usual, shortest) = (['\0', 'k'][random.random_range(0..2)], random.random_range(0..40));
+            let usual = ['\0', 'k'][random.random_range(0..2)];
+            let shortest = random.random_range(0..40);
             let string = |random: &mut StdRng| {
                 let length = shortest + random.random_range(0..20);
                 let letter =

@@ -64,7 +64,8 @@ pub(super) fn choose(samples: &[Option<Sample>], encodings: Encodings) -> Result
 
 impl Trial {
     fn of(Sample { values: sample, source }: &Sample, encodings: Encodings) -> Result<Self> {
-        let (mut plain, mut other) = (Vec::new(), Vec::new());
+        let mut plain = Vec::new();
+        let mut other = Vec::new();
         sample.plain(&mut plain);
         let usual = snappy(&plain)?.len();
         let mut trial = Self { choice: Choice::default(), quick: plain.len(), compressed: usual, usual };
@@ -77,7 +78,8 @@ impl Trial {
             }
         }
 
-        let (mut dictionary, mut indexes) = (Dictionary::default(), Vec::new());
+        let mut dictionary = Dictionary::default();
+        let mut indexes = Vec::new();
         dictionary.encode(sample, &mut indexes);
         // Among n values drawn from d, about n * n / 2d are repeats.
         let repeats = (sample.len() - dictionary.len()) * 2 * MOST_DISTINCT >= sample.len().pow(2);

@@ -51,7 +51,8 @@ impl CopiedChunk {
 
     /// The rows so far, encoded after all.
     pub fn encoded(&self) -> Result<FlatChunk> {
-        let (mut chunk, mut arrays) = (FlatChunk::new(self.leaf.clone(), self.choice), self.source.chunk.reread()?);
+        let mut chunk = FlatChunk::new(self.leaf.clone(), self.choice);
+        let mut arrays = self.source.chunk.reread()?;
         let mut left = self.rows;
         while left > 0
             && let Some(array) = arrays.next().transpose()?
@@ -64,7 +65,8 @@ impl CopiedChunk {
 
     /// It must be whole.
     pub fn finish(self) -> Result<Encoded> {
-        let (SourcePages { chunk, dictionary, data, .. }, mut pages) = (self.source, Pages::default());
+        let SourcePages { chunk, dictionary, data, .. } = self.source;
+        let mut pages = Pages::default();
         dictionary.into_iter().try_for_each(|body| pages.push_dictionary(body))?;
         data.into_iter().try_for_each(|body| pages.push(body))?;
         let statistics = self.bounds.statistics(&self.leaf, self.nulls as u64);

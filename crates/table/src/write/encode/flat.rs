@@ -87,7 +87,8 @@ impl FlatChunk {
 
     pub fn finish(mut self) -> Result<Encoded> {
         if let Some(dictionary) = &self.dictionary {
-            let (bytes, uncompressed_length) = (snappy(&dictionary.plain)?.into(), dictionary.plain.len());
+            let bytes = snappy(&dictionary.plain)?.into();
+            let uncompressed_length = dictionary.plain.len();
             let body =
                 Body { bytes, uncompressed_length, count: dictionary.len(), encoding: Encoding::PLAIN, levels: None };
             self.pages.push_dictionary(body)?;

@@ -44,7 +44,9 @@ pub(super) struct Levels {
 
 impl Pages {
     pub fn push(&mut self, body: Body) -> Result<()> {
-        let (buf, num_values, encoding) = (body.bytes, body.count as u32, body.encoding);
+        let buf = body.bytes;
+        let num_values = body.count as u32;
+        let encoding = body.encoding;
         let page = match body.levels {
             None => Page::DataPage {
                 buf,
@@ -72,7 +74,8 @@ impl Pages {
 
     /// Puts it before the other pages.
     pub fn push_dictionary(&mut self, body: Body) -> Result<()> {
-        let (num_values, before) = (body.count as u32, self.stored_bytes);
+        let num_values = body.count as u32;
+        let before = self.stored_bytes;
         let page = Page::DictionaryPage { buf: body.bytes, num_values, encoding: body.encoding, is_sorted: false };
         self.add(page, body.uncompressed_length)?;
         self.pages.rotate_right(1);

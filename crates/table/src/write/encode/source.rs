@@ -34,7 +34,8 @@ impl SourcePages {
     /// Nothing, unless the pages of `chunk`, which begin with `array`, mean the same to every reader in the column
     /// `leaf`.
     pub fn of(chunk: SourceChunk, array: &ArrayRef, leaf: &ColumnDescPtr, encodings: Encodings) -> Option<Self> {
-        let (about, has_levels) = (&chunk.metadata, leaf.max_def_level() > 0);
+        let about = &chunk.metadata;
+        let has_levels = leaf.max_def_level() > 0;
         let fits = about.column_type() == leaf.physical_type()
             && about.column_descr().max_def_level() == leaf.max_def_level()
             // These are stored in 32 bits, and readers differ on values that use more than their own.
@@ -70,7 +71,8 @@ fn bodies(chunk: &SourceChunk, has_levels: bool) -> Option<(Option<Body>, Vec<Bo
     // A reader that takes them for uncompressed leaves them as they are.
     let as_stored = chunk.metadata.clone().into_builder().set_compression(Compression::UNCOMPRESSED);
     let as_stored = as_stored.set_dictionary_page_offset(None).set_data_page_offset(0).build().ok()?;
-    let (mut dictionary, mut data) = (None, Vec::new());
+    let mut dictionary = None;
+    let mut data = Vec::new();
     for page in SerializedPageReader::new(Arc::new(chunk.bytes.clone()), &as_stored, chunk.rows(), None).ok()? {
         let page = page.ok()?;
         let body = body(&page, chunk.metadata.compression(), has_levels)?;
@@ -84,7 +86,8 @@ fn bodies(chunk: &SourceChunk, has_levels: bool) -> Option<(Option<Body>, Vec<Bo
 }
 
 fn body(page: &Page, compression: Compression, has_levels: bool) -> Option<Body> {
-    let (bytes, count) = (page.buffer().clone(), page.num_values() as usize);
+    let bytes = page.buffer().clone();
+    let count = page.num_values() as usize;
     let encoding = match page.encoding() {
         _ if page.is_dictionary_page() => Encoding::PLAIN,
         Encoding::PLAIN => Encoding::PLAIN,
@@ -140,8 +143,8 @@ fn unpacked(body: &Body, compression: Compression) -> Option<Vec<u8>> {
 
 /// Whether some row has each of the dictionary's values. Nothing, if a page is damaged.
 fn is_all_used(dictionary: &Body, data: &[Body], compression: Compression, has_levels: bool) -> Option<bool> {
-    let (mut is_used, mut unused) =
-        (vec![false; dictionary.count.min(dictionary.uncompressed_length)], dictionary.count);
+    let mut is_used = vec![false; dictionary.count.min(dictionary.uncompressed_length)];
+    let mut unused = dictionary.count;
     for page in data.iter().filter(|page| page.encoding != Encoding::PLAIN) {
         if unused == 0 {
             break;

@@ -33,7 +33,8 @@ impl Values {
         }
         let numbers = match (array.data_type(), leaf.physical_type()) {
             (DataType::Utf8, _) => {
-                let (strings, rows) = (array.as_string::<i32>(), array.len());
+                let strings = array.as_string::<i32>();
+                let rows = array.len();
                 let offsets = |first| valid(strings.offsets().inner().slice(first, rows), array.nulls());
                 let bytes = strings.values().clone();
                 return Some(Self::Strings(Strings { bytes, starts: offsets(0), ends: offsets(1) }));
@@ -58,7 +59,9 @@ impl Values {
 
     /// Reads `count` strings in the plain encoding, if there are just so many.
     pub fn of_plain_strings(bytes: Vec<u8>, count: usize) -> Option<Self> {
-        let (mut starts, mut ends, mut end) = (Vec::new(), Vec::new(), 0);
+        let mut starts = Vec::new();
+        let mut ends = Vec::new();
+        let mut end = 0;
         while let Some(length) = bytes.get(end..)?.first_chunk() {
             starts.push(i32::try_from(end + 4).ok()?);
             end += 4 + u32::from_le_bytes(*length) as usize;
@@ -131,7 +134,8 @@ impl Values {
                 Encoding::DELTA_BINARY_PACKED
             }
             Self::Strings(strings) => {
-                let (bytes, shared) = (strings.bytes.as_slice(), &strings.shared());
+                let bytes = strings.bytes.as_slice();
+                let shared = &strings.shared();
                 let rests: Vec<_> =
                     strings.spans().zip(shared).map(|((_, length), shared)| length as i64 - shared).collect();
                 out.reserve(rests.iter().sum::<i64>() as usize + 2 * rests.len() + 64);
@@ -158,10 +162,12 @@ impl Strings {
 
     /// How many of its first bytes each has in common with the one before.
     fn shared(&self) -> Vec<i64> {
-        let (bytes, mut before) = (self.bytes.as_slice(), (0, 0));
+        let bytes = self.bytes.as_slice();
+        let mut before = (0, 0);
         let shared = self.spans().map(|(start, length)| {
             let (earlier, earlier_length) = std::mem::replace(&mut before, (start, length));
-            let (most, mut same) = (length.min(earlier_length), 0);
+            let most = length.min(earlier_length);
+            let mut same = 0;
             loop {
                 let differences = sixteen(bytes, earlier + same) ^ sixteen(bytes, start + same);
                 same += differences.trailing_zeros() as usize / 8;
@@ -176,7 +182,8 @@ impl Strings {
 
 /// For each length, a mask of that many bytes.
 pub(super) const MASKS: [u128; 16] = {
-    let (mut masks, mut length) = ([0; 16], 0);
+    let mut masks = [0; 16];
+    let mut length = 0;
     while length < 16 {
         masks[length] = (1 << (8 * length)) - 1;
         length += 1;
@@ -197,7 +204,8 @@ pub(super) fn sixteen(bytes: &[u8], at: usize) -> u128 {
 
 fn valid<T: ArrowNativeType>(all: ScalarBuffer<T>, nulls: Option<&NullBuffer>) -> ScalarBuffer<T> {
     let Some(nulls) = nulls.filter(|nulls| nulls.null_count() > 0) else { return all };
-    let (all, mut kept) = (&all[..], Vec::with_capacity(all.len() - nulls.null_count()));
+    let all = &all[..];
+    let mut kept = Vec::with_capacity(all.len() - nulls.null_count());
     kept.extend(nulls.valid_indices().map(|at| all[at]));
     kept.into()
 }
