@@ -50,6 +50,8 @@ def read_cases(path: Path, pools: dict[str, list[str]]) -> list[Case]:
     cases = []
     for line in path.read_text(encoding="utf-8").splitlines():
         if definition := re.fullmatch(r"@([a-z_]+) = (.*)", line):
+            if POOL.search(definition[2]):
+                sys.exit(f"{path.name}: a pool cannot name a pool. If `{line}` is a case, put it in parentheses.")
             pools[definition[1]] = definition[2].split(" | ")
         elif line and not line.startswith("#"):
             text, _, departure = line.partition(" -- differs: ")
@@ -130,13 +132,14 @@ def verdict(case: Case, spark: Answer, inlet: Answer) -> str:
 
 
 def record(case: Case, number: int, spark: Answer, inlet: Answer) -> str:
-    """The case in sqllogictest's format. An error's class is expected only where both gave the same."""
+    """The case in sqllogictest's format. An error is expected under inlet's class."""
     sql = case.key
     connection = ""
     if len(case.statements) > 1:
         connection, sql = f"connection c{number}\n", f"CREATE SCHEMA c{number};\nUSE c{number};\n{sql}"
     if isinstance(spark, str):
-        return f"{connection}query error{' ' + spark if spark == inlet else ''}\n{sql}\n"
+        remark = "" if spark == inlet else "# Spark refuses this under another class.\n"
+        return f"{remark}{connection}query error {inlet}\n{sql}\n"
     marks = {None: "NULL", "": "(empty)"}
     cells = [[marks.get(v) or str(v).replace("\n", "\\n").strip() or "(blank)" for v in row] for row in spark]
     return f"{connection}query\n{sql}\n----\n" + "".join(" ".join(" ".join(row).split()) + "\n" for row in cells)
