@@ -209,25 +209,36 @@ def test_a_commit_finds_out_what_became_of_it(inlet, proxy, bucket, table_format
     )
 
 
-@pytest.mark.parametrize("ending", ["error", "denied part", "interrupt"])
+@pytest.mark.parametrize("ending", ["error", "denied part", "interrupt", "interrupt with a stuck part"])
 def test_no_upload_is_left_open(inlet, proxy, minio, bucket, ending):
     interrupted = threading.Lock()
+    parts_on_their_way, early_aborts = [], []
 
     def spoil(request):
-        if "partNumber" in request.target and ending == "denied part":
+        if request.method == "DELETE" and parts_on_their_way:
+            early_aborts.append(request)
+        if "partNumber" not in request.target or ending == "error":
+            return None
+        if ending == "denied part":
             return failure(403, "AccessDenied")
-        if "partNumber" in request.target and ending == "interrupt" and interrupted.acquire(blocking=False):
-            writer.send_signal(signal.SIGINT)
-            writer.wait()
-            return Reply(500)
+        if not interrupted.acquire(blocking=False):
+            return None
+        writer.send_signal(signal.SIGINT)
+        if ending == "interrupt":
+            parts_on_their_way.append(request)
+            time.sleep(1)
+            return proxy.forward(parts_on_their_way.pop())
+        writer.wait()
+        return Reply(500)
 
     proxy.intercept = spoil
     inlet.settings["datafusion.execution.target_partitions"] = "1"
     inlet.arguments = ["--memory-limit=256m"]
     query = BIG.format("1 / (699999 - id)" if ending == "error" else 1)
     writer = inlet.start(f"CREATE TABLE t LOCATION 's3://{bucket}/t' AS {query}")
-    inlet.finish(writer, code=130 if ending == "interrupt" else 1)
+    inlet.finish(writer, code=130 if ending.startswith("interrupt") else 1)
     begun = [request.target.split("?")[0] for request in proxy.requests if "?uploads" in request.target]
     assert begun
+    assert not early_aborts
     for key in (target.split("/", 2)[2] for target in begun):
         assert "Uploads" not in minio.client.list_multipart_uploads(Bucket=bucket, Prefix=key)

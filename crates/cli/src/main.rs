@@ -39,7 +39,7 @@ fn main() -> ExitCode {
         .map_err(|error| Error::new(Kind::Environment, "INTERNAL_ERROR", format!("Cannot start threads: {error}.")));
     let outcome = runtime.and_then(|runtime| {
         let outcome = runtime.block_on(run(arguments, scripts, &reporter));
-        runtime.block_on(inlet_storage::abandoned_uploads_aborted());
+        runtime.block_on(inlet_storage::all_uploads_ended());
         // A read that hangs must not keep the process alive.
         runtime.shutdown_timeout(std::time::Duration::from_secs(2));
         outcome

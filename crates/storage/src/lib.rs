@@ -45,5 +45,5 @@ pub use settings::{SettingEffect, hadoop_key, setting_effect};
 pub use store::{Object, Store};
 pub use stores::Stores;
 pub use tags::{TagSource, Tags};
-pub use upload::abandoned_uploads_aborted;
+pub use upload::{abandoned_uploads_aborted, all_uploads_ended};
 pub use vended::{Keys, Vended, Vendor};
