@@ -211,6 +211,7 @@ impl Managed<'_> {
         loop {
             let verdict = send().await;
             let is_busy = matches!(verdict, Ok(Verdict::Busy(_)));
+            let is_conflict = matches!(verdict, Ok(Verdict::Conflict));
             let failure = match verdict {
                 Ok(Verdict::Accepted) => return Ok(true),
                 Err(error) if !may_have_landed => return Err(error),
@@ -226,6 +227,7 @@ impl Managed<'_> {
                 Ok(Holder::Another) => return Ok(false),
                 Ok(Holder::OutOfSight) if !may_have_landed => return Ok(false),
                 Ok(Holder::Nobody) if backoff.pause(is_busy).await => {}
+                Err(error) if is_conflict => return Err(outcome_unknown(&self.site.folder, &error)),
                 outcome if may_have_landed => {
                     return Err(outcome_unknown(&self.site.folder, &outcome.err().unwrap_or(failure)));
                 }

@@ -1,5 +1,6 @@
 //! Where a table's current metadata is: with a catalog, or in the highest `metadata/v<N>.metadata.json`.
 
+use bytes::Bytes;
 use inlet_catalog::{Committer, Verdict};
 use inlet_error::{Error, Kind, Notice, Result};
 use inlet_rest::Backoff;
@@ -85,21 +86,32 @@ pub(crate) async fn load(site: &Site) -> Result<Option<Loaded>> {
             folder: folder.clone(),
         }));
     }
-    let (file, folder) = match folder.name().ends_with(SUFFIX) {
-        true => (
-            Some(folder.clone()),
-            folder.with_key(folder.key().parent().and_then(|parent| parent.parent()).unwrap_or_default()),
-        ),
-        false => (latest_file(site).await?, folder.clone()),
+    let (found, folder) = if folder.name().ends_with(SUFFIX) {
+        let table_folder = folder.key().parent().and_then(|parent| parent.parent()).unwrap_or_default();
+        (store.read(folder).await?.map(|bytes| (folder.clone(), bytes)), folder.with_key(table_folder))
+    } else {
+        (read_latest_file(site).await?, folder.clone())
     };
-    let Some(file) = file else { return Ok(None) };
-    let Some(bytes) = store.read(&file).await? else { return Ok(None) };
+    let Some((file, bytes)) = found else { return Ok(None) };
     if bytes.starts_with(&[0x1f, 0x8b]) {
         return Err(Error::unsupported(format!("The compressed metadata file {file}")));
     }
     let is_ours = |number: &u64| file != site.folder && numbered_file(&folder, *number).is_ok_and(|ours| ours == file);
     let origin = file_number(&file).filter(is_ours).map_or(Origin::Foreign(file.clone()), Origin::Numbered);
     Ok(Some(Loaded { json: serde_json::from_slice(&bytes).map_err(|error| unreadable(&file, error))?, origin, folder }))
+}
+
+/// A file may be superseded and deleted between being found and being read. The table is then still there.
+async fn read_latest_file(site: &Site) -> Result<Option<(Location, Bytes)>> {
+    let mut vanished = None;
+    while let Some(file) = latest_file(site).await? {
+        match site.store.read(&file).await? {
+            Some(bytes) => return Ok(Some((file, bytes))),
+            None if vanished.as_ref() == Some(&file) => return Err(unreadable(&file, "it is missing")),
+            None => vanished = Some(file),
+        }
+    }
+    Ok(None)
 }
 
 async fn latest_file(Site { store, folder, .. }: &Site) -> Result<Option<Location>> {

@@ -74,6 +74,16 @@ fn the_first_seeds_lose_nothing() {
 }
 
 #[test]
+fn rare_interleavings_lose_nothing() {
+    let a_repeated_commit_whose_fate_cannot_be_looked_up = [39_427, 41_383, 54_979];
+    let metadata_deleted_before_it_is_read = 49_400;
+    for seed in a_repeated_commit_whose_fate_cannot_be_looked_up.into_iter().chain([metadata_deleted_before_it_is_read])
+    {
+        assert_eq!(run_all(seed..seed + 1)[&seed].failure, None, "seed {seed}");
+    }
+}
+
+#[test]
 fn a_seed_tells_the_same_story_again() {
     let [first, second] = [(); 2].map(|()| run_all(0..3).into_values().map(|story| story.lines).collect::<Vec<_>>());
     assert_eq!(first, second);
