@@ -1,6 +1,7 @@
 //! One error type for all of inlet: Databricks' error class, a [`Kind`] that says what to do next, and the cause.
 
 mod class;
+mod condition;
 #[cfg(feature = "datafusion")]
 mod engine;
 mod sqlstate;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use self::class::Class;
+pub use self::condition::Condition;
 
 /// A result whose error is inlet's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -49,17 +51,18 @@ struct Details {
 
 impl Error {
     /// An error of the given kind and class.
-    pub fn new(kind: Kind, class: &'static str, message: impl Into<String>) -> Self {
+    pub fn new(kind: Kind, class: impl Into<&'static str>, message: impl Into<String>) -> Self {
+        let class = class.into();
         Self(Box::new(Details { kind, class, message: message.into(), file: None, place: None, cause: None }))
     }
 
     /// An error that changing the statement mends.
-    pub fn request(class: &'static str, message: impl Into<String>) -> Self {
+    pub fn request(class: impl Into<&'static str>, message: impl Into<String>) -> Self {
         Self::new(Kind::Request, class, message)
     }
 
     /// An error that repairing a file or table mends.
-    pub fn data(class: &'static str, message: impl Into<String>) -> Self {
+    pub fn data(class: impl Into<&'static str>, message: impl Into<String>) -> Self {
         Self::new(Kind::Data, class, message)
     }
 
@@ -70,7 +73,7 @@ impl Error {
 
     /// The user stopped a statement before it changed anything.
     pub fn cancelled() -> Self {
-        Self::new(Kind::Transient, "STATEMENT_CANCELLED", "The statement was cancelled.")
+        Self::new(Kind::Transient, Condition::Cancelled, "The statement was cancelled.")
     }
 
     /// A broken assumption.
@@ -117,6 +120,11 @@ impl Error {
     /// The error class, such as `PATH_NOT_FOUND`.
     pub fn class(&self) -> &'static str {
         self.0.class
+    }
+
+    /// Whether it is an error of this condition.
+    pub fn is(&self, condition: Condition) -> bool {
+        self.0.class == <&str>::from(condition)
     }
 
     /// The message, without the class.

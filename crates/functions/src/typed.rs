@@ -90,6 +90,12 @@ impl Typed {
         !self.expr.is_volatile() && !self.expr.exists(varies).unwrap_or(true)
     }
 
+    /// Whether it is too large to be copied wherever it is needed, rather than computed once.
+    pub fn is_large(&self) -> bool {
+        const MOST_NODES: usize = 48;
+        has_more_nodes(&self.expr, MOST_NODES)
+    }
+
     /// Its value. `what` names it in the error if it is not a constant.
     pub fn constant(&self, what: &str) -> Result<ScalarValue> {
         if let Some(value) = self.expr.as_literal() {
@@ -189,4 +195,10 @@ pub(crate) fn compile(expr: Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalE
     let simplifier = ExprSimplifier::new(SimplifyContext::builder().with_schema(Arc::new(schema.clone())).build());
     let expr = crate::optimizer::simplify(&simplifier, simplifier.coerce(expr, schema)?)?;
     Ok(create_physical_expr(&expr, schema, &ExecutionProps::new(), &Default::default())?)
+}
+
+/// Whether an expression has more parts than `limit`. Literals cost next to nothing, and do not count.
+pub fn has_more_nodes(expr: &Expr, limit: usize) -> bool {
+    let mut left = 0..limit;
+    expr.exists(|part| Ok(part.as_literal().is_none() && left.next().is_none())).unwrap_or(true)
 }

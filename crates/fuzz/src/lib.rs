@@ -19,7 +19,7 @@ impl inlet_sql::Bindings for Parameters {
         Some(format!("'{name}"))
     }
 
-    fn evaluate(&self, _: &sqlparser::ast::Expr) -> Result<String> {
+    fn evaluate(&self, _: &inlet_plan::Expr) -> Result<String> {
         Err(Error::unsupported("Evaluating"))
     }
 }

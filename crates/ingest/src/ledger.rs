@@ -136,7 +136,7 @@ impl Ledger {
         self.gap.as_deref().filter(|_| !self.sources().any(is_settled))
     }
 
-    /// Writes the segment that adds these entries, and gives the pointer to it. Ancestors that are not much larger are
+    /// Writes the segment that adds these entries. Ancestors that are not much larger are
     /// merged into it, so a chain's length grows with the logarithm of its files.
     pub(crate) async fn extend(
         &self,
@@ -144,7 +144,7 @@ impl Ledger {
         entries: Vec<Entry>,
         replaces: bool,
         state: Option<Value>,
-    ) -> Result<(String, i64)> {
+    ) -> Result<PendingSegment> {
         let mut replacing = BTreeSet::from_iter(replaces.then_some(self.next_version));
         let mut sources = BTreeSet::from_iter(source);
         let mut ancestors = self.segments.iter().peekable();
@@ -169,34 +169,63 @@ impl Ledger {
         let bytes = Segment { header, blocks }.encode()?;
         loop {
             let id = rand::random_range(1..=i64::MAX);
-            if self.store.create(&segment_file(&self.folder, id)?, bytes.clone()).await? {
-                return Ok((self.chain.pointer_name(), id));
+            let file = segment_file(&self.folder, id)?;
+            if self.store.create(&file, bytes.clone()).await? {
+                let pointer = (self.chain.pointer_name(), id);
+                return Ok(PendingSegment {
+                    pointer,
+                    store: self.store.clone(),
+                    file,
+                    missing_marker: self.missing_marker(),
+                });
             }
         }
     }
 
-    /// Writes a segment that only changes a stream's [state](Self::state), and gives the pointer to it.
-    pub async fn note(&self, state: Value) -> Result<(String, i64)> {
+    /// Writes a segment that only changes a stream's [state](Self::state).
+    pub async fn note(&self, state: Value) -> Result<PendingSegment> {
         self.extend(None, Vec::new(), false, Some(state)).await
     }
 
-    /// Deletes a segment that no commit came to point to. One that stays is only garbage.
-    pub async fn abandon(&self, id: i64) {
-        if let Ok(file) = segment_file(&self.folder, id) {
-            let _ = self.store.delete(&file).await;
-        }
+    /// Leaves the marker if it is missing although the table has a pointer.
+    pub async fn restore_marker(&self) -> Option<Notice> {
+        let marker = self.missing_marker().filter(|_| !self.segments.is_empty())?;
+        write_marker(&self.store, &marker).await
     }
 
-    /// Leaves the marker if it is missing and the table has a pointer, as it does when `just_committed`.
-    pub async fn ensure_marker(&self, just_committed: bool) -> Option<Notice> {
-        let is_due = self.lacks_marker && (just_committed || !self.segments.is_empty());
-        let marker = self.chain.marker_in(&self.folder).ok().filter(|_| is_due)?;
-        let error = async { self.store.create(&marker, Segment::default().encode()?).await }.await.err()?;
-        Some(Notice::new(
-            "MARKER_NOT_WRITTEN",
-            format!("The load stands, and the next will try again. {}", error.message()),
-        ))
+    fn missing_marker(&self) -> Option<Location> {
+        self.chain.marker_in(&self.folder).ok().filter(|_| self.lacks_marker)
     }
+}
+
+/// A segment that has been written, and that counts once a commit points to it.
+#[must_use]
+pub struct PendingSegment {
+    /// The pointer's name and value.
+    pub pointer: (String, i64),
+    store: Store,
+    file: Location,
+    missing_marker: Option<Location>,
+}
+
+impl PendingSegment {
+    /// Leaves the ledger's marker if it is missing, now that the commit has landed.
+    pub async fn confirm(self) -> Option<Notice> {
+        write_marker(&self.store, &self.missing_marker?).await
+    }
+
+    /// Deletes it, now that no commit will point to it. One that stays is only garbage.
+    pub async fn abandon(self) {
+        let _ = self.store.delete(&self.file).await;
+    }
+}
+
+async fn write_marker(store: &Store, marker: &Location) -> Option<Notice> {
+    let error = async { store.create(marker, Segment::default().encode()?).await }.await.err()?;
+    Some(Notice::new(
+        "MARKER_NOT_WRITTEN",
+        format!("The load stands, and the next will try again. {}", error.message()),
+    ))
 }
 
 pub(crate) fn segment_file(folder: &Location, id: i64) -> Result<Location> {

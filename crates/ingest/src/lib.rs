@@ -1,7 +1,7 @@
 //! Loads each file exactly once.
 //!
 //! A table's ledger is a chain of immutable segments that list the files loaded into it. A [`Load`] writes a segment,
-//! then commits its rows together with a pointer to that segment. The pointer alone decides what is loaded, so a crash
+//! and its rows are then committed together with a pointer to that segment. The pointer alone decides what is loaded, so a crash
 //! leaves only unreachable garbage, and there is no recovery step.
 
 mod chain;
@@ -12,7 +12,7 @@ mod options;
 mod segment;
 
 pub use chain::{ATTACHED, ATTACHMENT_PREFIX, Chain, unreachable_segments};
-pub use ledger::Ledger;
-pub use load::{Load, LoadSummary};
+pub use ledger::{Ledger, PendingSegment};
+pub use load::{FinishedLoad, Load, LoadSummary};
 pub use options::{CopyOptions, OnChange};
 pub use segment::{Entry, segment_entries};

@@ -1,4 +1,4 @@
-//! One load: which files it takes, and its commit.
+//! One load: which files it takes, and the segment that records them.
 
 use std::sync::Arc;
 
@@ -7,12 +7,12 @@ use foldhash::{HashMap, HashSet, HashSetExt};
 use futures::stream::{self, StreamExt, TryStreamExt};
 use indexmap::IndexMap;
 use inlet_error::{Error, Notice, Result, few};
-use inlet_files::{FileOutcome, FileSource, Observer, ScanFindings};
+use inlet_files::{FileOutcome, FileSource, ScanFindings};
 use inlet_storage::{Location, Object};
-use inlet_table::{Commit, DROPPED, Table, Transaction, Written, attempt, conflict};
+use inlet_table::{Commit, Table, conflict};
 use serde_json::Value;
 
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, PendingSegment};
 use crate::segment::{Entry, Source, etag};
 use crate::{CopyOptions, OnChange};
 
@@ -21,8 +21,6 @@ const CONCURRENT_CHECKS: usize = 8;
 /// What a load did.
 #[derive(Debug, Clone, Default)]
 pub struct LoadSummary {
-    /// The rows that it added.
-    pub rows: u64,
     /// The files that it skipped under `ignoreCorruptFiles`.
     pub corrupt_files: u64,
     /// The new files that it loaded.
@@ -106,7 +104,7 @@ impl Load {
     }
 
     /// Whether it has any file to record.
-    pub fn has_news(&self) -> bool {
+    pub fn has_files(&self) -> bool {
         !(self.files.is_empty() && self.touched.is_empty())
     }
 
@@ -210,80 +208,13 @@ impl Load {
         Ok(())
     }
 
-    /// Commits the rows of a finished scan, together with the record of its files. If a concurrent load has taken any
-    /// of them, it deletes its own output and fails with a [`conflict`].
-    pub async fn commit(
-        &self,
-        mut transaction: Box<dyn Transaction>,
-        written: Written,
-        findings: ScanFindings,
-        mut commit: Commit,
-        observer: &dyn Observer,
-    ) -> Result<LoadSummary> {
-        let (mut summary, entries) = self.outcome(&findings)?;
-        summary.rows = written.rows() - commit.metrics.get("numCopiedRows").unwrap_or(&0);
-        if entries.is_empty() {
-            summary.notices.extend(self.ledger.ensure_marker(false).await);
-            return Ok(summary);
-        }
-        commit.metrics.extend(findings.metrics());
-        commit
-            .metrics
-            .extend([("numSkippedCorruptFiles", summary.corrupt_files), ("numLoadedFiles", summary.loaded_files)]);
-        commit.metrics.extend((summary.changed_files > 0).then_some(("numChangedFiles", summary.changed_files)));
-        commit.metrics.extend(self.options.adopt.then_some(("numAdoptedFiles", entries.len() as u64)));
-        let replaces = self.options.on_change == OnChange::Replace && self.changed_files().next().is_some();
-        let mut newer: Option<Ledger> = None;
-        let failure = loop {
-            let ledger = newer.as_ref().unwrap_or(&self.ledger);
-            let pointer = match ledger
-                .extend(Some(self.recorded_source(ledger)), self.entries_for(ledger, &entries), replaces, None)
-                .await
-            {
-                Ok(pointer) => pointer,
-                Err(error) => break error,
-            };
-            commit.pointers = vec![pointer.clone()];
-            match attempt(transaction.as_ref(), &written, &commit, observer).await {
-                Ok(true) => {
-                    summary.notices.extend(ledger.ensure_marker(true).await);
-                    return Ok(summary);
-                }
-                Ok(false) => ledger.abandon(pointer.1).await,
-                Err(error) => {
-                    if error.class() == DROPPED {
-                        ledger.abandon(pointer.1).await;
-                    }
-                    return Err(error);
-                }
-            }
-            match self.catch_up(transaction.as_mut(), &entries, &commit).await {
-                Ok(ledger) => newer = Some(ledger),
-                Err(error) => break error,
-            }
-        };
-        written.discard(transaction.layout()).await;
-        Err(failure)
-    }
-
-    /// Writes the segment for a stream's finished scan, unless neither its files nor its state are new. The caller
-    /// commits the pointer that it gives, on top of the planned version or not at all.
-    pub async fn record(&self, findings: &ScanFindings, state: Value) -> Result<(LoadSummary, Option<(String, i64)>)> {
+    /// What there is to record, now that its scan has ended.
+    pub fn finish(&self, findings: &ScanFindings) -> Result<FinishedLoad<'_>> {
         let (summary, entries) = self.outcome(findings)?;
-        if entries.is_empty() && self.touched.is_empty() && self.ledger.state() == Some(&state) {
-            return Ok((summary, None));
-        }
-        Ok((
-            summary,
-            Some(
-                self.ledger
-                    .extend(Some(self.source.clone()), self.entries_for(&self.ledger, &entries), false, Some(state))
-                    .await?,
-            ),
-        ))
+        Ok(FinishedLoad { load: self, entries, summary })
     }
 
-    /// The summary but for its rows, and an entry for each file to record.
+    /// The summary, and an entry for each file to record.
     fn outcome(&self, findings: &ScanFindings) -> Result<(LoadSummary, Vec<Entry>)> {
         let mut summary = LoadSummary { notices: findings.notices(), ..self.summary.clone() };
         let mut entries = Vec::new();
@@ -341,15 +272,62 @@ impl Load {
             .chain(loaded.iter().map(|entry| Entry { version: ledger.next_version(), loaded_at, ..entry.clone() }))
             .collect()
     }
+}
 
-    /// The latest ledger, if this load can be committed on top of it.
-    async fn catch_up(&self, transaction: &mut dyn Transaction, entries: &[Entry], commit: &Commit) -> Result<Ledger> {
-        let ledger = Ledger::open(transaction.catch_up().await?.as_ref(), self.ledger.chain().clone()).await?;
-        let overlaps = !self.options.force
-            && entries.iter().any(|entry| ledger.entry(&entry.uri) != self.ledger.entry(&entry.uri));
+/// A load whose files have been read, and that is yet to be committed.
+pub struct FinishedLoad<'a> {
+    load: &'a Load,
+    entries: Vec<Entry>,
+    /// What it did.
+    pub summary: LoadSummary,
+}
+
+impl FinishedLoad<'_> {
+    /// Whether it has no file to record.
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// The counts of files that the commit of a `COPY INTO` keeps.
+    pub fn metrics(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        let LoadSummary { corrupt_files, loaded_files, changed_files, .. } = self.summary;
+        [("numSkippedCorruptFiles", corrupt_files), ("numLoadedFiles", loaded_files)]
+            .into_iter()
+            .chain((changed_files > 0).then_some(("numChangedFiles", changed_files)))
+            .chain(self.load.options.adopt.then_some(("numAdoptedFiles", self.entries.len() as u64)))
+    }
+
+    /// Writes the segment for a commit on top of the version that was planned against.
+    pub async fn write_segment(&self) -> Result<PendingSegment> {
+        self.extend(&self.load.ledger).await
+    }
+
+    /// Likewise for a later version. It fails with a [`conflict`] if another load has taken any of its files.
+    pub async fn write_segment_after(&self, latest: &dyn Table, commit: &Commit) -> Result<PendingSegment> {
+        let Load { ledger: planned, options, .. } = self.load;
+        let ledger = Ledger::open(latest, planned.chain().clone()).await?;
+        let overlaps =
+            !options.force && self.entries.iter().any(|entry| ledger.entry(&entry.uri) != planned.entry(&entry.uri));
         if overlaps || !commit.is_blind_append() {
-            return Err(conflict(self.table.folder(), "loaded some of the same files into"));
+            return Err(conflict(latest.folder(), "loaded some of the same files into"));
         }
-        self.check_trust(&ledger).map(|()| ledger)
+        self.load.check_trust(&ledger)?;
+        self.extend(&ledger).await
+    }
+
+    /// Writes the segment of a stream's batch, unless neither its files nor its `state` are new.
+    pub async fn write_stream_segment(&self, state: Value) -> Result<Option<PendingSegment>> {
+        let Load { ledger, source, touched, .. } = self.load;
+        if self.is_empty() && touched.is_empty() && ledger.state() == Some(&state) {
+            return Ok(None);
+        }
+        let entries = self.load.entries_for(ledger, &self.entries);
+        ledger.extend(Some(source.clone()), entries, false, Some(state)).await.map(Some)
+    }
+
+    async fn extend(&self, ledger: &Ledger) -> Result<PendingSegment> {
+        let load = self.load;
+        let replaces = load.options.on_change == OnChange::Replace && load.changed_files().next().is_some();
+        ledger.extend(Some(load.recorded_source(ledger)), load.entries_for(ledger, &self.entries), replaces, None).await
     }
 }

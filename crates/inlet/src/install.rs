@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use datafusion::execution::SessionStateBuilder;
-use inlet_catalog::EmbeddedCatalog;
+use inlet_catalog::{Catalog, EmbeddedCatalog};
+use inlet_commands::WrappingPlanner;
 use inlet_error::Result;
 use inlet_files::{LogObserver, Observer, PruneHiddenFields};
-use inlet_functions::{GuardFallibleFilters, logical_rules, physical_rules};
-use inlet_planner::{Catalogs, Services, WrappingPlanner};
+use inlet_session::{Catalogs, Services, Settings};
 use inlet_storage::{Location, Mount, Stores, TagSource};
+use inlet_table::TableFormat;
 
 /// What to install.
 #[derive(Debug, Clone)]
@@ -18,6 +19,8 @@ pub struct Inlet {
     observer: Arc<dyn Observer>,
     mounts: Vec<Mount>,
     tags: Option<Arc<dyn TagSource>>,
+    catalogs: Vec<(String, Arc<dyn Catalog>)>,
+    formats: Vec<Arc<dyn TableFormat>>,
     #[cfg(feature = "cluster")]
     cluster: Option<inlet_cluster::Cluster>,
 }
@@ -30,6 +33,8 @@ impl Inlet {
             observer: Arc::new(LogObserver),
             mounts: Vec::new(),
             tags: None,
+            catalogs: Vec::new(),
+            formats: formats(),
             #[cfg(feature = "cluster")]
             cluster: None,
         }
@@ -53,6 +58,21 @@ impl Inlet {
         Self { tags: Some(source), ..self }
     }
 
+    /// Has `catalog` hold the schemas and tables below a name. It hides any other catalog of that name, but for one that
+    /// the session's settings describe.
+    #[must_use]
+    pub fn with_catalog(mut self, name: &str, catalog: Arc<dyn Catalog>) -> Self {
+        self.catalogs.push((name.to_owned(), catalog));
+        self
+    }
+
+    /// Adds a format for `USING`, and for a catalog's tables. It hides any other of its name.
+    #[must_use]
+    pub fn with_table_format(mut self, format: Arc<dyn TableFormat>) -> Self {
+        self.formats.insert(0, format);
+        self
+    }
+
     /// Has these workers read and write the files.
     #[cfg(feature = "cluster")]
     #[must_use]
@@ -72,8 +92,8 @@ impl Default for Inlet {
 
 /// Adds [`Self::with_inlet`] to DataFusion's builder.
 pub trait SessionStateBuilderExt {
-    /// Installs inlet. It adds to the config, and wraps the query planner and some optimizer rules, so call it after
-    /// setting those.
+    /// Installs inlet. It adds to the config, and wraps the query planner, so call it after setting those. It changes no
+    /// plan of the host's own.
     #[must_use]
     fn with_inlet(self, inlet: Inlet) -> Self;
 }
@@ -81,43 +101,36 @@ pub trait SessionStateBuilderExt {
 impl SessionStateBuilderExt for SessionStateBuilder {
     fn with_inlet(mut self, inlet: Inlet) -> Self {
         #[cfg(feature = "cluster")]
-        if let Some(cluster) = inlet.cluster {
+        if let Some(cluster) = inlet.cluster.clone() {
             self = cluster.install(self);
         }
-        let Inlet { warehouse, observer, mounts, tags, .. } = inlet;
-        let listener = Arc::clone(&observer);
-        let services = Services {
-            catalogs: Catalogs::new(
-                Arc::new(EmbeddedCatalog::new(&warehouse, move |notice| listener.notice(notice))),
-                vec![
-                    #[cfg(feature = "iceberg")]
-                    inlet_catalog::IcebergRestCatalog::connect,
-                    #[cfg(feature = "unity")]
-                    inlet_unity::connect,
-                ],
-            ),
-            formats: formats(),
-            stores: Stores::new(tags),
-            mounts,
-            observer,
-        };
         let config = self.config().get_or_insert_default();
-        config.set_extension(Arc::new(services));
-        // The check fails a query wherever the logical plan knows that a value is never NULL and the physical one does
-        // not.
-        config.options_mut().execution.skip_physical_aggregate_schema_check = true;
-        let logical = &mut self.optimizer().get_or_insert_default().rules;
-        *logical = logical_rules(std::mem::take(logical));
-        let physical = &mut self.physical_optimizers().get_or_insert_default().rules;
-        *physical = physical_rules(std::mem::take(physical));
+        config.set_extension(Arc::new(inlet.into_services()));
+        Arc::unwrap_or_clone(Settings::of(config.options())).store_in(config.options_mut());
         let planner = WrappingPlanner(self.query_planner().take());
-        self.with_query_planner(Arc::new(planner))
-            .with_optimizer_rule(Arc::new(GuardFallibleFilters))
-            .with_optimizer_rule(Arc::new(PruneHiddenFields))
+        // The rule touches only inlet's own provider, which a host may register.
+        self.with_query_planner(Arc::new(planner)).with_optimizer_rule(Arc::new(PruneHiddenFields))
     }
 }
 
-pub(crate) fn formats() -> Vec<Arc<dyn inlet_table::TableFormat>> {
+impl Inlet {
+    fn into_services(self) -> Services {
+        let Self { warehouse, observer, mounts, tags, formats, .. } = self;
+        let listener = Arc::clone(&observer);
+        let embedded = EmbeddedCatalog::new(&warehouse, move |notice| listener.notice(notice));
+        let connectors: Vec<inlet_catalog::Connector> = vec![
+            #[cfg(feature = "iceberg")]
+            inlet_catalog::IcebergRestCatalog::connect,
+            #[cfg(feature = "unity")]
+            inlet_unity::connect,
+        ];
+        let mut catalogs = Catalogs::new(Arc::new(embedded), connectors);
+        self.catalogs.into_iter().for_each(|(name, catalog)| catalogs.add(&name, catalog));
+        Services { catalogs, formats, stores: Stores::new(tags), mounts, observer }
+    }
+}
+
+pub(crate) fn formats() -> Vec<Arc<dyn TableFormat>> {
     vec![
         #[cfg(feature = "delta")]
         Arc::new(inlet_delta::Delta),

@@ -19,8 +19,10 @@
 
 #[cfg(feature = "cluster")]
 pub mod cluster;
+mod dataset;
 mod install;
 mod reader;
+mod run;
 mod session;
 mod stream;
 #[cfg(feature = "testing")]
@@ -28,19 +30,27 @@ pub mod testing;
 mod writer;
 
 pub use datafusion;
-pub use inlet_error::{Error, Kind, Notice, Result};
+pub use dataset::Dataset;
+pub use inlet_catalog as catalog;
+pub use inlet_error::{Condition, Error, Kind, Notice, Result};
 pub use inlet_files::{FileTable, Observer, option_table};
 pub use inlet_functions::{FunctionKind, function_names};
 #[cfg(feature = "pipeline")]
 pub use inlet_pipeline as pipeline;
-pub use inlet_planner::flows::Outcome;
-pub use inlet_planner::{EffectPlanner, SaveMode};
+pub use inlet_plan::{Name, SaveMode};
 pub use inlet_secret::may_hold_secret;
-pub use inlet_sql::{Name, Piece, is_complete, parse_name, quote_name, quote_string, split};
+pub use inlet_sql::{Piece, is_complete, parse_name, quote_name, quote_string, split};
 pub use inlet_storage::{Location, Object, TagSource, Tags};
+pub use inlet_streams::Outcome;
+pub use inlet_table as table;
 pub use inlet_values::{Printer, parse_size};
 pub use install::{Inlet, SessionStateBuilderExt};
-pub use reader::{Dataset, Reader};
+pub use reader::Reader;
 pub use session::{Session, SessionContextExt};
 pub use stream::{Stream, StreamReader, StreamWriter, StreamingQuery, Trigger};
 pub use writer::Writer;
+
+/// The nodes that statements are planned to, for a host that inspects plans or assembles its own physical planner.
+pub mod commands {
+    pub use inlet_commands::{ChangeRows, CommandNode, CommandPlanner, CopyInto, CreateTable, Insert};
+}

@@ -1,14 +1,19 @@
 //! inlet's side of a DataFusion session.
 
+use std::sync::Arc;
+
 use datafusion::dataframe::DataFrame;
 use datafusion::execution::context::{SQLOptions, SessionContext};
 use futures::TryStreamExt;
+use inlet_binder::BindExt;
 use inlet_error::{Error, Result};
-use inlet_planner::Parameters;
+use inlet_files::Observer;
+use inlet_plan::Substitution;
+use inlet_session::{OperationOptions, Settings};
 use inlet_sql::{Piece, split};
 use inlet_values::Printer;
 
-use crate::{Dataset, Reader};
+use crate::{Dataset, Reader, run};
 
 /// Adds [`Self::inlet`] to DataFusion's context.
 pub trait SessionContextExt {
@@ -18,30 +23,42 @@ pub trait SessionContextExt {
 
 impl SessionContextExt for SessionContext {
     fn inlet(&self) -> Session {
-        Session { context: self.clone(), parameters: Parameters::new(), options: SQLOptions::new() }
+        Session { host: self.clone(), options: Arc::default() }
     }
 }
 
 /// Runs Databricks SQL, with Spark's meaning, in a context that inlet is installed on.
 #[derive(Clone)]
 pub struct Session {
-    context: SessionContext,
-    parameters: Parameters,
-    options: SQLOptions,
+    host: SessionContext,
+    options: Arc<OperationOptions>,
 }
 
 impl Session {
     /// Gives `:name` and `${name}` a value. It is never read as SQL.
     #[must_use]
     pub fn with_parameter(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.parameters.insert(name.into(), value.into());
+        Arc::make_mut(&mut self.options).parameters.insert(name.into(), value.into());
         self
     }
 
-    /// Refuses the kinds of statement that `options` do not allow.
+    /// Refuses the kinds of statement that `options` do not allow, and the same writes by builders and pipelines.
     #[must_use]
-    pub fn with_options(self, options: SQLOptions) -> Self {
-        Self { options, ..self }
+    pub fn with_options(mut self, options: SQLOptions) -> Self {
+        Arc::make_mut(&mut self.options).sql = options;
+        self
+    }
+
+    /// Has `observer` hear of, and perhaps cancel, what runs through this handle, in place of the one that was installed.
+    #[must_use]
+    pub fn with_observer(mut self, observer: Arc<dyn Observer>) -> Self {
+        Arc::make_mut(&mut self.options).observer = Some(observer);
+        self
+    }
+
+    /// The context of an operation that begins now.
+    pub(crate) fn begin(&self) -> Result<inlet_session::Session> {
+        inlet_session::Session::new(&self.host, Arc::clone(&self.options))
     }
 
     /// Runs a script up to its first error, and gives the result of its last statement.
@@ -59,57 +76,69 @@ impl Session {
 
     /// Like [`Self::sql`], for one statement of a script that was [`split`].
     pub async fn run(&self, statement: Piece<'_>) -> Result<DataFrame> {
-        inlet_planner::run(&self.context, statement, &self.parameters, self.options).await
+        let begin = || {
+            let operation = self.begin()?;
+            let statement = operation.parse(statement)?;
+            Ok((operation, statement))
+        };
+        run::run(begin).await
     }
 
     /// Plans one statement and changes nothing. Executing the result does what the statement says, once.
     ///
     /// Unlike with [`Self::sql`], a write that loses a race is not planned again: it fails with a retryable error.
     pub async fn plan(&self, statement: &str) -> Result<DataFrame> {
-        match split(statement)[..] {
-            [only] => inlet_planner::plan(&self.context, only, &self.parameters, self.options).await,
-            _ => Err(Error::request("PARSE_SYNTAX_ERROR", "Exactly one statement can be planned at a time.")),
-        }
+        let [only] = split(statement)[..] else {
+            return Err(Error::request("PARSE_SYNTAX_ERROR", "Exactly one statement can be planned at a time."));
+        };
+        let operation = self.begin()?;
+        run::plan(&operation, &operation.parse(only)?).await
     }
 
     /// Does what `SET key = value` does.
     pub fn set(&self, key: &str, value: &str) -> Result<()> {
-        inlet_planner::set(&self.context, key, value)
+        inlet_commands::set(&self.begin()?, key, Substitution::text(value))
     }
 
     /// Like [`Self::set`], and `RESET` goes back to this value, as it does to the shell's `--conf`.
     pub fn start_with(&self, key: &str, value: &str) -> Result<()> {
-        inlet_planner::start_with(&self.context, key, value)
+        self.set(key, value)?;
+        self.begin()?.update(|settings| {
+            settings.start_with(key);
+            Ok(())
+        })
     }
 
     /// Starts reading files or a table.
     pub fn read(&self) -> Reader {
-        Reader::new(self.context.clone())
+        Reader::new(self.clone())
     }
 
     /// Starts reading what arrives in a folder or table.
     pub fn read_stream(&self) -> crate::StreamReader {
-        crate::StreamReader::new(self.context.clone())
+        crate::StreamReader::new(self.clone())
     }
 
     /// [Loads](inlet_pipeline::Pipeline::load) a pipeline, with this session's settings and parameters.
     #[cfg(feature = "pipeline")]
     pub async fn pipeline(&self, spec: Option<&std::path::Path>) -> Result<inlet_pipeline::Pipeline> {
-        inlet_pipeline::Pipeline::load(&self.context, spec, &self.parameters).await
+        inlet_pipeline::Pipeline::load(&self.host, spec, OperationOptions::clone(&self.options)).await
     }
 
     /// Takes the rows of any `DataFrame`, so that they can be [written](Dataset::write).
     pub async fn dataset(&self, rows: &DataFrame) -> Result<Dataset> {
-        inlet_planner::Dataset::of_plan(&self.context, rows.logical_plan()).await.map(Dataset)
+        Dataset::of_dataframe(self, rows).await
     }
 
     /// The tables and views that a one-part name can mean.
     pub async fn table_names(&self) -> Result<Vec<String>> {
-        inlet_planner::table_names(&self.context).await
+        let operation = self.begin()?;
+        let stored = operation.list(Some(&operation.settings.home.namespace())).await?;
+        Ok(stored.into_iter().chain(operation.settings.views.keys().cloned()).collect())
     }
 
     /// Prints values as Spark does, in the session's time zone.
     pub fn printer(&self) -> Printer {
-        Printer { zone: inlet_planner::session_zone(&self.context), omit_nulls: false }
+        Printer { zone: Settings::of(self.host.state_ref().read().config_options()).zone(), omit_nulls: false }
     }
 }

@@ -2,25 +2,27 @@
 
 use std::time::Duration;
 
-use datafusion::execution::context::SessionContext;
 use inlet_error::{Error, Result};
-use inlet_planner::SaveTarget;
-use inlet_planner::flows::{Mode, Outcome, StreamRequest, StreamRows, Target};
+use inlet_plan::{Relation, SaveTarget, WriterOptions};
+use inlet_sql::{parse_expression, parse_name, parse_select_item};
+use inlet_streams::{Outcome, RefreshMode, Target, stream_of_path, stream_of_table};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
+
+use crate::Session;
 
 /// Reads what arrives in a folder or table, as Spark's `DataStreamReader` does.
 #[derive(Clone)]
 #[must_use]
 pub struct StreamReader {
-    context: SessionContext,
+    session: Session,
     format: String,
     options: Vec<(String, String)>,
 }
 
 impl StreamReader {
-    pub(crate) fn new(context: SessionContext) -> Self {
-        Self { context, format: "delta".to_owned(), options: Vec::new() }
+    pub(crate) fn new(session: Session) -> Self {
+        Self { session, format: "delta".to_owned(), options: Vec::new() }
     }
 
     /// `cloudFiles`, or a table format. The default is `delta`.
@@ -42,35 +44,40 @@ impl StreamReader {
 
     /// The stream of the files or table at a path. Nothing is read until it is started.
     pub fn load(self, path: &str) -> Result<Stream> {
-        StreamRows::load(&self.context, &self.format, path, &self.options).map(Stream)
+        let rows = stream_of_path(&self.session.begin()?, &self.format, path, &self.options)?;
+        Ok(Stream { session: self.session, rows })
     }
 
     /// The stream of the rows that a table gains.
     pub fn table(self, name: &str) -> Result<Stream> {
-        StreamRows::table(&self.context, name, &self.options).map(Stream)
+        Ok(Stream { session: self.session, rows: stream_of_table(parse_name(name)?, &self.options) })
     }
 }
 
 /// Rows that keep arriving. Their hidden columns can be named.
 #[derive(Clone)]
-pub struct Stream(StreamRows);
+pub struct Stream {
+    session: Session,
+    rows: Relation,
+}
 
 impl Stream {
     /// Computes new columns, each given as SQL: `["*", "_metadata AS md"]`.
     pub fn select_expr(self, items: &[&str]) -> Result<Self> {
-        self.0.select(items).map(Self)
+        let items = items.iter().map(|item| parse_select_item(item)).collect::<Result<_>>()?;
+        Ok(Self { rows: self.rows.select(items), ..self })
     }
 
     /// Keeps the rows that meet a SQL condition.
     pub fn filter(self, condition: &str) -> Result<Self> {
-        self.0.filter(condition).map(Self)
+        Ok(Self { rows: self.rows.filter(parse_expression(condition)?), ..self })
     }
 
     /// Starts describing where the rows go.
     pub fn write_stream(self) -> StreamWriter {
         StreamWriter {
-            rows: self.0,
-            request: StreamRequest::default(),
+            stream: self,
+            writer: WriterOptions::default(),
             trigger: Trigger::Interval(Duration::from_secs(1)),
         }
     }
@@ -91,27 +98,27 @@ pub enum Trigger {
 #[derive(Clone)]
 #[must_use]
 pub struct StreamWriter {
-    rows: StreamRows,
-    request: StreamRequest,
+    stream: Stream,
+    writer: WriterOptions,
     trigger: Trigger,
 }
 
 impl StreamWriter {
     /// The format of a new table, if not the session's default.
     pub fn format(mut self, format: impl Into<String>) -> Self {
-        self.request.format = Some(format.into());
+        self.writer.format = Some(format.into());
         self
     }
 
     /// Sets `checkpointLocation`, which is required, or `userMetadata`.
     pub fn option(mut self, key: &str, value: impl ToString) -> Self {
-        self.request.options.push((key.to_owned(), value.to_string()));
+        self.writer.options.push((key.to_owned(), value.to_string()));
         self
     }
 
     /// The partition columns of a new table.
     pub fn partition_by(mut self, columns: &[&str]) -> Self {
-        self.request.partitioned_by = columns.iter().copied().map(str::to_owned).collect();
+        self.writer.partitioned_by = columns.iter().copied().map(str::to_owned).collect();
         self
     }
 
@@ -122,16 +129,16 @@ impl StreamWriter {
 
     /// Starts writing to the table at a path, which it creates if there is none.
     pub async fn start(self, path: &str) -> Result<StreamingQuery> {
-        self.spawn(SaveTarget::Path(path)).await
+        self.spawn(SaveTarget::Path(path.to_owned())).await
     }
 
     /// Likewise, for the table of a name.
     pub async fn to_table(self, name: &str) -> Result<StreamingQuery> {
-        self.spawn(SaveTarget::Table(name)).await
+        self.spawn(SaveTarget::Table(parse_name(name)?)).await
     }
 
-    async fn spawn(self, table: SaveTarget<'_>) -> Result<StreamingQuery> {
-        let target = self.rows.into_target(table, self.request).await?;
+    async fn spawn(self, table: SaveTarget) -> Result<StreamingQuery> {
+        let target = Target::of_writer(&self.stream.session.begin()?, self.stream.rows, &table, self.writer).await?;
         let (stop, is_stopped) = watch::channel(false);
         Ok(StreamingQuery { task: tokio::spawn(run(target, self.trigger, is_stopped)), stop })
     }
@@ -141,7 +148,7 @@ async fn run(mut target: Target, trigger: Trigger, mut is_stopped: watch::Receiv
     let mut total = Outcome::default();
     loop {
         let started = tokio::time::Instant::now();
-        total.add(target.step(if trigger == Trigger::Once { Mode::Backlog } else { Mode::Batch }).await?);
+        total.add(target.step(if trigger == Trigger::Once { RefreshMode::Backlog } else { RefreshMode::Batch }).await?);
         let pause = match trigger {
             _ if total.has_more => Duration::ZERO,
             Trigger::Interval(interval) => interval,

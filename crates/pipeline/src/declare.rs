@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use inlet_error::{Error, Result};
-use inlet_planner::Parameters;
-use inlet_planner::flows::Scope;
-use inlet_sql::{Flow, Name, ObjectKind, Statement, split, tables_read};
+use inlet_plan::{Flow, Name, ObjectKind, Relation, Statement};
+use inlet_sql::{parse_query, split};
 
-use crate::graph::{Kind, Node, Place, Read, Work};
+use crate::graph::{Kind, Node, Read, SourceLine, Work};
+use crate::scope::Scope;
 use crate::spec::unreadable;
 
 /// A flow that is declared apart from its target, which may come later.
@@ -17,7 +17,7 @@ struct LooseFlow {
     target: Name,
     flow: Flow,
     scope: Scope,
-    place: Place,
+    place: SourceLine,
 }
 
 #[derive(Default)]
@@ -27,15 +27,15 @@ struct Declarations {
 }
 
 /// Each file starts in `scope`, and what it changes there holds for the rest of that file.
-pub(crate) fn nodes(scope: &Scope, files: &BTreeSet<PathBuf>, parameters: &Parameters) -> Result<Vec<Node>> {
+pub(crate) fn nodes(scope: &Scope, files: &BTreeSet<PathBuf>) -> Result<Vec<Node>> {
     let mut all = Declarations::default();
     for file in files {
         let text = std::fs::read_to_string(file).map_err(|error| unreadable("PATH_NOT_FOUND", file, error))?;
         let mut scope = scope.clone();
         for piece in split(&text) {
-            let place = Place { file: file.display().to_string(), line: piece.origin.0 };
+            let place = SourceLine { file: file.display().to_string(), line: piece.origin.0 };
             scope
-                .parse(piece, parameters)
+                .parse(piece)
                 .and_then(|statement| all.add(statement, &mut scope, &place))
                 .map_err(|error| place.locate(error))?;
         }
@@ -54,12 +54,12 @@ pub(crate) fn nodes(scope: &Scope, files: &BTreeSet<PathBuf>, parameters: &Param
     }
 }
 
-fn reads(sql: &str, scope: &Scope, place: &Place) -> Result<Vec<Read>> {
-    Ok(tables_read(sql)?.into_iter().map(|name| Read { name, scope: scope.clone(), place: place.clone() }).collect())
+fn reads(query: &Relation, scope: &Scope, place: &SourceLine) -> Vec<Read> {
+    query.tables_read().into_iter().map(|name| Read { name, scope: scope.clone(), place: place.clone() }).collect()
 }
 
 impl Declarations {
-    fn add(&mut self, statement: Statement, scope: &mut Scope, place: &Place) -> Result<()> {
+    fn add(&mut self, statement: Statement, scope: &mut Scope, place: &SourceLine) -> Result<()> {
         let (name, kind, reads, work) = match statement {
             Statement::Set { key, value } => return scope.set(&key, value),
             Statement::UseCatalog(name) => return scope.enter(ObjectKind::Catalog, &name),
@@ -74,7 +74,7 @@ impl Declarations {
                 (
                     create.table.name.clone(),
                     kind,
-                    reads.transpose()?.unwrap_or_default(),
+                    reads.unwrap_or_default(),
                     Work::Table(Box::new(scope.dataset(&create)?)),
                 )
             }
@@ -84,7 +84,7 @@ impl Declarations {
             Statement::CreateView(create) => {
                 let sql = scope.declare_view(&create)?.to_owned();
                 let name = create.name.clone();
-                let reads = reads(&sql, scope, place)?;
+                let reads = reads(&parse_query(&sql)?, scope, place);
                 if create.temporary {
                     (name, Kind::TemporaryView, reads, Work::Nothing)
                 } else {
@@ -136,7 +136,7 @@ fn attach(loose: &LooseFlow, nodes: &mut [Node]) -> Result<()> {
     } else {
         Some(name.to_lowercase()).filter(|name| *name != own.table)
     };
-    fed.add_flow(scope, name.as_deref(), flow)?;
-    known.extend(reads(&flow.query, scope, place)?);
+    fed.add_flow(&scope.session, name.as_deref(), flow)?;
+    known.extend(reads(&flow.query, scope, place));
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! What happens to a dataset during an update, and how the event log words it.
 
 use inlet_error::Error;
-use inlet_planner::flows::Outcome;
+use inlet_streams::Outcome;
 use serde_json::{Value, json};
 
 /// Where a dataset stands.

@@ -5,17 +5,19 @@ use std::time::Instant;
 
 use inlet_catalog::TableName;
 use inlet_error::{Error, Result};
-use inlet_planner::flows::{Scope, Target};
-use inlet_sql::{CreateView, Name};
+use inlet_plan::{CreateView, Name};
+use inlet_streams::Target;
+
+use crate::scope::Scope;
 
 /// Where a statement starts.
 #[derive(Clone)]
-pub(crate) struct Place {
+pub(crate) struct SourceLine {
     pub file: String,
     pub line: u64,
 }
 
-impl Place {
+impl SourceLine {
     /// Names the file and line in an error, which may know a nearer line.
     pub fn locate(&self, error: Error) -> Error {
         let place = Self { line: error.place().map_or(self.line, |(line, _)| line), file: self.file.clone() };
@@ -24,7 +26,7 @@ impl Place {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for SourceLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}, line {}", self.file, self.line)
     }
@@ -67,7 +69,7 @@ pub(crate) enum Work {
 pub(crate) struct Read {
     pub name: Name,
     pub scope: Scope,
-    pub place: Place,
+    pub place: SourceLine,
 }
 
 pub(crate) struct Node {
@@ -76,7 +78,7 @@ pub(crate) struct Node {
     pub label: String,
     pub kind: Kind,
     pub scope: Scope,
-    pub place: Place,
+    pub place: SourceLine,
     pub reads: Vec<Read>,
     /// The labels of the datasets among those.
     pub inputs: Vec<String>,

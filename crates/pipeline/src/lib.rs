@@ -1,24 +1,31 @@
 //! Declarative pipelines: SQL files declare datasets, and an update refreshes them in the order of their references.
+//!
+//! Each file is parsed in a scope of its own, which holds its `SET` and `USE`. A dataset's queries are unresolved plans,
+//! so the names that they read give the graph before anything is bound. Temporary and private datasets are an overlay
+//! on the catalogs that only the pipeline's own queries see. An update then runs the steps of each dataset's flows once
+//! its inputs are fresh, several datasets at a time.
 
 mod declare;
 mod draw;
 mod event;
 mod graph;
 mod init;
+mod scope;
 mod spec;
 mod update;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use datafusion::execution::context::SessionContext;
 use inlet_error::Result;
-use inlet_planner::Parameters;
-use inlet_planner::flows::Scope;
-use inlet_sql::{Name, ObjectKind};
+use inlet_plan::{Name, ObjectKind, Substitution};
+use inlet_session::{OperationOptions, Session};
 
 pub use self::event::{Event, State};
 use self::graph::{Node, Work};
 pub use self::init::init;
+use self::scope::Scope;
 use self::spec::Spec;
 pub use self::update::{Control, Refresh};
 
@@ -37,18 +44,17 @@ pub struct Pipeline {
 impl Pipeline {
     /// Reads the `spec`, or else the one in the current folder or a parent, and its SQL files. It writes nothing, and
     /// fails for a cycle, a name that is declared twice or is another's table, and a read of what does not exist.
-    pub async fn load(context: &SessionContext, spec: Option<&Path>, parameters: &Parameters) -> Result<Self> {
+    pub async fn load(host: &SessionContext, spec: Option<&Path>, mut options: OperationOptions) -> Result<Self> {
         let spec = Spec::read(spec)?;
-        let mut scope = Scope::new(context, &spec.name, spec.storage()?)?;
-        spec.configuration.iter().try_for_each(|(key, value)| scope.set(key, inlet_sql::Substitution::text(value)))?;
+        options.parameters.insert(ROOT.to_owned(), spec.root.display().to_string());
+        let mut scope = Scope::new(Session::new(host, Arc::new(options))?, &spec.name, spec.storage()?);
+        spec.configuration.iter().try_for_each(|(key, value)| scope.set(key, Substitution::text(value)))?;
         for (kind, name) in
             [(ObjectKind::Catalog, &spec.catalog), (ObjectKind::Schema, &spec.database.clone().or(spec.schema.clone()))]
         {
             name.iter().try_for_each(|name| scope.enter(kind, &Name(vec![name.clone()])))?;
         }
-        let mut parameters = parameters.clone();
-        parameters.insert(ROOT.to_owned(), spec.root.display().to_string());
-        let nodes = graph::ordered(declare::nodes(&scope, &spec.files()?, &parameters)?).await?;
+        let nodes = graph::ordered(declare::nodes(&scope, &spec.files()?)?).await?;
         Ok(Self { name: spec.name, scope, nodes })
     }
 

@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 use futures::FutureExt;
 use futures::channel::oneshot;
 use inlet_error::{Error, Result, suggestion};
-use inlet_planner::flows::{EVENTS_FOLDER, Mode, Outcome};
+use inlet_session::EVENTS_FOLDER;
 use inlet_sql::parse_name;
+use inlet_streams::{Outcome, RefreshMode};
 use tokio::sync::Semaphore;
 
 use crate::graph::{Node, Work, position};
@@ -69,7 +70,7 @@ impl Pipeline {
                 .iter_mut()
                 .zip(refreshed)
                 .filter(|(_, is_refreshed)| *is_refreshed)
-                .for_each(|(mode, _)| *mode = mode.map(|_| Mode::Batch));
+                .for_each(|(mode, _)| *mode = mode.map(|_| RefreshMode::Batch));
             while !control.is_stopped() && Instant::now() < next {
                 tokio::time::sleep(STOP_CHECK.min(next - Instant::now())).await;
             }
@@ -82,7 +83,7 @@ impl Pipeline {
     }
 
     /// How each dataset is refreshed, if it is.
-    fn modes(&self, refresh: &Refresh) -> Result<Vec<Option<Mode>>> {
+    fn modes(&self, refresh: &Refresh) -> Result<Vec<Option<RefreshMode>>> {
         let is_all = refresh.incremental.is_empty() && refresh.full.is_empty();
         if refresh.is_all_full && !is_all {
             return Err(Error::request(
@@ -95,13 +96,13 @@ impl Pipeline {
         let mut modes: Vec<_> = self
             .nodes
             .iter()
-            .map(|node| is_all.then_some(if starts_over(node) { Mode::Full } else { Mode::Batch }))
+            .map(|node| is_all.then_some(if starts_over(node) { RefreshMode::Full } else { RefreshMode::Batch }))
             .collect();
         for (name, mode) in refresh
             .incremental
             .iter()
-            .map(|name| (name, Mode::Batch))
-            .chain(refresh.full.iter().map(|name| (name, Mode::Full)))
+            .map(|name| (name, RefreshMode::Batch))
+            .chain(refresh.full.iter().map(|name| (name, RefreshMode::Full)))
         {
             let unknown = || {
                 Error::request(
@@ -119,7 +120,12 @@ impl Pipeline {
 
     /// Says for each dataset whether it was refreshed. Unless it `logs_all`, a round in which nothing happens leaves no
     /// log.
-    async fn round(&mut self, modes: &[Option<Mode>], control: Control<'_>, logs_all: bool) -> Result<Vec<bool>> {
+    async fn round(
+        &mut self,
+        modes: &[Option<RefreshMode>],
+        control: Control<'_>,
+        logs_all: bool,
+    ) -> Result<Vec<bool>> {
         let update = uuid::Uuid::new_v4().to_string();
         let log = Mutex::new(Vec::new());
         let is_eventful = AtomicBool::new(logs_all);
@@ -170,7 +176,7 @@ impl Pipeline {
 
 impl Node {
     /// Whether it is now sound.
-    async fn refresh(&mut self, mode: Mode, can_run: bool, control: Control<'_>) -> bool {
+    async fn refresh(&mut self, mode: RefreshMode, can_run: bool, control: Control<'_>) -> bool {
         if matches!(self.work, Work::Nothing) {
             return can_run;
         } else if self.failure.as_ref().is_some_and(|(time, _)| time.elapsed() < PAUSE_AFTER_FAILURE) {
@@ -189,7 +195,7 @@ impl Node {
         matches!(event.state, State::Completed | State::UpToDate)
     }
 
-    async fn run(&mut self, mode: Mode, event: &mut Event, control: Control<'_>) -> Result<()> {
+    async fn run(&mut self, mode: RefreshMode, event: &mut Event, control: Control<'_>) -> Result<()> {
         match &mut self.work {
             Work::Table(target) => {
                 self.scope.prepare(target).await?;

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use inlet::datafusion::execution::SessionStateBuilder;
 use inlet::datafusion::prelude::{SessionConfig, SessionContext};
 use inlet::{Inlet, Notice, Observer, Session, SessionContextExt, SessionStateBuilderExt};
-use inlet_planner::{Catalogs, Services};
+use inlet_session::{Catalogs, Services};
 use inlet_storage::Stores;
 use object_store::memory::InMemory;
 use object_store::path::Path;

@@ -4,6 +4,7 @@
 //! cannot end that. Outside quotes only a script's own `SET` may bring SQL.
 
 use inlet_error::{Error, Result};
+use inlet_plan::Substitution;
 
 use crate::lexical::{Region, region};
 use crate::tokens::escape;
@@ -11,22 +12,6 @@ use crate::{Bindings, quote_string};
 
 /// The prefixes by which Spark and Hive name a setting.
 const PREFIXES: [&str; 4] = ["hiveconf:", "hivevar:", "spark:", "sparkconf:"];
-
-/// What `${name}` stands for.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Substitution {
-    /// The value, as it goes into a string or a quoted name.
-    pub text: String,
-    /// What it is outside quotes, if a script wrote it. Otherwise only a name or a number may stand there.
-    pub sql: Option<String>,
-}
-
-impl Substitution {
-    /// A value that comes from outside the script.
-    pub fn text(text: impl Into<String>) -> Self {
-        Self { text: text.into(), sql: None }
-    }
-}
 
 /// SQL with no references and no raw strings. From a quote or comment that is never closed, it stays as it is.
 pub(crate) fn expand_sql(sql: &str, bindings: &dyn Bindings) -> Result<String> {

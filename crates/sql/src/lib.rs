@@ -1,30 +1,29 @@
-//! Databricks' SQL dialect and the statements that inlet runs.
+//! Databricks' SQL dialect: from text to the unresolved plan.
 //!
-//! [`split`] cuts a script into [`Piece`]s and [`Piece::parse`] turns one into a [`Statement`]. Queries and expressions
-//! are `sqlparser`'s syntax trees; the statements around them have their own types, since `sqlparser` does not know
-//! Databricks' forms of them.
+//! [`split`] cuts a script into [`Piece`]s, and [`Piece::parse`] turns one into a
+//! [`Statement`](inlet_plan::Statement). On the way `${name}` is replaced in the text, and `:name` and `IDENTIFIER` in
+//! the tokens, so that no value is ever read as SQL.
+//!
+//! `sqlparser` does not know Databricks' forms of most statements, so `parse` has their grammar. It does read queries,
+//! expressions and types. `translate` turns its trees into the plan's, and refuses by name whatever the plan cannot
+//! say. No type of `sqlparser` leaves this crate.
 
 mod depth;
 mod dialect;
 mod expand;
 mod lexical;
 mod parse;
-mod references;
 mod script;
-mod statement;
 mod streams;
 mod substitute;
 mod tokens;
+mod translate;
 
 pub use depth::{USUAL_DEPTH, too_deep};
-pub use expand::Substitution;
 pub use parse::{
-    parse_columns, parse_expression, parse_hints, parse_name, parse_query, parse_select_item, parse_statement,
+    parse_expression, parse_hints, parse_name, parse_query, parse_schema, parse_select_item, parse_statement,
     parse_type,
 };
-pub use references::{columns_read, tables_read};
 pub use script::{Piece, is_complete, split};
-pub use statement::*;
-pub use streams::without_stream;
 pub use substitute::Bindings;
 pub use tokens::{quote_name, quote_string};

@@ -11,18 +11,19 @@ mod session;
 mod show;
 mod syntax_error;
 
-use inlet_error::Result;
+use inlet_error::{Error, Result};
+use inlet_plan::{Column, DataType, DropObject, Expr, Name, ObjectKind, Relation, SelectItem, Statement};
 use inlet_secret::may_hold_secret;
-use sqlparser::ast::{DataType, Expr, Query, SelectItem};
 
 use self::cursor::{Cursor, Parsed};
 use crate::depth::with_steps_for;
 use crate::expand::expand_sql;
 use crate::substitute::NoBindings;
-use crate::{Bindings, Column, DropObject, Name, ObjectKind, Piece, Statement};
+use crate::translate::{Translator, data_type};
+use crate::{Bindings, Piece};
 
 pub(crate) fn statement(piece: &Piece<'_>, bindings: &dyn Bindings) -> Result<Statement> {
-    run(piece.text, piece.origin, bindings, any_statement)
+    run(piece.text, Some(piece.origin), bindings, any_statement)
 }
 
 /// Parses a statement that was stored.
@@ -30,19 +31,27 @@ pub fn parse_statement(text: &str) -> Result<Statement> {
     stored(text, any_statement)
 }
 
-/// Parses a schema such as `id INT NOT NULL, tags ARRAY<STRING>`.
-pub fn parse_columns(text: &str) -> Result<Vec<Column>> {
-    stored(text, |cursor| cursor.separated(create::column))
+/// Parses a type, or a list of columns such as `id INT, tags ARRAY<STRING>` as a struct.
+pub fn parse_schema(text: &str) -> Result<DataType> {
+    if let Ok(sql) = stored(text, |cursor| Ok(cursor.parser.parse_data_type()?)) {
+        return data_type(&sql);
+    }
+    let field = |column: Column| match column.filling {
+        Some(_) => Err(Error::unsupported("DEFAULT or GENERATED in a schema for reading")),
+        None => Ok((column.name, column.data_type)),
+    };
+    let columns = stored(text, |cursor| cursor.separated(create::column))?;
+    Ok(DataType::Struct(columns.into_iter().map(field).collect::<Result<_>>()?))
 }
 
 /// Parses one expression.
 pub fn parse_expression(text: &str) -> Result<Expr> {
-    stored(text, |cursor| Ok(cursor.parser.parse_expr()?))
+    stored(text, Cursor::expression)
 }
 
 /// Parses one item of a select list, such as `*` or `a + 1 AS b`.
 pub fn parse_select_item(text: &str) -> Result<SelectItem> {
-    stored(text, |cursor| Ok(cursor.parser.parse_select_item()?))
+    stored(text, |cursor| Ok(cursor.translator.select_item(&cursor.parser.parse_select_item()?)?))
 }
 
 /// Parses a possibly qualified name.
@@ -52,39 +61,39 @@ pub fn parse_name(text: &str) -> Result<Name> {
 
 /// Parses a type.
 pub fn parse_type(text: &str) -> Result<DataType> {
-    stored(text, |cursor| Ok(cursor.parser.parse_data_type()?))
+    stored(text, Cursor::data_type)
 }
 
 /// Parses a query.
-pub fn parse_query(text: &str) -> Result<Box<Query>> {
-    stored(text, |cursor| Ok(cursor.parser.parse_query()?))
+pub fn parse_query(text: &str) -> Result<Relation> {
+    stored(text, Cursor::query)
 }
 
 /// Parses `schemaHints`, such as `id BIGINT, user.tags.element STRING`.
 pub fn parse_hints(text: &str) -> Result<Vec<(Name, DataType)>> {
-    stored(text, |cursor| cursor.separated(|cursor| Ok((cursor.name()?, cursor.parser.parse_data_type()?))))
+    stored(text, |cursor| cursor.separated(|cursor| Ok((cursor.name()?, cursor.data_type()?))))
 }
 
 fn stored<T>(text: &str, rule: impl FnOnce(&mut Cursor) -> Parsed<T>) -> Result<T> {
-    run(text, (1, 1), &NoBindings, rule)
+    run(text, None, &NoBindings, rule)
 }
 
-/// Applies a rule to the whole of `text`, which starts at the line and column `origin` of its script.
+/// Applies a rule to the whole of `text`, which starts at the line and column `origin` of a script, if it is in one.
 fn run<T>(
     text: &str,
-    origin: (u64, u64),
+    origin: Option<(u64, u64)>,
     bindings: &dyn Bindings,
     rule: impl FnOnce(&mut Cursor) -> Parsed<T>,
 ) -> Result<T> {
     let expanded = expand_sql(text, bindings)?;
     let parsed = with_steps_for(&expanded, || {
-        let mut cursor = Cursor::new(&expanded, bindings)?;
+        let mut cursor = Cursor::new(&expanded, bindings, Translator { origin })?;
         let value = rule(&mut cursor)?;
         cursor.end().map(|()| value)
     });
     parsed.map_err(|failure| {
         let is_secret = may_hold_secret(text) || may_hold_secret(&expanded);
-        syntax_error::describe(failure, &expanded, is_secret, origin, bindings.max_depth())
+        syntax_error::describe(failure, &expanded, is_secret, origin.unwrap_or((1, 1)), bindings.max_depth())
     })
 }
 
@@ -120,7 +129,7 @@ fn plain_statement(cursor: &mut Cursor) -> Parsed<Statement> {
         show::describe(cursor)
     } else {
         cursor.refuse(&NOT_RUN)?;
-        Ok(Statement::Query(cursor.parser.parse_query()?))
+        Ok(Statement::Query(cursor.query()?))
     }
 }
 

@@ -4,10 +4,11 @@
 //! hold an unmatched quote.
 
 use inlet_error::{Error, Result};
+use inlet_plan::{Statement, Substitution};
 
+use crate::Bindings;
 use crate::expand::{as_fragment, expand_text};
 use crate::lexical::{comment, quoted, region};
-use crate::{Bindings, Statement, Substitution};
 
 /// What separates the cells of a notebook that was exported as SQL.
 const CELL_SEPARATOR: &str = "-- COMMAND ----------";

@@ -1,22 +1,19 @@
-//! `STREAM`, which the parser has no hook for. It becomes the first part of the name that follows it.
+//! `STREAM`, which the parser has no hook for. On its way through the parser it is the first part of the name
+//! that follows it.
 
 use sqlparser::ast::ObjectName;
 use sqlparser::keywords::{Keyword, RESERVED_FOR_TABLE_ALIAS};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use crate::Name;
 use crate::tokens::is_word;
 
 /// The quote of that part, which no name of a user's can have.
 pub(crate) const STREAM_QUOTE: char = '[';
 
 /// The name after `STREAM`, if `name` starts with that.
-pub fn without_stream(name: &ObjectName) -> Option<Name> {
-    let mut parts = name.0.iter().filter_map(|part| part.as_ident());
-    parts
-        .next()
-        .filter(|first| first.quote_style == Some(STREAM_QUOTE))
-        .map(|_| Name(parts.map(|part| part.value.clone()).collect()))
+pub(crate) fn without_stream(name: &ObjectName) -> Option<ObjectName> {
+    let (first, rest) = name.0.split_first()?;
+    (first.as_ident()?.quote_style == Some(STREAM_QUOTE)).then(|| ObjectName(rest.to_vec()))
 }
 
 pub(crate) fn mark_streams(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {

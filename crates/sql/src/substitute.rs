@@ -2,14 +2,15 @@
 //! nothing in it is ever read as SQL.
 
 use inlet_error::{Error, Result};
-use sqlparser::ast::Expr;
+use inlet_plan::{Expr, Substitution};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::dialect::InletDialect;
 use crate::parse::cursor::Parsed;
+use crate::parse_name;
 use crate::tokens::{is_word, touches};
-use crate::{Substitution, parse_name};
+use crate::translate::Translator;
 
 /// What parsing needs to know of a session.
 pub trait Bindings {
@@ -82,7 +83,7 @@ pub(crate) fn substitute(tokens: Vec<TokenWithSpan>, bindings: &dyn Bindings) ->
                 Some(open) => {
                     let argument = out.split_off(open + 1);
                     let mut parser = Parser::new(&InletDialect).with_tokens_with_locations(argument);
-                    let constant = parser.parse_expr()?;
+                    let constant = Translator { origin: None }.expr(&parser.parse_expr()?)?;
                     parser.expect_token(&Token::EOF)?;
                     let span = out[open - 1].span.union(&token.span);
                     out.truncate(open - 1);

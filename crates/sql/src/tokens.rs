@@ -1,12 +1,12 @@
 //! Tokenizes with Spark's rules for quoted text.
 
+use inlet_plan::{DESCRIBE_DETAIL, DESCRIBE_HISTORY};
 use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS};
 use sqlparser::parser::ParserError;
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use crate::dialect::InletDialect;
 use crate::streams::STREAM_QUOTE;
-use crate::{DESCRIBE_DETAIL, DESCRIBE_HISTORY};
 
 pub(crate) fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>, ParserError> {
     let mut tokens: Vec<TokenWithSpan> = Vec::new();

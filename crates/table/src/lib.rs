@@ -1,7 +1,7 @@
 //! What inlet asks of a table format, and what all formats share.
 //!
 //! A write [begins](Table::begin) a [`Transaction`], whose [`Layout`] tells [`write_rows`] how to store rows. The files
-//! mean nothing until a [commit](attempt) names them.
+//! mean nothing until a [commit](Transaction::commit) names them.
 
 mod changes;
 mod definition;
@@ -23,9 +23,7 @@ use inlet_storage::{Location, Store};
 pub use changes::{RowAction, RowChanges};
 pub use definition::{Column, Definition, Identity, PADDED, Partitioning};
 pub use describe::{Detail, HistoryEntry};
-pub use transaction::{
-    Attempt, Change, Commit, DROPPED, GARBAGE_AGE, Removal, Transaction, attempt, conflict, dropped, outcome_unknown,
-};
+pub use transaction::{Attempt, Change, Commit, GARBAGE_AGE, Removal, Transaction, conflict, dropped, outcome_unknown};
 pub use write::{
     ColumnStats, DataFile, Delegate, Derive, Encodings, Layout, PartitionField, RowRules, WriteDefinition, Written,
     write_rows,

@@ -7,17 +7,13 @@ use std::time::{Duration, SystemTime};
 use arrow::datatypes::Field;
 use async_trait::async_trait;
 use bytes::Bytes;
-use inlet_error::{Error, Kind, Notice, Result};
-use inlet_files::Observer;
+use inlet_error::{Condition, Error, Kind, Notice, Result};
 use inlet_storage::{Creation, Location};
 
 use crate::{Definition, Layout, Site, Table, Written};
 
 /// `VACUUM` takes a file of this age that no commit names for garbage, so no write may take as long.
 pub const GARBAGE_AGE: Duration = Duration::from_secs(7 * 24 * 3600);
-
-/// The class of [`dropped`].
-pub const DROPPED: &str = "TABLE_DROPPED";
 
 /// What a transaction is for.
 #[derive(Debug, Clone)]
@@ -44,6 +40,13 @@ pub enum Change {
     Rearrange,
     /// Forgetting the versions that ended before this time, in microseconds since 1970.
     Expire(i64),
+}
+
+impl Change {
+    /// Adding rows to a table that has these columns afterwards.
+    pub fn write(definition: &Definition, removes: bool) -> Self {
+        Self::Write { widen: definition.columns.iter().map(crate::Column::field).collect(), removes }
+    }
 }
 
 /// Which of a table's files a commit removes.
@@ -142,48 +145,11 @@ pub trait Transaction: Send + Sync {
         Ok(())
     }
 
-    /// The format's part of [`attempt`].
+    /// Tries to make the next version. After an error the commit may yet have landed.
     async fn commit(&self, written: &Written, commit: &Commit) -> Result<Attempt>;
 
     /// Moves on to the table's latest version, or fails with a [`conflict`] if its definition is no longer the same.
     async fn catch_up(&mut self) -> Result<Arc<dyn Table>>;
-}
-
-/// Tries to make the next version, and says whether it did.
-///
-/// After an error the commit may yet have landed, so the caller must leave its files. They are deleted here if it is
-/// sure not to have.
-pub async fn attempt(
-    transaction: &dyn Transaction,
-    written: &Written,
-    commit: &Commit,
-    observer: &dyn Observer,
-) -> Result<bool> {
-    const MARGIN: Duration = Duration::from_secs(3600);
-    if commit.started.elapsed().is_ok_and(|age| age + MARGIN > GARBAGE_AGE) {
-        let message = "The statement has run for nearly seven days, so VACUUM may have deleted its files. Run it again, in parts.";
-        return Err(Error::new(Kind::Transient, "WRITE_TOO_OLD", message));
-    }
-    let layout = transaction.layout();
-    if commit.user_metadata.as_deref().is_some_and(inlet_secret::has_credential) {
-        let refusal = Error::unsupported("A credential in userMetadata, where every reader would see it,");
-        return written.discard_unless(Err(refusal), layout).await;
-    }
-    observer.commit_begins();
-    if observer.is_cancelled() {
-        observer.commit_ends(false);
-        return written.discard_unless(Err(Error::cancelled()), layout).await;
-    }
-    let outcome = transaction.commit(written, commit).await;
-    observer.commit_ends(!matches!(outcome, Ok(Attempt::Overtaken | Attempt::Dropped)));
-    match outcome? {
-        Attempt::Committed(notice) => {
-            notice.into_iter().for_each(|notice| observer.notice(notice));
-            Ok(true)
-        }
-        Attempt::Overtaken => Ok(false),
-        Attempt::Dropped => written.discard_unless(Err(dropped(&layout.folder)), layout).await,
-    }
 }
 
 impl Site {
@@ -200,14 +166,17 @@ impl Site {
 
 /// The error for a statement whose table was dropped while it ran. Another may have taken its place.
 pub fn dropped(folder: &Location) -> Error {
-    Error::request(DROPPED, format!("The table in {folder} was dropped while the statement ran. Nothing was written."))
+    Error::request(
+        Condition::TableDropped,
+        format!("The table in {folder} was dropped while the statement ran. Nothing was written."),
+    )
 }
 
 /// The error for a statement that lost a race, changed nothing, and can be planned again.
 pub fn conflict(folder: &Location, what_happened: &str) -> Error {
     Error::new(
         Kind::Transient,
-        "CONCURRENT_WRITE",
+        Condition::ConcurrentWrite,
         format!("Another writer {what_happened} {folder} meanwhile. Run the statement again."),
     )
 }

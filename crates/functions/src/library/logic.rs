@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, Fields, Schema};
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::functions::core;
-use datafusion::logical_expr::{Case, Expr, Operator, binary_expr, ident};
+use datafusion::logical_expr::{Case, Expr, Operator, binary_expr, ident, lit};
 use inlet_error::{Error, Result};
 use inlet_values::type_name;
 
@@ -22,6 +22,7 @@ use crate::{CastMode, Function, Rules, Typed};
 pub(super) const HELPERS: &[Function] = functions! { Scalar:
     "limit_length" 3..=3 => fit_length;
     "once" 2..=MANY => once;
+    "first_match" 2..=MANY => first_match;
     "typeof_aggregate" 1..=1 => |call| {
         let name = type_name(call.type_of(0));
         call.arrays(DataType::Utf8, false, move |_, rows| Ok(Arc::new(StringArray::new_repeated(&name, rows))))
@@ -37,7 +38,7 @@ pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
     ">=" 2..=2 => |call| compare(call, Operator::GtEq);
     "<=> equal_null" 2..=2 => |call| compare(call, Operator::IsNotDistinctFrom);
     "(in)" 2..=MANY => is_in;
-    "(case)" 2..=MANY => |call| case(call.args, call.rules);
+    "(between)" 3..=3 => |call| repeating(call, between);
     "if iff" 3..=3 => |call| case(call.args, call.rules);
     "isnull" 1..=1 => |mut call| Ok(Typed::condition(call.args.remove(0).expr.is_null()));
     "isnotnull" 1..=1 => |mut call| Ok(Typed::condition(call.args.remove(0).expr.is_not_null()));
@@ -104,10 +105,16 @@ fn compare(mut call: Call<'_>, operator: Operator) -> Result<Typed> {
     Ok(Typed::condition(binary_expr(left.expr, operator, right.expr)))
 }
 
+fn between(call: Call<'_>) -> Result<Typed> {
+    let above = call.rules.call(">=", vec![call.args[0].clone(), call.args[1].clone()])?;
+    let below = call.rules.call("<=", vec![call.args[0].clone(), call.args[2].clone()])?;
+    Ok(Typed::condition(above.expr.and(below.expr)))
+}
+
 /// DataFusion tries a list's items on no rows, and takes those that then give one value for constants. So only
 /// constants without a CASE, which is NULL for no rows, go in a list, and each other item is compared.
 fn is_in(call: Call<'_>) -> Result<Typed> {
-    if call.args[0].expr.is_volatile() && !call.args[1..].iter().all(Typed::is_constant) {
+    if is_unrepeatable(&call.args[0]) && !call.args[1..].iter().all(Typed::is_constant) {
         return evaluated_once(call);
     }
     let rules = call.rules;
@@ -147,13 +154,28 @@ pub(super) fn case(parts: Vec<Typed>, rules: Rules) -> Result<Typed> {
     Ok(Typed::new(Expr::Case(Case::new(None, branches, otherwise.map(Box::new))), data_type))
 }
 
-/// For a function whose expression names an argument twice, which would give a random one two values. The last of
-/// several arguments is named once.
+/// The number of the first of the later arguments that equals the first, counted from 0.
+fn first_match(mut call: Call<'_>) -> Result<Typed> {
+    let numbers = (0_i32..).take(call.args.len() - 1).map(Typed::from).collect();
+    let operand = call.args.remove(0);
+    let conditions = call.args.into_iter().map(|value| call.rules.call("=", vec![operand.clone(), value]));
+    call.rules.searched_case(conditions.collect::<Result<_>>()?, numbers)
+}
+
+/// Written twice, a random value would be drawn twice, and calls within calls would double in size at each level.
+fn is_unrepeatable(value: &Typed) -> bool {
+    value.expr.is_volatile() || value.is_large()
+}
+
+/// For a function whose expression names an argument twice. The last of several arguments is named once.
 fn repeating(call: Call<'_>, build: fn(Call<'_>) -> Result<Typed>) -> Result<Typed> {
-    if !call.args.iter().take(call.args.len().max(2) - 1).any(|value| value.expr.is_volatile()) {
-        return build(call);
+    let repeated = &call.args[..call.args.len().max(2) - 1];
+    // The expression may guard a later argument, which must then not be computed for every row.
+    let must_be_lazy = call.args[1..].iter().any(|value| can_fail(&value.expr) && !value.is_constant());
+    if repeated.iter().any(|value| value.expr.is_volatile() || value.is_large() && !must_be_lazy) {
+        return evaluated_once(call);
     }
-    evaluated_once(call)
+    build(call)
 }
 
 fn evaluated_once(call: Call<'_>) -> Result<Typed> {
@@ -165,7 +187,11 @@ fn once(mut call: Call<'_>) -> Result<Typed> {
     let name = call.take_text(0, "function")?.unwrap_or_default();
     let field = |(at, value): (usize, &Typed)| Field::new(at.to_string(), value.data_type.clone(), true);
     let schema = Arc::new(Schema::new(call.args.iter().enumerate().map(field).collect::<Fields>()));
-    let columns = schema.fields().iter().map(|field| Typed::new(ident(field.name()), field.data_type().clone()));
+    // A literal has a type of its own beside a decimal, so it stays one.
+    let columns = schema.fields().iter().zip(&call.args).map(|(field, value)| match value.expr.as_literal() {
+        Some(_) => value.clone(),
+        None => Typed::new(ident(field.name()), field.data_type().clone()),
+    });
     let body = call.rules.call(&name, columns.collect())?;
     let is_fallible = can_fail(&body.expr);
     let compiled = compile(body.expr, &DFSchema::try_from(Arc::clone(&schema))?)?;
@@ -176,12 +202,28 @@ fn once(mut call: Call<'_>) -> Result<Typed> {
 
 fn coalesce(call: Call<'_>) -> Result<Typed> {
     let call = call.unified()?;
-    let last = call.args.len() - 1;
-    let parts = call.args.into_iter().enumerate().flat_map(|(position, value)| {
+    let candidates: Vec<_> = call.args.into_iter().flat_map(candidates_of).collect();
+    let last = candidates.len() - 1;
+    let parts = candidates.into_iter().enumerate().flat_map(|(position, value)| {
         (position < last).then(|| Typed::condition(value.expr.clone().is_not_null())).into_iter().chain([value])
     });
     let mut parts: Vec<_> = parts.collect();
     if last == 0 { Ok(parts.remove(0)) } else { case(parts, call.rules) }
+}
+
+/// The arguments of a value that is itself a `coalesce`, or else the value.
+fn candidates_of(value: Typed) -> Vec<Typed> {
+    let is_candidate =
+        |(when, then): &(Box<Expr>, Box<Expr>)| matches!(&**when, Expr::IsNotNull(tested) if tested == then);
+    match value.expr {
+        Expr::Case(Case { expr: None, when_then_expr: earlier, else_expr: Some(last) })
+            if earlier.iter().all(is_candidate) =>
+        {
+            let all = earlier.into_iter().map(|(_, then)| then).chain([last]);
+            all.map(|candidate| Typed::new(*candidate, value.data_type.clone())).collect()
+        }
+        _ => vec![value],
+    }
 }
 
 fn null_if(call: Call<'_>) -> Result<Typed> {
@@ -205,6 +247,30 @@ fn named_struct(mut call: Call<'_>) -> Result<Typed> {
 }
 
 impl Rules {
+    /// `CASE WHEN condition THEN result ...`. One more result is that of `ELSE`.
+    pub fn searched_case(self, conditions: Vec<Typed>, results: Vec<Typed>) -> Result<Typed> {
+        let mut results = results.into_iter();
+        let mut parts: Vec<_> = conditions.into_iter().zip(&mut results).flat_map(<[_; 2]>::from).collect();
+        parts.extend(results);
+        case(parts, self)
+    }
+
+    /// `CASE operand WHEN value THEN result ...`. `compared` is the operand and then each value.
+    pub fn simple_case(self, compared: Vec<Typed>, results: Vec<Typed>) -> Result<Typed> {
+        let Some((operand, values)) = compared.split_first() else { return Err(mismatch("CASE needs an operand.")) };
+        if !is_unrepeatable(operand) || values.iter().any(|value| can_fail(&value.expr) && !value.is_constant()) {
+            let conditions = values.iter().map(|value| self.call("=", vec![operand.clone(), value.clone()]));
+            return self.searched_case(conditions.collect::<Result<_>>()?, results);
+        }
+        let numbers: Vec<_> = (0_i32..).take(values.len()).map(|number| Box::new(lit(number))).collect();
+        let chosen = self.call("once", ["first_match".into()].into_iter().chain(compared).collect())?;
+        let results = self.unify(results, "The results of CASE")?;
+        let data_type = results.first().map_or(DataType::Null, |first| first.data_type.clone());
+        let mut results = results.into_iter().map(|result| Box::new(result.expr));
+        let branches = numbers.into_iter().zip(&mut results).collect();
+        Ok(Typed::new(Expr::Case(Case::new(Some(Box::new(chosen.expr)), branches, results.next())), data_type))
+    }
+
     /// The two sides of a comparison, in the form in which DataFusion compares them as Spark does.
     pub fn operands(self, operator: &str, left: Typed, right: Typed) -> Result<[Typed; 2]> {
         let mut sides = self.in_one_order(operator, vec![left, right])?;
@@ -231,15 +297,13 @@ impl Rules {
     }
 
     /// Holds a value to a type such as `varchar(10)` or `array<char(2)>`, as storing it in a table does.
-    pub fn limit_length(self, value: Typed, bounded: &sqlparser::ast::DataType) -> Result<Typed> {
-        use sqlparser::ast::{ArrayElemTypeDef, CharacterLength::IntegerLength, DataType as Sql};
+    pub fn limit_length(self, value: Typed, bounded: &inlet_plan::DataType) -> Result<Typed> {
+        use inlet_plan::DataType::{Array, Char, Varchar};
         let (limit, pads) = match bounded {
-            Sql::Varchar(Some(IntegerLength { length, .. })) => (*length as usize, false),
-            Sql::Char(Some(IntegerLength { length, .. })) => (*length as usize, true),
-            Sql::Array(ArrayElemTypeDef::AngleBracket(element)) => {
-                return super::lambda::each(value, self, &mut |item| self.limit_length(item, element));
-            }
-            Sql::Struct(..) | Sql::Map(..) if crate::bounded_type(bounded)?.is_some() => {
+            Varchar(length) => (*length, false),
+            Char(length) => (*length, true),
+            Array(element) => return super::lambda::each(value, self, &mut |item| self.limit_length(item, element)),
+            _ if crate::types::is_bounded(bounded) => {
                 return Err(Error::unsupported("Writing CHAR or VARCHAR within a struct or map"));
             }
             _ => return Ok(value),

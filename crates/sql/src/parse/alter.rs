@@ -1,11 +1,11 @@
 //! `ALTER`, `COMMENT ON`, `SET TAG` and `UNSET TAG`.
 
 use inlet_error::Error;
+use inlet_plan::{Alter, Alteration, ColumnChange, Name, ObjectKind, Placement, Statement};
 use sqlparser::tokenizer::Token;
 
 use super::cursor::{Cursor, Parsed};
 use super::{create, object_kind};
-use crate::{Alter, Alteration, ColumnChange, Name, ObjectKind, Placement, Statement};
 
 pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Option<Statement>> {
     let (kind, name, change) = if cursor.take("ALTER") {
@@ -160,7 +160,7 @@ fn column_change(cursor: &mut Cursor) -> Parsed<ColumnChange> {
     } else if cursor.take("DROP DEFAULT") {
         ColumnChange::Default(None)
     } else if cursor.take("TYPE") {
-        ColumnChange::Type(cursor.parser.parse_data_type()?)
+        ColumnChange::Type(cursor.data_type()?)
     } else if let Some(placement) = placement(cursor)? {
         ColumnChange::Move(placement)
     } else {

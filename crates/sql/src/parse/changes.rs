@@ -1,11 +1,10 @@
 //! `DELETE`, `UPDATE`, `MERGE`, `TRUNCATE`, `RESTORE`, `OPTIMIZE` and `VACUUM`.
 
 use inlet_error::Error;
-use sqlparser::ast::Expr;
+use inlet_plan::{Expr, Matched, Merge, MergeClause, MergeValues, Modify, Name, Optimize, Statement, Target, Vacuum};
 use sqlparser::tokenizer::Token;
 
 use super::cursor::{Cursor, Parsed};
-use crate::{Matched, Merge, MergeClause, MergeValues, Modify, Name, Statement, Target, Upkeep};
 
 pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Option<Statement>> {
     Ok(Some(if cursor.take("DELETE FROM") {
@@ -21,7 +20,7 @@ pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Option<Statement>> {
     } else if cursor.take("TRUNCATE TABLE") {
         let table = cursor.name()?;
         cursor.refuse(&["PARTITION"])?;
-        Statement::Upkeep(table, Box::new(Upkeep::Truncate))
+        Statement::Truncate(table)
     } else if cursor.take("RESTORE") {
         cursor.take("TABLE");
         let table = cursor.name()?;
@@ -29,11 +28,11 @@ pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Option<Statement>> {
         let Some(version) = cursor.parser.maybe_parse_table_version()? else {
             return cursor.expected("VERSION AS OF or TIMESTAMP AS OF");
         };
-        Statement::Upkeep(table, Box::new(Upkeep::Restore(Box::new(version))))
+        Statement::Restore(table, cursor.translator.time_travel(&version)?)
     } else if cursor.take("OPTIMIZE") {
-        Statement::Upkeep(name_or_path(cursor)?, Box::new(optimize(cursor)?))
+        Statement::Optimize(Box::new(optimize(cursor)?))
     } else if cursor.take("VACUUM") {
-        Statement::Upkeep(name_or_path(cursor)?, Box::new(vacuum(cursor)?))
+        Statement::Vacuum(vacuum(cursor)?)
     } else {
         return Ok(None);
     }))
@@ -51,12 +50,8 @@ fn target(cursor: &mut Cursor) -> Parsed<Target> {
     Ok(Target { table, alias: has_alias.then(|| cursor.identifier()).transpose()? })
 }
 
-fn condition(cursor: &mut Cursor) -> Parsed<(Expr, String)> {
-    cursor.with_text(Cursor::expression)
-}
-
 fn modify(cursor: &mut Cursor, target: Target, assignments: Vec<(Name, Expr)>) -> Parsed<Statement> {
-    let condition = cursor.take("WHERE").then(|| condition(cursor)).transpose()?;
+    let condition = cursor.take("WHERE").then(|| cursor.predicate()).transpose()?;
     Ok(Statement::Modify(Box::new(Modify { target, assignments, condition })))
 }
 
@@ -71,9 +66,9 @@ fn merge(cursor: &mut Cursor) -> Parsed<Statement> {
     cursor.expect("INTO")?;
     let target = target(cursor)?;
     cursor.expect("USING")?;
-    let source = cursor.parser.parse_table_factor()?;
+    let source = cursor.translator.table_factor(&cursor.parser.parse_table_factor()?)?;
     cursor.expect("ON")?;
-    let on = condition(cursor)?;
+    let on = cursor.predicate()?;
     let mut clauses = Vec::<MergeClause>::new();
     while clauses.is_empty() || cursor.sees_words("WHEN") {
         let next = clause(cursor)?;
@@ -118,14 +113,16 @@ fn clause(cursor: &mut Cursor) -> Parsed<MergeClause> {
     Ok(MergeClause { matched, condition, values: Some(values) })
 }
 
-fn optimize(cursor: &mut Cursor) -> Parsed<Upkeep> {
+fn optimize(cursor: &mut Cursor) -> Parsed<Optimize> {
+    let table = name_or_path(cursor)?;
     let is_full = cursor.take("FULL");
-    let condition = cursor.take("WHERE").then(|| cursor.expression().map(Box::new)).transpose()?;
+    let condition = cursor.take("WHERE").then(|| cursor.normalized_predicate()).transpose()?;
     let z_order = if cursor.take("ZORDER BY") { cursor.list(Cursor::identifier)? } else { Vec::new() };
-    Ok(Upkeep::Optimize { is_full, condition, z_order })
+    Ok(Optimize { table, is_full, condition, z_order })
 }
 
-fn vacuum(cursor: &mut Cursor) -> Parsed<Upkeep> {
+fn vacuum(cursor: &mut Cursor) -> Parsed<Vacuum> {
+    let table = name_or_path(cursor)?;
     let mut hours = None;
     let mut dry_run = None;
     let retained = |cursor: &mut Cursor| {
@@ -137,5 +134,5 @@ fn vacuum(cursor: &mut Cursor) -> Parsed<Upkeep> {
         || cursor.once("DRY RUN", &mut dry_run, |_| Ok(()))?
     {}
     cursor.refuse(&["LITE", "USING INVENTORY"])?;
-    Ok(Upkeep::Vacuum { hours, is_dry_run: dry_run.is_some() })
+    Ok(Vacuum { table, hours, is_dry_run: dry_run.is_some() })
 }

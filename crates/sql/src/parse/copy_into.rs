@@ -1,12 +1,12 @@
 //! `COPY INTO`.
 
 use inlet_error::Error;
+use inlet_plan::{Access, CopyInto, Matching, Pairs, Statement, Validate};
 use inlet_secret::Secret;
 use sqlparser::keywords::RESERVED_FOR_TABLE_ALIAS;
 use sqlparser::tokenizer::Token;
 
 use super::cursor::{Cursor, Parsed};
-use crate::{Access, CopyInto, Matching, Pairs, Statement, Validate};
 
 const MAX_FILES: usize = 1000;
 
@@ -25,7 +25,7 @@ pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Statement> {
     if cursor.parser.consume_token(&Token::LParen) {
         cursor.expect("SELECT")?;
         cursor.refuse(&["DISTINCT"])?;
-        select = Some(cursor.parser.parse_projection()?);
+        select = Some(cursor.translator.select_items(&cursor.parser.parse_projection()?)?);
         cursor.expect("FROM")?;
     }
     let source = cursor.string()?;
@@ -35,7 +35,7 @@ pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Statement> {
     if select.is_some() {
         cursor.take("AS");
         alias = cursor.parser.parse_optional_alias(RESERVED_FOR_TABLE_ALIAS)?.map(|alias| alias.value);
-        condition = cursor.take("WHERE").then(|| cursor.parser.parse_expr()).transpose()?;
+        condition = cursor.take("WHERE").then(|| cursor.normalized_predicate()).transpose()?;
         if ["GROUP BY", "JOIN", "ORDER BY", "LIMIT"].iter().any(|clause| cursor.take(clause)) {
             return Err(syntax("The SELECT of a COPY INTO takes no JOIN, GROUP BY, ORDER BY or LIMIT.").into());
         }

@@ -1,11 +1,13 @@
 //! `CREATE CATALOG`, `SCHEMA`, `TABLE`, `VIEW` and `VOLUME`.
 
 use inlet_error::Error;
+use inlet_plan::{
+    Column, CreateNamespace, CreateTable, CreateView, Filling, IfExists, ObjectKind, Statement, ViewBody,
+};
 use sqlparser::tokenizer::Token;
 
 use super::cursor::{Cursor, Parsed};
 use super::object_kind;
-use crate::{Column, CreateNamespace, CreateTable, CreateView, Filling, IfExists, ObjectKind, Statement, ViewBody};
 
 pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Statement> {
     let replace = cursor.take("OR REPLACE");
@@ -37,7 +39,7 @@ pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Statement> {
             if external && table.location.is_none() {
                 return cursor.expected("LOCATION for an EXTERNAL table");
             }
-            table.query = cursor.take("AS").then(|| cursor.parser.parse_query()).transpose()?;
+            table.query = cursor.take("AS").then(|| cursor.query()).transpose()?;
             Ok(Statement::CreateTable(Box::new(table)))
         }
         ObjectKind::Volume if !replace => {
@@ -60,8 +62,7 @@ pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Statement> {
 pub(super) fn column(cursor: &mut Cursor) -> Parsed<Column> {
     let name = cursor.identifier()?;
     let _ = cursor.parser.consume_token(&Token::Colon);
-    let mut column =
-        Column { name, data_type: cursor.parser.parse_data_type()?, nullable: true, filling: None, comment: None };
+    let mut column = Column { name, data_type: cursor.data_type()?, nullable: true, filling: None, comment: None };
     loop {
         cursor.refuse(&["PRIMARY KEY", "REFERENCES", "CONSTRAINT", "MASK", "COLLATE"])?;
         if cursor.take("NOT NULL") {
@@ -103,7 +104,7 @@ fn sees_bare_name(cursor: &Cursor, ahead: usize) -> bool {
 }
 
 /// Such as `bucket(16, id)` or `days(placed)`.
-fn transform(cursor: &mut Cursor) -> Parsed<crate::PartitionItem> {
+fn transform(cursor: &mut Cursor) -> Parsed<inlet_plan::PartitionItem> {
     let name = cursor.identifier()?.to_lowercase();
     cursor.parser.expect_token(&Token::LParen)?;
     let mut number = cursor.number("a number").ok();
@@ -136,7 +137,7 @@ pub(super) fn check(cursor: &mut Cursor) -> Parsed<(String, String)> {
 pub(super) fn table(
     cursor: &mut Cursor,
     if_exists: IfExists,
-    mut expectations: Option<&mut Vec<crate::Expectation>>,
+    mut expectations: Option<&mut Vec<inlet_plan::Expectation>>,
 ) -> Parsed<CreateTable> {
     let name = cursor.name()?;
     let mut columns = Vec::new();
@@ -215,7 +216,7 @@ pub(super) fn table(
 }
 
 fn view(cursor: &mut Cursor, if_exists: IfExists, temporary: bool) -> Parsed<Statement> {
-    let name = if temporary { crate::Name(vec![cursor.identifier()?]) } else { cursor.name()? };
+    let name = if temporary { inlet_plan::Name(vec![cursor.identifier()?]) } else { cursor.name()? };
     let mut names = Vec::new();
     let mut columns = Vec::new();
     if cursor.sees(&Token::LParen) && crate::tokens::is_word(cursor.parser.peek_nth_token_ref(1), "CONSTRAINT") {

@@ -1,15 +1,17 @@
 //! Small steps over the tokens, for words that `sqlparser` has no keyword for.
 
 use inlet_error::Error;
+use inlet_plan::{DataType, Expr, Name, Pairs, Predicate, Relation};
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
 
+use crate::Bindings;
 use crate::depth::check_chains;
 use crate::dialect::InletDialect;
 use crate::streams::mark_streams;
 use crate::substitute::substitute;
 use crate::tokens::{describe_as_table_function, spell, tokenize};
-use crate::{Bindings, Name, Pairs};
+use crate::translate::{Translator, data_type};
 
 pub(crate) type Parsed<T> = Result<T, Failure>;
 
@@ -33,10 +35,11 @@ impl From<Error> for Failure {
 
 pub(super) struct Cursor {
     pub parser: Parser<'static>,
+    pub translator: Translator,
 }
 
 impl Cursor {
-    pub fn new(text: &str, bindings: &dyn Bindings) -> Parsed<Self> {
+    pub fn new(text: &str, bindings: &dyn Bindings, translator: Translator) -> Parsed<Self> {
         let tokens = tokenize(text)?;
         check_chains(&tokens, bindings.max_depth())?;
         let tokens = mark_streams(describe_as_table_function(substitute(tokens, bindings)?));
@@ -44,6 +47,7 @@ impl Cursor {
             parser: Parser::new(&InletDialect)
                 .with_recursion_limit(bindings.max_depth())
                 .with_tokens_with_locations(tokens),
+            translator,
         })
     }
 
@@ -64,8 +68,27 @@ impl Cursor {
         Ok(self.with_text(|cursor| Ok(cursor.parser.parse_query()?))?.1)
     }
 
-    pub fn expression(&mut self) -> Parsed<sqlparser::ast::Expr> {
-        Ok(self.parser.parse_expr()?)
+    pub fn query(&mut self) -> Parsed<Relation> {
+        Ok(self.translator.query(&*self.parser.parse_query()?)?)
+    }
+
+    pub fn expression(&mut self) -> Parsed<Expr> {
+        Ok(self.translator.expr(&self.parser.parse_expr()?)?)
+    }
+
+    /// A condition, with its SQL as it was written.
+    pub fn predicate(&mut self) -> Parsed<Predicate> {
+        self.with_text(Self::expression).map(|(expr, sql)| Predicate { expr, sql })
+    }
+
+    /// A condition, with SQL that does not depend on how it was laid out.
+    pub fn normalized_predicate(&mut self) -> Parsed<Predicate> {
+        let sql = self.parser.parse_expr()?;
+        Ok(Predicate { expr: self.translator.expr(&sql)?, sql: sql.to_string() })
+    }
+
+    pub fn data_type(&mut self) -> Parsed<DataType> {
+        Ok(data_type(&self.parser.parse_data_type()?)?)
     }
 
     pub fn number<T: std::str::FromStr>(&mut self, what: &str) -> Parsed<T> {
@@ -77,7 +100,7 @@ impl Cursor {
 
     /// The SQL of the next expression.
     pub fn expression_text(&mut self) -> Parsed<String> {
-        Ok(self.with_text(Self::expression)?.1)
+        Ok(self.with_text(|cursor| Ok(cursor.parser.parse_expr()?))?.1)
     }
 
     /// The SQL of the expression in the next brackets.

@@ -1,11 +1,11 @@
 //! Streaming tables, materialized views, flows, sinks and `REFRESH`.
 
 use inlet_error::Error;
+use inlet_plan::{Cdc, ColumnChoice, CreateDataset, Expectation, Flow, IfExists, Name, OnViolation, Statement};
 use sqlparser::tokenizer::Token;
 
 use super::create;
 use super::cursor::{Cursor, Parsed};
-use crate::{Cdc, ColumnChoice, CreateDataset, Expectation, Flow, IfExists, Name, OnViolation, Statement};
 
 pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Option<Statement>> {
     Ok(Some(if cursor.take("REFRESH") {
@@ -63,7 +63,8 @@ pub(super) fn dataset(
     } else if is_streaming && cursor.sees(&Token::EOF) {
         None
     } else {
-        Some(Flow { is_once: false, query: cursor.expect("AS").and_then(|()| cursor.query_text())?, changes: None })
+        cursor.expect("AS")?;
+        Some(append_flow(cursor.query_text()?, false)?)
     };
     Ok(Some(Statement::CreateDataset(Box::new(CreateDataset {
         is_streaming,
@@ -102,7 +103,7 @@ fn flow<T>(cursor: &mut Cursor, target: impl FnOnce(&mut Cursor) -> Parsed<T>) -
     let target = target(cursor)?;
     if !is_cdc {
         cursor.take("BY NAME");
-        return Ok((target, Flow { is_once, query: cursor.query_text()?, changes: None }));
+        return Ok((target, append_flow(cursor.query_text()?, is_once)?));
     }
     // The parser would take KEYS for the source's alias.
     let source = |cursor: &mut Cursor| {
@@ -115,8 +116,12 @@ fn flow<T>(cursor: &mut Cursor, target: impl FnOnce(&mut Cursor) -> Parsed<T>) -
 
         Ok(())
     };
-    let query = format!("SELECT * {}", cursor.with_text(source)?.1);
-    Ok((target, Flow { is_once, query, changes: Some(cdc(cursor)?) }))
+    let sql = format!("SELECT * {}", cursor.with_text(source)?.1);
+    Ok((target, Flow { changes: Some(cdc(cursor)?), ..append_flow(sql, is_once)? }))
+}
+
+fn append_flow(sql: String, is_once: bool) -> Parsed<Flow> {
+    Ok(Flow { is_once, query: super::parse_query(&sql)?, sql, changes: None })
 }
 
 fn cdc(cursor: &mut Cursor) -> Parsed<Cdc> {

@@ -1,10 +1,10 @@
 //! `INSERT`.
 
 use inlet_error::Error;
+use inlet_plan::{Insert, Matching, Statement};
 use sqlparser::tokenizer::Token;
 
 use super::cursor::{Cursor, Parsed};
-use crate::{Insert, Matching, Statement};
 
 pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Statement> {
     let merge_schema = cursor.take("WITH SCHEMA EVOLUTION");
@@ -19,10 +19,7 @@ pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Statement> {
     let mut options = if has_options { cursor.pairs()? } else { Vec::new() };
     options.extend(merge_schema.then(|| ("mergeSchema".to_owned(), "true".to_owned())));
     let partition_value = |cursor: &mut Cursor| {
-        Ok((
-            cursor.identifier()?,
-            cursor.parser.consume_token(&Token::Eq).then(|| cursor.parser.parse_expr()).transpose()?,
-        ))
+        Ok((cursor.identifier()?, cursor.parser.consume_token(&Token::Eq).then(|| cursor.expression()).transpose()?))
     };
     let partition = if cursor.take("PARTITION") { cursor.bracketed(partition_value)? } else { Vec::new() };
     let is_column_list = cursor.sees(&Token::LParen)
@@ -40,6 +37,6 @@ pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Statement> {
     if replace_where.is_some() && (overwrite || !partition.is_empty()) {
         return Err(Error::unsupported("REPLACE WHERE together with OVERWRITE or PARTITION").into());
     }
-    let query = cursor.parser.parse_query()?;
+    let query = cursor.query()?;
     Ok(Statement::Insert(Box::new(Insert { table, overwrite, options, partition, matching, replace_where, query })))
 }

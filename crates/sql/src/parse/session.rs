@@ -1,9 +1,9 @@
 //! `SET`, `RESET`, `USE` and session variables.
 
+use inlet_plan::{Declare, Statement, Substitution};
 use sqlparser::tokenizer::Token;
 
 use super::cursor::{Cursor, Parsed};
-use crate::{Declare, Statement, Substitution};
 
 /// Nothing, if the statement is of another kind. `SET key = value` never comes here, as its value is not made of
 /// tokens.
@@ -18,7 +18,7 @@ pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Option<Statement>> {
         let assignment = |cursor: &mut Cursor| {
             let name = variable(cursor)?;
             cursor.parser.expect_token(&Token::Eq)?;
-            Ok((name, cursor.parser.parse_expr()?))
+            Ok((name, cursor.expression()?))
         };
         Statement::SetVariables(cursor.separated(assignment)?)
     } else if cursor.take("SET") {
@@ -60,7 +60,7 @@ fn declare(cursor: &mut Cursor) -> Parsed<Statement> {
     let _ = cursor.take("VARIABLE") || cursor.take("VAR");
     let name = variable(cursor)?;
     let takes_default = |cursor: &mut Cursor| cursor.take("DEFAULT") || cursor.parser.consume_token(&Token::Eq);
-    let data_type = if takes_default(cursor) { None } else { Some(cursor.parser.parse_data_type()?) };
-    let default = (data_type.is_none() || takes_default(cursor)).then(|| cursor.parser.parse_expr()).transpose()?;
+    let data_type = if takes_default(cursor) { None } else { Some(cursor.data_type()?) };
+    let default = (data_type.is_none() || takes_default(cursor)).then(|| cursor.expression()).transpose()?;
     Ok(Statement::Declare(Box::new(Declare { name, replace, data_type, default })))
 }

@@ -1,10 +1,10 @@
 //! `SHOW` and `DESCRIBE`.
 
+use inlet_plan::{Describe, ObjectKind, Show, Statement, TableFacts};
 use sqlparser::tokenizer::Token;
 
 use super::cursor::{Cursor, Parsed};
 use super::object_kind;
-use crate::{Describe, ObjectKind, Show, Statement, TableFacts};
 
 pub(super) fn show(cursor: &mut Cursor) -> Parsed<Statement> {
     let takes_parent = |cursor: &mut Cursor| cursor.take("IN") || cursor.take("FROM");
@@ -36,7 +36,7 @@ pub(super) fn show(cursor: &mut Cursor) -> Parsed<Statement> {
 pub(super) fn describe(cursor: &mut Cursor) -> Parsed<Statement> {
     let starts_query = ["SELECT", "WITH", "VALUES"].iter().any(|word| cursor.sees_words(word));
     if starts_query || (cursor.parser.peek_nth_token_ref(1).token != Token::EOF && cursor.take("QUERY")) {
-        return Ok(Statement::DescribeQuery(cursor.parser.parse_query()?));
+        return Ok(Statement::DescribeQuery(cursor.query()?));
     }
     let kind = object_kind(cursor, "").unwrap_or(ObjectKind::Table);
     let extended = cursor.take("EXTENDED") || cursor.take("FORMATTED");

@@ -1,0 +1,166 @@
+//! The binder's state, and the steps that all its parts use.
+
+mod aggregate;
+mod call;
+mod cte;
+mod expr;
+mod from;
+mod generator;
+mod join;
+mod query;
+mod scope;
+mod select;
+mod set_operation;
+mod star;
+mod subquery;
+mod table_function;
+mod view;
+mod window;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use datafusion::common::Column;
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
+use inlet_error::{Error, Result};
+use inlet_functions::{Rules, Typed};
+use inlet_plan::Position;
+use inlet_session::{CurrentSchema, Request, Session, Source};
+
+pub use self::aggregate::{has_aggregate, has_window};
+pub use self::call::SESSION_FUNCTIONS;
+use self::cte::Cte;
+pub use self::scope::{Attribute, BoundRelation, Scope, Visibility};
+pub use self::select::filtered;
+
+/// What DataFusion calls the column that a join for `EXISTS` adds.
+const JOIN_MARK: &str = "mark";
+
+/// Binds the parts of one statement.
+pub struct Binder<'a> {
+    session: &'a Session,
+    /// The time zone and time that expressions are bound in.
+    pub rules: Rules,
+    /// What must be looked up before binding can go on.
+    missing: Option<Request>,
+    /// Whether a temporary view or variable was used.
+    pub uses_temporary: bool,
+    frame: Frame,
+    /// The views being expanded, outermost first.
+    views: Vec<String>,
+    /// The columns of type CHAR.
+    padded: Vec<Column>,
+    /// The names that columns have kept from their tables. DataFusion often tells columns apart by name alone.
+    kept_names: HashSet<String>,
+    depth: usize,
+}
+
+/// What names mean in one query text. A view's text has a frame of its own.
+struct Frame {
+    home: CurrentSchema,
+    sees_temporary: bool,
+    ctes: Vec<Cte>,
+    /// The attributes of the enclosing queries, innermost last.
+    outer: Vec<Vec<Attribute>>,
+    /// For each enclosing lambda: its parameters, and the named values that it has read.
+    lambdas: Vec<(Vec<Attribute>, Vec<Typed>)>,
+}
+
+impl Frame {
+    fn new(home: CurrentSchema, sees_temporary: bool) -> Self {
+        Self { home, sees_temporary, ctes: Vec::new(), outer: Vec::new(), lambdas: Vec::new() }
+    }
+}
+
+impl<'a> Binder<'a> {
+    pub(crate) fn new(session: &'a Session) -> Self {
+        Self {
+            session,
+            rules: session.rules,
+            missing: None,
+            uses_temporary: false,
+            frame: Frame::new(session.settings.home.clone(), true),
+            views: Vec::new(),
+            padded: Vec::new(),
+            kept_names: HashSet::from([JOIN_MARK.to_owned()]),
+            depth: 0,
+        }
+    }
+
+    /// What it stopped at, if it must run again once that has been looked up.
+    pub(crate) fn into_missing(self) -> Option<Request> {
+        self.missing
+    }
+
+    fn looked_up(&mut self, request: Request) -> Result<Source> {
+        self.session.lookups.get(&request).unwrap_or_else(|| {
+            self.missing = Some(request);
+            Err(Error::request("NON_FOLDABLE_ARGUMENT", "A table cannot be read in this place."))
+        })
+    }
+
+    /// The identity of a new column. The hint is only for those who read plans.
+    fn fresh_name(&self, hint: &str) -> String {
+        format!("{}#{}", hint.chars().take(30).collect::<String>(), self.session.new_attribute_id())
+    }
+
+    #[recursive::recursive]
+    fn nested<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let limit = self.session.settings.max_depth();
+        if self.depth >= limit {
+            return Err(inlet_sql::too_deep(limit));
+        }
+        self.depth += 1;
+        let bound = bind(self);
+        self.depth -= 1;
+        bound
+    }
+
+    /// Computes the values, and leaves each as a column of the plan that results. With `keeps_input`, the columns of
+    /// `input` stay too.
+    pub fn project<'v>(
+        &mut self,
+        input: LogicalPlan,
+        keeps_input: bool,
+        values: impl IntoIterator<Item = (&'v str, &'v mut Typed)>,
+    ) -> Result<LogicalPlan> {
+        let mut exprs: Vec<Expr> =
+            if keeps_input { input.schema().columns().into_iter().map(Expr::Column).collect() } else { Vec::new() };
+        let mut columns: HashSet<Expr> = exprs.iter().cloned().collect();
+        for (hint, value) in values {
+            if !matches!(value.expr, Expr::Column(_)) {
+                let name = self.fresh_name(hint);
+                let computed = std::mem::replace(&mut value.expr, Expr::Column(Column::new_unqualified(&name)));
+                exprs.push(computed.unalias().alias(name));
+                columns.insert(value.expr.clone());
+            } else if columns.insert(value.expr.clone()) {
+                exprs.push(value.expr.clone());
+            }
+        }
+        Ok(LogicalPlan::Projection(Projection::try_new(exprs, Arc::new(input))?))
+    }
+
+    /// A plan of exactly these values, in order, each under a new name.
+    pub fn exactly(&mut self, input: LogicalPlan, attributes: &mut [Attribute]) -> Result<LogicalPlan> {
+        let mut exprs = Vec::new();
+        for attribute in attributes {
+            let name = self.fresh_name(&attribute.name);
+            exprs.push(
+                std::mem::replace(&mut attribute.value.expr, Expr::Column(Column::new_unqualified(&name))).alias(name),
+            );
+        }
+        Ok(LogicalPlan::Projection(Projection::try_new(exprs, Arc::new(input))?))
+    }
+}
+
+fn refuse_if(is_present: bool, clause: &str) -> Result<()> {
+    if is_present { Err(Error::unsupported(clause)) } else { Ok(()) }
+}
+
+/// Points an error at its place in the script, unless it knows a nearer one.
+fn at(position: Option<Position>, error: Error) -> Error {
+    match position {
+        Some(Position { line, column }) => error.at(line, column),
+        None => error,
+    }
+}

@@ -1,0 +1,176 @@
+//! Function calls.
+
+use std::collections::HashSet;
+use std::sync::{Arc, LazyLock};
+
+use datafusion::execution::SessionStateDefaults;
+use datafusion::logical_expr::WindowFunctionDefinition;
+use inlet_error::{Error, Result, suggestion};
+use inlet_files::is_hidden_name;
+use inlet_functions::{Aggregation, FunctionKind, Lambdas, Typed, function, function_names};
+use inlet_plan::{Call, ExprKind, Lambda, NullTreatment};
+
+use super::{Attribute, Binder, Scope, Visibility, refuse_if};
+
+/// The functions that the binder answers itself.
+pub const SESSION_FUNCTIONS: [&str; 5] =
+    ["current_catalog", "current_database", "current_schema", "input_file_name", "struct"];
+const COMPARISONS: [&str; 9] = ["=", "<>", "<", "<=", ">", ">=", "<=>", "(in)", "(between)"];
+
+/// The names that every DataFusion session has. Any other is the host's own.
+pub(super) static BUILT_IN: LazyLock<HashSet<String>> = LazyLock::new(|| {
+    let with_aliases =
+        |name: &str, aliases: &[String]| aliases.iter().cloned().chain([name.to_owned()]).collect::<Vec<_>>();
+    let scalars = SessionStateDefaults::default_scalar_functions()
+        .into_iter()
+        .flat_map(|udf| with_aliases(udf.name(), udf.aliases()));
+    let aggregates = SessionStateDefaults::default_aggregate_functions()
+        .into_iter()
+        .flat_map(|udf| with_aliases(udf.name(), udf.aliases()));
+    let windows = SessionStateDefaults::default_window_functions()
+        .into_iter()
+        .flat_map(|udf| with_aliases(udf.name(), udf.aliases()));
+    scalars
+        .chain(aggregates)
+        .chain(windows)
+        .chain(SessionStateDefaults::default_table_functions().iter().map(|udf| udf.name().to_owned()))
+        .collect()
+});
+
+impl Binder<'_> {
+    pub(super) fn call(&mut self, call: &Call, scope: Scope<'_>) -> Result<Typed> {
+        let name = call.function.as_str();
+        let kind = function(name).map(|function| function.kind).or_else(|| self.host_function_kind(name));
+        let aggregation = self.aggregation(call, kind, scope)?;
+        match (name, &call.arguments[..]) {
+            _ if !call.named_arguments.is_empty() => {}
+            ("current_catalog", []) => return Ok(self.frame.home.catalog.as_str().into()),
+            ("current_schema" | "current_database", []) => return Ok(self.frame.home.schema.as_str().into()),
+            ("input_file_name", []) => return self.input_file_name(scope),
+            ("count", [only]) if matches!(&only.kind, ExprKind::Star(star) if star.is_plain() && !call.is_distinct) => {
+                return self.rules.aggregate("count", vec![1_i64.into()], aggregation.unwrap_or_default());
+            }
+            _ => {}
+        }
+        // Within an aggregate, a name means the input's column even where the select list has an alias of that name.
+        let is_aggregate = kind == Some(FunctionKind::Aggregate) && call.over.is_none();
+        let scope = if is_aggregate && !scope.preferred.is_empty() {
+            Scope { preferred: &[], aliases: scope.preferred, ..scope }
+        } else {
+            scope
+        };
+        let (values, lambdas) = self.arguments(call, scope)?;
+        refuse_if(!lambdas.is_empty() && kind != Some(FunctionKind::HigherOrder), &format!("A lambda in `{name}`"))?;
+        let values = if COMPARISONS.contains(&name) { self.without_padding(values)? } else { values };
+        match (function(name), kind) {
+            (_, Some(FunctionKind::Generator)) => Err(Error::request(
+                "UNSUPPORTED_GENERATOR",
+                format!("`{name}` makes rows, so it must stand alone in a select list, or in FROM."),
+            )),
+            (Some(function), _) => {
+                let rules = self.rules;
+                let arities = lambdas.iter().map(|lambda| lambda.parameters.len()).collect();
+                let depth = self.frame.lambdas.len();
+                let bind =
+                    &mut |position: usize, parameters: &[Typed]| self.lambda(lambdas[position], parameters, scope);
+                function.apply(values, rules, aggregation, Some(Lambdas { arities, depth, bind }))
+            }
+            (None, Some(_)) => self.host_call(name, values, aggregation),
+            (None, None) => {
+                let nearest = suggestion(name, function_names().map(|(name, _)| name).chain(SESSION_FUNCTIONS));
+                Err(Error::request("UNRESOLVED_ROUTINE", format!("There is no function `{name}`.{nearest}")))
+            }
+        }
+    }
+
+    /// Only an aggregate or window function has an `aggregation`.
+    fn host_call(&self, name: &str, values: Vec<Typed>, aggregation: Option<Aggregation>) -> Result<Typed> {
+        let state = &self.session.state;
+        let Some(aggregation) = aggregation else {
+            return self.rules.call_udf(&state.scalar_functions()[name], values);
+        };
+        let function = match state.aggregate_functions().get(name) {
+            Some(aggregate) => WindowFunctionDefinition::from(Arc::clone(aggregate)),
+            None => Arc::clone(&state.window_functions()[name]).into(),
+        };
+        self.rules.foreign(values, |values| aggregation.call(function.clone(), values))
+    }
+
+    fn host_function_kind(&self, name: &str) -> Option<FunctionKind> {
+        let state = &self.session.state;
+        let kinds = [
+            (state.scalar_functions().contains_key(name), FunctionKind::Scalar),
+            (state.aggregate_functions().contains_key(name), FunctionKind::Aggregate),
+            (state.window_functions().contains_key(name), FunctionKind::Window),
+        ];
+        kinds.into_iter().find(|(is_registered, _)| *is_registered && !BUILT_IN.contains(name)).map(|(_, kind)| kind)
+    }
+
+    /// The values, with each star expanded, and the lambdas, which are yet to be bound.
+    pub(super) fn arguments<'e>(&mut self, call: &'e Call, scope: Scope<'_>) -> Result<(Vec<Typed>, Vec<&'e Lambda>)> {
+        refuse_if(!call.named_arguments.is_empty(), &format!("A named argument of `{}`", call.function))?;
+        let mut values = Vec::new();
+        let mut lambdas = Vec::new();
+        for argument in &call.arguments {
+            match &argument.kind {
+                ExprKind::Lambda(lambda) => lambdas.push(&**lambda),
+                ExprKind::Star(star) => values.extend(self.star(star, scope)?.into_iter().map(|column| column.value)),
+                _ => values.push(self.expr(argument, scope)?),
+            }
+        }
+        Ok((values, lambdas))
+    }
+
+    /// The body, and each named value that it reads.
+    fn lambda(&mut self, lambda: &Lambda, values: &[Typed], scope: Scope<'_>) -> Result<(Typed, Vec<Typed>)> {
+        let parameters = lambda.parameters.iter().zip(values).map(|(name, value)| Attribute::new(name, value.clone()));
+        self.frame.lambdas.push((parameters.collect(), Vec::new()));
+        let body = self.expr(&lambda.body, scope);
+        let (_, read) = self.frame.lambdas.pop().unwrap_or_default();
+        Ok((body?, read))
+    }
+
+    fn input_file_name(&mut self, scope: Scope<'_>) -> Result<Typed> {
+        let is_metadata = |attribute: &&Attribute| {
+            attribute.visibility == Visibility::Hidden
+                && is_hidden_name(&attribute.name)
+                && !attribute.name.contains("object")
+        };
+        match &scope.attributes.iter().filter(is_metadata).collect::<Vec<_>>()[..] {
+            [only] => self.resolve(&[only.name.as_str().into(), "file_path".into()], scope),
+            _ => Err(Error::unsupported("input_file_name() on anything but one table or file source")),
+        }
+    }
+
+    /// The clauses of a call, which only aggregate and window functions may have.
+    fn aggregation(
+        &mut self,
+        call: &Call,
+        kind: Option<FunctionKind>,
+        scope: Scope<'_>,
+    ) -> Result<Option<Aggregation>> {
+        let name = call.function.as_str();
+        match kind {
+            Some(FunctionKind::Window) if call.over.is_none() => {
+                let message = format!("`{name}` needs OVER (...).");
+                return Err(Error::request("WINDOW_FUNCTION_WITHOUT_OVER_CLAUSE", message));
+            }
+            Some(FunctionKind::Aggregate | FunctionKind::Window) => {}
+            Some(_) if call.has_clauses() => {
+                return Err(Error::unsupported(format!("DISTINCT, FILTER, ORDER BY, NULLS or OVER on `{name}`")));
+            }
+            _ => return Ok(None),
+        }
+        refuse_if(call.over.is_some() && !call.order_by.is_empty(), "An ordered aggregate over a window")?;
+        let collects = matches!(name, "collect_list" | "collect_set" | "array_agg");
+        refuse_if(collects && call.null_treatment.is_some(), &format!("RESPECT NULLS or IGNORE NULLS on `{name}`"))?;
+        let order = call.order_by.iter().map(|key| self.expr(&key.expr, scope).and_then(|value| self.sort(value, key)));
+        Ok(Some(Aggregation {
+            order: order.collect::<Result<_>>()?,
+            distinct: call.is_distinct,
+            ignores_nulls: call.null_treatment == Some(NullTreatment::Ignore),
+            filter: call.filter.as_ref().map(|filter| self.condition(filter, scope, "FILTER")).transpose()?,
+            window: call.over.as_ref().map(|over| self.window(over, scope)).transpose()?,
+        }))
+    }
+}

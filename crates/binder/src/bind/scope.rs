@@ -1,0 +1,204 @@
+//! Attributes, and what a name means among them.
+
+use std::sync::Arc;
+
+use arrow::datatypes::Field;
+use datafusion::common::TableReference;
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
+use inlet_error::{Error, Result, few, suggestion};
+use inlet_functions::Typed;
+use inlet_plan::{Name, WindowSpec};
+use inlet_values::same_name;
+
+use super::Binder;
+use crate::row_order::in_order;
+
+/// Which names reach a column.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Visibility {
+    /// Its own, and `*`.
+    Shown,
+    /// One side's copy of a `USING` column, which only `side.name` and `side.*` reach.
+    Qualified,
+    /// Absent from `*`, and used only when nothing else has its name.
+    Hidden,
+}
+
+/// A column as the user knows it.
+#[derive(Debug, Clone)]
+pub struct Attribute {
+    /// Its name, as spelt.
+    pub name: String,
+    /// The name of its table, of which a reference may give any ending.
+    pub qualifier: Arc<[String]>,
+    /// What it is in the plan.
+    pub value: Typed,
+    /// Which names reach it.
+    pub visibility: Visibility,
+}
+
+impl Attribute {
+    /// A shown column of no table.
+    pub fn new(name: impl Into<String>, value: Typed) -> Self {
+        Self { name: name.into(), qualifier: Arc::default(), value, visibility: Visibility::Shown }
+    }
+
+    /// Whether `*` includes it.
+    pub fn is_shown(&self) -> bool {
+        self.visibility == Visibility::Shown
+    }
+
+    /// Whether a name of a table means its table.
+    pub fn is_in(&self, table: &[String]) -> bool {
+        table.len() <= self.qualifier.len()
+            && table.iter().rev().zip(self.qualifier.iter().rev()).all(|(given, own)| same_name(given, own))
+    }
+
+    /// Its name and type.
+    pub fn field(&self) -> Field {
+        Field::new(&self.name, self.value.data_type.clone(), true)
+    }
+}
+
+/// A plan, and its attributes. The plan may have more columns.
+#[derive(Debug, Clone)]
+pub struct BoundRelation {
+    /// The plan.
+    pub plan: LogicalPlan,
+    /// Its columns, as the user knows them.
+    pub attributes: Vec<Attribute>,
+}
+
+impl BoundRelation {
+    /// The attributes that `*` includes.
+    pub fn shown(&self) -> impl Iterator<Item = &Attribute> {
+        self.attributes.iter().filter(|attribute| attribute.is_shown())
+    }
+
+    /// What an expression over these rows can name.
+    pub fn scope(&self) -> Scope<'_> {
+        Scope::of(&self.attributes)
+    }
+
+    /// The plan of the shown attributes, under the user's names.
+    pub fn into_plan(self) -> Result<LogicalPlan> {
+        let shown: Vec<_> = self.shown().collect();
+        let output = |(position, attribute): (usize, &&Attribute)| {
+            // DataFusion lets two columns share a name only if they are of different tables.
+            let is_repeated = shown.iter().filter(|other| other.name == attribute.name).count() > 1;
+            attribute
+                .value
+                .expr
+                .clone()
+                .alias_qualified(is_repeated.then(|| TableReference::bare(format!("#{position}"))), &attribute.name)
+        };
+        let exprs = shown.iter().enumerate().map(output).collect();
+        Ok(LogicalPlan::Projection(Projection::try_new(exprs, Arc::new(in_order(self.plan)?))?))
+    }
+}
+
+/// What an expression can name.
+#[derive(Clone, Copy, Default)]
+pub struct Scope<'a> {
+    /// Aliases of the select list that beat the input's columns, as in `ORDER BY`.
+    pub preferred: &'a [Attribute],
+    /// The input's columns.
+    pub attributes: &'a [Attribute],
+    /// Aliases of the select list that yield to them.
+    pub aliases: &'a [Attribute],
+    /// The definitions of a `WINDOW` clause.
+    pub windows: &'a [(String, WindowSpec)],
+}
+
+impl<'a> Scope<'a> {
+    /// Just these columns.
+    pub fn of(attributes: &'a [Attribute]) -> Self {
+        Self { attributes, ..Self::default() }
+    }
+
+    /// Whether a word that is also a keyword names a column, which then wins.
+    pub(super) fn has_column(&self, name: &str) -> bool {
+        self.attributes.iter().chain(self.preferred).any(|column| column.is_shown() && same_name(&column.name, name))
+    }
+}
+
+/// The attribute that the first parts of a name mean, and how many parts that took. The longest table name wins.
+pub(super) fn find<'a>(attributes: &'a [Attribute], parts: &[String]) -> Result<Option<(&'a Attribute, usize)>> {
+    for is_hidden in [false, true] {
+        for table_parts in (0..parts.len().min(4)).rev() {
+            let mut matches = attributes.iter().filter(|attribute| {
+                let is_reachable = (attribute.visibility == Visibility::Hidden) == is_hidden
+                    && (attribute.visibility != Visibility::Qualified || table_parts > 0);
+                is_reachable
+                    && same_name(&attribute.name, &parts[table_parts])
+                    && attribute.is_in(&parts[..table_parts])
+            });
+            let Some(first) = matches.next() else { continue };
+            if let Some(second) = matches.find(|other| other.value != first.value) {
+                let spelt = |attribute: &Attribute| {
+                    Name(attribute.qualifier.last().into_iter().chain([&attribute.name]).cloned().collect())
+                };
+                return Err(Error::request(
+                    "AMBIGUOUS_REFERENCE",
+                    format!("{} could mean {} or {}.", Name(parts.to_vec()), spelt(first), spelt(second)),
+                ));
+            }
+            return Ok(Some((first, table_parts + 1)));
+        }
+    }
+    Ok(None)
+}
+
+impl Binder<'_> {
+    /// The value of a possibly qualified name, which may go on into struct fields.
+    pub(super) fn resolve(&mut self, parts: &[String], scope: Scope<'_>) -> Result<Typed> {
+        let (value, used) = self.resolve_start(parts, scope)?;
+        let value = value.not_literal();
+        self.frame.lambdas.iter_mut().for_each(|(_, read)| read.push(value.clone()));
+        parts[used..].iter().try_fold(value, |value, field| value.field(field, self.rules))
+    }
+
+    fn resolve_start(&mut self, parts: &[String], scope: Scope<'_>) -> Result<(Typed, usize)> {
+        let parameters = self.frame.lambdas.iter().rev().map(|(parameters, _)| parameters.as_slice());
+        for attributes in parameters.chain([scope.preferred, scope.attributes, scope.aliases]) {
+            if let Some((attribute, used)) = find(attributes, parts)? {
+                return Ok((attribute.value.clone(), used));
+            }
+        }
+        for attributes in self.frame.outer.iter().rev() {
+            if let Some((attribute, used)) = find(attributes, parts)?
+                && let Expr::Column(column) = &attribute.value.expr
+            {
+                let reference =
+                    Expr::OuterReferenceColumn(Arc::new(attribute.field().with_name(&column.name)), column.clone());
+                return Ok((Typed::new(reference, attribute.value.data_type.clone()), used));
+            }
+        }
+        self.variable(parts).ok_or_else(|| unresolved(parts, scope))
+    }
+
+    /// The value of the session variable that a name starts with, and how many parts that takes.
+    fn variable(&mut self, parts: &[String]) -> Option<(Typed, usize)> {
+        let starts_with = |prefix: &&[&str]| {
+            parts.len() > prefix.len() && prefix.iter().zip(parts).all(|(word, part)| part.eq_ignore_ascii_case(word))
+        };
+        let position = [&["system", "session"][..], &["session"], &[]].into_iter().find(starts_with)?.len();
+        let variables = &self.session.settings.variables;
+        let (value, _) = variables.get(&parts[position].to_lowercase()).filter(|_| self.frame.sees_temporary)?;
+        self.uses_temporary = true;
+        Some((value.clone().into(), position + 1))
+    }
+}
+
+fn unresolved(parts: &[String], scope: Scope<'_>) -> Error {
+    let known = || scope.attributes.iter().chain(scope.preferred).chain(scope.aliases).map(|attribute| &attribute.name);
+    let nearest = parts.iter().rev().map(|part| suggestion(part, known())).find(|nearest| !nearest.is_empty());
+    let shown =
+        few(scope.attributes.iter().filter(|column| column.is_shown()).map(|column| format!("`{}`", column.name)));
+    let (class, help) = match nearest {
+        Some(nearest) => ("UNRESOLVED_COLUMN.WITH_SUGGESTION", nearest),
+        None if shown.is_empty() => ("UNRESOLVED_COLUMN.WITHOUT_SUGGESTION", String::new()),
+        None => ("UNRESOLVED_COLUMN.WITH_SUGGESTION", format!(" There are {shown}.")),
+    };
+    Error::request(class, format!("There is no column or variable {}.{help}", Name(parts.to_vec())))
+}

@@ -1,0 +1,89 @@
+//! Functions in `FROM`.
+
+use arrow::datatypes::DataType;
+use datafusion::catalog::{TableFunction, TableFunctionArgs};
+use datafusion::logical_expr::{LogicalPlanBuilder, lit};
+use inlet_error::{Error, Result};
+use inlet_plan::{Call, DESCRIBE_DETAIL, DESCRIBE_HISTORY, Expr, ExprKind, Literal, Pairs};
+use inlet_session::{Description, Request};
+
+use super::call::BUILT_IN;
+use super::{Binder, BoundRelation, Scope, refuse_if};
+
+impl Binder<'_> {
+    pub(super) fn table_function(&mut self, call: &Call) -> Result<BoundRelation> {
+        if let Some(generator) = self.generator_of(call, Scope::default())? {
+            let mut plan = LogicalPlanBuilder::empty(true).build()?;
+            return Ok(BoundRelation { attributes: self.generate(&mut plan, generator, &[])?, plan });
+        }
+        match (call.function.as_str(), &call.arguments[..]) {
+            ("read_files", _) => {
+                let (path, options) = self.read_files(call)?;
+                self.read(Request::ReadFiles { path, options })
+            }
+            (name, [table]) if let Some(what) = description(name).filter(|_| call.named_arguments.is_empty()) => {
+                self.read(self.description_of(table, what)?)
+            }
+            ("range", [_] | [_, _] | [_, _, _]) => {
+                let range = datafusion::functions_table::range();
+                let mut relation = self.foreign_table_function(&range, call, Some(&DataType::Int64))?;
+                relation.attributes.iter_mut().for_each(|attribute| "id".clone_into(&mut attribute.name));
+                Ok(relation)
+            }
+            (name, _) => match self.session.state.table_functions().get(name).filter(|_| !BUILT_IN.contains(name)) {
+                Some(function) => self.foreign_table_function(function, call, None),
+                None => Err(Error::request(
+                    "UNRESOLVABLE_TABLE_VALUED_FUNCTION",
+                    format!("There is no table function `{name}` with these arguments."),
+                )),
+            },
+        }
+    }
+
+    /// The path and options.
+    pub(super) fn read_files(&mut self, call: &Call) -> Result<(String, Pairs)> {
+        let [path] = &call.arguments[..] else {
+            let message = "read_files takes a path, and then options as key => value.";
+            return Err(Error::request("UNEXPECTED_POSITIONAL_ARGUMENT", message));
+        };
+        Ok((self.constant_text(path, "The path of read_files")?, self.options(&call.named_arguments)?))
+    }
+
+    /// `table` is a path, a name, or `TABLE(name)`.
+    fn description_of(&self, table: &Expr, what: Description) -> Result<Request> {
+        match &table.kind {
+            ExprKind::Literal(Literal::String(path)) => Ok(Request::DescriptionAt { path: path.clone(), what }),
+            ExprKind::Column { name, .. } => {
+                Ok(Request::Description { table: name.clone(), home: self.frame.home.clone(), what })
+            }
+            ExprKind::Call(call) if let ("table", [name]) = (call.function.as_str(), &call.arguments[..]) => {
+                self.description_of(name, what)
+            }
+            _ => Err(Error::request("PARSE_SYNTAX_ERROR", "A name is needed here.")),
+        }
+    }
+
+    fn foreign_table_function(
+        &mut self,
+        function: &TableFunction,
+        call: &Call,
+        argument_type: Option<&DataType>,
+    ) -> Result<BoundRelation> {
+        refuse_if(!call.named_arguments.is_empty(), &format!("A named argument of `{}`", function.name()))?;
+        let constant = |value| self.constant(value, argument_type, "An argument of a table function").map(lit);
+        let arguments = call.arguments.iter().map(constant).collect::<Result<Vec<_>>>()?;
+        let arguments = TableFunctionArgs::new(&arguments, self.session.state.as_ref());
+        self.scan(function.create_table_provider_with_args(arguments)?, &[function.name().to_owned()], usize::MAX)
+    }
+}
+
+fn description(function: &str) -> Option<Description> {
+    Some(match function {
+        DESCRIBE_HISTORY => Description::History,
+        DESCRIBE_DETAIL => Description::Detail,
+        "load_history" => Description::Loads,
+        "cloud_files_state" => Description::StreamedFiles,
+        "event_log" => Description::Events,
+        _ => return None,
+    })
+}

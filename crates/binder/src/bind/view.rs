@@ -1,0 +1,50 @@
+//! Views. Each keeps its text, and is bound anew for each use.
+
+use inlet_catalog::ViewEntry;
+use inlet_error::{Error, Result};
+use inlet_plan::Relation;
+use inlet_session::{CurrentSchema, zone_named};
+use inlet_values::same_name;
+
+use super::{Attribute, Binder, BoundRelation, Frame};
+
+impl Binder<'_> {
+    /// Binds the query of a view that is being made. Using a view of its own `name` is an error.
+    pub fn new_view(&mut self, query: &Relation, name: String) -> Result<BoundRelation> {
+        self.views.push(name);
+        self.relation(query)
+    }
+
+    pub(super) fn view(&mut self, view: &ViewEntry, name: String, is_temporary: bool) -> Result<BoundRelation> {
+        if self.views.contains(&name) {
+            return Err(Error::request("RECURSIVE_VIEW", format!("The view {name} reads itself.")));
+        }
+        let query = inlet_sql::parse_query(&view.sql)?;
+        let home = CurrentSchema { catalog: view.catalog.clone(), schema: view.schema.clone() };
+        let outer_frame = std::mem::replace(&mut self.frame, Frame::new(home, is_temporary));
+        let outer_zone = self.rules.zone;
+        self.rules.zone = view.time_zone.as_deref().map_or(outer_zone, zone_named);
+        let relation = self.new_view(&query, name.clone());
+        self.views.pop();
+        self.rules.zone = outer_zone;
+        self.frame = outer_frame;
+        with_columns_of(view, &name, relation?)
+    }
+}
+
+/// A view has the columns that it was made with, and none of the hidden ones.
+fn with_columns_of(view: &ViewEntry, name: &str, query: BoundRelation) -> Result<BoundRelation> {
+    let mut available: Vec<_> = query.shown().cloned().collect();
+    if view.columns.is_empty() {
+        return Ok(BoundRelation { attributes: available, plan: query.plan });
+    }
+    let mut attributes = Vec::new();
+    for (own, in_query) in &view.columns {
+        let Some(position) = available.iter().position(|column| same_name(&column.name, in_query)) else {
+            let message = format!("The query of the view {name} no longer gives `{in_query}`. Create the view again.");
+            return Err(Error::request("INCOMPATIBLE_VIEW_SCHEMA_CHANGE", message));
+        };
+        attributes.push(Attribute::new(own, available.remove(position).value));
+    }
+    Ok(BoundRelation { attributes, plan: query.plan })
+}

@@ -1,0 +1,269 @@
+//! `ALTER`, `COMMENT ON` and tags.
+
+mod columns;
+mod labels;
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::Int64Type;
+use async_trait::async_trait;
+use datafusion::functions_aggregate::count::count;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, lit};
+use inlet_binder::{BindExt, Binder};
+use inlet_catalog::{Relation, Securable, TableName};
+use inlet_error::{Error, Result};
+use inlet_plan::{Alter, Alteration, ColumnChange, Name, ObjectKind};
+use inlet_session::{DatasetInfo, DatasetKind, Intent, NamedTable, Session};
+use inlet_storage::Access;
+use inlet_table::{Change, Commit, Definition, Table};
+use inlet_values::same_name;
+use serde_json::json;
+
+pub use self::columns::holds_all_of;
+use crate::create_table::{check_definition, check_no_credential, check_properties};
+use crate::{Command, CommandNode, Input, Located, OnConflict, TableWrite};
+
+pub(super) async fn plan(session: &Session, alter: &Alter) -> Result<LogicalPlan> {
+    let is_relation = matches!(alter.kind, ObjectKind::Table | ObjectKind::View);
+    match &alter.change {
+        Alteration::Tags { column, tags, must_be_new } => {
+            labels::tags(session, alter, column.as_deref(), tags.clone(), *must_be_new).await
+        }
+        Alteration::Rename(to) if is_relation => rename(session, &alter.name, to).await,
+        Alteration::Rename(_) => Err(Error::unsupported("Renaming anything but a table or view")),
+        Alteration::Comment(comment) if let Some(plan) = labels::comment(session, alter, comment.clone()).await? => {
+            Ok(plan)
+        }
+        change => table(session, &alter.name, change).await,
+    }
+}
+
+/// The name and entry of a table or view in a catalog.
+async fn registered(session: &Session, name: &Name) -> Result<(TableName, Relation)> {
+    let full_name = session.table_name(name)?;
+    if session.table_path(name)?.is_some() || session.settings.temporary_view(name).is_some() {
+        return Err(Error::unsupported(format!("This change to {name}, which is in no catalog,")));
+    }
+    match session.relation(&full_name).await? {
+        Some(relation) => Ok((full_name, relation)),
+        None => Err(session.not_found(&full_name).await),
+    }
+}
+
+async fn rename(session: &Session, from: &Name, to: &Name) -> Result<LogicalPlan> {
+    let (from, _) = registered(session, from).await?;
+    let to = session.table_name_in(&from.namespace().into(), to)?;
+    if to.catalog != from.catalog {
+        return Err(Error::unsupported("Moving a table to another catalog"));
+    }
+    CommandNode::plan(session, Rename { from, to }, None)
+}
+
+struct Rename {
+    from: TableName,
+    to: TableName,
+}
+
+#[async_trait]
+impl Command for Rename {
+    fn details(&self) -> String {
+        format!("{} to {}", self.from, self.to)
+    }
+
+    async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
+        match session.catalog(&self.from.catalog)?.rename(&self.from, &self.to).await? {
+            true => Ok(None),
+            false => Err(Error::request("TABLE_OR_VIEW_ALREADY_EXISTS", format!("The name {} is taken.", self.to))),
+        }
+    }
+}
+
+/// A table's definition while it is being changed.
+struct Draft {
+    definition: Definition,
+    /// For each column that is not new, the position that it had.
+    origins: Vec<Option<usize>>,
+    /// The SQL of the conditions that the table's rows must be found to meet.
+    conditions: Vec<String>,
+}
+
+async fn table(session: &Session, name: &Name, change: &Alteration) -> Result<LogicalPlan> {
+    let target = session.open_table(name, Access::default(), Intent::Write).await?;
+    let table = target.table.as_ref();
+    let old = table.definition();
+    if changes_columns(change)
+        && DatasetInfo::of(old).is_some_and(|dataset| dataset.kind == DatasetKind::MaterializedView)
+    {
+        let message = format!("{target} is a materialized view, so its query gives its columns. Replace the query.");
+        return Err(Error::request("EXPECT_TABLE_NOT_VIEW", message));
+    }
+    let mut draft =
+        Draft { definition: old.clone(), origins: (0..old.columns.len()).map(Some).collect(), conditions: Vec::new() };
+    let (operation, parameter) = draft.apply(table, change).await?;
+    draft.definition = session.bind(|binder| check_definition(binder, draft.definition.clone())).await?;
+    let violations = session.bind(|binder| violations(binder, session, table, &draft.conditions)).await?;
+    let mut commit = session.new_commit(table, operation);
+    commit.parameters.extend([parameter]);
+    commit.reads_table = violations.is_some();
+    let adds_check = matches!(change, Alteration::AddCheck(..));
+    CommandNode::plan(session, AlterTable { target, draft, adds_check, commit }, violations)
+}
+
+/// Its node's input, if it has one, counts the rows that fail the new constraints.
+struct AlterTable {
+    target: NamedTable,
+    draft: Draft,
+    adds_check: bool,
+    commit: Commit,
+}
+
+#[async_trait]
+impl Command for AlterTable {
+    fn details(&self) -> String {
+        format!("target={}, operation={}", self.target, self.commit.operation)
+    }
+
+    async fn execute(&self, session: &Session, input: Option<Input>) -> Result<Option<RecordBatch>> {
+        let change = Change::Alter { definition: self.draft.definition.clone(), origins: self.draft.origins.clone() };
+        let write = TableWrite::begin(session, self.target.table.as_ref(), &change, self.commit.clone()).await?;
+        if let Some(violations) = input {
+            self.check_rows(violations).await?;
+        }
+        write.commit(OnConflict::PassIfBlind).await?;
+        self.move_tags(session).await.map(|()| None)
+    }
+}
+
+impl AlterTable {
+    async fn check_rows(&self, violations: Input) -> Result<()> {
+        let counts = violations.collect().await?;
+        let rows: i64 = counts.iter().flat_map(|batch| batch.column(0).as_primitive::<Int64Type>().values()).sum();
+        if rows == 0 {
+            return Ok(());
+        }
+        let class =
+            if self.adds_check { "DELTA_NEW_CHECK_CONSTRAINT_VIOLATION" } else { "DELTA_NEW_NOT_NULL_VIOLATION" };
+        let conditions = self.draft.conditions.join(" AND ");
+        Err(Error::data(
+            class,
+            format!("Rows of {} that do not meet ({conditions}): {rows}. Nothing was changed.", self.target),
+        ))
+    }
+
+    /// Has each column's tags follow it to its new name, or go with it.
+    async fn move_tags(&self, session: &Session) -> Result<()> {
+        let Some((table, _)) = &self.target.entry else { return Ok(()) };
+        let Draft { definition, origins, .. } = &self.draft;
+        let securable = |column: &inlet_table::Column| Securable::Column(table.clone(), column.name.to_lowercase());
+        for (position, old) in self.target.table.definition().columns.iter().enumerate() {
+            let new = origins.iter().position(|origin| *origin == Some(position)).map(|at| &definition.columns[at]);
+            if new.is_none_or(|new| new.name.to_lowercase() != old.name.to_lowercase()) {
+                labels::move_tags(session, &securable(old), new.map(securable)).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn changes_columns(change: &Alteration) -> bool {
+    match change {
+        Alteration::AddColumns(_) | Alteration::DropColumns { .. } => true,
+        Alteration::Columns(changes) => changes.iter().any(|(_, change)| !matches!(change, ColumnChange::Comment(_))),
+        _ => false,
+    }
+}
+
+/// The plan that counts the rows which fail any of the conditions, if there are conditions.
+fn violations(
+    binder: &mut Binder<'_>,
+    session: &Session,
+    table: &dyn Table,
+    conditions: &[String],
+) -> Result<Option<LogicalPlan>> {
+    if conditions.is_empty() {
+        return Ok(None);
+    }
+    let rows = Located::new(binder, table.provider(session.environment())?, Vec::new())?.rows;
+    let columns: Vec<_> = rows.shown().cloned().collect();
+    let condition = binder.stored_expr(&conditions.join(" AND "), &columns, "The constraint")?;
+    let failing = LogicalPlanBuilder::new(rows.plan)
+        .filter(binder.rules.condition(condition, "A constraint")?.expr.is_not_true())?;
+    Ok(Some(failing.aggregate(Vec::<datafusion::logical_expr::Expr>::new(), [count(lit(1))])?.build()?))
+}
+
+impl Draft {
+    /// Gives the operation's name in the history, and its parameter.
+    async fn apply(
+        &mut self,
+        table: &dyn Table,
+        change: &Alteration,
+    ) -> Result<(&'static str, (&'static str, String))> {
+        let Definition { checks, properties, comment, .. } = &mut self.definition;
+        Ok(match change {
+            Alteration::Comment(new) => {
+                comment.clone_from(new);
+                ("SET TBLPROPERTIES", ("properties", json!({ "comment": new }).to_string()))
+            }
+            Alteration::SetProperties(pairs) => {
+                check_properties(pairs.iter().map(|(key, _)| key))?;
+                check_no_credential(pairs)?;
+                for (key, value) in pairs {
+                    if key == "comment" {
+                        *comment = Some(value.clone())
+                    } else {
+                        drop(properties.insert(key.clone(), value.clone()))
+                    }
+                }
+                let shown = pairs.iter().map(|(key, value)| (key, inlet_secret::shown(key, value)));
+                ("SET TBLPROPERTIES", ("properties", shown.collect::<serde_json::Value>().to_string()))
+            }
+            Alteration::UnsetProperties(keys) => {
+                check_properties(keys)?;
+                properties.retain(|key, _| !keys.contains(key));
+                ("UNSET TBLPROPERTIES", ("properties", json!(keys).to_string()))
+            }
+            Alteration::AddCheck(name, _) if checks.iter().any(|(known, _)| same_name(known, name)) => {
+                return Err(Error::request(
+                    "DELTA_CONSTRAINT_ALREADY_EXISTS",
+                    format!("The table already has a constraint {name}."),
+                ));
+            }
+            Alteration::AddCheck(name, sql) => {
+                checks.push((name.clone(), sql.clone()));
+                self.conditions.push(sql.clone());
+                ("ADD CONSTRAINT", ("name", name.clone()))
+            }
+            Alteration::DropCheck { name, if_exists } => {
+                if checks.extract_if(.., |(known, _)| same_name(known, name)).count() == 0 && !if_exists {
+                    return Err(Error::request(
+                        "DELTA_CONSTRAINT_DOES_NOT_EXIST",
+                        format!("The table has no constraint {name}."),
+                    ));
+                }
+                ("DROP CONSTRAINT", ("name", name.clone()))
+            }
+            Alteration::AddColumns(columns) => {
+                columns.iter().try_for_each(|(column, placement)| self.add(column, placement.as_ref()))?;
+                (
+                    "ADD COLUMNS",
+                    ("columns", json!(columns.iter().map(|(column, _)| &column.name).collect::<Vec<_>>()).to_string()),
+                )
+            }
+            Alteration::DropColumns { names, if_exists } => {
+                let clustering = table.detail().await?.clustering_columns;
+                names.iter().try_for_each(|name| self.remove(name, *if_exists, &clustering))?;
+                ("DROP COLUMNS", ("columns", json!(names).to_string()))
+            }
+            Alteration::Columns(changes) => {
+                changes.iter().try_for_each(|(name, change)| self.change(name, change))?;
+                let renames = matches!(changes[..], [(_, ColumnChange::Rename(_))]);
+                (
+                    if renames { "RENAME COLUMN" } else { "CHANGE COLUMN" },
+                    ("columns", json!(changes.iter().map(|(name, _)| name).collect::<Vec<_>>()).to_string()),
+                )
+            }
+            Alteration::Rename(_) | Alteration::Tags { .. } => {
+                return Err(Error::internal("a change that is the catalog's"));
+            }
+        })
+    }
+}

@@ -1,0 +1,145 @@
+//! The comments and tags that a catalog keeps.
+
+use arrow::array::RecordBatch;
+use async_trait::async_trait;
+use datafusion::logical_expr::LogicalPlan;
+use inlet_binder::{BindExt, Binder, Scope};
+use inlet_catalog::{Relation, Securable, TableName, ViewEntry};
+use inlet_error::{Error, Result, excerpt};
+use inlet_plan::{Alter, Expr, ObjectKind};
+use inlet_session::Session;
+
+use super::registered;
+use crate::{Command, CommandNode, Input};
+
+const MAX_KEY: usize = 255;
+const MAX_VALUE: usize = 1000;
+
+/// The object that a statement names, which must exist.
+async fn securable(session: &Session, alter: &Alter, column: Option<&str>) -> Result<Securable> {
+    match (alter.kind, column) {
+        (ObjectKind::Catalog | ObjectKind::Schema, _) => {
+            let namespace = session.namespace(alter.kind, &alter.name)?;
+            session.require(&namespace).await.map(|()| Securable::Namespace(namespace))
+        }
+        (ObjectKind::Volume, _) => {
+            let name = session.table_name(&alter.name)?;
+            session.volume(&name).await.map(|_| Securable::Volume(name))
+        }
+        (_, None) => Ok(Securable::Table(registered(session, &alter.name).await?.0)),
+        (_, Some(column)) => {
+            let (name, _) = registered(session, &alter.name).await?;
+            let find = |binder: &mut Binder<'_>| {
+                let shown: Vec<_> = binder.named(&alter.name)?.shown().cloned().collect();
+                binder.expr(&Expr::column(column), Scope::of(&shown))
+            };
+            session.bind(find).await.map(|_| Securable::Column(name, column.to_lowercase()))
+        }
+    }
+}
+
+/// Nothing for a table, which keeps its own comment.
+pub(super) async fn comment(session: &Session, alter: &Alter, comment: Option<String>) -> Result<Option<LogicalPlan>> {
+    if !matches!(alter.kind, ObjectKind::Table | ObjectKind::View) {
+        let object = securable(session, alter, None).await?;
+        return CommandNode::plan(session, SetComment { object, comment }, None).map(Some);
+    }
+    let Ok((name, Relation::View(view))) = registered(session, &alter.name).await else { return Ok(None) };
+    CommandNode::plan(session, AlterView { name, view: ViewEntry { comment, ..view } }, None).map(Some)
+}
+
+struct SetComment {
+    object: Securable,
+    comment: Option<String>,
+}
+
+#[async_trait]
+impl Command for SetComment {
+    fn details(&self) -> String {
+        self.object.to_string()
+    }
+
+    async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
+        session.catalog(self.object.catalog())?.set_comment(&self.object, self.comment.as_deref()).await.map(|()| None)
+    }
+}
+
+struct AlterView {
+    name: TableName,
+    view: ViewEntry,
+}
+
+#[async_trait]
+impl Command for AlterView {
+    fn details(&self) -> String {
+        self.name.to_string()
+    }
+
+    async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
+        session.catalog(&self.name.catalog)?.register_view(&self.name, self.view.clone(), true).await.map(|_| None)
+    }
+}
+
+pub(super) async fn tags(
+    session: &Session,
+    alter: &Alter,
+    column: Option<&str>,
+    tags: Vec<(String, Option<String>)>,
+    must_be_new: bool,
+) -> Result<LogicalPlan> {
+    let is_valid = |text: &str, limit| text.chars().count() <= limit && text.trim() == text;
+    for (key, value) in tags.iter().filter_map(|(key, value)| Some((key, value.as_ref()?))) {
+        if key.is_empty()
+            || key.contains(['.', ',', '-', '=', '/', ':'])
+            || !is_valid(key, MAX_KEY)
+            || !is_valid(value, MAX_VALUE)
+        {
+            let message = format!(
+                "The tag `{}` is not valid. A key has up to {MAX_KEY} characters and none of . , - = / :, a value up to {MAX_VALUE}, and neither starts or ends with a space.",
+                excerpt(key)
+            );
+            return Err(Error::request("INVALID_TAG", message));
+        }
+    }
+    let object = securable(session, alter, column).await?;
+    CommandNode::plan(session, SetTags { object, tags, must_be_new }, None)
+}
+
+struct SetTags {
+    object: Securable,
+    /// One without a value goes.
+    tags: Vec<(String, Option<String>)>,
+    must_be_new: bool,
+}
+
+#[async_trait]
+impl Command for SetTags {
+    fn details(&self) -> String {
+        self.object.to_string()
+    }
+
+    async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
+        let Self { object, tags, must_be_new } = self;
+        let catalog = session.catalog(object.catalog())?;
+        let known = if *must_be_new { catalog.tags(object).await? } else { Default::default() };
+        if let Some((key, _)) = tags.iter().find(|(key, _)| known.contains_key(key)) {
+            let message = format!("The {object} already has the tag `{key}`. UNSET TAG first.");
+            return Err(Error::request("UC_DUPLICATE_TAG_ASSIGNMENT_CREATION", message));
+        }
+        catalog.set_tags(object, tags).await.map(|()| None)
+    }
+}
+
+/// Has a column's tags follow it to its new name, or go with it.
+pub(super) async fn move_tags(session: &Session, from: &Securable, to: Option<Securable>) -> Result<()> {
+    let catalog = session.catalog(from.catalog())?;
+    let tags = catalog.tags(from).await?;
+    if tags.is_empty() {
+        return Ok(());
+    } else if let Some(to) = to {
+        catalog
+            .set_tags(&to, &tags.iter().map(|(key, value)| (key.clone(), Some(value.clone()))).collect::<Vec<_>>())
+            .await?;
+    }
+    catalog.set_tags(from, &tags.into_keys().map(|key| (key, None)).collect::<Vec<_>>()).await
+}

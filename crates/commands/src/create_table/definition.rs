@@ -1,0 +1,191 @@
+//! A new table's definition, and its checks.
+
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::LogicalPlanBuilder;
+use inlet_binder::assign::{Assignment, check_unique, listed};
+use inlet_binder::{Attribute, Binder};
+use inlet_error::{Error, Result};
+use inlet_functions::{CastMode, Typed, bounded_type, data_type};
+use inlet_plan::{CreateTable, Filling};
+use inlet_session::Session;
+use inlet_session::keys::PROPERTY_DEFAULTS;
+use inlet_table::{Column, Definition, Identity, Partitioning, Table};
+use inlet_values::{same_name, type_name};
+
+const CONSTRAINT_PREFIX: &str = "delta.constraints.";
+
+/// What the statement itself declares.
+pub fn declared(create: &CreateTable) -> Result<Definition> {
+    let mut checks = create.checks.clone();
+    let mut properties = create.properties.clone();
+    let is_check = |(key, _): &mut (String, String)| key.to_ascii_lowercase().starts_with(CONSTRAINT_PREFIX);
+    checks
+        .extend(properties.extract_if(.., is_check).map(|(key, sql)| (key[CONSTRAINT_PREFIX.len()..].to_owned(), sql)));
+    check_properties(properties.iter().map(|(key, _)| key))?;
+    check_no_credential(&properties)?;
+    Ok(Definition {
+        columns: create.columns.iter().map(column).collect::<Result<_>>()?,
+        partitioned_by: create
+            .partitioned_by
+            .iter()
+            .cloned()
+            .map(|(column, transform)| Partitioning { column, transform })
+            .collect(),
+        clustered_by: create.clustered_by.clone(),
+        checks,
+        comment: create.comment.clone(),
+        properties: properties.into_iter().collect(),
+    })
+}
+
+/// Refuses the table properties that a statement may not set.
+pub(crate) fn check_properties<'a>(keys: impl IntoIterator<Item = &'a String>) -> Result<()> {
+    keys.into_iter().try_for_each(|key| match key.to_ascii_lowercase() {
+        key if key.starts_with("inlet.") => {
+            Err(Error::unsupported(format!("Setting the table property {key}, which inlet keeps for itself,")))
+        }
+        key if key.starts_with(CONSTRAINT_PREFIX) => {
+            Err(Error::unsupported("Changing a constraint as a property, and not by ADD or DROP CONSTRAINT,"))
+        }
+        _ => Ok(()),
+    })
+}
+
+/// Refuses a property that would store a credential.
+pub(crate) fn check_no_credential(properties: &[(String, String)]) -> Result<()> {
+    match properties.iter().any(|(key, value)| inlet_secret::is_credential_property(key, value)) {
+        true => Err(Error::unsupported("A credential in TBLPROPERTIES, where every reader would see it,")),
+        false => Ok(()),
+    }
+}
+
+pub(crate) fn column(given: &inlet_plan::Column) -> Result<Column> {
+    let mut column = Column {
+        nullable: given.nullable,
+        comment: given.comment.clone(),
+        bounded_type: bounded_type(&given.data_type),
+        ..Column::new(&given.name, data_type(&given.data_type))
+    };
+    match given.filling.clone() {
+        Some(Filling::Default(sql)) => column.default = Some(sql),
+        Some(Filling::Generated(sql)) => column.generated = Some(sql),
+        Some(Filling::Identity { step, .. }) if step == 0 || column.data_type != DataType::Int64 => {
+            return Err(Error::request(
+                "DELTA_IDENTITY_COLUMNS_UNSUPPORTED_DATA_TYPE",
+                format!("The identity column `{}` must be a BIGINT, with a step other than 0.", given.name),
+            ));
+        }
+        Some(Filling::Identity { start, step, allows_explicit }) => {
+            column.identity = Some(Identity { start, step, allows_explicit, last: None })
+        }
+        None => {}
+    }
+    Ok(column)
+}
+
+/// Checks a new table's definition, whose columns are known, and adds the session's default properties.
+pub fn settle(binder: &mut Binder<'_>, session: &Session, mut definition: Definition) -> Result<Definition> {
+    for (key, value) in
+        session.settings.entries().filter(|(key, _)| key.to_ascii_lowercase().starts_with(PROPERTY_DEFAULTS))
+    {
+        let property = format!("delta.{}", &key[PROPERTY_DEFAULTS.len()..]);
+        if !definition.properties.keys().any(|given| given.eq_ignore_ascii_case(&property)) {
+            definition.properties.insert(property, value.to_owned());
+        }
+    }
+    check_definition(binder, definition)
+}
+
+/// Gives the definition with its partition and clustering columns spelt as declared.
+pub(crate) fn check_definition(binder: &mut Binder<'_>, mut definition: Definition) -> Result<Definition> {
+    check_unique(definition.columns.iter().map(|column| column.name.as_str()))?;
+    let spelt = |names: &[String]| {
+        let column = |at: usize| match &definition.columns[at] {
+            column if column.data_type.is_nested() => Err(Error::request(
+                "INVALID_PARTITION_COLUMN_DATA_TYPE",
+                format!(
+                    "A table cannot be partitioned or clustered by the {} `{}`.",
+                    type_name(&column.data_type),
+                    column.name
+                ),
+            )),
+            column => Ok(column.name.clone()),
+        };
+        listed(names, &definition)?.into_iter().map(column).collect::<Result<Vec<_>>>()
+    };
+    check_unique(definition.partition_names().iter().map(String::as_str))?;
+    let partitioning = |given: &Partitioning| {
+        Ok(Partitioning { column: spelt(std::slice::from_ref(&given.column))?.concat(), ..given.clone() })
+    };
+    (definition.partitioned_by, definition.clustered_by) =
+        (definition.partitioned_by.iter().map(partitioning).collect::<Result<_>>()?, spelt(&definition.clustered_by)?);
+    if !definition.columns.is_empty()
+        && definition.columns.iter().all(|column| definition.partitioned_by.contains(&Partitioning::by(&column.name)))
+    {
+        return Err(Error::request(
+            "DELTA_CANNOT_USE_ALL_COLUMNS_FOR_PARTITION",
+            "A table needs a column that it is not partitioned by.",
+        ));
+    } else if !definition.partitioned_by.is_empty() && !definition.clustered_by.is_empty() {
+        return Err(Error::request(
+            "SPECIFY_CLUSTER_BY_WITH_PARTITIONED_BY_IS_NOT_ALLOWED",
+            "A table cannot be both partitioned and clustered.",
+        ));
+    }
+
+    // Whatever SQL the table keeps must bind now, or no row could ever be written.
+    let is_plain = |column: &&Column| column.generated.is_none();
+    let plain = definition
+        .columns
+        .iter()
+        .filter(is_plain)
+        .map(|column| Ok(Attribute::new(&column.name, Typed::null(&column.data_type)?)))
+        .collect::<Result<Vec<_>>>()?;
+    for (column, sql) in definition.columns.iter().filter_map(|column| Some((column, column.generated.as_ref()?))) {
+        if binder.stored_expr(sql, &plain, &format!("The generated column `{}`", column.name))?.expr.is_volatile() {
+            return Err(Error::request(
+                "DELTA_NON_DETERMINISTIC_EXPRESSION_IN_GENERATED_COLUMN",
+                format!("`{}` must follow from the other columns alone.", column.name),
+            ));
+        }
+    }
+    let values = vec![None; definition.columns.len()];
+    binder.prepare(Assignment::new(&definition, LogicalPlanBuilder::empty(true).build()?, values, CastMode::Store))?;
+    Ok(definition)
+}
+
+/// Refuses to take on a table that contradicts what the statement declares.
+pub(super) fn check_same(declared: &Definition, existing: &dyn Table) -> Result<()> {
+    let own = existing.definition();
+    let same_column = |(a, b): (&Column, &Column)| {
+        same_name(&a.name, &b.name) && a.data_type == b.data_type && a.nullable == b.nullable
+    };
+    let columns_agree = declared.columns.is_empty()
+        || (declared.columns.len() == own.columns.len() && declared.columns.iter().zip(&own.columns).all(same_column));
+    let differences = [
+        (columns_agree, "DELTA_CREATE_TABLE_SCHEME_MISMATCH", "columns"),
+        (
+            declared.partitioned_by.is_empty()
+                || same_name(&declared.partition_names().join(","), &own.partition_names().join(",")),
+            "DELTA_CREATE_TABLE_WITH_DIFFERENT_PARTITIONING",
+            "partition columns",
+        ),
+        (
+            declared.properties.iter().all(|(key, value)| own.properties.get(key) == Some(value)),
+            "DELTA_CREATE_TABLE_WITH_DIFFERENT_PROPERTY",
+            "properties",
+        ),
+        (
+            declared.checks.iter().all(|(name, _)| own.checks.iter().any(|(known, _)| same_name(known, name))),
+            "DELTA_CREATE_TABLE_WITH_DIFFERENT_PROPERTY",
+            "constraints",
+        ),
+    ];
+    match differences.into_iter().find(|(agrees, ..)| !agrees) {
+        Some((_, class, what)) => Err(Error::request(
+            class,
+            format!("The table at {} has other {what}. Leave them out to take it as it is.", existing.folder()),
+        )),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,92 @@
+//! `DROP`.
+
+use arrow::array::RecordBatch;
+use async_trait::async_trait;
+use datafusion::logical_expr::LogicalPlan;
+use inlet_catalog::{Namespace, Relation, TableName};
+use inlet_error::{Error, Result};
+use inlet_plan::ObjectKind;
+use inlet_session::Session;
+
+use crate::{Command, CommandNode, Input, NoOp};
+
+struct DropObject {
+    object: Object,
+    if_exists: bool,
+}
+
+enum Object {
+    Namespace { namespace: Namespace, cascade: bool },
+    Volume(TableName),
+    TemporaryView(String),
+    Relation(TableName),
+}
+
+pub(crate) async fn plan(session: &Session, drop: &inlet_plan::DropObject) -> Result<LogicalPlan> {
+    let inlet_plan::DropObject { kind, ref name, if_exists, cascade } = *drop;
+    let object = match kind {
+        ObjectKind::Catalog | ObjectKind::Schema => {
+            Object::Namespace { namespace: session.namespace(kind, name)?, cascade }
+        }
+        _ if session.table_path(name)?.is_some() => {
+            return Err(Error::unsupported("DROP of a table given by path, which has no name to lose,"));
+        }
+        ObjectKind::Volume => Object::Volume(session.table_name(name)?),
+        _ if session.settings.temporary_view(name).is_some() => {
+            Object::TemporaryView(session.table_name(name)?.folded().table)
+        }
+        ObjectKind::Table | ObjectKind::View => {
+            let name = session.table_name(name)?;
+            let wrong_kind =
+                |advice| Err(Error::request("WRONG_COMMAND_FOR_OBJECT_TYPE", format!("{name} is {advice}.")));
+            match (session.relation(&name).await?, kind) {
+                (Some(Relation::Table(_)), ObjectKind::View) => return wrong_kind("a table. Use DROP TABLE"),
+                (Some(Relation::View(_)), ObjectKind::Table) => return wrong_kind("a view. Use DROP VIEW"),
+                (Some(_), _) => Object::Relation(name),
+                (None, _) if if_exists => {
+                    return CommandNode::plan(session, NoOp { reason: format!("there is no {name}") }, None);
+                }
+                (None, _) => return Err(session.not_found(&name).await),
+            }
+        }
+    };
+    CommandNode::plan(session, DropObject { object, if_exists }, None)
+}
+
+#[async_trait]
+impl Command for DropObject {
+    fn details(&self) -> String {
+        match &self.object {
+            Object::Namespace { namespace, cascade } => format!("{namespace}, cascade={cascade}"),
+            Object::Volume(name) => format!("volume {name}"),
+            Object::TemporaryView(name) => format!("temporary view {name}"),
+            Object::Relation(name) => name.to_string(),
+        }
+    }
+
+    async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
+        if self.object.remove(session).await? || self.if_exists {
+            return Ok(None);
+        }
+        Err(match &self.object {
+            Object::Namespace { namespace, .. } => namespace.not_found(),
+            Object::Volume(name) => Error::request("VOLUME_NOT_FOUND", format!("There is no volume {name}.")),
+            Object::TemporaryView(name) => session.not_found(&session.table_name(&name.as_str().into())?).await,
+            Object::Relation(name) => session.not_found(name).await,
+        })
+    }
+}
+
+impl Object {
+    /// False if it was not there.
+    async fn remove(&self, session: &Session) -> Result<bool> {
+        match self {
+            Self::Namespace { namespace, cascade } => {
+                session.catalog(namespace.catalog())?.drop_namespace(namespace, *cascade).await
+            }
+            Self::Volume(name) => session.catalog(&name.catalog)?.drop_volume(name).await,
+            Self::TemporaryView(name) => session.update(|settings| Ok(settings.views.remove(name).is_some())),
+            Self::Relation(name) => session.catalog(&name.catalog)?.drop_relation(name).await,
+        }
+    }
+}

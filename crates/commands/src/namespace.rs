@@ -1,0 +1,79 @@
+//! `CREATE CATALOG`, `SCHEMA` and `VOLUME`.
+
+use arrow::array::RecordBatch;
+use async_trait::async_trait;
+use datafusion::logical_expr::LogicalPlan;
+use inlet_catalog::{Namespace, NamespaceEntry, TableName};
+use inlet_error::{Error, Result};
+use inlet_plan::Name;
+use inlet_session::Session;
+use inlet_storage::Location;
+
+use crate::{Command, CommandNode, Input};
+
+struct CreateNamespace {
+    namespace: Namespace,
+    comment: Option<String>,
+    if_not_exists: bool,
+}
+
+pub(crate) fn create(session: &Session, create: &inlet_plan::CreateNamespace) -> Result<LogicalPlan> {
+    let namespace = session.namespace(create.kind, &create.name)?;
+    let command = CreateNamespace { namespace, comment: create.comment.clone(), if_not_exists: create.if_not_exists };
+    CommandNode::plan(session, command, None)
+}
+
+#[async_trait]
+impl Command for CreateNamespace {
+    fn details(&self) -> String {
+        self.namespace.to_string()
+    }
+
+    async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
+        let Self { namespace, comment, if_not_exists } = self;
+        let entry = NamespaceEntry { comment: comment.clone() };
+        if session.catalog(namespace.catalog())?.create_namespace(namespace, entry).await? || *if_not_exists {
+            return Ok(None);
+        }
+        let class = match namespace {
+            Namespace::Catalog(_) => "CATALOG_ALREADY_EXISTS",
+            Namespace::Schema(..) => "SCHEMA_ALREADY_EXISTS",
+        };
+        Err(Error::request(class, format!("The {namespace} already exists.")))
+    }
+}
+
+struct CreateVolume {
+    name: TableName,
+    location: Option<String>,
+    comment: Option<String>,
+    if_not_exists: bool,
+}
+
+pub(crate) fn create_volume(
+    session: &Session,
+    name: &Name,
+    if_not_exists: bool,
+    location: Option<&str>,
+    comment: Option<String>,
+) -> Result<LogicalPlan> {
+    let location = location.map(Location::parse).transpose()?.map(|location| location.to_string());
+    CommandNode::plan(session, CreateVolume { name: session.table_name(name)?, location, comment, if_not_exists }, None)
+}
+
+#[async_trait]
+impl Command for CreateVolume {
+    fn details(&self) -> String {
+        self.name.to_string()
+    }
+
+    async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
+        let Self { name, location, comment, if_not_exists } = self;
+        if session.catalog(&name.catalog)?.create_volume(name, location.clone(), comment.clone()).await?
+            || *if_not_exists
+        {
+            return Ok(None);
+        }
+        Err(Error::request("VOLUME_ALREADY_EXISTS", format!("The volume {name} already exists.")))
+    }
+}

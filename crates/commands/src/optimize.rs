@@ -1,0 +1,220 @@
+//! `OPTIMIZE`.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::compute::concat_batches;
+use arrow::datatypes::{DataType, Field, SchemaRef};
+use async_trait::async_trait;
+use datafusion::functions::math::random;
+use datafusion::logical_expr::{ColumnarValue, Expr, LogicalPlan, Volatility, create_udf};
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use futures::stream::{self, StreamExt};
+use inlet_binder::assign::listed;
+use inlet_binder::{BindExt, Binder, rows};
+use inlet_error::{Error, Result};
+use inlet_files::SourceFile;
+use inlet_session::{Intent, NamedTable, Session};
+use inlet_storage::Access;
+use inlet_table::{Change, Commit, Layout, Removal, Table, Written, ZOrder};
+use serde_json::json;
+
+use crate::rewrite::data_files;
+use crate::{Command, CommandNode, Input, Located, OnConflict, TableWrite, copies, store_copies};
+
+const METRICS: [&str; 5] =
+    ["numFilesAdded", "numFilesRemoved", "partitionsOptimized", "totalConsideredFiles", "totalFilesSkipped"];
+
+/// Its node's input, if it has one, is the files that `WHERE` picks.
+struct Optimize {
+    target: NamedTable,
+    /// The positions of the columns that rows are ordered by.
+    order: Vec<usize>,
+    /// Whether files that are large enough are written anew too.
+    takes_all: bool,
+    commit: Commit,
+}
+
+pub(crate) async fn plan(session: &Session, optimize: &inlet_plan::Optimize) -> Result<LogicalPlan> {
+    let inlet_plan::Optimize { table: name, is_full, condition, z_order } = optimize;
+    let target = session.open_table(name, Access::default(), Intent::Write).await?;
+    let table = target.table.as_ref();
+    let order = ordering_columns(table, z_order).await?;
+    let wanted = match condition {
+        Some(condition) => Some(session.bind(|binder| wanted_files(binder, session, table, &condition.expr)).await?),
+        None => None,
+    };
+    let mut commit = session.new_commit(table, "OPTIMIZE");
+    commit.parameters.extend([
+        ("zOrderBy", json!(z_order).to_string()),
+        ("predicate", json!(Vec::from_iter(condition.as_ref().map(|condition| &condition.sql))).to_string()),
+    ]);
+    CommandNode::plan(session, Optimize { target, order, takes_all: *is_full || !z_order.is_empty(), commit }, wanted)
+}
+
+/// Those of `ZORDER BY`, or else those that the table is clustered by.
+async fn ordering_columns(table: &dyn Table, z_order: &[String]) -> Result<Vec<usize>> {
+    let definition = table.definition();
+    let order = match z_order {
+        [] => table.detail().await?.clustering_columns.iter().filter_map(|name| definition.position(name)).collect(),
+        names => listed(names, definition)?,
+    };
+    match order.iter().map(|at| &definition.columns[*at]).find(|column| column.data_type.is_nested()) {
+        Some(column) => Err(Error::unsupported(format!("Ordering by the nested column `{}`", column.name))),
+        None => Ok(order),
+    }
+}
+
+#[async_trait]
+impl Command for Optimize {
+    fn details(&self) -> String {
+        format!("target={}", self.target)
+    }
+
+    fn schema(&self) -> SchemaRef {
+        let metrics = DataType::Struct(METRICS.iter().map(|name| Field::new(*name, DataType::Int64, true)).collect());
+        rows::schema([("path", DataType::Utf8), ("metrics", metrics)])
+    }
+
+    async fn execute(&self, session: &Session, wanted: Option<Input>) -> Result<Option<RecordBatch>> {
+        let table = self.target.table.as_ref();
+        let mut write = TableWrite::begin(session, table, &Change::Rearrange, self.commit.clone()).await?;
+        let mut files = candidates(session, table, wanted).await?;
+        let considered = files.len();
+        let others = table.clustered_by_others().await?;
+        files.retain(|file| !others.contains(&file.object.location));
+        let groups = groups(table, files, (!self.takes_all).then_some(write.layout().target_file_size as u64 / 2));
+        let partitions = groups.len();
+        let removed = groups.iter().flatten().count();
+        let added = if groups.is_empty() { 0 } else { self.replace(session, &mut write, groups).await? };
+        if removed > 0 {
+            write.commit(OnConflict::PassAppends { version: table.version(), read: None }).await?;
+        }
+        let metrics: serde_json::Value =
+            METRICS.into_iter().zip([added, removed, partitions, considered, considered - removed]).collect();
+        rows::batch(&self.schema(), vec![json!([table.folder().uri(), metrics])]).map(Some)
+    }
+}
+
+impl Optimize {
+    /// Has the write put new files in the place of each group, and says how many it adds.
+    async fn replace(
+        &self,
+        session: &Session,
+        write: &mut TableWrite<'_>,
+        groups: Vec<Vec<SourceFile>>,
+    ) -> Result<usize> {
+        let removed = || groups.iter().flatten().map(|file| &file.object);
+        write.commit.removal = Removal::Files(removed().map(|file| file.location.uri()).collect());
+        write.commit.metrics.insert("numRemovedBytes", removed().map(|file| file.size).sum());
+        write.written = compact_all(session, self.target.table.as_ref(), write.layout(), groups, &self.order).await?;
+        let added = &write.written.files;
+        let bytes = added.iter().map(|file| file.size).sum();
+        write.commit.metrics.extend([("numAddedFiles", added.len() as u64), ("numAddedBytes", bytes)]);
+        Ok(added.len())
+    }
+}
+
+async fn candidates(session: &Session, table: &dyn Table, wanted: Option<Input>) -> Result<Vec<SourceFile>> {
+    let mut files = data_files(session, table).await?;
+    if let Some(wanted) = wanted {
+        let batches = wanted.collect().await?;
+        let uris: HashSet<_> = batches.iter().flat_map(|batch| batch.column(0).as_string::<i32>()).flatten().collect();
+        files.retain(|file| uris.contains(file.object.location.uri().as_str()));
+    }
+    Ok(files)
+}
+
+fn wanted_files(
+    binder: &mut Binder<'_>,
+    session: &Session,
+    table: &dyn Table,
+    condition: &inlet_plan::Expr,
+) -> Result<LogicalPlan> {
+    let mut located = Located::new(binder, table.provider(session.environment())?, Vec::new())?;
+    let is_partitioning =
+        |name: &str| table.definition().partitioned_by.iter().any(|partitioning| partitioning.column == name);
+    binder.filter(located.rows.clone(), condition)?;
+    located.rows.attributes.retain(|column| is_partitioning(&column.name));
+    let refused = |_| {
+        Error::request(
+            "DELTA_NON_PARTITION_COLUMN_REFERENCE",
+            "The WHERE of OPTIMIZE may name only the columns that the table is partitioned by.",
+        )
+    };
+    let rows = binder.filter(located.rows, condition).map_err(refused)?;
+    Ok(datafusion::logical_expr::LogicalPlanBuilder::new(rows.plan)
+        .project([located.file.expr])?
+        .distinct()?
+        .build()?)
+}
+
+/// The files that are worth writing anew, by partition. Given a size, those are the smaller ones and any with deleted
+/// rows.
+fn groups(table: &dyn Table, files: Vec<SourceFile>, small: Option<u64>) -> Vec<Vec<SourceFile>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for file in files
+        .into_iter()
+        .filter(|file| file.deleted_rows.is_some() || small.is_none_or(|small| file.object.size < small))
+    {
+        // Where files hold their own partition values, their folder tells their partition.
+        let is_by_folder = file.partition_values.is_empty() && !table.definition().partitioned_by.is_empty();
+        let folder = file.object.location.key().parent().filter(|_| is_by_folder);
+        groups.entry((file.partition_values.clone(), folder)).or_default().push(file);
+    }
+    groups.into_values().filter(|files| small.is_none() || files.len() > 1 || files[0].deleted_rows.is_some()).collect()
+}
+
+async fn compact_all(
+    session: &Session,
+    table: &dyn Table,
+    layout: &Layout,
+    groups: Vec<Vec<SourceFile>>,
+    order: &[usize],
+) -> Result<Written> {
+    let runs = stream::iter(groups).map(|files| compact(session, table, layout, files, order));
+    let mut runs = runs.buffer_unordered(session.state.config().target_partitions()).boxed();
+    let mut written = Written::default();
+    while let Some(more) = runs.next().await {
+        let more = written.discard_unless(more, layout).await?;
+        written.extend(more);
+    }
+    Ok(written)
+}
+
+async fn compact(
+    session: &Session,
+    table: &dyn Table,
+    layout: &Layout,
+    files: Vec<SourceFile>,
+    order: &[usize],
+) -> Result<Written> {
+    let columns = &table.definition().columns;
+    let mut rows = session.frame(copies(
+        &mut session.binder(),
+        table.provider(session.environment())?.with_files(files),
+        columns,
+    )?)?;
+    let mut keys: Vec<_> = order.iter().map(|at| Expr::from(rows.schema().qualified_field(*at))).collect();
+    if keys.len() > 1 {
+        let sample = rows
+            .clone()
+            .select(keys.clone())?
+            .sort_by(vec![random().call(Vec::new())])?
+            .limit(0, Some(ZOrder::SAMPLE_ROWS))?;
+        let schema = Arc::clone(sample.schema().inner());
+        let z_order = ZOrder::new(&concat_batches(&schema, &sample.collect().await?)?)?;
+        let key = move |values: &[ColumnarValue]| {
+            Ok(ColumnarValue::Array(Arc::new(z_order.keys(&ColumnarValue::values_to_arrays(values)?)?)))
+        };
+        let types = schema.fields().iter().map(|field| field.data_type().clone()).collect();
+        keys = vec![create_udf("z_order", types, DataType::UInt64, Volatility::Immutable, Arc::new(key)).call(keys)];
+    }
+    if !keys.is_empty() {
+        rows = rows.sort_by(keys)?;
+    }
+    // Each partition of the plan would write files of its own.
+    store_copies(session, layout, columns, Arc::new(CoalescePartitionsExec::new(rows.create_physical_plan().await?)))
+        .await
+}

@@ -1,0 +1,47 @@
+//! The writer builder's write, which is a `CREATE TABLE` or an `INSERT`.
+
+use datafusion::logical_expr::LogicalPlan;
+use inlet_error::{Error, Result};
+use inlet_plan::{IfExists, Matching, Name, Save, SaveMode};
+use inlet_session::{Permission, Session};
+use inlet_storage::Access;
+use inlet_table::{Definition, Partitioning};
+
+use crate::Destination;
+use crate::create_table::{Creation, or_initialize};
+use crate::insert::Insertion;
+use crate::write_options::WriteOptions;
+
+pub(crate) async fn plan(session: &Session, save: &Save) -> Result<LogicalPlan> {
+    let options = WriteOptions::new(session, &save.writer.options)?;
+    let format = save.writer.format.as_deref();
+    let name = session.saved_name(&save.target, format)?;
+    let destination = Destination::find(session, &name, format, None).await?;
+    let if_exists = match save.mode {
+        SaveMode::Overwrite if options.overwrites_schema => IfExists::Replace,
+        SaveMode::Append | SaveMode::Overwrite if destination.is_taken() => {
+            session.require_permission(Permission::Dml)?;
+            return or_initialize(session, &name, insert(session, &name, save, options).await).await;
+        }
+        SaveMode::Ignore => IfExists::Keep,
+        _ => IfExists::Fail,
+    };
+    session.require_permission(Permission::Ddl)?;
+    let partitioned_by = save.writer.partitioned_by.iter().map(Partitioning::by).collect();
+    let definition = Definition { partitioned_by, ..Definition::default() };
+    Creation { destination, if_exists, definition, rows: Some(&save.rows), options }.plan(session).await
+}
+
+async fn insert(session: &Session, name: &Name, save: &Save, options: WriteOptions) -> Result<LogicalPlan> {
+    let target = session.target(name, Access::default()).await?;
+    let given = &save.writer.partitioned_by;
+    let own = target.table.definition().partition_names();
+    if !(given.is_empty() || given.join(",").eq_ignore_ascii_case(&own.join(","))) {
+        let message = format!("{target} is partitioned by [{}].", own.join(", "));
+        return Err(Error::request("DELTA_METADATA_MISMATCH", message));
+    }
+    let overwrite = save.mode == SaveMode::Overwrite;
+    Insertion { target, overwrite, matching: &Matching::Name, partition: &[], options, rows: &save.rows }
+        .plan(session)
+        .await
+}

@@ -1,0 +1,156 @@
+//! `CREATE VIEW`. A view keeps its text, and is bound anew for each use.
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::Field;
+use async_trait::async_trait;
+use datafusion::logical_expr::LogicalPlan;
+use inlet_binder::assign::check_unique;
+use inlet_binder::{BindExt, Resolver, take_option};
+use inlet_catalog::{TableName, ViewEntry};
+use inlet_error::{Error, Result};
+use inlet_files::{EntryPoint, FileFormat};
+use inlet_functions::data_type;
+use inlet_plan::{Column, IfExists, Pairs, ViewBody};
+use inlet_session::{Files, Session, TemporaryView};
+use inlet_sql::parse_query;
+use inlet_storage::{Access, Selection};
+
+use crate::{Command, CommandNode, Input};
+
+pub(super) async fn create(session: &Session, create: &inlet_plan::CreateView) -> Result<LogicalPlan> {
+    let if_exists = create.if_exists;
+    let name = session.table_name(&create.name)?;
+    let name = if create.temporary { name.folded() } else { name };
+    let own_name = if create.temporary { name.table.clone() } else { name.to_string() };
+    let view = match &create.body {
+        ViewBody::Files { columns, format, options } => over_files(session, columns, format, options.clone()).await?,
+        ViewBody::Query { columns, sql } => {
+            TemporaryView::Query(over_query(session, create, columns, sql, &own_name).await?)
+        }
+    };
+    match view {
+        TemporaryView::Query(view) if !create.temporary => {
+            CommandNode::plan(session, CreateView { name, view, if_exists }, None)
+        }
+        view => CommandNode::plan(session, CreateTemporaryView { name: own_name, view, if_exists }, None),
+    }
+}
+
+struct CreateView {
+    name: TableName,
+    view: ViewEntry,
+    if_exists: IfExists,
+}
+
+#[async_trait]
+impl Command for CreateView {
+    fn details(&self) -> String {
+        self.name.to_string()
+    }
+
+    async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
+        let Self { name, view, if_exists } = self;
+        let replaces = *if_exists == IfExists::Replace;
+        if session.catalog(&name.catalog)?.register_view(name, view.clone(), replaces).await?
+            || *if_exists == IfExists::Keep
+        {
+            return Ok(None);
+        }
+        Err(Error::request("TABLE_OR_VIEW_ALREADY_EXISTS", format!("The name {name} is taken.")))
+    }
+}
+
+struct CreateTemporaryView {
+    name: String,
+    view: TemporaryView,
+    if_exists: IfExists,
+}
+
+#[async_trait]
+impl Command for CreateTemporaryView {
+    fn details(&self) -> String {
+        self.name.clone()
+    }
+
+    async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
+        let Self { name, view, if_exists } = self;
+        session.update(|settings| match (if_exists, settings.views.contains_key(name)) {
+            (IfExists::Keep, true) => Ok(None),
+            (IfExists::Fail, true) => {
+                Err(Error::request("TEMP_TABLE_OR_VIEW_ALREADY_EXISTS", format!("The name {name} is taken.")))
+            }
+            _ => {
+                settings.views.insert(name.clone(), view.clone());
+                Ok(None)
+            }
+        })
+    }
+}
+
+/// Binds the query of a new view, and gives what is stored of it. `names` are any that its columns are given.
+pub async fn over_query(
+    session: &Session,
+    create: &inlet_plan::CreateView,
+    names: &[String],
+    sql: &str,
+    own_name: &str,
+) -> Result<ViewEntry> {
+    let query = parse_query(sql)?;
+    let (relation, uses_temporary) =
+        session.bind(|binder| Ok((binder.new_view(&query, own_name.to_owned())?, binder.uses_temporary))).await?;
+    if uses_temporary && !create.temporary {
+        return Err(Error::request(
+            "INVALID_TEMP_OBJ_REFERENCE",
+            "A stored view cannot use a temporary view or a variable.",
+        ));
+    }
+    let in_query: Vec<_> = relation.shown().map(|column| column.name.clone()).collect();
+    if !names.is_empty() && names.len() != in_query.len() {
+        return Err(Error::request(
+            "CREATE_VIEW_COLUMN_ARITY_MISMATCH",
+            format!("The query gives {} columns, but {} names are given.", in_query.len(), names.len()),
+        ));
+    }
+    let names = if names.is_empty() { in_query.clone() } else { names.to_vec() };
+    check_unique(names.iter().map(String::as_str))?;
+    let home = session.settings.home.clone();
+    Ok(ViewEntry {
+        sql: sql.to_owned(),
+        catalog: home.catalog,
+        schema: home.schema,
+        columns: names.into_iter().zip(in_query).collect(),
+        comment: create.comment.clone(),
+        pipeline: None,
+        time_zone: Some(session.settings.zone_name().to_owned()),
+    })
+}
+
+/// The options and the path are checked now. The files are listed again, and their columns settled, for each use.
+async fn over_files(session: &Session, columns: &[Column], format: &str, mut options: Pairs) -> Result<TemporaryView> {
+    let path = take_option(&mut options, "path")
+        .ok_or_else(|| Error::request("INVALID_OPTION_VALUE", "A view over files needs the option `path`."))?;
+    let field = |column: &Column| match column.filling {
+        Some(_) => Err(Error::unsupported("DEFAULT or GENERATED in a view")),
+        None => Ok(Field::new(&column.name, data_type(&column.data_type), true)),
+    };
+    let columns = columns.iter().map(field).collect::<Result<Vec<_>>>()?;
+    check_unique(columns.iter().map(|column| column.name().as_str()))?;
+    if session.table_format(format).is_some() {
+        Resolver(session).source_at(format, &path, &options, columns.clone()).await?;
+    } else {
+        let declared = columns.iter().map(|column| column.name().clone()).collect();
+        let files = Files {
+            selection: Selection::parse(&path)?,
+            access: Access::default(),
+            format: Some(FileFormat::named(format)?),
+            entry: EntryPoint::Reader,
+            options: &options,
+            declared,
+        };
+        let source = session.files(files).await?;
+        if !source.exists() {
+            return Err(source.not_found());
+        }
+    }
+    Ok(TemporaryView::Files { format: format.to_owned(), path, options, columns })
+}

@@ -1,0 +1,249 @@
+//! What an operation has looked up, so that it opens each thing once and sees one version of each table.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use datafusion::catalog::TableProvider;
+use inlet_catalog::ViewEntry;
+use inlet_error::Result;
+use inlet_files::FileTable;
+use inlet_plan::{Load, Name, Pairs};
+use inlet_table::Table;
+
+use crate::CurrentSchema;
+
+/// Something that a query reads, with its constants worked out.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Request {
+    /// A view, table or path.
+    Named {
+        /// Its name.
+        name: Name,
+        /// Where a short name is looked up.
+        home: CurrentSchema,
+        /// False within a stored view.
+        sees_temporary: bool,
+        /// The reader options.
+        options: Pairs,
+        /// `AS OF`.
+        as_of: Option<AsOf>,
+    },
+    /// What a reader builder describes.
+    Load(Load),
+    /// `read_files`.
+    ReadFiles {
+        /// The path or glob.
+        path: String,
+        /// The options.
+        options: Pairs,
+    },
+    /// Facts about a table.
+    Description {
+        /// Its name.
+        table: Name,
+        /// Where a short name is looked up.
+        home: CurrentSchema,
+        /// Which facts.
+        what: Description,
+    },
+    /// Facts about a Delta table, a checkpoint or a pipeline's storage.
+    DescriptionAt {
+        /// Its folder.
+        path: String,
+        /// Which facts.
+        what: Description,
+    },
+    /// Looking it up fails. A flow answers it with what is new.
+    Stream(StreamSource),
+}
+
+/// An earlier state of a table.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum AsOf {
+    /// A version.
+    Version(u64),
+    /// A time, in microseconds since 1970.
+    Instant(i64),
+}
+
+/// What follows `STREAM`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum StreamSource {
+    /// `read_files`.
+    Files {
+        /// The path or glob.
+        path: String,
+        /// Auto Loader's options, and the reader's.
+        options: Pairs,
+    },
+    /// A table or view.
+    Table {
+        /// Its name.
+        name: Name,
+        /// Where a short name is looked up.
+        home: CurrentSchema,
+        /// `skipChangeCommits`.
+        skips_changes: bool,
+    },
+}
+
+/// What a table function tells about a table.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Description {
+    /// `DESCRIBE HISTORY`.
+    History,
+    /// `DESCRIBE DETAIL`.
+    Detail,
+    /// `load_history`.
+    Loads,
+    /// `cloud_files_state`.
+    StreamedFiles,
+    /// `event_log`.
+    Events,
+}
+
+/// The answer to a [`Request`]. Its `qualifier` is the name that qualifies its columns.
+#[derive(Clone)]
+pub enum Source {
+    /// Files, or a table of them. It has hidden columns.
+    Files {
+        /// The rows.
+        table: Box<FileTable>,
+        /// Their name.
+        qualifier: Vec<String>,
+    },
+    /// Any other rows.
+    Other {
+        /// The rows.
+        table: Arc<dyn TableProvider>,
+        /// Their name.
+        qualifier: Vec<String>,
+    },
+    /// A view, which is yet to be bound.
+    View {
+        /// Its definition.
+        view: ViewEntry,
+        /// Its name.
+        qualifier: Vec<String>,
+        /// Whether it may read temporary views and variables.
+        is_temporary: bool,
+    },
+}
+
+impl Source {
+    /// The same under another name.
+    #[must_use]
+    pub fn qualified(mut self, name: Vec<String>) -> Self {
+        let (Self::Files { qualifier, .. } | Self::Other { qualifier, .. } | Self::View { qualifier, .. }) = &mut self;
+        *qualifier = name;
+        self
+    }
+}
+
+/// An operation's requests so far, and their answers.
+#[derive(Default)]
+pub struct Lookups {
+    answers: Mutex<Vec<(Request, Result<Source>)>>,
+    snapshots: Mutex<Vec<Arc<dyn Table>>>,
+    earlier: Option<Arc<Lookups>>,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Lookups {
+    /// None yet, for an operation that may spare itself work by what an `earlier` one found.
+    pub fn after(earlier: Arc<Self>) -> Self {
+        Self { earlier: Some(earlier), ..Self::default() }
+    }
+
+    /// The same answers, to which others can be added apart.
+    #[must_use]
+    pub fn fork(&self) -> Self {
+        Self { answers: Mutex::new(self.all()), ..Self::default() }
+    }
+
+    /// The answer to a request, if it has been made.
+    pub fn get(&self, request: &Request) -> Option<Result<Source>> {
+        locked(&self.answers).iter().find(|(known, _)| known == request).map(|(_, answer)| answer.clone())
+    }
+
+    /// What the earlier operation found. It may be out of date.
+    pub fn get_earlier(&self, request: &Request) -> Option<Source> {
+        self.earlier.as_ref()?.get(request)?.ok()
+    }
+
+    /// Records an answer.
+    pub fn insert(&self, request: Request, answer: Result<Source>) {
+        locked(&self.answers).push((request, answer));
+    }
+
+    /// Every request and its answer, in order.
+    pub fn all(&self) -> Vec<(Request, Result<Source>)> {
+        locked(&self.answers).clone()
+    }
+
+    /// Takes back the last request, if it was for a stream and has no answer.
+    pub fn take_unanswered_stream(&self) -> Option<StreamSource> {
+        match locked(&self.answers).pop_if(|(request, answer)| matches!(request, Request::Stream(_)) && answer.is_err())
+        {
+            Some((Request::Stream(stream), _)) => Some(stream),
+            _ => None,
+        }
+    }
+
+    /// The version of a table that was opened first, under whatever name.
+    pub fn pin(&self, opened: Arc<dyn Table>) -> Arc<dyn Table> {
+        let mut snapshots = locked(&self.snapshots);
+        let is_same = |known: &&Arc<dyn Table>| known.folder() == opened.folder() && known.id() == opened.id();
+        if let Some(first) = snapshots.iter().find(is_same) {
+            return Arc::clone(first);
+        }
+        snapshots.push(Arc::clone(&opened));
+        opened
+    }
+
+    /// Whether anything that was looked up depends on the working directory.
+    pub fn has_relative_path(&self) -> bool {
+        let is_relative = |path: &str| !path.starts_with('/') && !path.contains(":/");
+        let moves_to_relative =
+            |(key, path): &(String, String)| key.to_lowercase().ends_with("movedestination") && is_relative(path);
+        locked(&self.answers).iter().any(|(request, _)| match request {
+            Request::ReadFiles { path, options }
+            | Request::Load(Load { path, options, .. })
+            | Request::Stream(StreamSource::Files { path, options }) => {
+                is_relative(path) || options.iter().any(moves_to_relative)
+            }
+            Request::Named { name, .. } | Request::Stream(StreamSource::Table { name, .. }) => {
+                matches!(&name.0[..], [_, path] if path.contains(['/', '.']) && is_relative(path))
+            }
+            Request::Description { .. } | Request::DescriptionAt { .. } => false,
+        })
+    }
+}
+
+/// Names that hide those of the catalogs, as a pipeline's own datasets do. A name has one part or three.
+#[derive(Default)]
+pub struct Overlay(Mutex<HashMap<Vec<String>, OverlayEntry>>);
+
+/// What a name of an [`Overlay`] stands for.
+#[derive(Clone)]
+pub enum OverlayEntry {
+    /// Rows, or a view.
+    Source(Source),
+    /// A table that is in no catalog.
+    Path(Name),
+}
+
+impl Overlay {
+    /// Gives a name a meaning.
+    pub fn insert(&self, name: &[String], entry: OverlayEntry) {
+        locked(&self.0).insert(name.iter().map(|part| part.to_lowercase()).collect(), entry);
+    }
+
+    /// What a name in lower case means.
+    pub fn get(&self, name: &[String]) -> Option<OverlayEntry> {
+        locked(&self.0).get(name).cloned()
+    }
+}

@@ -1,0 +1,82 @@
+//! A stream that a program builds, in the shape of Spark's.
+
+use std::sync::Arc;
+
+use inlet_binder::take_option;
+use inlet_error::{Error, Result, suggestion};
+use inlet_files::FileFormat;
+use inlet_plan::{Call, Expr, Name, Pairs, Relation, SaveTarget, TableRead, WriterOptions};
+use inlet_session::{Checkpoint, Permission, Session};
+use inlet_table::Partitioning;
+
+use crate::Target;
+use crate::flow::Flow;
+use crate::options::without_prefix;
+
+/// The stream of the files at a path if `format` is `cloudFiles`, and else that of the table there.
+pub fn stream_of_path(session: &Session, format: &str, path: &str, options: &Pairs) -> Result<Relation> {
+    if !format.eq_ignore_ascii_case("cloudFiles") {
+        return Ok(stream_of_table(session.path_name(Some(format), path)?, options));
+    }
+    let named_arguments = constants(&with_auto_loader_defaults(options)?);
+    let call = Call { named_arguments, ..Call::new("read_files", vec![Expr::string(path)]) };
+    Ok(Relation::Stream(Arc::new(Relation::TableFunction(Box::new(call), None))))
+}
+
+/// The stream of the rows that a table gains.
+pub fn stream_of_table(name: Name, options: &Pairs) -> Relation {
+    let read = TableRead { name, options: constants(options), ..TableRead::default() };
+    Relation::Stream(Arc::new(Relation::Table(Box::new(read))))
+}
+
+fn constants(options: &Pairs) -> Vec<(String, Expr)> {
+    options.iter().map(|(key, value)| (key.clone(), Expr::string(value))).collect()
+}
+
+/// Here Auto Loader's defaults are not those of `read_files`.
+fn with_auto_loader_defaults(options: &Pairs) -> Result<Pairs> {
+    let given = |name: &str| options.iter().find(|(key, _)| without_prefix(key).eq_ignore_ascii_case(name));
+    let no_format = || Error::request("INVALID_OPTION_VALUE", "The option `cloudFiles.format` is needed.");
+    let format = FileFormat::named(&given("format").ok_or_else(no_format)?.1)?.name();
+    let is_text = ["csv", "json", "xml"].contains(&format);
+    let are_off = [("header", format == "csv"), ("inferColumnTypes", is_text && given("inferSchema").is_none())];
+    let defaults = are_off.into_iter().filter(|(name, applies)| *applies && given(name).is_none());
+    Ok(options.iter().cloned().chain(defaults.map(|(name, _)| (name.to_owned(), "false".to_owned()))).collect())
+}
+
+impl Target {
+    /// The table that a stream's rows are appended to. It makes the checkpoint if there is none.
+    pub async fn of_writer(
+        session: &Session,
+        rows: Relation,
+        table: &SaveTarget,
+        writer: WriterOptions,
+    ) -> Result<Self> {
+        session.require_permission(Permission::Dml)?;
+        let (checkpoint, user_metadata) = stream_options(writer.options)?;
+        let name = match table {
+            SaveTarget::Path(path) => session.path_name(writer.format.as_deref(), path)?,
+            SaveTarget::Table(name) => Name(session.table_name(name)?.parts().map(str::to_owned).into()),
+        };
+        let checkpoint = Checkpoint::open(session, &checkpoint, name.0.clone()).await?;
+        let mut target = Self { user_metadata, ..Self::sink(session, name, writer.format) };
+        target.declared.partitioned_by = writer.partitioned_by.iter().map(Partitioning::by).collect();
+        let flow = inlet_plan::Flow { is_once: false, query: rows, sql: String::new(), changes: None };
+        target.flows.push(Flow::new(target.session.clone(), &checkpoint.id, flow));
+        Ok(target)
+    }
+}
+
+/// `checkpointLocation` and `userMetadata`.
+fn stream_options(mut options: Pairs) -> Result<(String, Option<String>)> {
+    const NAMES: [&str; 3] = ["checkpointLocation", "userMetadata", "mergeSchema"];
+    let [checkpoint, user_metadata, merges_schema] = NAMES.map(|name| take_option(&mut options, name));
+    if let Some((key, _)) = options.first() {
+        let message = format!("There is no option `{key}` for writing a stream.{}", suggestion(key, NAMES));
+        return Err(Error::request("UNKNOWN_OPTION", message));
+    } else if merges_schema.is_some_and(|merges| !merges.eq_ignore_ascii_case("true")) {
+        return Err(Error::unsupported("`mergeSchema` other than true, rather than a `schemaEvolutionMode`,"));
+    }
+    let missing = || Error::request("INVALID_OPTION_VALUE", "A stream needs the option `checkpointLocation`.");
+    Ok((checkpoint.ok_or_else(missing)?, user_metadata))
+}
