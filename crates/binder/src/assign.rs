@@ -7,7 +7,7 @@ use datafusion::logical_expr::LogicalPlan;
 use inlet_error::{Error, Result};
 use inlet_functions::{CastMode, Typed};
 use inlet_sql::{parse_expression, parse_type};
-use inlet_table::{Column, Definition, RowChanges, RowRules};
+use inlet_table::{Column, Definition, RowChanges, WriteConstraints};
 use inlet_values::{list_of, map_of, map_parts, same_name};
 use inlet_variant::is_variant;
 
@@ -61,7 +61,7 @@ pub struct Prepared {
     /// The rows, then what their constraints need.
     pub plan: LogicalPlan,
     /// What the rows must meet.
-    pub rules: Arc<RowRules>,
+    pub rules: Arc<WriteConstraints>,
 }
 
 /// Refuses names that differ in no more than letter case.
@@ -262,7 +262,7 @@ impl Binder<'_> {
                 .filter(|at| columns[*at].value.expr.try_as_col().is_some_and(|column| used.contains(column)))
                 .collect()
         };
-        let rules = RowRules::new(
+        let rules = WriteConstraints::new(
             definition.columns.clone(),
             checks.iter().map(|(name, sql, condition)| (name.clone(), sql.clone(), read_by(condition))).collect(),
             &to_count,

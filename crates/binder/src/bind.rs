@@ -23,7 +23,7 @@ use std::sync::Arc;
 use datafusion::common::Column;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 use inlet_error::{Error, Result};
-use inlet_functions::{Rules, Typed};
+use inlet_functions::{EvalContext, Typed};
 use inlet_plan::Position;
 use inlet_session::{CurrentSchema, Request, Session, Source};
 
@@ -40,7 +40,7 @@ const JOIN_MARK: &str = "mark";
 pub struct Binder<'a> {
     session: &'a Session,
     /// The time zone and time that expressions are bound in.
-    pub rules: Rules,
+    pub rules: EvalContext,
     /// What must be looked up before binding can go on.
     missing: Option<Request>,
     /// Whether a temporary view or variable was used.
@@ -57,7 +57,7 @@ pub struct Binder<'a> {
 
 /// What names mean in one query text. A view's text has a frame of its own.
 struct Frame {
-    home: CurrentSchema,
+    current: CurrentSchema,
     sees_temporary: bool,
     ctes: Vec<Cte>,
     /// The attributes of the enclosing queries, innermost last.
@@ -67,8 +67,8 @@ struct Frame {
 }
 
 impl Frame {
-    fn new(home: CurrentSchema, sees_temporary: bool) -> Self {
-        Self { home, sees_temporary, ctes: Vec::new(), outer: Vec::new(), lambdas: Vec::new() }
+    fn new(current: CurrentSchema, sees_temporary: bool) -> Self {
+        Self { current, sees_temporary, ctes: Vec::new(), outer: Vec::new(), lambdas: Vec::new() }
     }
 }
 
@@ -79,7 +79,7 @@ impl<'a> Binder<'a> {
             rules: session.rules,
             missing: None,
             uses_temporary: false,
-            frame: Frame::new(session.settings.home.clone(), true),
+            frame: Frame::new(session.settings.current.clone(), true),
             views: Vec::new(),
             padded: Vec::new(),
             kept_names: HashSet::from([JOIN_MARK.to_owned()]),

@@ -91,15 +91,15 @@ impl Resolver<'_> {
 
     async fn answer(&self, request: &Request) -> Result<Source> {
         match request {
-            Request::Named { name, home, sees_temporary, options, as_of } => {
-                self.named(name, home, *sees_temporary, options, *as_of).await
+            Request::Named { name, current, sees_temporary, options, as_of } => {
+                self.named(name, current, *sees_temporary, options, *as_of).await
             }
             Request::Load(load) => self.load(load, self.0.lookups.get_earlier(request)).await,
             Request::ReadFiles { path, options } => self.read_files(path, options.clone()).await,
-            Request::Description { table, home, what } => {
+            Request::Description { table, current, what } => {
                 let name = match self.0.table_path(table)? {
                     Some(_) => table.clone(),
-                    None => Name(parts(&self.0.table_name_in(home, table)?)),
+                    None => Name(parts(&self.0.table_name_in(current, table)?)),
                 };
                 self.description(&name, *what, None).await
             }
@@ -148,12 +148,12 @@ impl Resolver<'_> {
     async fn named(
         &self,
         name: &Name,
-        home: &CurrentSchema,
+        current: &CurrentSchema,
         sees_temporary: bool,
         options: &Pairs,
         as_of: Option<AsOf>,
     ) -> Result<Source> {
-        match self.resolve(name, home, sees_temporary).await? {
+        match self.resolve(name, current, sees_temporary).await? {
             Resolved::Table(table, qualifier) => {
                 Ok(self.table_source(table, options, as_of).await?.qualified(qualifier))
             }
@@ -166,13 +166,13 @@ impl Resolver<'_> {
     }
 
     /// A temporary view comes first, then the host's own tables, then the catalog's, and last a format and path.
-    pub async fn resolve(&self, name: &Name, home: &CurrentSchema, sees_temporary: bool) -> Result<Resolved> {
+    pub async fn resolve(&self, name: &Name, current: &CurrentSchema, sees_temporary: bool) -> Result<Resolved> {
         if let ([only], true) = (&name.0[..], sees_temporary)
             && let Some(resolved) = self.temporary(only.to_lowercase()).await?
         {
             return Ok(resolved);
         }
-        let full_name = self.0.table_name_in(home, name)?;
+        let full_name = self.0.table_name_in(current, name)?;
         let qualifier = parts(&full_name);
         if let Some(resolved) = self.overlaid(&parts(&full_name.folded()), &qualifier).await? {
             return Ok(resolved);

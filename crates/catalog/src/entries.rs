@@ -25,7 +25,7 @@ pub struct TableEntry {
     /// Where credentials for the folder come from, if not from the user.
     pub vendor: Option<Arc<dyn Vendor>>,
     /// Who decides its commits, if the store does not.
-    pub committer: Option<Arc<dyn Committer>>,
+    pub committer: Option<Committer>,
     /// Why it cannot be written, if it cannot.
     pub read_only: Option<&'static str>,
     /// The columns that it was registered with, if the catalog keeps them. It may have no log yet.
@@ -42,7 +42,7 @@ impl TableEntry {
 
     /// Whether an entry that staging gave is of a table that exists already, with no rows.
     pub fn is_made_empty(&self) -> bool {
-        self.committer.as_ref().is_some_and(|committer| committer.staged().is_none())
+        self.committer.as_ref().is_some_and(|committer| !committer.is_staged())
     }
 }
 

@@ -1,9 +1,14 @@
-//! What inlet asks of a catalog, the embedded one that needs no server, and Iceberg's REST catalog.
+//! What inlet asks of a catalog.
+//!
+//! A [`Catalog`] maps three-part names to entries. A table's entry says only where the table is and in which format:
+//! its columns and files are in the table itself. A catalog that only lets tables be read and written needs three
+//! methods. It refuses whatever it leaves out.
+//!
+//! Most tables commit by creating the next file of their log. A catalog that wants to decide which commits count gives
+//! the entry a [`Committer`] instead.
 
 mod commit;
-mod embedded;
 mod entries;
-mod iceberg_rest;
 mod names;
 mod settings;
 
@@ -16,10 +21,11 @@ use inlet_error::{Error, Result};
 use inlet_storage::{Location, Vendor};
 use serde_json::Value;
 
-pub use commit::{Committer, Verdict};
-pub use embedded::EmbeddedCatalog;
+pub use commit::{
+    Committer, DeltaCommit, DeltaCommitter, IcebergCommit, IcebergCommitter, NewDeltaTable, RatifiedCommits,
+    StagedCommit, StagedDeltaTable, Verdict,
+};
 pub use entries::{DeclaredColumn, NamespaceEntry, Relation, TableEntry, ViewEntry, VolumeEntry};
-pub use iceberg_rest::{IcebergRestCatalog, vended_by_properties};
 pub use names::{Namespace, Securable, TableName};
 pub use settings::{CatalogSettings, Connector};
 
@@ -58,10 +64,14 @@ pub trait Catalog: Debug + Send + Sync {
     async fn namespace(&self, namespace: &Namespace) -> Result<Option<NamespaceEntry>>;
 
     /// Creates a namespace, and says false if it already exists.
-    async fn create_namespace(&self, namespace: &Namespace, entry: NamespaceEntry) -> Result<bool>;
+    async fn create_namespace(&self, namespace: &Namespace, _entry: NamespaceEntry) -> Result<bool> {
+        Err(lacks("Creating a catalog or schema", namespace.catalog()))
+    }
 
     /// Drops a namespace, and says false if there is none. Without `cascade` it must be empty.
-    async fn drop_namespace(&self, namespace: &Namespace, cascade: bool) -> Result<bool>;
+    async fn drop_namespace(&self, namespace: &Namespace, _cascade: bool) -> Result<bool> {
+        Err(lacks("Dropping a catalog or schema", namespace.catalog()))
+    }
 
     /// A table or view, if it exists.
     async fn relation(&self, name: &TableName) -> Result<Option<Relation>>;
@@ -72,7 +82,9 @@ pub trait Catalog: Debug + Send + Sync {
     }
 
     /// The entry that a table at `location` would have, if the catalog can give a name to one that is there.
-    fn external_table(&self, format: &str, location: &str) -> Option<TableEntry>;
+    fn external_table(&self, _format: &str, _location: &str) -> Option<TableEntry> {
+        None
+    }
 
     /// Where credentials for a path come from, if the catalog governs paths too.
     fn path_vendor(&self, _location: &Location) -> Option<Arc<dyn Vendor>> {
@@ -84,10 +96,12 @@ pub trait Catalog: Debug + Send + Sync {
     async fn stage_table(
         &self,
         name: &TableName,
-        format: &str,
-        location: Option<&str>,
-        outline: &Value,
-    ) -> Result<TableEntry>;
+        _format: &str,
+        _location: Option<&str>,
+        _outline: &Value,
+    ) -> Result<TableEntry> {
+        Err(lacks("Creating a table", &name.catalog))
+    }
 
     /// Drops a table that staging has made, if nothing has been committed to it.
     async fn drop_if_empty(&self, _name: &TableName) -> Result<()> {
@@ -95,16 +109,24 @@ pub trait Catalog: Debug + Send + Sync {
     }
 
     /// Gives a name to a written table that has no [`Committer`], and says false if the name is taken.
-    async fn register_table(&self, name: &TableName, entry: &TableEntry, outline: &Value) -> Result<bool>;
+    async fn register_table(&self, name: &TableName, _entry: &TableEntry, _outline: &Value) -> Result<bool> {
+        Err(lacks("Creating a table", &name.catalog))
+    }
 
     /// Drops a table or view, and says false if there is none. A managed table's files go with it.
-    async fn drop_relation(&self, name: &TableName) -> Result<bool>;
+    async fn drop_relation(&self, name: &TableName) -> Result<bool> {
+        Err(lacks("Dropping a table or view", &name.catalog))
+    }
 
     /// Renames a table or view within its catalog, and says false if the new name is taken.
-    async fn rename(&self, from: &TableName, to: &TableName) -> Result<bool>;
+    async fn rename(&self, from: &TableName, _to: &TableName) -> Result<bool> {
+        Err(lacks("Renaming", &from.catalog))
+    }
 
     /// Sets or removes the comment of a catalog, schema or volume.
-    async fn set_comment(&self, object: &Securable, comment: Option<&str>) -> Result<()>;
+    async fn set_comment(&self, object: &Securable, _comment: Option<&str>) -> Result<()> {
+        Err(lacks("A comment", object.catalog()))
+    }
 
     /// Stores a view, and says false if the name is taken by a table, or by a view that is not to be replaced.
     async fn register_view(&self, name: &TableName, _view: ViewEntry, _replace: bool) -> Result<bool> {
@@ -152,6 +174,7 @@ pub trait Catalog: Debug + Send + Sync {
     }
 }
 
-fn lacks(what: &str, catalog: &str) -> Error {
+/// The error for something that a catalog does not offer.
+pub fn lacks(what: &str, catalog: &str) -> Error {
     Error::unsupported(format!("{what} in the catalog `{catalog}`"))
 }

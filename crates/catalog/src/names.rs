@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use inlet_error::{Error, Kind};
+use inlet_error::{Condition, Error, Kind};
 
 /// A catalog, or a schema within one. Names are in lower case, unless the catalog [keeps their
 /// case](crate::Catalog::keeps_case).
@@ -68,7 +68,7 @@ impl TableName {
     pub fn taken_meanwhile(&self) -> Error {
         Error::new(
             Kind::Transient,
-            "CONCURRENT_WRITE",
+            Condition::ConcurrentWrite,
             format!("Another writer created {self} meanwhile. Run the statement again."),
         )
     }

@@ -110,7 +110,9 @@ impl Arguments {
     pub fn configure(&self, inlet: Inlet) -> Result<Inlet> {
         self.mount.iter().try_fold(self.cluster.configure(inlet)?, |inlet, mount| match pair(mount, "--mount")? {
             (prefix, folder) if std::path::Path::new(folder).is_dir() => inlet.with_mount(prefix, folder),
-            (_, folder) => Err(Error::request("PATH_NOT_FOUND", format!("There is no folder {folder} to mount."))),
+            (_, folder) => {
+                Err(Error::request(inlet::Condition::PathNotFound, format!("There is no folder {folder} to mount.")))
+            }
         })
     }
 

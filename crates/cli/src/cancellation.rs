@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use inlet::{Error, Kind, Result};
+use inlet::{Condition, Error, Kind, Result};
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-pub const CANCELLED: &str = "STATEMENT_CANCELLED";
 /// How long a statement that has committed may take to end, and one that is stopped to notice.
 const GRACE: Duration = Duration::from_secs(2);
 /// A write deletes its files in the background, and the process may be about to end.
@@ -71,7 +70,7 @@ impl Cancellation {
             }
         }
         match self.stop(running, &clock).await {
-            Err(error) if error.class() == CANCELLED => {
+            Err(error) if error.is(Condition::Cancelled) => {
                 clock.sleep(TIDYING).await;
                 Err(self.what_stands())
             }
@@ -101,7 +100,7 @@ impl Cancellation {
             Some(committed) if committed == line => "What it had committed stands",
             Some(_) => "What those before it committed stands",
         };
-        Error::request(CANCELLED, format!("The statement at line {line} was cancelled. {what}."))
+        Error::request(Condition::Cancelled, format!("The statement at line {line} was cancelled. {what}."))
     }
 }
 

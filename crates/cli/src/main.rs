@@ -21,7 +21,6 @@ use std::sync::Arc;
 use inlet::{Error, Kind, Result};
 
 use crate::arguments::{Arguments, Command, Script};
-use crate::cancellation::CANCELLED;
 use crate::reporter::Reporter;
 use crate::shell::Shell;
 
@@ -47,10 +46,10 @@ fn main() -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         // These are the codes that the signals themselves would give.
-        Err(error) if error.class() == output::CLOSED => ExitCode::from(141),
+        Err(error) if error.is(inlet::Condition::OutputClosed) => ExitCode::from(141),
         Err(error) => {
             reporter.error(&error);
-            ExitCode::from(if error.class() == CANCELLED { 130 } else { 1 })
+            ExitCode::from(if error.is(inlet::Condition::Cancelled) { 130 } else { 1 })
         }
     }
 }

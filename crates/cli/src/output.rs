@@ -11,8 +11,6 @@ use inlet::{Error, Kind, Printer, Result};
 
 use crate::reporter::printable;
 
-/// The class of the error for a reader that has gone away, as `head` does.
-pub const CLOSED: &str = "OUTPUT_CLOSED";
 /// A table's columns are as wide as its rows need, so a long result is printed as several tables.
 const TABLE_ROWS: usize = 10_000;
 
@@ -149,7 +147,8 @@ pub fn print(text: &str) -> Result<()> {
     let written =
         if out.is_terminal() { out.write_all(printable(text).as_bytes()) } else { out.write_all(text.as_bytes()) };
     written.and_then(|()| out.flush()).map_err(|error| {
-        let class = if error.kind() == ErrorKind::BrokenPipe { CLOSED } else { "STORAGE_ERROR" };
+        let class =
+            if error.kind() == ErrorKind::BrokenPipe { inlet::Condition::OutputClosed.into() } else { "STORAGE_ERROR" };
         Error::new(Kind::Environment, class, format!("Cannot write the result: {error}."))
     })
 }

@@ -119,7 +119,7 @@ async fn update(
         Some(outcome) if interval.is_some() || !stop.load(Ordering::Relaxed) => outcome,
         _ => Err(Error::new(
             inlet::Kind::Transient,
-            crate::cancellation::CANCELLED,
+            inlet::Condition::Cancelled,
             "The update was stopped. The next run goes on from there.",
         )),
     }

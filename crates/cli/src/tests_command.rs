@@ -11,10 +11,14 @@ pub async fn run(arguments: &Arguments, paths: &[PathBuf], reporter: &Reporter) 
     let mut files = Vec::new();
     for path in paths {
         let known = files.len();
-        find(path, &mut files)
-            .map_err(|error| Error::request("PATH_NOT_FOUND", format!("Cannot read {}: {error}.", path.display())))?;
+        find(path, &mut files).map_err(|error| {
+            Error::request(inlet::Condition::PathNotFound, format!("Cannot read {}: {error}.", path.display()))
+        })?;
         if files.len() == known {
-            return Err(Error::request("PATH_NOT_FOUND", format!("There is no .slt file in {}.", path.display())));
+            return Err(Error::request(
+                inlet::Condition::PathNotFound,
+                format!("There is no .slt file in {}.", path.display()),
+            ));
         }
     }
     let mut failed = 0;

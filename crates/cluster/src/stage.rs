@@ -17,7 +17,7 @@ use datafusion::physical_plan::{
 };
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use inlet_table::{DataFile, Delegate, Layout, RowRules, WriteDefinition};
+use inlet_table::{DataFile, Delegate, Layout, WriteConstraints, WriteDefinition};
 
 use crate::Cluster;
 use crate::dispatch::{Output, Stage, Target};
@@ -132,7 +132,7 @@ impl Delegate for WriteOnWorkers {
     fn write(
         &self,
         layout: &Layout,
-        rules: &RowRules,
+        rules: &WriteConstraints,
         mut input: &Plan,
         context: &Arc<TaskContext>,
     ) -> Option<BoxStream<'static, inlet_error::Result<Vec<DataFile>>>> {

@@ -17,7 +17,7 @@ use inlet_functions::CastMode;
 use inlet_plan::{Matched, Merge, Modify, Target};
 use inlet_session::{NamedTable, Session};
 use inlet_storage::Access;
-use inlet_table::{Change, Column, Commit, Definition, Removal, RowAction, RowChanges, RowRules};
+use inlet_table::{Change, Column, Commit, Definition, Removal, RowAction, RowChanges, WriteConstraints};
 use serde_json::json;
 
 use crate::conflicts::ReadSet;
@@ -29,7 +29,7 @@ use crate::{Command, CommandNode, Input, Located, OnConflict, Rewrite, TableWrit
 struct Bound {
     plan: LogicalPlan,
     /// Absent if it only deletes.
-    rules: Option<Arc<RowRules>>,
+    rules: Option<Arc<WriteConstraints>>,
     /// What the table has once the statement is committed.
     definition: Definition,
 }
@@ -153,7 +153,7 @@ pub struct ChangeRows {
     /// What the table has once the statement is committed.
     definition: Definition,
     /// Absent if it only deletes.
-    rules: Option<Arc<RowRules>>,
+    rules: Option<Arc<WriteConstraints>>,
     rewrite: Rewrite,
     read: ReadSet,
     options: WriteOptions,

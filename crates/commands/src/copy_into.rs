@@ -17,7 +17,7 @@ use inlet_ingest::{Chain, CopyOptions, FinishedLoad, Ledger, Load, LoadSummary};
 use inlet_plan::Matching;
 use inlet_session::{Files, NamedTable, Session};
 use inlet_storage::{Access, Location, Selection};
-use inlet_table::{Change, Commit, Definition, RowRules, Table};
+use inlet_table::{Change, Commit, Definition, Table, WriteConstraints};
 use serde_json::json;
 
 use self::columns::Copier;
@@ -58,7 +58,7 @@ enum Contents {
     /// If they turn out to be empty or are skipped as corrupt, that is no fault. Otherwise this is.
     NoColumns(Error),
     Rows {
-        rules: Arc<RowRules>,
+        rules: Arc<WriteConstraints>,
         /// The table's columns that are NULL because nothing gives them a value.
         absent: Vec<String>,
     },

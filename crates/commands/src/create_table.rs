@@ -15,7 +15,7 @@ use inlet_functions::CastMode;
 use inlet_ingest::Chain;
 use inlet_plan::{IfExists, Name, Relation};
 use inlet_session::{DatasetInfo, Session, registered_definition};
-use inlet_table::{Change, Commit, Definition, Removal, RowRules, Table};
+use inlet_table::{Change, Commit, Definition, Removal, Table, WriteConstraints};
 use serde_json::json;
 
 use self::definition::check_same;
@@ -35,7 +35,7 @@ pub struct CreateTable {
     /// The table that it replaces.
     replaced: Option<Arc<dyn Table>>,
     /// Absent if it has no rows.
-    rules: Option<Arc<RowRules>>,
+    rules: Option<Arc<WriteConstraints>>,
     options: WriteOptions,
     commit: Commit,
 }

@@ -8,7 +8,7 @@ use inlet_plan::Name;
 use inlet_session::keys::DEFAULT_FORMAT;
 use inlet_session::{Intent, Session};
 use inlet_storage::{Access, Location};
-use inlet_table::{Change, Commit, Definition, Site, Table, TableFormat, conflict};
+use inlet_table::{Change, Commit, Definition, Table, TableFormat, TableLocation, conflict};
 
 use crate::{OnConflict, TableWrite};
 
@@ -32,15 +32,19 @@ impl Destination {
         let given = location.map(Location::parse).transpose()?;
         let mut destination = match session.table_path(name)? {
             Some((own, folder)) => {
-                let site = session
-                    .site(&TableEntry::new(own.name(), &folder.to_string(), false), Access::default(), Intent::Write)
+                let table_location = session
+                    .table_location(
+                        &TableEntry::new(own.name(), &folder.to_string(), false),
+                        Access::default(),
+                        Intent::Write,
+                    )
                     .await?;
                 Self {
                     format: Arc::clone(own),
                     name: None,
                     registered: None,
                     folder: Some(folder),
-                    is_taken: own.open(&site).await?.is_some(),
+                    is_taken: own.open(&table_location).await?.is_some(),
                 }
             }
             None => Self::named(session, session.table_name(name)?, format).await?,
@@ -113,14 +117,14 @@ impl Destination {
             }
         }
         let Some(entry) = self.entry(session)? else { return Ok(None) };
-        let site = session.site(&entry, Access::default(), Intent::Write).await?;
-        if site.store.is_empty(&site.folder).await? {
+        let table_location = session.table_location(&entry, Access::default(), Intent::Write).await?;
+        if table_location.store.is_empty(&table_location.folder).await? {
             return Ok(None);
         }
-        match self.format.open(&site).await? {
-            Some(_) if self.name.is_none() && !self.is_taken => Err(conflict(&site.folder, "created")),
+        match self.format.open(&table_location).await? {
+            Some(_) if self.name.is_none() && !self.is_taken => Err(conflict(&table_location.folder, "created")),
             Some(table) => Ok(Some(table)),
-            None => Err(not_empty(&site.folder)),
+            None => Err(not_empty(&table_location.folder)),
         }
     }
 
@@ -155,7 +159,7 @@ impl Destination {
         };
         let staging = match self.new_name() {
             Some(name) if entry.is_made_empty() => Staging::EmptyTable(name),
-            _ => Staging::Folder(session.site(&entry, Access::default(), Intent::Write).await?),
+            _ => Staging::Folder(session.table_location(&entry, Access::default(), Intent::Write).await?),
         };
         Ok(StagedTable { destination: self, session, definition, outline, entry, staging })
     }
@@ -209,7 +213,7 @@ pub struct StagedTable<'a> {
 }
 
 enum Staging<'a> {
-    Folder(Site),
+    Folder(TableLocation),
     /// Its catalog had to make it beforehand.
     EmptyTable(&'a TableName),
 }
@@ -219,8 +223,8 @@ impl<'a> StagedTable<'a> {
     pub async fn begin(&self, commit: Commit) -> Result<TableWrite<'a>> {
         let session = self.session;
         match &self.staging {
-            Staging::Folder(site) => {
-                Ok(TableWrite::new(session, self.destination.format.create(site, self.definition)?, commit))
+            Staging::Folder(table_location) => {
+                Ok(TableWrite::new(session, self.destination.format.create(table_location, self.definition)?, commit))
             }
             Staging::EmptyTable(name) => {
                 let table = session.table_of(name, self.entry.clone(), Access::default(), Intent::Write).await?.table;
@@ -245,7 +249,9 @@ impl<'a> StagedTable<'a> {
         let is_garbage =
             self.destination.folder.is_none() && self.entry.committer.is_none() && cause.kind() != Kind::Environment;
         match &self.staging {
-            Staging::Folder(site) if is_garbage => drop(site.store.delete_folder(&site.folder).await),
+            Staging::Folder(table_location) if is_garbage => {
+                drop(table_location.store.delete_folder(&table_location.folder).await)
+            }
             Staging::Folder(_) => {}
             Staging::EmptyTable(name) => {
                 if self.session.catalog(&name.catalog)?.drop_if_empty(name).await.is_err() {

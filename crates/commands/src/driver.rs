@@ -8,7 +8,8 @@ use inlet_error::{Error, Kind, Result};
 use inlet_ingest::{FinishedLoad, PendingSegment};
 use inlet_session::Session;
 use inlet_table::{
-    Attempt, Change, Commit, GARBAGE_AGE, Layout, RowRules, Table, Transaction, Written, conflict, dropped, write_rows,
+    Attempt, Change, Commit, GARBAGE_AGE, Layout, Table, Transaction, WriteConstraints, Written, conflict, dropped,
+    write_rows,
 };
 
 use crate::Input;
@@ -63,7 +64,7 @@ impl<'a> TableWrite<'a> {
     }
 
     /// Checks some rows against their constraints, and stores them.
-    pub async fn store(&mut self, rules: &Arc<RowRules>, rows: Input) -> Result<()> {
+    pub async fn store(&mut self, rules: &Arc<WriteConstraints>, rows: Input) -> Result<()> {
         let stored = write_rows(self.layout(), Arc::clone(rules), rows.plan, rows.task).await;
         let stored = self.or_abort(stored).await?;
         self.written.extend(stored);
@@ -118,13 +119,13 @@ impl<'a> TableWrite<'a> {
             return self.or_abort(Err(Error::cancelled())).await;
         }
         let attempt = self.transaction.commit(&self.written, &self.commit).await;
-        observer.commit_ends(!matches!(attempt, Ok(Attempt::Overtaken | Attempt::Dropped)));
+        observer.commit_ends(!matches!(attempt, Ok(Attempt::Conflict | Attempt::Dropped)));
         match attempt? {
             Attempt::Committed(notice) => {
                 notice.into_iter().for_each(|notice| observer.notice(notice));
                 Ok(true)
             }
-            Attempt::Overtaken => Ok(false),
+            Attempt::Conflict => Ok(false),
             Attempt::Dropped => self.or_abort(Err(dropped(&self.layout().folder))).await,
         }
     }

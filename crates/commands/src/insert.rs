@@ -13,7 +13,7 @@ use inlet_functions::{CastMode, Typed};
 use inlet_plan::{Expr, Matching, Relation};
 use inlet_session::{NamedTable, Session};
 use inlet_storage::Access;
-use inlet_table::{Change, Column, Commit, Definition, Partitioning, RowRules};
+use inlet_table::{Change, Column, Commit, Definition, Partitioning, WriteConstraints};
 use serde_json::json;
 
 use crate::overwrite::Overwrite;
@@ -28,7 +28,7 @@ pub struct Insert {
     pub overwrites: bool,
     /// What the table has once the write is committed.
     definition: Definition,
-    rules: Arc<RowRules>,
+    rules: Arc<WriteConstraints>,
     overwrite: Overwrite,
     options: WriteOptions,
     commit: Commit,

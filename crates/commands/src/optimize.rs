@@ -79,7 +79,7 @@ impl Command for Optimize {
 
     async fn execute(&self, session: &Session, wanted: Option<Input>) -> Result<Option<RecordBatch>> {
         let table = self.target.table.as_ref();
-        let mut write = TableWrite::begin(session, table, &Change::Rearrange, self.commit.clone()).await?;
+        let mut write = TableWrite::begin(session, table, &Change::Compact, self.commit.clone()).await?;
         let mut files = candidates(session, table, wanted).await?;
         let considered = files.len();
         let others = table.clustered_by_others().await?;

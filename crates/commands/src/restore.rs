@@ -129,7 +129,7 @@ async fn check_whole(table: &dyn Table, earlier: &dyn Table) -> Result<()> {
         let message = "A VACUUM has started and not ended, and may be deleting the files of that version. Wait for it, or run it again.";
         return Err(Error::request("DELTA_RESTORE_DURING_VACUUM", message));
     }
-    let store = &table.site().store;
+    let store = &table.table_location().store;
     let present = table.needed_files().await?;
     let needed: Vec<_> = earlier.needed_files().await?.into_iter().filter(|file| !present.contains(file)).collect();
     let checks = stream::iter(needed)

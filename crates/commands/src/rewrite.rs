@@ -9,7 +9,7 @@ use inlet_error::{Error, Result};
 use inlet_files::{FileTable, SourceFile};
 use inlet_functions::{CastMode, Typed};
 use inlet_session::{Session, Source};
-use inlet_table::{Column, Layout, Removal, RowAction, RowChanges, RowRules, Table, Written, write_rows};
+use inlet_table::{Column, Layout, Removal, RowAction, RowChanges, Table, WriteConstraints, Written, write_rows};
 
 use crate::TableWrite;
 
@@ -70,8 +70,13 @@ pub async fn store_copies(
     columns: &[Column],
     plan: Arc<dyn datafusion::physical_plan::ExecutionPlan>,
 ) -> Result<Written> {
-    write_rows(layout, Arc::new(RowRules::new(columns.to_vec(), Vec::new(), &[], None)), plan, session.state.task_ctx())
-        .await
+    write_rows(
+        layout,
+        Arc::new(WriteConstraints::new(columns.to_vec(), Vec::new(), &[], None)),
+        plan,
+        session.state.task_ctx(),
+    )
+    .await
 }
 
 /// The rows that one commit removes from a table.

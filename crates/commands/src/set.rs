@@ -162,7 +162,7 @@ impl Command for Use {
 
     async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
         session.update(|settings| {
-            settings.home = self.namespace.clone().into();
+            settings.current = self.namespace.clone().into();
             Ok(None)
         })
     }

@@ -24,13 +24,13 @@ fn matcher(pattern: Option<&str>) -> Result<impl Fn(&str) -> bool + use<>> {
 
 pub(super) async fn objects(session: &Session, show: &Show) -> Result<LogicalPlan> {
     let matches = matcher(show.like.as_deref())?;
-    let home = &session.settings.home;
+    let current = &session.settings.current;
     let within = match (show.kind, &show.within) {
         (ObjectKind::Catalog, _) => None,
         (ObjectKind::Schema, Some(name)) => Some(session.namespace(ObjectKind::Catalog, name)?),
-        (ObjectKind::Schema, None) => Some(Namespace::Catalog(home.catalog.clone())),
+        (ObjectKind::Schema, None) => Some(Namespace::Catalog(current.catalog.clone())),
         (_, Some(name)) => Some(session.namespace(ObjectKind::Schema, name)?),
-        (_, None) => Some(home.namespace()),
+        (_, None) => Some(current.namespace()),
     };
     let mut names = match (show.kind, &within) {
         (ObjectKind::Volume, Some(Namespace::Schema(catalog, schema))) => {

@@ -70,7 +70,7 @@ impl Command for Vacuum {
         let table = self.target.table.as_ref();
         // No file is deleted until a commit has shown that no RESTORE brought it back.
         self.commit_start(session, table).await?;
-        let store = &table.site().store;
+        let store = &table.table_location().store;
         let files = stream::iter(self.garbage.clone()).map(Ok);
         files.try_for_each_concurrent(AT_ONCE, |file| async move { store.delete(&file.location).await }).await?;
         self.commit_end(session, table.at(None).await?.as_ref()).await?;
@@ -122,7 +122,7 @@ async fn garbage(session: &Session, table: &dyn Table, before: DateTime<Utc>) ->
     let retention = table.retention(before.timestamp_micros()).await?;
     let folder = table.folder();
     let long_ago = before.min(Utc::now() - GARBAGE_AGE);
-    let mut files = table.site().store.files_below(folder).await?;
+    let mut files = table.table_location().store.files_below(folder).await?;
     let within = |file: &Object| file.location.relative_to(folder).unwrap_or_default().to_owned();
     let root_of = |path: String| {
         let (root, _) = path

@@ -113,11 +113,11 @@ pub async fn over_query(
     }
     let names = if names.is_empty() { in_query.clone() } else { names.to_vec() };
     check_unique(names.iter().map(String::as_str))?;
-    let home = session.settings.home.clone();
+    let current = session.settings.current.clone();
     Ok(ViewEntry {
         sql: sql.to_owned(),
-        catalog: home.catalog,
-        schema: home.schema,
+        catalog: current.catalog,
+        schema: current.schema,
         columns: names.into_iter().zip(in_query).collect(),
         comment: create.comment.clone(),
         pipeline: None,

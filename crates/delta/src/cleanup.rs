@@ -43,7 +43,7 @@ impl DeltaTable {
     /// gets another, so that a table that is seldom written forgets too.
     pub async fn clean_log(&self, may_write_one: bool) -> Result<()> {
         let Some(cutoff) = self.cutoff() else { return Ok(()) };
-        let listed = self.site.store.files_in(&self.folder().join(LOG_FOLDER)?).await?;
+        let listed = self.table_location.store.files_in(&self.folder().join(LOG_FOLDER)?).await?;
         let mut files: Vec<_> = listed.into_iter().filter_map(LogFile::of).collect();
         files.sort_by_key(|file| file.version);
         let expired = files.iter().filter(|file| file.is_commit()).take_while(|file| file.object.modified <= cutoff);
@@ -60,15 +60,17 @@ impl DeltaTable {
         files.retain(|file| Some(file.version) < first_kept);
         self.keep_traces(&files).await?;
         // Oldest first, so that what is left has no gap.
-        let deletions =
-            stream::iter(files).map(|file| async move { self.site.store.delete(&file.object.location).await });
+        let deletions = stream::iter(files)
+            .map(|file| async move { self.table_location.store.delete(&file.object.location).await });
         deletions.buffered(AT_ONCE).try_collect().await
     }
 
     /// Nothing, if the log is not ours to clean.
     fn cutoff(&self) -> Option<DateTime<Utc>> {
         let properties = &self.state.configuration;
-        if self.site.committer.is_some() || (properties.contains_key(IS_ENABLED) && !self.state.is_on(IS_ENABLED)) {
+        if self.table_location.committer.is_some()
+            || (properties.contains_key(IS_ENABLED) && !self.state.is_on(IS_ENABLED))
+        {
             return None;
         }
         let retention = properties.get(RETENTION).map_or(Some(USUAL_RETENTION), |text| parse_period(text))?;
@@ -91,14 +93,14 @@ impl DeltaTable {
         }
         let file = self.traces_file()?;
         let text = serde_json::to_vec(&Vec::from_iter(latest.into_values())).map_err(Error::internal)?;
-        let written = self.site.store.objects().put(file.key(), text.into()).await;
+        let written = self.table_location.store.objects().put(file.key(), text.into()).await;
         written.map(drop).map_err(|error| storage_error("write", &file, &error))
     }
 
     /// See [`Table::cleaned_history`].
     pub async fn traces(&self) -> Result<Vec<HistoryEntry>> {
         let file = self.traces_file()?;
-        let Some(text) = self.site.store.read(&file).await? else { return Ok(Vec::new()) };
+        let Some(text) = self.table_location.store.read(&file).await? else { return Ok(Vec::new()) };
         let mut traces: Vec<Trace> = serde_json::from_slice(&text)
             .map_err(|error| self.kernel.damaged(format!("{file} is damaged: {error}")))?;
         traces.sort_by(|a, b| b.cmp(a));

@@ -13,7 +13,7 @@ use crate::log::CommitText;
 use crate::table::DeltaTable;
 
 pub(crate) async fn read(table: &DeltaTable, versions: RangeInclusive<u64>) -> Result<Vec<HistoryEntry>> {
-    table.commits(versions).and_then(|commit| entry(&table.site.store, commit)).try_collect().await
+    table.commits(versions).and_then(|commit| entry(&table.table_location.store, commit)).try_collect().await
 }
 
 /// A commit's actions of one kind. The others, which may be many, are not parsed.

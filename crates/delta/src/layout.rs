@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray};
 use delta_kernel::schema::{DataType, PrimitiveType};
 use inlet_error::{Error, Result};
-use inlet_table::{Derive, Encodings, Layout, PartitionField, Site};
+use inlet_table::{Derive, Encodings, Layout, PartitionField, TableLocation};
 use inlet_values::{parse_size, same_name};
 
 use crate::schema::{self, Names};
@@ -16,7 +16,7 @@ pub(crate) const ICEBERG_COMPATIBLE: &str = "delta.enableIcebergCompatV2";
 const RULE: &str = "deltaColumn";
 
 impl State {
-    pub fn layout(&self, site: &Site) -> Result<Layout> {
+    pub fn layout(&self, table_location: &TableLocation) -> Result<Layout> {
         let names = if self.names() == Names::Logical { Names::Logical } else { Names::PhysicalWithIds };
         let is_partition = |name: &str| self.partition_columns.iter().any(|partition| same_name(partition, name));
         // Iceberg's readers look for partition columns in the files too.
@@ -33,7 +33,7 @@ impl State {
             let missing = || {
                 Error::data(
                     "DELTA_LOG_UNREADABLE",
-                    format!("{} is partitioned by `{name}`, which it lacks.", site.folder),
+                    format!("{} is partitioned by `{name}`, which it lacks.", table_location.folder),
                 )
             };
 
@@ -47,8 +47,8 @@ impl State {
         let size = self.configuration.get("delta.targetFileSize").and_then(|size| parse_size(size));
         let encodings = if self.is_on(ICEBERG_COMPATIBLE) { Encodings::Basic } else { Encodings::All };
         Ok(Layout {
-            store: site.store.clone(),
-            folder: site.folder.clone(),
+            store: table_location.store.clone(),
+            folder: table_location.folder.clone(),
             prefix: String::new(),
             columns: columns.collect::<Result<_>>()?,
             partitions: self.partition_columns.iter().map(partition).collect::<Result<_>>()?,

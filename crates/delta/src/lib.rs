@@ -28,7 +28,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use inlet_error::Result;
 use inlet_storage::Location;
-use inlet_table::{Definition, Site, Table, TableFormat, Transaction};
+use inlet_table::{Definition, Table, TableFormat, TableLocation, Transaction};
 use serde_json::{Value, json};
 
 use self::state::State;
@@ -48,8 +48,8 @@ impl TableFormat for Delta {
         FORMAT
     }
 
-    async fn open(&self, site: &Site) -> Result<Option<Arc<dyn Table>>> {
-        Ok(DeltaTable::open(site, None).await?.map(|table| Arc::new(table) as _))
+    async fn open(&self, table_location: &TableLocation) -> Result<Option<Arc<dyn Table>>> {
+        Ok(DeltaTable::open(table_location, None).await?.map(|table| Arc::new(table) as _))
     }
 
     fn outline(&self, definition: &Definition) -> Result<Value> {
@@ -64,8 +64,8 @@ impl TableFormat for Delta {
         layout::derivation(rule)
     }
 
-    fn create(&self, site: &Site, definition: &Definition) -> Result<Box<dyn Transaction>> {
-        Ok(Box::new(DeltaTransaction::create(site, definition)?))
+    fn create(&self, table_location: &TableLocation, definition: &Definition) -> Result<Box<dyn Transaction>> {
+        Ok(Box::new(DeltaTransaction::create(table_location, definition)?))
     }
 }
 

@@ -30,7 +30,7 @@ impl DeltaTable {
                 || commit_file(self.folder(), version),
                 |commit| staged_file(self.folder(), &commit.file_name),
             )?;
-            Ok(self.site.store.read(&file).await?.map(|text| (version, file, text)))
+            Ok(self.table_location.store.read(&file).await?.map(|text| (version, file, text)))
         };
         let commits = stream::iter(versions.rev()).map(read).buffered(AT_ONCE);
         commits

@@ -5,15 +5,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use delta_kernel::{LogPath, Snapshot, SnapshotRef};
-use inlet_error::{Error, Kind, Result};
+use inlet_catalog::{RatifiedCommits, StagedCommit};
+use inlet_error::{Condition, Error, Kind, Result};
 use inlet_files::{Environment, FileTable};
 use inlet_storage::{Location, Object};
-use inlet_table::{Change, Definition, Detail, Growth, HistoryEntry, Retention, Site, Table, Transaction};
+use inlet_table::{Change, Definition, Detail, Growth, HistoryEntry, Retention, Table, TableLocation, Transaction};
 use serde_json::Value;
 
 use crate::commit::{CLUSTERING_DOMAIN, CLUSTERING_PROVIDER};
 use crate::kernel::Kernel;
-use crate::managed::{Managed, Ratified, Staged};
 use crate::state::State;
 use crate::transaction::DeltaTransaction;
 use crate::{FORMAT, LOG_FOLDER, history};
@@ -23,12 +23,12 @@ const MOST_COMMITS_IN_A_SECOND: u64 = 16;
 
 #[derive(Clone)]
 pub(crate) struct DeltaTable {
-    pub site: Site,
+    pub table_location: TableLocation,
     pub kernel: Kernel,
     pub snapshot: SnapshotRef,
     pub state: Arc<State>,
     /// The commits that a catalog has ratified, and that may not be published yet.
-    pub staged: Arc<[Staged]>,
+    pub staged: Arc<[StagedCommit]>,
     pub is_latest: bool,
     definition: Arc<Definition>,
 }
@@ -40,44 +40,48 @@ impl std::fmt::Debug for DeltaTable {
 }
 
 impl DeltaTable {
-    pub async fn open(site: &Site, version: Option<u64>) -> Result<Option<Self>> {
-        let ratified = match site.committer.as_deref() {
-            Some(committer) => match (Managed { site, committer }).ratified().await? {
+    pub async fn open(table_location: &TableLocation, version: Option<u64>) -> Result<Option<Self>> {
+        let ratified = match table_location.delta_committer() {
+            Some(committer) => match committer.ratified().await? {
                 None => return Ok(None),
                 ratified => ratified,
             },
             None => None,
         };
-        let error = match Self::read(site, version, ratified.clone()).await {
+        let error = match Self::read(table_location, version, ratified.clone()).await {
             Ok(table) => return Ok(Some(table)),
             Err(error) => error,
         };
-        let log = site.store.files_in(&site.folder.join(LOG_FOLDER)?).await?;
+        let log = table_location.store.files_in(&table_location.folder.join(LOG_FOLDER)?).await?;
         let published = log.iter().filter_map(|file| file.location.name().split('.').next()?.parse::<u64>().ok());
-        let versions = published.chain(ratified.as_ref().map(|ratified| ratified.latest_table_version));
+        let versions = published.chain(ratified.as_ref().map(|ratified| ratified.latest_version));
         match (versions.clone().min().zip(versions.max()), version) {
             (None, _) => Ok(None),
             (Some((first, last)), Some(wanted)) if !(first..=last).contains(&wanted) => Err(Error::request(
                 "DELTA_VERSION_NOT_FOUND",
-                format!("{} has no version {wanted}. Its log holds versions {first} to {last}.", site.folder),
+                format!("{} has no version {wanted}. Its log holds versions {first} to {last}.", table_location.folder),
             )),
             // Another process may have created the table between the two listings.
-            (_, None) => Self::read(site, None, ratified).await.map(Some),
+            (_, None) => Self::read(table_location, None, ratified).await.map(Some),
             _ => Err(error),
         }
     }
 
-    async fn read(site: &Site, version: Option<u64>, ratified: Option<Ratified>) -> Result<Self> {
-        let kernel = Kernel::new(&site.store, &site.folder)?;
-        let root = site.folder.folder_url()?;
-        let staged: Arc<[Staged]> =
+    async fn read(
+        table_location: &TableLocation,
+        version: Option<u64>,
+        ratified: Option<RatifiedCommits>,
+    ) -> Result<Self> {
+        let kernel = Kernel::new(&table_location.store, &table_location.folder)?;
+        let root = table_location.folder.folder_url()?;
+        let staged: Arc<[StagedCommit]> =
             ratified.as_ref().map(|ratified| ratified.commits.as_slice().into()).unwrap_or_default();
         let build = move |engine: &dyn delta_kernel::Engine| {
             let mut builder = version
                 .into_iter()
                 .fold(Snapshot::builder_for(root.clone()), |builder, version| builder.at_version(version));
-            if let Some(Ratified { latest_table_version, commits, .. }) = ratified {
-                let path = |commit: &Staged| {
+            if let Some(RatifiedCommits { latest_version, commits, .. }) = ratified {
+                let path = |commit: &StagedCommit| {
                     LogPath::staged_commit(
                         root.clone(),
                         &commit.file_name,
@@ -87,7 +91,7 @@ impl DeltaTable {
                 };
                 builder = builder
                     .with_log_tail(commits.iter().map(path).collect::<Result<_, _>>()?)
-                    .with_max_catalog_version(latest_table_version);
+                    .with_max_catalog_version(latest_version);
             }
             builder.build(engine)
         };
@@ -101,13 +105,21 @@ impl DeltaTable {
         let state = State::of(&snapshot)?;
         let definition = Arc::new(state.definition()?);
         let is_latest = version.is_none();
-        Ok(Self { site: site.clone(), kernel, snapshot, definition, state: Arc::new(state), staged, is_latest })
+        Ok(Self {
+            table_location: table_location.clone(),
+            kernel,
+            snapshot,
+            definition,
+            state: Arc::new(state),
+            staged,
+            is_latest,
+        })
     }
 
     pub async fn reopen(&self, version: Option<u64>) -> Result<Self> {
         let gone =
-            || Error::request("DELTA_TABLE_NOT_FOUND", format!("The Delta table {} has been deleted.", self.folder()));
-        Self::open(&self.site, version).await?.ok_or_else(gone)
+            || Error::request(Condition::TableNotFound, format!("The Delta table {} has been deleted.", self.folder()));
+        Self::open(&self.table_location, version).await?.ok_or_else(gone)
     }
 
     /// Whether the folder still holds this version of this table. It may have been dropped, or its log cleaned up.
@@ -123,7 +135,7 @@ impl DeltaTable {
                 };
                 file.size == listed.size && is_as_old
             };
-            if self.site.store.head(&Location::from_url(&listed.location)?).await?.is_some_and(is_same) {
+            if self.table_location.store.head(&Location::from_url(&listed.location)?).await?.is_some_and(is_same) {
                 return Ok(true);
             }
         }
@@ -136,7 +148,7 @@ impl DeltaTable {
     }
 
     async fn same_table(&self, version: Option<u64>) -> Result<Option<Self>> {
-        match Self::open(&self.site, version).await {
+        match Self::open(&self.table_location, version).await {
             Ok(found) => Ok(found.filter(|found| found.id() == self.id())),
             Err(error) if matches!(error.kind(), Kind::Request | Kind::Data) => Ok(None),
             Err(error) => Err(error),
@@ -184,8 +196,8 @@ impl Table for DeltaTable {
         FORMAT
     }
 
-    fn site(&self) -> &Site {
-        &self.site
+    fn table_location(&self) -> &TableLocation {
+        &self.table_location
     }
 
     fn ledger_folder(&self) -> Result<Location> {
@@ -209,7 +221,7 @@ impl Table for DeltaTable {
         self.state.check_no_collation()?;
         let fields = self.definition.columns.iter().map(|column| Arc::new(column.field()));
         let columns = fields.zip(self.state.stored_columns()?).collect();
-        Ok(FileTable::of_parquet(self.site.store.clone(), columns, Arc::new(self.clone()), environment))
+        Ok(FileTable::of_parquet(self.table_location.store.clone(), columns, Arc::new(self.clone()), environment))
     }
 
     async fn pointer(&self, name: &str) -> Result<Option<i64>> {

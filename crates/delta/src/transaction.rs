@@ -6,7 +6,8 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use inlet_error::{Error, Notice, Result};
 use inlet_table::{
-    Attempt, Change, Commit, Definition, Layout, Site, Table, Transaction, Written, conflict, dropped, outcome_unknown,
+    Attempt, Change, Commit, Definition, Layout, Table, TableLocation, Transaction, Written, conflict, dropped,
+    outcome_unknown,
 };
 use serde_json::Value;
 
@@ -19,7 +20,7 @@ use crate::{commit_file, history, ledger_folder};
 const DEFAULT_CHECKPOINT_INTERVAL: u64 = 100;
 
 pub(crate) struct DeltaTransaction {
-    pub site: Site,
+    pub table_location: TableLocation,
     /// The version that the commit follows. A new table has none.
     pub base: Option<DeltaTable>,
     pub state: State,
@@ -34,18 +35,23 @@ pub(crate) struct DeltaTransaction {
 }
 
 impl DeltaTransaction {
-    fn new(site: &Site, base: Option<DeltaTable>, state: State, definition: Option<&Definition>) -> Result<Self> {
-        state.protocol.check_writable(&site.folder, site.committer.is_some())?;
+    fn new(
+        table_location: &TableLocation,
+        base: Option<DeltaTable>,
+        state: State,
+        definition: Option<&Definition>,
+    ) -> Result<Self> {
+        state.protocol.check_writable(&table_location.folder, table_location.committer.is_some())?;
         state.check_rules(base.as_ref().map(|base| base.state.as_ref()))?;
         let clustering = definition
             .map(|definition| definition.clustered_by.iter().map(|name| vec![state.stored_name(name)]).collect());
-        let layout = state.layout(site)?;
+        let layout = state.layout(table_location)?;
         if state.is_on(ICEBERG_COMPATIBLE) && layout.columns.iter().flatten().any(|field| field.data_type().is_nested())
         {
             return Err(Error::unsupported("Writing nested columns of a UniForm table"));
         }
         Ok(Self {
-            site: site.clone(),
+            table_location: table_location.clone(),
             base,
             state,
             clustering,
@@ -56,23 +62,25 @@ impl DeltaTransaction {
         })
     }
 
-    pub fn create(site: &Site, definition: &Definition) -> Result<Self> {
-        let state = match site.committer.as_ref().and_then(|committer| committer.staged()) {
+    pub fn create(table_location: &TableLocation, definition: &Definition) -> Result<Self> {
+        let state = match table_location.delta_committer().and_then(|committer| committer.staged()) {
             Some(staged) => managed::required(definition, staged)?,
             None => State::define(definition, None)?,
         };
-        Self::new(site, None, state, Some(definition))
+        Self::new(table_location, None, state, Some(definition))
     }
 
     pub async fn begin(base: &DeltaTable, change: &Change) -> Result<Self> {
         let old = base.state.as_ref();
-        let site = base.site();
-        old.protocol.check_writable(&site.folder, site.committer.is_some())?;
+        let table_location = base.table_location();
+        old.protocol.check_writable(&table_location.folder, table_location.committer.is_some())?;
         if matches!(change, Change::Write { removes: true, .. } | Change::Replace(_) | Change::Restore(_))
             && old.is_on("delta.appendOnly")
         {
-            let message =
-                format!("The table {} is append-only (delta.appendOnly), so its rows cannot be replaced.", site.folder);
+            let message = format!(
+                "The table {} is append-only (delta.appendOnly), so its rows cannot be replaced.",
+                table_location.folder
+            );
             return Err(Error::request("DELTA_CANNOT_MODIFY_APPEND_ONLY", message));
         }
         let (state, definition, restores) = match change {
@@ -83,14 +91,15 @@ impl DeltaTransaction {
                 let earlier = base.reopen(Some(*version)).await?;
                 (old.restored(&earlier.state)?, None, Some(earlier))
             }
-            Change::Rearrange | Change::Expire(_) => (old.clone(), None, None),
+            Change::Compact | Change::Expire(_) => (old.clone(), None, None),
         };
-        if site.committer.is_some() {
+        if table_location.committer.is_some() {
             managed::check_allowed(change, state != *old)?;
         }
-        let changes_rows = !matches!(change, Change::Rearrange);
+        let changes_rows = !matches!(change, Change::Compact);
         let expires = matches!(change, Change::Expire(_));
-        let mut transaction = Self { changes_rows, expires, ..Self::new(site, Some(base.clone()), state, definition)? };
+        let mut transaction =
+            Self { changes_rows, expires, ..Self::new(table_location, Some(base.clone()), state, definition)? };
         if let Some(earlier) = restores {
             transaction.clustering = Some(earlier.clustering().await?);
             transaction.restores = Some(earlier);
@@ -104,7 +113,7 @@ impl DeltaTransaction {
 
     /// Whether the version's file is now ours.
     async fn put_if_absent(&self, lines: Bytes) -> Result<bool> {
-        self.site.create_commit(&commit_file(&self.site.folder, self.version())?, lines).await
+        self.table_location.create_commit(&commit_file(&self.table_location.folder, self.version())?, lines).await
     }
 
     /// Makes the version that follows `base` in its folder.
@@ -112,13 +121,13 @@ impl DeltaTransaction {
     /// No store can make a write depend on another file. So that `base` is still there is checked before, and again
     /// after.
     async fn follow(&self, base: &DeltaTable, lines: Bytes, commit_id: &str) -> Result<Attempt> {
-        let Site { store, folder, .. } = &self.site;
+        let TableLocation { store, folder, .. } = &self.table_location;
         if !base.is_on_record().await? {
-            return Ok(if base.has_passed(base.version()).await? { Attempt::Overtaken } else { Attempt::Dropped });
+            return Ok(if base.has_passed(base.version()).await? { Attempt::Conflict } else { Attempt::Dropped });
         }
         store.check_exclusive(&ledger_folder(folder)?).await?;
         if !self.put_if_absent(lines).await? {
-            return Ok(Attempt::Overtaken);
+            return Ok(Attempt::Conflict);
         } else if base.is_on_record().await.unwrap_or(true) {
             return Ok(Attempt::Committed(None));
         }
@@ -141,15 +150,17 @@ impl DeltaTransaction {
             (Some(managed), None) => self.put_if_absent(lines).await? && managed.create(self, actions).await?,
             (None, Some(base)) => return self.follow(base, lines, commit_id).await,
             (None, None) => {
-                self.site.store.check_exclusive(&ledger_folder(&self.site.folder)?).await?;
+                self.table_location.store.check_exclusive(&ledger_folder(&self.table_location.folder)?).await?;
                 self.put_if_absent(lines).await?
             }
         };
-        Ok(if has_landed { Attempt::Committed(None) } else { Attempt::Overtaken })
+        Ok(if has_landed { Attempt::Committed(None) } else { Attempt::Conflict })
     }
 
     fn managed(&self) -> Option<Managed<'_>> {
-        self.site.committer.as_deref().map(|committer| Managed { site: &self.site, committer })
+        self.table_location
+            .delta_committer()
+            .map(|committer| Managed { table_location: &self.table_location, committer })
     }
 
     /// What follows a commit, and may fail without undoing it.
@@ -190,7 +201,7 @@ impl Transaction for DeltaTransaction {
     async fn commit(&self, written: &Written, commit: &Commit) -> Result<Attempt> {
         let commit_id = uuid::Uuid::new_v4().to_string();
         let actions = self.actions(written, commit, &commit_id).await?;
-        if let refused @ (Attempt::Overtaken | Attempt::Dropped) = self.land(&actions, &commit_id).await? {
+        if let refused @ (Attempt::Conflict | Attempt::Dropped) = self.land(&actions, &commit_id).await? {
             return Ok(refused);
         }
         let failure = self.upkeep().await.err().map(|error| {
@@ -208,11 +219,11 @@ impl Transaction for DeltaTransaction {
     }
 
     async fn catch_up(&mut self) -> Result<Arc<dyn Table>> {
-        let Some(base) = &mut self.base else { return Err(conflict(&self.site.folder, "created")) };
-        let latest = DeltaTable::open(&self.site, None).await?.filter(|latest| latest.id() == base.id());
-        let latest = latest.ok_or_else(|| dropped(&self.site.folder))?;
+        let Some(base) = &mut self.base else { return Err(conflict(&self.table_location.folder, "created")) };
+        let latest = DeltaTable::open(&self.table_location, None).await?.filter(|latest| latest.id() == base.id());
+        let latest = latest.ok_or_else(|| dropped(&self.table_location.folder))?;
         if latest.state != base.state {
-            return Err(conflict(&self.site.folder, "changed the definition of"));
+            return Err(conflict(&self.table_location.folder, "changed the definition of"));
         }
         *base = latest.clone();
         Ok(Arc::new(latest))

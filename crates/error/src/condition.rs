@@ -21,6 +21,8 @@ pub enum Condition {
     PermissionDenied,
     /// A schema is not there.
     SchemaNotFound,
+    /// A server failed, or its reply could not be read.
+    ServerError,
     /// A server could not be connected to.
     ServerUnreachable,
     /// The table was dropped while the statement ran.
@@ -46,6 +48,7 @@ impl From<Condition> for &'static str {
             Condition::PathNotFound => "PATH_NOT_FOUND",
             Condition::PermissionDenied => "PERMISSION_DENIED",
             Condition::SchemaNotFound => "SCHEMA_NOT_FOUND",
+            Condition::ServerError => "SERVER_ERROR",
             Condition::ServerUnreachable => "SERVER_UNREACHABLE",
             Condition::TableDropped => "TABLE_DROPPED",
             Condition::TableNotFound => "DELTA_TABLE_NOT_FOUND",

@@ -21,7 +21,7 @@ use std::sync::Arc;
 use arrow::datatypes::Field;
 use async_trait::async_trait;
 use inlet_error::{Error, Result, suggestion};
-use inlet_values::ShapeFields;
+use inlet_values::InferredFields;
 
 pub use self::parquet::{BatchOrigin, SourceChunk};
 pub(crate) use self::piece::{Piece, TextBatch};
@@ -67,8 +67,8 @@ pub(crate) trait Format: Send + Sync {
     }
 
     /// The columns of one file.
-    async fn inspect(&self, _input: Arc<Input>, _options: Arc<ReadOptions>) -> Result<ShapeFields> {
-        Ok(ShapeFields::default())
+    async fn inspect(&self, _input: Arc<Input>, _options: Arc<ReadOptions>) -> Result<InferredFields> {
+        Ok(InferredFields::default())
     }
 
     /// Fetches one file and sends it on in pieces, in order. For a load, it sets the input's checksum.

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field};
 use datafusion::common::runtime::SpawnedTask;
 use futures::stream::{self, StreamExt};
-use inlet_error::{Error, Result};
-use inlet_values::{ShapeFields, canonical, list_of, map_of, same_name};
+use inlet_error::{Condition, Error, Result};
+use inlet_values::{InferredFields, canonical, list_of, map_of, same_name};
 
 use crate::input::Input;
-use crate::misfit::is_corruption;
+use crate::malformed::is_corruption;
 use crate::{FileSource, ReadOptions};
 
 /// A type for one column, or for something within it.
@@ -48,7 +48,7 @@ pub(crate) async fn columns(source: &FileSource) -> Result<Vec<Field>> {
         .buffered(at_once)
         .boxed();
 
-    let mut fields = ShapeFields::default();
+    let mut fields = InferredFields::default();
     let mut first_failure = None;
     while let Some(inspected) = inspections.next().await {
         match inspected
@@ -60,7 +60,7 @@ pub(crate) async fn columns(source: &FileSource) -> Result<Vec<Field>> {
                 check_width(&fields, &source.options)?;
             }
             Err(error) if is_corruption(&error) => first_failure = first_failure.or(Some(error)),
-            Err(error) if error.class() == "PATH_NOT_FOUND" && source.options.ignore_missing_files => {}
+            Err(error) if error.is(Condition::PathNotFound) && source.options.ignore_missing_files => {}
             Err(error) => return Err(error),
         }
     }
@@ -71,7 +71,7 @@ pub(crate) async fn columns(source: &FileSource) -> Result<Vec<Field>> {
 }
 
 /// Keys that are really data, such as ids, would give a column each.
-pub(crate) fn check_width(fields: &ShapeFields, options: &ReadOptions) -> Result<()> {
+pub(crate) fn check_width(fields: &InferredFields, options: &ReadOptions) -> Result<()> {
     let limit = options.max_columns();
     if fields.count_with_nested() <= limit {
         return Ok(());

@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, StringArray};
 use arrow::datatypes::{DataType, Field};
 use inlet_error::{Error, Result};
 use inlet_storage::{Found, Location};
-use inlet_values::{Conversion, FieldMatch, Fit, Shape, ShapeFields, TextRules, same_name};
+use inlet_values::{Conversion, FieldMatch, Fit, InferredFields, InferredType, TextRules, same_name};
 use percent_encoding::percent_decode_str;
 
 use crate::{ReadOptions, SourceFile};
@@ -79,12 +79,12 @@ pub(crate) fn assign(files: &[Found], names: &[String], options: &ReadOptions) -
 
 /// The columns, with types that hold every file's value.
 pub(crate) fn infer(files: &[SourceFile], names: &[String]) -> Result<Vec<Field>> {
-    let mut fields = ShapeFields::default();
+    let mut fields = InferredFields::default();
     for (position, name) in names.iter().enumerate() {
-        let shape = fields.entry(name);
+        let inferred = fields.entry(name);
         for value in files.iter().filter_map(|file| file.partition_values[position].as_ref()) {
-            let found = Shape::of_text(value.as_bytes(), &TextRules::default());
-            shape.merge(if found == Shape::Boolean { Shape::Text } else { found }, None)?;
+            let found = InferredType::of_text(value.as_bytes(), &TextRules::default());
+            inferred.merge(if found == InferredType::Boolean { InferredType::Text } else { found }, None)?;
         }
     }
     Ok(fields.to_fields(false))

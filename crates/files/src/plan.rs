@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use inlet_error::{Error, Notice, few};
 
 use crate::ReadOptions;
-use crate::misfit::SetAside;
+use crate::malformed::SetAside;
 
 /// Where a scan's columns came from, which decides what a file's other columns mean.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -32,7 +32,7 @@ pub(crate) enum Binding {
 pub(crate) struct ReadColumn {
     /// The name, and in a table's file the id, to look for, with the type to read. Two columns may share a name.
     pub source: FieldRef,
-    /// Whether anything uses the values. An unused column may be skipped where that cannot hide a misfit.
+    /// Whether anything uses the values. An unused column may be skipped where that cannot hide a value that does not fit.
     pub wanted: bool,
     /// A file need not have this column: it is ignored, or read only to be compared with a `k=v` folder.
     pub is_shadow: bool,
@@ -51,7 +51,8 @@ pub(crate) struct ReadPlan {
     pub has_corrupt_column: bool,
     /// Whether a ledger will record the files.
     pub is_load: bool,
-    /// The columns that a load takes while it leaves out the rescued-data column, so that their misfits would be lost.
+    /// The columns that a load takes while it leaves out the rescued-data column, so that what does not fit them
+    /// would be lost.
     pub unrescued: Vec<String>,
     /// Rules out Parquet row groups. Its columns are named as the `source` fields are.
     pub predicate: Option<Arc<PruningPredicate>>,

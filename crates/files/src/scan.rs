@@ -154,7 +154,7 @@ fn is_small(table: &FileTable, files: &[SourceFile]) -> bool {
 /// The stored columns in order, then the shadows of partition columns.
 fn read_plan(table: &FileTable, projection: &[usize]) -> (ReadPlan, Vec<(usize, TableColumn)>) {
     let has = |origin: Origin| table.columns.iter().any(|column| column.origin == origin);
-    // Where a misfit changes the rows instead of failing, the rows must not depend on which columns are selected.
+    // Where a violation changes the rows instead of failing, the rows must not depend on which columns are selected.
     let judges_all = table.options.is_lenient() || table.options.ignore_corrupt_files || has(Origin::Rescued);
     let judges_all = judges_all && table.format.name() != "binaryFile";
     let stored = table.columns.iter().enumerate().filter_map(|(at, column)| match &column.origin {

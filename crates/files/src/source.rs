@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::timezone::Tz;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use futures::TryStreamExt;
-use inlet_error::{Error, Result};
+use inlet_error::{Condition, Error, Result};
 use inlet_storage::{Found, Location, Object, Selection, Store};
 use inlet_values::{canonical, same_name};
 
@@ -218,12 +218,12 @@ impl FileSource {
                 self.selection.base(),
                 self.format
             );
-            return Err(Error::request("UNABLE_TO_INFER_SCHEMA", message));
+            return Err(Error::request(Condition::UnableToInferSchema, message));
         }
         Ok(fields)
     }
 
-    /// A file's own column keeps its values, even if it has the name of one that collects misfits.
+    /// A file's own column keeps its values, even if it has the name of one that collects what does not fit.
     fn origin(&self, field: &Field, binding: Binding) -> Origin {
         let is_named = |name: &str| same_name(name, field.name()) && *field.data_type() == DataType::Utf8;
         let is_inferred = binding == Binding::Inferred;

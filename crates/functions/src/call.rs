@@ -13,7 +13,7 @@ use inlet_values::{timestamp_ntz_type, timestamp_type};
 
 use crate::kernel::Kernel;
 use crate::value::{Row, Value, build, reader};
-use crate::{CastMode, Recipe, Rules, Typed};
+use crate::{CastMode, EvalContext, Recipe, Typed};
 
 const DRAW: &str = "draw";
 
@@ -86,7 +86,7 @@ impl Function {
     pub fn apply(
         &self,
         args: Vec<Typed>,
-        rules: Rules,
+        rules: EvalContext,
         aggregation: Option<Aggregation>,
         lambdas: Option<Lambdas<'_>>,
     ) -> Result<Typed> {
@@ -212,7 +212,7 @@ impl Want {
 pub(crate) struct Call<'a> {
     pub name: &'static str,
     pub args: Vec<Typed>,
-    pub rules: Rules,
+    pub rules: EvalContext,
     /// What the kernel captures besides the zone.
     pub constants: Vec<Expr>,
     pub recipe: Recipe,

@@ -18,7 +18,7 @@ pub(crate) use self::scalar::{Failure, convert, rescale};
 use crate::coerce::{DAYS, DURATION, digits, is_moment, map_parts};
 use crate::kernel::Kernel;
 use crate::value::{Value, build, reader};
-use crate::{Recipe, Rules, Typed};
+use crate::{EvalContext, Recipe, Typed};
 
 /// Why a value is being converted, which decides what is allowed and what a failure does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -37,7 +37,7 @@ pub enum CastMode {
     Layout,
 }
 
-impl Rules {
+impl EvalContext {
     /// Converts a value to a type, or refuses a pair of types that `mode` does not allow.
     pub fn cast(self, value: Typed, to: &DataType, mode: CastMode) -> Result<Typed> {
         let from = &value.data_type;

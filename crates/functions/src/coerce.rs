@@ -7,7 +7,7 @@ pub(crate) use inlet_values::map_parts;
 use inlet_values::{list_of, map_of, same_name, timestamp_ntz_type, timestamp_type, type_name};
 use inlet_variant::is_variant;
 
-use crate::{CastMode, Rules, Typed};
+use crate::{CastMode, EvalContext, Typed};
 
 pub(crate) const DAYS: DataType = DataType::Interval(IntervalUnit::DayTime);
 pub(crate) const MONTHS: DataType = DataType::Interval(IntervalUnit::YearMonth);
@@ -80,7 +80,7 @@ pub(crate) fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
     })
 }
 
-impl Rules {
+impl EvalContext {
     /// Brings values to their common type. `what` names them in the error if they have none.
     pub fn unify(self, values: Vec<Typed>, what: &str) -> Result<Vec<Typed>> {
         let common = values.iter().try_fold(DataType::Null, |common, value| {

@@ -25,5 +25,5 @@ pub use library::{PERCENTILE, function, function_names};
 pub use literal::{interval_literal, number_literal};
 pub use optimizer::{key_operator, logical_rules, physical_rules};
 pub use recipe::Recipe;
-pub use typed::{Rules, Typed, has_more_nodes};
+pub use typed::{EvalContext, Typed, has_more_nodes};
 pub use types::{bounded_type, data_type, declared_fields};

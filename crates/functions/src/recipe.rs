@@ -12,7 +12,7 @@ use inlet_values::parse_zone;
 use serde::{Deserialize, Serialize};
 
 use crate::kernel::Kernel;
-use crate::{CastMode, Lambdas, Rules, Typed};
+use crate::{CastMode, EvalContext, Lambdas, Typed};
 
 /// A constant of more nodes than this is not kept, or each call in a long chain would copy all the others.
 const MOST_NODES: usize = 256;
@@ -56,11 +56,11 @@ impl<E> Recipe<E> {
 }
 
 impl Recipe {
-    fn new(maker: Maker, arguments: Vec<(DataType, Option<Expr>)>, rules: Rules) -> Self {
+    fn new(maker: Maker, arguments: Vec<(DataType, Option<Expr>)>, rules: EvalContext) -> Self {
         Self { maker, zone: rules.zone.map(|zone| zone.to_string()), arguments, lambdas: Vec::new() }
     }
 
-    pub(crate) fn of_cast(from: &DataType, to: &DataType, mode: CastMode, rules: Rules) -> Self {
+    pub(crate) fn of_cast(from: &DataType, to: &DataType, mode: CastMode, rules: EvalContext) -> Self {
         Self::new(Maker::Cast(to.clone(), mode), vec![(from.clone(), None)], rules)
     }
 
@@ -68,7 +68,7 @@ impl Recipe {
         name: &'static str,
         arguments: &[Typed],
         lambdas: Option<&Lambdas<'_>>,
-        rules: Rules,
+        rules: EvalContext,
     ) -> Self {
         let (lambda_arities, lambda_depth) = lambdas.map(|all| (all.arities.clone(), all.depth)).unwrap_or_default();
         let kept = |argument: &Typed| {
@@ -96,7 +96,7 @@ impl Recipe {
 
     /// Makes the function again, which must come out with this name and type of result.
     pub fn follow(self, name: &str, result: &DataType) -> Result<Arc<ScalarUDF>> {
-        let rules = Rules { zone: self.zone.as_deref().map(parse_zone).transpose()?, now: 0 };
+        let rules = EvalContext { zone: self.zone.as_deref().map(parse_zone).transpose()?, now: 0 };
         let mut found = None;
         self.call(rules)?.expr.apply(|expr| {
             let is_it = Kernel::of(expr).is_some_and(|kernel| kernel.name == name && kernel.result == *result);
@@ -107,7 +107,7 @@ impl Recipe {
         found.ok_or_else(|| Error::internal(format!("the recipe of {name} makes another function")))
     }
 
-    fn call(self, rules: Rules) -> Result<Typed> {
+    fn call(self, rules: EvalContext) -> Result<Typed> {
         let incomplete = || Error::internal("an incomplete recipe");
         let argument = |(at, (data_type, value)): (usize, (_, Option<_>))| {
             Typed::new(value.unwrap_or_else(|| ident(format!("argument {at}"))), data_type)

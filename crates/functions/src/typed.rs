@@ -21,7 +21,7 @@ use crate::{Aggregation, CastMode};
 
 /// What a session contributes to the meaning of an expression.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Rules {
+pub struct EvalContext {
     /// The time zone. UTC if absent.
     pub zone: Option<Tz>,
     /// When the statement started, in microseconds since 1970.
@@ -115,7 +115,7 @@ impl Typed {
     }
 
     /// The field of a struct, or of each struct in an array, in any letter case.
-    pub fn field(self, name: &str, rules: Rules) -> Result<Self> {
+    pub fn field(self, name: &str, rules: EvalContext) -> Result<Self> {
         match &self.data_type {
             DataType::Struct(fields) if !is_variant(&self.data_type) => {
                 let mut matching = fields.iter().filter(|field| same_name(field.name(), name));
@@ -146,7 +146,7 @@ impl Typed {
     }
 }
 
-impl Rules {
+impl EvalContext {
     /// Applies a scalar function or operator of the registry.
     pub fn call(self, name: &str, arguments: Vec<Typed>) -> Result<Typed> {
         self.aggregate(name, arguments, Aggregation::default())

@@ -99,7 +99,7 @@ impl DeleteFile {
         let fields = self.table.metadata.spec(self.entry.spec_id).into_iter().flat_map(|spec| &spec.fields);
         let value = |(at, field): (usize, &SpecField)| {
             let stored = file.partition.at(at)?;
-            let source = schema::find(&self.table.shape.schema.fields, field.source_id);
+            let source = schema::find(&self.table.structure.schema.fields, field.source_id);
             let widened =
                 source.and_then(|source| stored.value(&field.transform.result_type(&source.data_type().ok()?)?));
             Some(widened.map_or_else(|| stored.clone(), |value| Datum::of(&value)))
@@ -128,7 +128,7 @@ impl DeleteFile {
                 StoredColumn::InFiles(Arc::new(field.clone())),
             )
         };
-        let store = self.table.site.store.clone();
+        let store = self.table.table_location.store.clone();
         let environment = Environment::new(Arc::new(LogObserver));
         FileTable::of_parquet(store, columns.iter().map(column).collect(), Arc::new(vec![file]), environment)
             .read()
@@ -157,7 +157,7 @@ impl DeleteFile {
         let own = &self.entry.data_file;
         let start = own.content_offset.unwrap_or(0).max(0) as u64;
         let size = own.content_size_in_bytes.unwrap_or(0).max(0) as u64;
-        let blob = self.table.site.store.fetch(&self.table.object(own, 0)?, start..start + size).await?;
+        let blob = self.table.table_location.store.fetch(&self.table.object(own, 0)?, start..start + size).await?;
         let parse = || {
             let (body, checksum) = blob.get(4..)?.split_last_chunk()?;
             let is_whole =
@@ -170,7 +170,7 @@ impl DeleteFile {
     /// The columns may since have been dropped, so they are looked for in every schema, the current one first.
     async fn read_keys(&self) -> Result<Keys> {
         let column = |id: &i32| {
-            let schemas = [&self.table.shape.schema].into_iter().chain(self.table.metadata.schemas.iter().rev());
+            let schemas = [&self.table.structure.schema].into_iter().chain(self.table.metadata.schemas.iter().rev());
             let member = schemas.flat_map(|schema| &schema.fields).find(|member| member.id == *id);
             member
                 .ok_or_else(|| Error::unsupported("An Iceberg equality delete on a nested field"))?

@@ -7,9 +7,9 @@ use inlet_storage::Location;
 use inlet_table::{Retention, Table};
 use serde_json::Value;
 
-use crate::home::{Origin, file_number};
 use crate::manifest::DELETED;
 use crate::metadata::Snapshot;
+use crate::operations::{Origin, file_number, version_hint};
 use crate::table::IcebergTable;
 
 const LEAST_KEPT: &str = "history.expire.min-snapshots-to-keep";
@@ -71,11 +71,17 @@ impl IcebergTable {
         }
         // A slow writer could take the number of a deleted metadata file, so those go only once their successors are
         // old.
-        let files = self.site.store.files_in(&self.folder().join("metadata")?).await?;
+        let files = self.table_location.store.files_in(&self.folder().join("metadata")?).await?;
         let long_ago = chrono::Utc::now() - inlet_table::GARBAGE_AGE;
         let settled =
             files.iter().filter(|file| file.modified < long_ago).filter_map(|file| file_number(&file.location)).max();
-        let settled = settled.filter(|_| matches!(self.loaded.origin, Origin::Numbered(_)));
+        let mut settled = settled.filter(|_| matches!(self.loaded.origin, Origin::Numbered(_)));
+        // Readers count up from the hint, which may be stale, and would stop at a gap.
+        if settled.is_some()
+            && let Some(hint) = version_hint(&self.table_location.store, self.folder()).await?
+        {
+            settled = settled.min(Some(hint));
+        }
         retention.dropped.extend(
             files
                 .into_iter()

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::manifest::{ADDED, DATA};
 use crate::metadata::Snapshot;
-use crate::shape::{POINTER, Shape};
+use crate::structure::{POINTER, Structure};
 use crate::table::IcebergTable;
 
 pub(crate) const OPERATION: &str = "operation";
@@ -16,15 +16,19 @@ pub(crate) const OPERATION: &str = "operation";
 const OURS: &str = "inlet.commit";
 const USER_METADATA: &str = "userMetadata";
 
-/// What a snapshot of ours adds to Iceberg's summary. It tells the `shape`'s properties and spec, for `RESTORE`.
-pub(crate) fn summary(commit: &Commit, metrics: &BTreeMap<&str, String>, shape: &Shape) -> BTreeMap<String, String> {
+/// What a snapshot of ours adds to Iceberg's summary. It tells the `structure`'s properties and spec, for `RESTORE`.
+pub(crate) fn summary(
+    commit: &Commit,
+    metrics: &BTreeMap<&str, String>,
+    structure: &Structure,
+) -> BTreeMap<String, String> {
     let ours = json!({
         "operation": commit.operation,
         "parameters": commit.parameters,
         "metrics": metrics,
         "isBlindAppend": commit.is_blind_append(),
-        "properties": shape.properties,
-        "specId": shape.spec.spec_id,
+        "properties": structure.properties,
+        "specId": structure.spec.spec_id,
     });
     let engine = ["engine-name", "engine-version"].into_iter().zip(HistoryEntry::ENGINE.split('/').map(str::to_owned));
     let mark = commit.user_metadata.clone().map(|mark| (USER_METADATA, mark));

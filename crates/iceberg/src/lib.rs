@@ -1,4 +1,4 @@
-//! Iceberg tables, format versions 1 to 3. Version 1 is only read.
+//! Iceberg tables, format versions 1 to 3. Version 1 is only read. Also the client of Iceberg's REST catalog.
 //!
 //! A commit is a list of the REST protocol's updates. A catalog applies them, or else they are applied here and the
 //! result is the next numbered metadata file. Every commit adds a snapshot, so each has a version and a history entry.
@@ -7,19 +7,20 @@
 //! so the metadata is modelled here, from the [specification](https://iceberg.apache.org/spec/).
 
 mod avro;
+mod catalog;
 mod datum;
 mod deletes;
 mod expiry;
 mod history;
-mod home;
 mod manifest;
 mod metadata;
 mod metrics;
+mod operations;
 mod prune;
 mod scan;
 mod schema;
-mod shape;
 mod snapshot;
+mod structure;
 mod table;
 mod transaction;
 mod transform;
@@ -29,10 +30,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use inlet_error::{Error, Result};
-use inlet_table::{Definition, Site, Table, TableFormat, Transaction};
+use inlet_table::{Definition, Table, TableFormat, TableLocation, Transaction};
 use serde_json::{Value, json};
 
-use self::shape::Shape;
+pub use self::catalog::{IcebergRestCatalog, vended_by_properties};
+use self::structure::Structure;
 use self::table::IcebergTable;
 use self::transaction::IcebergTransaction;
 
@@ -50,14 +52,14 @@ impl TableFormat for Iceberg {
         FORMAT
     }
 
-    async fn open(&self, site: &Site) -> Result<Option<Arc<dyn Table>>> {
-        Ok(IcebergTable::open(site).await?.map(|table| Arc::new(table) as _))
+    async fn open(&self, table_location: &TableLocation) -> Result<Option<Arc<dyn Table>>> {
+        Ok(IcebergTable::open(table_location).await?.map(|table| Arc::new(table) as _))
     }
 
     fn outline(&self, definition: &Definition) -> Result<Value> {
-        let mut shape = Shape::default().replaced(definition)?;
-        shape.properties.insert(shape::FORMAT_VERSION.to_owned(), shape.format_version.to_string());
-        Ok(json!({ "schema": shape.schema, "partition-spec": shape.spec, "properties": shape.properties }))
+        let mut structure = Structure::default().replaced(definition)?;
+        structure.properties.insert(structure::FORMAT_VERSION.to_owned(), structure.format_version.to_string());
+        Ok(json!({ "schema": structure.schema, "partition-spec": structure.spec, "properties": structure.properties }))
     }
 
     fn derivation(&self, rule: &Value) -> Option<inlet_table::Derive> {
@@ -65,8 +67,8 @@ impl TableFormat for Iceberg {
         Some(transform.derivation(result))
     }
 
-    fn create(&self, site: &Site, definition: &Definition) -> Result<Box<dyn Transaction>> {
-        Ok(Box::new(IcebergTransaction::create(site, definition)?))
+    fn create(&self, table_location: &TableLocation, definition: &Definition) -> Result<Box<dyn Transaction>> {
+        Ok(Box::new(IcebergTransaction::create(table_location, definition)?))
     }
 }
 

@@ -81,7 +81,7 @@ struct Files<'a> {
 
 impl<'a> Files<'a> {
     fn member(&self, name: &str) -> Option<&'a Member> {
-        self.table.shape.schema.fields.iter().find(|member| member.name == name)
+        self.table.structure.schema.fields.iter().find(|member| member.name == name)
     }
 
     /// The bounds of floats leave out NaN, so they are not used.

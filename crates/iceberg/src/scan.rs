@@ -25,7 +25,7 @@ const AT_ONCE: usize = 16;
 impl IcebergTable {
     async fn avro<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {
         let file = self.locate(path)?;
-        let bytes = self.site.store.read(&file).await?.ok_or_else(|| unreadable(&file, "it is missing"))?;
+        let bytes = self.table_location.store.read(&file).await?.ok_or_else(|| unreadable(&file, "it is missing"))?;
         crate::avro::decode(&bytes).map_err(|cause| unreadable(&file, cause))
     }
 
@@ -91,7 +91,7 @@ impl IcebergTable {
         let added = entry.snapshot_id.and_then(|id| self.metadata.snapshot(id)).or(self.metadata.snapshots.first());
         let fallback =
             |member: &Member| self.fallback(entry, member).transpose().map(|value| Ok((member.name.clone(), value?)));
-        let fallbacks = self.shape.schema.fields.iter().filter_map(fallback).collect::<Result<_>>()?;
+        let fallbacks = self.structure.schema.fields.iter().filter_map(fallback).collect::<Result<_>>()?;
         Ok(SourceFile { fallbacks, ..self.object(file, added.map_or(0, |snapshot| snapshot.timestamp_ms))?.into() })
     }
 

@@ -16,7 +16,7 @@ use crate::manifest::{
     PartitionSummary,
 };
 use crate::metadata::{Snapshot, Spec};
-use crate::shape::Shape;
+use crate::structure::Structure;
 use crate::table::IcebergTable;
 use crate::transaction::IcebergTransaction;
 use crate::{metrics, schema};
@@ -37,7 +37,7 @@ const COUNTS: [(&str, &str); 6] = [
 pub(crate) struct SnapshotWriter<'a> {
     pub transaction: &'a IcebergTransaction,
     /// With the ids of its schema and spec settled.
-    pub shape: &'a Shape,
+    pub structure: &'a Structure,
     pub snapshot: Snapshot,
     /// The files that it has written.
     pub files: Vec<Location>,
@@ -54,7 +54,7 @@ impl SnapshotWriter<'_> {
         if let Some(base) = &self.transaction.base {
             manifests = self.without_removed(base, removal).await?;
             let is_small = |manifest: &Manifest| {
-                (manifest.content, manifest.partition_spec_id) == (DATA, self.shape.spec.spec_id)
+                (manifest.content, manifest.partition_spec_id) == (DATA, self.structure.spec.spec_id)
                     && manifest.manifest_length < SMALL_MANIFEST_BYTES
                     && manifest.added_snapshot_id != Some(self.snapshot.snapshot_id)
             };
@@ -70,7 +70,7 @@ impl SnapshotWriter<'_> {
             }
         }
         if !entries.is_empty() {
-            manifests.insert(0, self.write_manifest(&self.shape.spec, DATA, entries).await?);
+            manifests.insert(0, self.write_manifest(&self.structure.spec, DATA, entries).await?);
         }
         self.assign_row_ids(&mut manifests);
         self.summarise();
@@ -79,7 +79,7 @@ impl SnapshotWriter<'_> {
             ("snapshot-id", snapshot_id.to_string()),
             ("parent-snapshot-id", json!(parent_snapshot_id).to_string()),
             ("sequence-number", sequence_number.to_string()),
-            ("format-version", self.shape.format_version.to_string()),
+            ("format-version", self.structure.format_version.to_string()),
         ];
         self.snapshot.manifest_list = self
             .store(
@@ -96,8 +96,8 @@ impl SnapshotWriter<'_> {
 
     fn added_entry(&self, file: &DataFile) -> Entry {
         let of_column = |(path, stats): &(Vec<String>, ColumnStats)| {
-            let member = self.shape.schema.fields.iter().find(|member| *path == [member.name.as_str()])?;
-            Some((member.id, metrics::allowed(stats, &member.name, &self.shape.properties)?))
+            let member = self.structure.schema.fields.iter().find(|member| *path == [member.name.as_str()])?;
+            Some((member.id, metrics::allowed(stats, &member.name, &self.structure.properties)?))
         };
         let columns: Vec<_> = file.stats.iter().filter_map(of_column).collect();
         let by_column = |value: &dyn Fn(&ColumnStats) -> Option<Datum>| {
@@ -164,7 +164,7 @@ impl SnapshotWriter<'_> {
     /// The id and type of each field. Its column may since have been dropped.
     fn partition_types(&self, spec: &Spec) -> Result<Vec<(i32, DataType)>> {
         let schemas = || {
-            [&self.shape.schema]
+            [&self.structure.schema]
                 .into_iter()
                 .chain(self.transaction.base.iter().flat_map(|base| base.metadata.schemas.iter().rev()))
         };
@@ -199,11 +199,11 @@ impl SnapshotWriter<'_> {
             columns.iter_mut().zip(values).for_each(|(column, value)| column.push(value));
         }
         let header = [
-            ("schema", json!(self.shape.schema).to_string()),
-            ("schema-id", self.shape.schema.schema_id.to_string()),
+            ("schema", json!(self.structure.schema).to_string()),
+            ("schema-id", self.structure.schema.schema_id.to_string()),
             ("partition-spec", json!(spec.fields).to_string()),
             ("partition-spec-id", spec.spec_id.to_string()),
-            ("format-version", self.shape.format_version.to_string()),
+            ("format-version", self.structure.format_version.to_string()),
             ("content", if content == DATA { "data" } else { "deletes" }.to_owned()),
         ];
         let bytes = crate::avro::encode(&manifest::entry_schema(&types), &header, &entries)?;
@@ -235,15 +235,15 @@ impl SnapshotWriter<'_> {
     /// Gives the path as the metadata has it.
     /// Some stores allow only the names that Iceberg's Java library gives.
     async fn store(&mut self, name: &str, bytes: Bytes) -> Result<String> {
-        let site = &self.transaction.site;
+        let table_location = &self.transaction.table_location;
         let path = format!("metadata/{name}.avro");
-        self.files.push(site.folder.join(&path)?);
-        site.store.create(&site.folder.join(&path)?, bytes).await?;
+        self.files.push(table_location.folder.join(&path)?);
+        table_location.store.create(&table_location.folder.join(&path)?, bytes).await?;
         Ok(format!("{}/{path}", self.transaction.location))
     }
 
     fn assign_row_ids(&mut self, manifests: &mut [Manifest]) {
-        if self.shape.format_version < 3 {
+        if self.structure.format_version < 3 {
             return;
         }
         let first = self.transaction.base.as_ref().and_then(|base| base.metadata.next_row_id).unwrap_or(0);

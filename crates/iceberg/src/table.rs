@@ -7,23 +7,23 @@ use async_trait::async_trait;
 use inlet_error::{Error, Result};
 use inlet_files::{Environment, FileTable, StoredColumn};
 use inlet_storage::Location;
-use inlet_table::{Change, Definition, Detail, Growth, HistoryEntry, Retention, Site, Table, Transaction};
+use inlet_table::{Change, Definition, Detail, Growth, HistoryEntry, Retention, Table, TableLocation, Transaction};
 
-use crate::home::{self, Loaded};
 use crate::manifest::DATA;
 use crate::metadata::{Metadata, Snapshot};
+use crate::operations::{self, Loaded};
 use crate::schema::{Use, name_mapping};
-use crate::shape::{POINTER, Shape};
+use crate::structure::{POINTER, Structure};
 use crate::transaction::IcebergTransaction;
 use crate::{FORMAT, history};
 
 #[derive(Clone)]
 pub(crate) struct IcebergTable {
-    pub site: Site,
+    pub table_location: TableLocation,
     pub loaded: Arc<Loaded>,
     pub metadata: Arc<Metadata>,
     pub snapshot: Option<Snapshot>,
-    pub shape: Arc<Shape>,
+    pub structure: Arc<Structure>,
     pub is_latest: bool,
     /// For each column id, the names that files without ids have for it.
     pub former_names: Arc<HashMap<i32, Vec<String>>>,
@@ -37,22 +37,22 @@ impl std::fmt::Debug for IcebergTable {
 }
 
 impl IcebergTable {
-    pub async fn open(site: &Site) -> Result<Option<Self>> {
-        let Some(loaded) = home::load(site).await? else { return Ok(None) };
-        let metadata = Metadata::parse(&loaded.json, &site.folder)?;
-        let shape = Shape::of(&metadata, metadata.current_schema_id);
+    pub async fn open(table_location: &TableLocation) -> Result<Option<Self>> {
+        let Some(loaded) = operations::load(table_location).await? else { return Ok(None) };
+        let metadata = Metadata::parse(&loaded.json, &table_location.folder)?;
+        let structure = Structure::of(&metadata, metadata.current_schema_id);
         let mut former_names = HashMap::new();
         let mapping =
             metadata.properties.get("schema.name-mapping.default").map(|mapping| serde_json::from_str(mapping));
         name_mapping(
-            &mapping.transpose().map_err(|error| crate::unreadable(&site.folder, error))?.unwrap_or_default(),
+            &mapping.transpose().map_err(|error| crate::unreadable(&table_location.folder, error))?.unwrap_or_default(),
             &mut former_names,
         );
         Ok(Some(Self {
-            site: Site { folder: loaded.folder.clone(), ..site.clone() },
+            table_location: TableLocation { folder: loaded.folder.clone(), ..table_location.clone() },
             snapshot: metadata.current_snapshot_id.and_then(|id| metadata.snapshot(id)).cloned(),
-            definition: Arc::new(shape.definition()?),
-            shape: Arc::new(shape),
+            definition: Arc::new(structure.definition()?),
+            structure: Arc::new(structure),
             is_latest: true,
             former_names: Arc::new(former_names),
             metadata: Arc::new(metadata),
@@ -64,7 +64,7 @@ impl IcebergTable {
         let gone = || {
             Error::request("TABLE_OR_VIEW_NOT_FOUND", format!("The Iceberg table {} has been deleted.", self.folder()))
         };
-        Self::open(&self.site).await?.ok_or_else(gone)
+        Self::open(&self.table_location).await?.ok_or_else(gone)
     }
 
     /// `version` may also be a snapshot's id.
@@ -79,12 +79,13 @@ impl IcebergTable {
                 format!("{} has no version or snapshot {version}.", self.folder()),
             )
         })?;
-        let shape = Shape::of(&self.metadata, snapshot.schema_id.unwrap_or(self.metadata.current_schema_id));
-        let shape = Shape { properties: history::properties(snapshot).unwrap_or(shape.properties), ..shape };
+        let structure = Structure::of(&self.metadata, snapshot.schema_id.unwrap_or(self.metadata.current_schema_id));
+        let structure =
+            Structure { properties: history::properties(snapshot).unwrap_or(structure.properties), ..structure };
         Ok(Self {
             snapshot: Some(snapshot.clone()),
-            definition: Arc::new(shape.definition()?),
-            shape: Arc::new(shape),
+            definition: Arc::new(structure.definition()?),
+            structure: Arc::new(structure),
             is_latest: false,
             ..self.clone()
         })
@@ -93,7 +94,7 @@ impl IcebergTable {
     /// The partition spec of this version. Another engine's snapshot does not tell it, so the present one stands in.
     pub fn spec_in_use(&self) -> crate::metadata::Spec {
         let told = self.snapshot.as_ref().and_then(history::spec_id).and_then(|id| self.metadata.spec(id));
-        told.unwrap_or(&self.shape.spec).clone()
+        told.unwrap_or(&self.structure.spec).clone()
     }
 
     /// Its snapshot and those before it, newest first. Those that a `RESTORE` undid are among them.
@@ -120,12 +121,12 @@ impl Table for IcebergTable {
         FORMAT
     }
 
-    fn site(&self) -> &Site {
-        &self.site
+    fn table_location(&self) -> &TableLocation {
+        &self.table_location
     }
 
     fn ledger_folder(&self) -> Result<Location> {
-        home::ledger_folder(self.folder())
+        operations::ledger_folder(self.folder())
     }
 
     fn id(&self) -> &str {
@@ -158,7 +159,7 @@ impl Table for IcebergTable {
 
     fn provider(&self, environment: Environment) -> Result<FileTable> {
         self.definition.check_has_columns(self.folder())?;
-        let members = self.definition.columns.iter().zip(&self.shape.schema.fields);
+        let members = self.definition.columns.iter().zip(&self.structure.schema.fields);
         let columns = members.map(|(column, member)| {
             Ok((
                 Arc::new(column.field()),
@@ -166,7 +167,7 @@ impl Table for IcebergTable {
             ))
         });
         Ok(FileTable::of_parquet(
-            self.site.store.clone(),
+            self.table_location.store.clone(),
             columns.collect::<Result<_>>()?,
             Arc::new(self.clone()),
             environment,

@@ -6,42 +6,48 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use inlet_error::{Error, Result};
 use inlet_table::{
-    Attempt, Change, Commit, Definition, Encodings, Layout, PartitionField, Removal, Site, Table, Transaction, Written,
-    conflict, dropped,
+    Attempt, Change, Commit, Definition, Encodings, Layout, PartitionField, Removal, Table, TableLocation, Transaction,
+    Written, conflict, dropped,
 };
 use serde_json::{Value, json};
 
 use crate::history::{self, OPERATION};
-use crate::home::{Origin, Request};
 use crate::metadata::{FOLLOWS, MAIN, Metadata, Snapshot, SpecField};
+use crate::operations::{Origin, Request};
 use crate::schema::{self, Use};
-use crate::shape::{POINTER, Shape};
 use crate::snapshot::SnapshotWriter;
+use crate::structure::{POINTER, Structure};
 use crate::table::IcebergTable;
 
 /// The id of the sort order that has no fields.
 const UNSORTED: i64 = 0;
 
 pub(crate) struct IcebergTransaction {
-    pub site: Site,
+    pub table_location: TableLocation,
     /// The version that the commit follows. A new table has none.
     pub base: Option<IcebergTable>,
     /// The table's folder, as its metadata spells it.
     pub location: String,
     /// The snapshot whose files the table goes back to.
     pub restores: Option<Snapshot>,
-    shape: Shape,
+    structure: Structure,
     layout: Layout,
     rearranges: bool,
     expires: HashSet<i64>,
 }
 
 impl IcebergTransaction {
-    fn new(site: &Site, base: Option<IcebergTable>, location: &str, shape: Shape) -> Result<Self> {
-        let shape = shape.with_free_partition_names();
+    fn new(
+        table_location: &TableLocation,
+        base: Option<IcebergTable>,
+        location: &str,
+        structure: Structure,
+    ) -> Result<Self> {
+        let structure = structure.with_free_partition_names();
         let partition = |field: &SpecField| {
-            let source = shape.schema.fields.iter().position(|member| member.id == field.source_id);
-            let result = source.and_then(|at| field.transform.result_type(&shape.schema.fields[at].data_type().ok()?));
+            let source = structure.schema.fields.iter().position(|member| member.id == field.source_id);
+            let result =
+                source.and_then(|at| field.transform.result_type(&structure.schema.fields[at].data_type().ok()?));
             let refused =
                 || Error::unsupported(format!("Writing an Iceberg table with the partition field `{}`", field.name));
             let (source, result) = source.zip(result).ok_or_else(refused)?;
@@ -53,128 +59,135 @@ impl IcebergTransaction {
                 derive: transform.derivation(result),
             })
         };
-        let size = shape.properties.get("write.target-file-size-bytes").and_then(|size| inlet_values::parse_size(size));
+        let size =
+            structure.properties.get("write.target-file-size-bytes").and_then(|size| inlet_values::parse_size(size));
         // Spark clusters of any age may read a table that a catalog serves or that another engine has had a hand in.
-        let is_ours_alone = site.committer.is_none()
+        let is_ours_alone = table_location.committer.is_none()
             && base.as_ref().is_none_or(|base| {
                 !base.metadata.snapshots.is_empty() && base.metadata.snapshots.iter().all(crate::history::is_ours)
             });
         let layout = Layout {
-            store: site.store.clone(),
-            folder: site.folder.clone(),
+            store: table_location.store.clone(),
+            folder: table_location.folder.clone(),
             prefix: "data/".to_owned(),
-            columns: shape
+            columns: structure
                 .schema
                 .fields
                 .iter()
                 .map(|member| Ok(Some(Arc::new(member.field(Use::Writing)?))))
                 .collect::<Result<_>>()?,
-            partitions: shape.spec.fields.iter().map(partition).collect::<Result<_>>()?,
+            partitions: structure.spec.fields.iter().map(partition).collect::<Result<_>>()?,
             target_file_size: size.unwrap_or(Layout::USUAL_FILE_SIZE),
             encodings: if is_ours_alone { Encodings::All } else { Encodings::Basic }
-                .unless_set_in(&shape.properties)?,
+                .unless_set_in(&structure.properties)?,
         };
         let location = location.trim_end_matches('/').to_owned();
         Ok(Self {
-            site: site.clone(),
+            table_location: table_location.clone(),
             base,
             location,
             restores: None,
-            shape,
+            structure,
             layout,
             rearranges: false,
             expires: HashSet::new(),
         })
     }
 
-    pub fn create(site: &Site, definition: &Definition) -> Result<Self> {
-        let own = format!("{}{}", if site.folder.is_local() { "file://" } else { "" }, site.folder);
-        let staged = site.committer.as_ref().and_then(|committer| committer.staged()).map(|staged| &staged["metadata"]);
-        let mut shape = Shape::default().replaced(definition)?;
+    pub fn create(table_location: &TableLocation, definition: &Definition) -> Result<Self> {
+        let own = format!("{}{}", if table_location.folder.is_local() { "file://" } else { "" }, table_location.folder);
+        let staged = table_location.iceberg_committer().and_then(|committer| committer.staged());
+        let mut structure = Structure::default().replaced(definition)?;
         for (key, value) in staged.and_then(|staged| staged["properties"].as_object()).into_iter().flatten() {
-            shape.properties.entry(key.clone()).or_insert(value.as_str().unwrap_or_default().to_owned());
+            structure.properties.entry(key.clone()).or_insert(value.as_str().unwrap_or_default().to_owned());
         }
-        shape.properties.remove(crate::shape::FORMAT_VERSION);
-        Self::new(site, None, staged.and_then(|staged| staged["location"].as_str()).unwrap_or(&own), shape)
+        structure.properties.remove(crate::structure::FORMAT_VERSION);
+        Self::new(
+            table_location,
+            None,
+            staged.and_then(|staged| staged["location"].as_str()).unwrap_or(&own),
+            structure,
+        )
     }
 
     pub fn begin(base: &IcebergTable, change: &Change) -> Result<Self> {
         if let Origin::Foreign(file) = &base.loaded.origin {
             return Err(Error::unsupported(format!("Writing the table of {file} past its catalog")));
         }
-        let old = base.shape.as_ref();
+        let old = base.structure.as_ref();
         let mut restores = None;
-        let shape = match change {
+        let structure = match change {
             Change::Write { widen, .. } => old.widened(widen)?,
             Change::Replace(definition) => old.replaced(definition)?,
             Change::Alter { definition, origins } => old.altered(definition, origins)?,
             Change::Restore(version) => {
                 let mut earlier = base.earlier(*version)?;
-                earlier.shape = Arc::new(Shape { spec: earlier.spec_in_use(), ..earlier.shape.as_ref().clone() });
+                earlier.structure =
+                    Arc::new(Structure { spec: earlier.spec_in_use(), ..earlier.structure.as_ref().clone() });
                 restores = earlier.snapshot;
                 let counts = base
                     .definition()
                     .columns
                     .iter()
                     .filter_map(|column| Some((column.name.clone(), column.identity?.last?)));
-                earlier.shape.counted(&counts.collect())?
+                earlier.structure.counted(&counts.collect())?
             }
-            Change::Rearrange | Change::Expire(_) => old.clone(),
+            Change::Compact | Change::Expire(_) => old.clone(),
         };
-        if shape.format_version == 1 {
+        if structure.format_version == 1 {
             return Err(Error::unsupported(
                 "Writing Iceberg's format version 1, before SET TBLPROPERTIES ('format-version' = '2'),",
             ));
         }
         let expires =
             if let Change::Expire(before) = change { base.expired(before.div_euclid(1000))? } else { HashSet::new() };
-        let rearranges = matches!(change, Change::Rearrange);
+        let rearranges = matches!(change, Change::Compact);
         Ok(Self {
             restores,
             rearranges,
             expires,
-            ..Self::new(&base.site, Some(base.clone()), &base.metadata.location, shape)?
+            ..Self::new(&base.table_location, Some(base.clone()), &base.metadata.location, structure)?
         })
     }
 
-    /// Settles the ids of the shape's schema and spec, and gives the updates that make them the table's.
-    fn reshape(&self, old: &Metadata, shape: &mut Shape) -> Vec<Value> {
+    /// Settles the ids of the structure's schema and spec, and gives the updates that make them the table's.
+    fn restructure(&self, old: &Metadata, structure: &mut Structure) -> Vec<Value> {
         let mut updates = Vec::new();
         if self.base.is_none() {
             let staged = self
-                .site
-                .committer
-                .as_ref()
-                .and_then(|committer| committer.staged()?["metadata"]["table-uuid"].as_str());
+                .table_location
+                .iceberg_committer()
+                .and_then(|committer| committer.staged()?["table-uuid"].as_str());
             updates.push(json!({ "action": "assign-uuid", "uuid": staged.map_or_else(|| uuid::Uuid::new_v4().to_string(), str::to_owned) }));
         }
         updates.extend(
-            (shape.format_version > old.format_version)
-                .then(|| json!({ "action": "upgrade-format-version", "format-version": shape.format_version })),
+            (structure.format_version > old.format_version)
+                .then(|| json!({ "action": "upgrade-format-version", "format-version": structure.format_version })),
         );
         let known = old.schemas.iter().find(|known| {
-            (&known.fields, &known.identifier_field_ids) == (&shape.schema.fields, &shape.schema.identifier_field_ids)
+            (&known.fields, &known.identifier_field_ids)
+                == (&structure.schema.fields, &structure.schema.identifier_field_ids)
         });
-        shape.schema.schema_id = known.map_or_else(
+        structure.schema.schema_id = known.map_or_else(
             || old.schemas.iter().map(|known| known.schema_id + 1).max().unwrap_or(0),
             |known| known.schema_id,
         );
         updates.extend(known.is_none().then(
-            || json!({ "action": "add-schema", "schema": shape.schema, "last-column-id": shape.last_column_id }),
+            || json!({ "action": "add-schema", "schema": structure.schema, "last-column-id": structure.last_column_id }),
         ));
-        if known.is_none() || shape.schema.schema_id != old.current_schema_id {
-            updates.push(json!({ "action": "set-current-schema", "schema-id": shape.schema.schema_id }));
+        if known.is_none() || structure.schema.schema_id != old.current_schema_id {
+            updates.push(json!({ "action": "set-current-schema", "schema-id": structure.schema.schema_id }));
         }
-        let known = old.partition_specs.iter().find(|known| known.fields == shape.spec.fields);
-        shape.spec.spec_id = known.map_or_else(
+        let known = old.partition_specs.iter().find(|known| known.fields == structure.spec.fields);
+        structure.spec.spec_id = known.map_or_else(
             || old.partition_specs.iter().map(|known| known.spec_id + 1).max().unwrap_or(0),
             |known| known.spec_id,
         );
-        updates.extend(known.is_none().then(|| json!({ "action": "add-spec", "spec": shape.spec })));
-        if known.is_none() || shape.spec.spec_id != old.default_spec_id {
-            updates.push(json!({ "action": "set-default-spec", "spec-id": shape.spec.spec_id }));
+        updates.extend(known.is_none().then(|| json!({ "action": "add-spec", "spec": structure.spec })));
+        if known.is_none() || structure.spec.spec_id != old.default_spec_id {
+            updates.push(json!({ "action": "set-default-spec", "spec-id": structure.spec.spec_id }));
         }
-        if self.base.is_none() || is_sorted_by_missing_column(old, shape) {
+        if self.base.is_none() || is_sorted_by_missing_column(old, structure) {
             if !old.sort_orders.iter().any(|order| order["order-id"] == UNSORTED) {
                 updates
                     .push(json!({ "action": "add-sort-order", "sort-order": { "order-id": UNSORTED, "fields": [] } }));
@@ -211,11 +224,11 @@ impl IcebergTransaction {
 }
 
 /// Iceberg's Java library cannot load such a table.
-fn is_sorted_by_missing_column(old: &Metadata, shape: &Shape) -> bool {
+fn is_sorted_by_missing_column(old: &Metadata, structure: &Structure) -> bool {
     let order = old.sort_orders.iter().find(|order| order["order-id"] == old.default_sort_order_id);
     let fields = order.and_then(|order| order["fields"].as_array()).into_iter().flatten();
     let mut sources = fields.filter_map(|field| i32::try_from(field["source-id"].as_i64()?).ok());
-    sources.any(|id| schema::find(&shape.schema.fields, id).is_none())
+    sources.any(|id| schema::find(&structure.schema.fields, id).is_none())
 }
 
 #[async_trait]
@@ -226,17 +239,21 @@ impl Transaction for IcebergTransaction {
 
     async fn commit(&self, written: &Written, commit: &Commit) -> Result<Attempt> {
         if let Some(base) = &self.base
-            && !base.loaded.is_on_record(&self.site).await?
+            && !base.loaded.is_on_record(&self.table_location).await?
         {
-            return Ok(if base.loaded.is_behind(&self.site, 0).await? { Attempt::Overtaken } else { Attempt::Dropped });
+            return Ok(if base.loaded.is_behind(&self.table_location, 0).await? {
+                Attempt::Conflict
+            } else {
+                Attempt::Dropped
+            });
         }
         let old = self.base.as_ref().map(|base| Arc::clone(&base.metadata)).unwrap_or_default();
-        let mut shape = self.shape.counted(&written.last_identities)?;
-        let mut updates = self.reshape(&old, &mut shape);
+        let mut structure = self.structure.counted(&written.last_identities)?;
+        let mut updates = self.restructure(&old, &mut structure);
         let mut pointers: BTreeMap<_, _> =
             old.properties.clone().into_iter().filter(|(key, _)| key.starts_with(POINTER)).collect();
         pointers.extend(commit.pointers.iter().map(|(name, number)| (format!("{POINTER}{name}"), number.to_string())));
-        let changed: BTreeMap<_, _> = shape
+        let changed: BTreeMap<_, _> = structure
             .properties
             .iter()
             .chain(&pointers)
@@ -245,7 +262,7 @@ impl Transaction for IcebergTransaction {
         let removed: Vec<_> = old
             .properties
             .keys()
-            .filter(|key| !shape.properties.contains_key(*key) && !pointers.contains_key(*key))
+            .filter(|key| !structure.properties.contains_key(*key) && !pointers.contains_key(*key))
             .collect();
         updates.extend((!changed.is_empty()).then(|| json!({ "action": "set-properties", "updates": changed })));
         updates.extend((!removed.is_empty()).then(|| json!({ "action": "remove-properties", "removals": removed })));
@@ -264,13 +281,13 @@ impl Transaction for IcebergTransaction {
                 .iter()
                 .map(|earlier| earlier.timestamp_ms)
                 .fold(chrono::Utc::now().timestamp_millis(), i64::max),
-            schema_id: Some(shape.schema.schema_id),
+            schema_id: Some(structure.schema.schema_id),
             summary: pointers,
             ..Snapshot::default()
         };
         let mut writer = SnapshotWriter {
             transaction: self,
-            shape: &shape,
+            structure: &structure,
             snapshot,
             files: Vec::new(),
             counts: Default::default(),
@@ -278,7 +295,7 @@ impl Transaction for IcebergTransaction {
         writer.write(&written.files, if self.restores.is_some() { &Removal::Nothing } else { &commit.removal }).await?;
         let removed_files = writer.removed_files();
         let SnapshotWriter { mut snapshot, files, .. } = writer;
-        snapshot.summary.extend(history::summary(commit, &commit.all_metrics(written, removed_files), &shape));
+        snapshot.summary.extend(history::summary(commit, &commit.all_metrics(written, removed_files), &structure));
         snapshot.summary.insert(OPERATION.to_owned(), self.operation(written, removed_files).to_owned());
         updates.push(json!({ "action": "add-snapshot", "snapshot": snapshot }));
         let mut main = old.refs.get(MAIN).cloned().unwrap_or(json!({ "type": "branch" }));
@@ -291,7 +308,7 @@ impl Transaction for IcebergTransaction {
 
         let base = self.base.as_ref().map(|base| base.loaded.as_ref());
         let attempt = Request {
-            site: &self.site,
+            table_location: &self.table_location,
             base,
             requirements: self.requirements(),
             updates,
@@ -301,17 +318,17 @@ impl Transaction for IcebergTransaction {
         .await?;
         for file in files.iter().filter(|_| !matches!(attempt, Attempt::Committed(_))) {
             // One that stays is only garbage.
-            let _ = self.site.store.delete(file).await;
+            let _ = self.table_location.store.delete(file).await;
         }
         Ok(attempt)
     }
 
     async fn catch_up(&mut self) -> Result<Arc<dyn Table>> {
-        let Some(base) = &mut self.base else { return Err(conflict(&self.site.folder, "created")) };
-        let latest = IcebergTable::open(&self.site).await?.filter(|latest| latest.id() == base.id());
-        let latest = latest.ok_or_else(|| dropped(&self.site.folder))?;
-        if latest.shape != base.shape || latest.loaded.json == base.loaded.json {
-            return Err(conflict(&self.site.folder, "changed the definition of"));
+        let Some(base) = &mut self.base else { return Err(conflict(&self.table_location.folder, "created")) };
+        let latest = IcebergTable::open(&self.table_location).await?.filter(|latest| latest.id() == base.id());
+        let latest = latest.ok_or_else(|| dropped(&self.table_location.folder))?;
+        if latest.structure != base.structure || latest.loaded.json == base.loaded.json {
+            return Err(conflict(&self.table_location.folder, "changed the definition of"));
         }
         *base = latest.clone();
         Ok(Arc::new(latest))

@@ -38,7 +38,7 @@ impl Chain {
 
     /// Those that a table has.
     pub async fn all(table: &dyn Table) -> Result<Vec<Self>> {
-        let files = table.site().store.files_in(&table.ledger_folder()?).await?;
+        let files = table.table_location().store.files_in(&table.ledger_folder()?).await?;
         let marked =
             files.iter().filter_map(|file| file.location.name().strip_suffix(MARKER_SUFFIX)).map(str::to_owned);
         // A load may have died between its commit and its marker.
@@ -98,7 +98,7 @@ pub const ATTACHED: &str = "attached";
 
 /// The segments and attachments that no version on record reaches. None, if that cannot be told for sure.
 pub async fn unreachable_segments(table: &dyn Table) -> Result<Vec<Object>> {
-    let store = &table.site().store;
+    let store = &table.table_location().store;
     let folder = table.ledger_folder()?;
     let history = table.history(0).await?;
     let Ok(oldest) = table.at(history.last().map(|oldest| oldest.version)).await else { return Ok(Vec::new()) };

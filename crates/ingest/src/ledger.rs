@@ -29,7 +29,7 @@ pub struct Ledger {
 impl Ledger {
     /// One that starts over.
     pub fn empty(table: &dyn Table, chain: Chain) -> Result<Self> {
-        let store = table.site().store.clone();
+        let store = table.table_location().store.clone();
         let folder = table.ledger_folder()?;
         let table_id = table.id().to_owned();
         let (segments, index, gap) = Default::default();

@@ -61,7 +61,7 @@ impl Load {
         options: CopyOptions,
     ) -> Result<Self> {
         let base = files.base();
-        let target = table.site().store.identify(table.folder());
+        let target = table.table_location().store.identify(table.folder());
         if let Some(inside) = [&base]
             .into_iter()
             .chain(files.objects().map(Object::identity))

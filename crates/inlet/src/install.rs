@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use datafusion::execution::SessionStateBuilder;
-use inlet_catalog::{Catalog, EmbeddedCatalog};
+use inlet_catalog::Catalog;
 use inlet_commands::WrappingPlanner;
 use inlet_error::Result;
 use inlet_files::{LogObserver, Observer, PruneHiddenFields};
 use inlet_session::{Catalogs, Services, Settings};
+use inlet_sqlite::EmbeddedCatalog;
 use inlet_storage::{Location, Mount, Stores, TagSource};
 use inlet_table::TableFormat;
 
@@ -120,7 +121,7 @@ impl Inlet {
         let embedded = EmbeddedCatalog::new(&warehouse, move |notice| listener.notice(notice));
         let connectors: Vec<inlet_catalog::Connector> = vec![
             #[cfg(feature = "iceberg")]
-            inlet_catalog::IcebergRestCatalog::connect,
+            inlet_iceberg::IcebergRestCatalog::connect,
             #[cfg(feature = "unity")]
             inlet_unity::connect,
         ];

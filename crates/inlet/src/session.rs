@@ -133,7 +133,7 @@ impl Session {
     /// The tables and views that a one-part name can mean.
     pub async fn table_names(&self) -> Result<Vec<String>> {
         let operation = self.begin()?;
-        let stored = operation.list(Some(&operation.settings.home.namespace())).await?;
+        let stored = operation.list(Some(&operation.settings.current.namespace())).await?;
         Ok(stored.into_iter().chain(operation.settings.views.keys().cloned()).collect())
     }
 

@@ -54,7 +54,7 @@ impl Scope {
 
     /// Does what `USE` does, though the namespace need not exist yet.
     pub fn enter(&mut self, kind: ObjectKind, name: &Name) -> Result<()> {
-        self.session.settings_mut().home = self.session.namespace(kind, name)?.into();
+        self.session.settings_mut().current = self.session.namespace(kind, name)?.into();
         Ok(())
     }
 
@@ -65,7 +65,7 @@ impl Scope {
 
     /// Fails unless a name that is none of the pipeline's can be read.
     pub async fn check_readable(&self, name: &Name) -> Result<()> {
-        Resolver(&self.session).resolve(name, &self.session.settings.home, true).await.map(drop)
+        Resolver(&self.session).resolve(name, &self.session.settings.current, true).await.map(drop)
     }
 
     fn overlay(&self, name: Vec<String>, entry: OverlayEntry) {
@@ -122,7 +122,7 @@ impl Scope {
             return Err(Error::unsupported("A list of a view's columns in a pipeline"));
         }
         let name = self.table_name(&create.name)?;
-        let CurrentSchema { catalog, schema } = self.session.settings.home.clone();
+        let CurrentSchema { catalog, schema } = self.session.settings.current.clone();
         let view = ViewEntry {
             sql: sql.clone(),
             catalog,

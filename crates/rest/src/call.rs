@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use inlet_error::{Error, Kind, Result};
+use inlet_error::{Condition, Error, Kind, Result};
 use inlet_secret::Secret;
 use reqwest::Method;
 use serde_json::Value;
@@ -103,7 +103,7 @@ impl Reply {
         match parsed {
             Err(_) if reply.is_success() && !bytes.trim_ascii().is_empty() && bytes != b"200 OK" => Err(Error::new(
                 Kind::Environment,
-                "SERVER_ERROR",
+                Condition::ServerError,
                 format!("A reply of {host} is not JSON. Check its address."),
             )),
             parsed if reply.is_success() => Ok(Self { body: parsed.unwrap_or_default(), ..reply }),

@@ -13,7 +13,7 @@ use std::time::{Duration, SystemTime};
 
 use http::HeaderMap;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
-use inlet_error::{Error, Kind, Result};
+use inlet_error::{Condition, Error, Kind, Result};
 use inlet_secret::{Secret, is_secret_key};
 use reqwest::{Request, RequestBuilder};
 use tokio::time::Instant;
@@ -24,8 +24,6 @@ pub use self::auth::{Auth, OAuth, Signer};
 pub use self::backoff::Backoff;
 pub use self::call::{Call, Reply};
 pub use self::server::{Server, http_url};
-
-const UNREACHABLE: &str = "SERVER_UNREACHABLE";
 
 /// A connection to a [`Server`].
 pub struct Client {
@@ -125,7 +123,7 @@ impl Client {
             let goes_on = match &outcome {
                 Ok(reply) if reply.retry_after.is_some_and(|pause| pause > self.server.patience) => false,
                 Ok(reply) => reply.is_transient() && backoff.pause(matches!(reply.status, 429 | 503)).await,
-                Err(error) => error.class() == UNREACHABLE && backoff.pause(false).await,
+                Err(error) => error.is(Condition::ServerUnreachable) && backoff.pause(false).await,
             };
             if !goes_on {
                 return outcome.map(|reply| Reply { follows_lost_reply, ..reply });
@@ -144,8 +142,13 @@ impl Client {
     async fn execute(&self, request: Request) -> Result<Reply> {
         let host = request.url().authority().to_owned();
         let secrets = credentials_in(request.headers());
-        let failed =
-            |error| Error::new(Kind::Transient, UNREACHABLE, format!("No answer from {host}: {}.", cause(error)));
+        let failed = |error| {
+            Error::new(
+                Kind::Transient,
+                Condition::ServerUnreachable,
+                format!("No answer from {host}: {}.", cause(error)),
+            )
+        };
         let mut response = self.http.execute(request).await.map_err(failed)?;
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(failed)? {
@@ -167,7 +170,7 @@ impl Client {
         let remedy =
             setting.as_ref().map(|setting| format!(", which the setting {setting} raises")).unwrap_or_default();
         let message = format!("A reply of {host} is past the limit of {limit} bytes{remedy}.");
-        Err(Error::new(Kind::Environment, "SERVER_ERROR", message))
+        Err(Error::new(Kind::Environment, Condition::ServerError, message))
     }
 }
 

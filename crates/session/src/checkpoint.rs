@@ -1,6 +1,6 @@
 //! A stream's checkpoint folder. It holds only the id that names the stream's ledger in its table.
 
-use inlet_error::{Error, Result};
+use inlet_error::{Condition, Error, Result};
 use inlet_storage::{Access, Location, Store};
 use serde::{Deserialize, Serialize};
 
@@ -26,7 +26,9 @@ impl Checkpoint {
     pub async fn read(session: &Session, path: &str) -> Result<Self> {
         let folder = Location::parse(path)?;
         let found = Self::find(&session.store(&folder, Access::default(), Intent::Read).await?, &folder).await?;
-        found.ok_or_else(|| Error::request("PATH_NOT_FOUND", format!("There is no checkpoint of inlet's in {folder}.")))
+        found.ok_or_else(|| {
+            Error::request(Condition::PathNotFound, format!("There is no checkpoint of inlet's in {folder}."))
+        })
     }
 
     async fn find(store: &Store, folder: &Location) -> Result<Option<Self>> {

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use datafusion::execution::context::{SQLOptions, SessionContext, SessionState};
 use inlet_error::{Error, Result};
 use inlet_files::{Environment, Observer};
-use inlet_functions::Rules;
+use inlet_functions::EvalContext;
 use inlet_storage::{Mount, Stores};
 use inlet_table::{Commit, Table, TableFormat};
 
@@ -57,7 +57,7 @@ pub struct Session {
     /// Who hears of notices and progress, and may cancel.
     pub observer: Arc<dyn Observer>,
     /// The time zone, and the time at which the operation began.
-    pub rules: Rules,
+    pub rules: EvalContext,
     /// What it has looked up.
     pub lookups: Arc<Lookups>,
     /// In a pipeline, what some names mean there.
@@ -132,6 +132,6 @@ impl Session {
     }
 }
 
-fn as_of_now(settings: &Settings) -> Rules {
-    Rules { zone: settings.zone(), now: chrono::Utc::now().timestamp_micros() }
+fn as_of_now(settings: &Settings) -> EvalContext {
+    EvalContext { zone: settings.zone(), now: chrono::Utc::now().timestamp_micros() }
 }

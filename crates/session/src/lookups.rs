@@ -20,7 +20,7 @@ pub enum Request {
         /// Its name.
         name: Name,
         /// Where a short name is looked up.
-        home: CurrentSchema,
+        current: CurrentSchema,
         /// False within a stored view.
         sees_temporary: bool,
         /// The reader options.
@@ -42,7 +42,7 @@ pub enum Request {
         /// Its name.
         table: Name,
         /// Where a short name is looked up.
-        home: CurrentSchema,
+        current: CurrentSchema,
         /// Which facts.
         what: Description,
     },
@@ -81,7 +81,7 @@ pub enum StreamSource {
         /// Its name.
         name: Name,
         /// Where a short name is looked up.
-        home: CurrentSchema,
+        current: CurrentSchema,
         /// `skipChangeCommits`.
         skips_changes: bool,
     },

@@ -28,14 +28,14 @@ impl From<Namespace> for CurrentSchema {
 impl Session {
     /// The full name that a name means.
     pub fn table_name(&self, name: &Name) -> Result<TableName> {
-        self.table_name_in(&self.settings.home, name)
+        self.table_name_in(&self.settings.current, name)
     }
 
-    /// The full name that a name means where short ones are looked up in `home`.
-    pub fn table_name_in(&self, home: &CurrentSchema, name: &Name) -> Result<TableName> {
+    /// The full name that a name means where short ones are looked up in `current`.
+    pub fn table_name_in(&self, current: &CurrentSchema, name: &Name) -> Result<TableName> {
         let (catalog, schema, table) = match &name.0[..] {
-            [table] => (home.catalog.clone(), &home.schema, table),
-            [schema, table] => (home.catalog.clone(), schema, table),
+            [table] => (current.catalog.clone(), &current.schema, table),
+            [schema, table] => (current.catalog.clone(), schema, table),
             [catalog, schema, table] => (catalog.to_lowercase(), schema, table),
             _ => return Err(too_many_parts(name)),
         };
@@ -46,7 +46,7 @@ impl Session {
     pub fn namespace(&self, kind: ObjectKind, name: &Name) -> Result<Namespace> {
         let (catalog, schema) = match (kind, &name.0[..]) {
             (ObjectKind::Catalog, [catalog]) => return Ok(Namespace::Catalog(catalog.to_lowercase())),
-            (ObjectKind::Schema, [schema]) => (self.settings.home.catalog.clone(), schema),
+            (ObjectKind::Schema, [schema]) => (self.settings.current.catalog.clone(), schema),
             (ObjectKind::Schema, [catalog, schema]) => (catalog.to_lowercase(), schema),
             _ => return Err(too_many_parts(name)),
         };

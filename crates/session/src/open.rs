@@ -83,11 +83,14 @@ impl Session {
     pub async fn table_at(&self, format: &str, path: &str, access: Access, intent: Intent) -> Result<Arc<dyn Table>> {
         let entry = TableEntry::new(format, path, false);
         let format = self.known_format(format)?;
-        let site = self.site(&entry, access, intent).await?;
+        let table_location = self.table_location(&entry, access, intent).await?;
         let missing = || {
-            Error::request(Condition::TableNotFound, format!("There is no {} table at {}.", format.name(), site.folder))
+            Error::request(
+                Condition::TableNotFound,
+                format!("There is no {} table at {}.", format.name(), table_location.folder),
+            )
         };
-        format.open(&site).await?.ok_or_else(missing)
+        format.open(&table_location).await?.ok_or_else(missing)
     }
 
     /// The table that a catalog's entry stands for.
@@ -101,13 +104,13 @@ impl Session {
         if let (Some(reason), Intent::Write) = (entry.read_only, intent) {
             return Err(Error::request(Condition::ManagedTable, format!("{name} cannot be written: {reason}.")));
         }
-        let site = self.site(&entry, access, intent).await?;
-        let table = match self.known_format(&entry.format)?.open(&site).await? {
+        let table_location = self.table_location(&entry, access, intent).await?;
+        let table = match self.known_format(&entry.format)?.open(&table_location).await? {
             Some(table) => table,
             None if entry.declared.is_empty() => {
                 return Err(Error::request(
                     Condition::TableNotFound,
-                    format!("{name} should be at {}, but no {} table is there.", site.folder, entry.format),
+                    format!("{name} should be at {}, but no {} table is there.", table_location.folder, entry.format),
                 ));
             }
             None => {
@@ -124,7 +127,7 @@ impl Session {
         {
             let message = format!(
                 "The log at {} does not have exactly the columns that {name} is registered with. Mend one of the two.",
-                site.folder
+                table_location.folder
             );
             return Err(Error::data("DELTA_CREATE_TABLE_SCHEME_MISMATCH", message));
         }

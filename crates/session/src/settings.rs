@@ -103,7 +103,7 @@ pub enum TemporaryView {
 #[derive(Clone)]
 pub struct Settings {
     /// Where short names are looked up.
-    pub home: CurrentSchema,
+    pub current: CurrentSchema,
     /// By lower-case key, with the key as spelt.
     values: BTreeMap<String, (String, Substitution)>,
     /// Those that `RESET` goes back to.
@@ -118,9 +118,9 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        let home = CurrentSchema { catalog: DEFAULT_CATALOG.to_owned(), schema: DEFAULT_SCHEMA.to_owned() };
+        let current = CurrentSchema { catalog: DEFAULT_CATALOG.to_owned(), schema: DEFAULT_SCHEMA.to_owned() };
         Self {
-            home,
+            current,
             values: BTreeMap::new(),
             starting: BTreeMap::new(),
             folder: String::new(),
@@ -202,7 +202,7 @@ impl Settings {
             _ => {}
         }
         if lower.eq_ignore_ascii_case(STARTING_CATALOG) && value != JVM_CATALOG {
-            self.home = CurrentSchema { catalog: value.to_lowercase(), schema: DEFAULT_SCHEMA.to_owned() };
+            self.current = CurrentSchema { catalog: value.to_lowercase(), schema: DEFAULT_SCHEMA.to_owned() };
         }
         self.values.insert(lower, (key.to_owned(), given));
         Ok(notice)

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use inlet::{Error, Kind, Result};
 use inlet_catalog::{
-    Catalog, Committer, Namespace, NamespaceEntry, Relation, Securable, TableEntry, TableName, Verdict,
+    Catalog, Committer, DeltaCommit, DeltaCommitter, Namespace, NamespaceEntry, NewDeltaTable, RatifiedCommits,
+    Relation, StagedCommit, StagedDeltaTable, TableEntry, TableName, Verdict,
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::gate::{Fault, Gate};
 use crate::world::{TABLE_FOLDER, locked};
@@ -19,21 +20,17 @@ const BACKLOG: usize = 2;
 #[derive(Debug, Default)]
 pub struct Ratified {
     latest: u64,
-    unpublished: Vec<Value>,
+    unpublished: Vec<StagedCommit>,
 }
 
 #[derive(Debug, Clone)]
 pub struct FaultyCatalog {
     gate: Arc<Gate>,
-    staged: Option<Value>,
+    staged: Option<StagedDeltaTable>,
 }
 
 fn unreachable(fault: Fault) -> Error {
     Error::new(Kind::Transient, "SERVER_UNREACHABLE", format!("{fault:?}."))
-}
-
-fn lacking<T>() -> Result<T> {
-    Err(Error::unsupported("This, in the simulated catalog,"))
 }
 
 impl FaultyCatalog {
@@ -41,21 +38,18 @@ impl FaultyCatalog {
         Self { gate: Arc::clone(gate), staged: None }
     }
 
-    fn entry(&self, staged: Option<Value>) -> TableEntry {
-        let committer: Arc<dyn Committer> = Arc::new(Self { staged, ..self.clone() });
+    fn entry(&self, staged: Option<StagedDeltaTable>) -> TableEntry {
+        let committer = Committer::Delta(Arc::new(Self { staged, ..self.clone() }));
         TableEntry { committer: Some(committer), ..TableEntry::new("delta", TABLE_FOLDER, true) }
     }
 
-    fn apply(&self, update: &Value) -> Verdict {
+    fn add(&self, commit: &StagedCommit) -> Verdict {
         let mut table = locked(&self.gate.world.ratified);
         let Some(table) = table.as_mut() else { return Verdict::Conflict };
-        let commit = &update["commit"];
         // The protocol can be read either way.
         let accepts_repeats = self.gate.world.seed % 4 < 2;
-        if let Some(published) = update["latest-published-version"].as_u64() {
-            table.unpublished.retain(|commit| commit["version"].as_u64() > Some(published));
-        } else if accepts_repeats && table.unpublished.contains(commit) {
-        } else if commit["version"] != table.latest + 1 {
+        if accepts_repeats && table.unpublished.contains(commit) {
+        } else if commit.version != table.latest + 1 {
             return Verdict::Conflict;
         } else if table.unpublished.len() >= BACKLOG {
             return Verdict::Busy(Error::new(Kind::Transient, "SERVER_BUSY", "The backlog is full."));
@@ -65,67 +59,76 @@ impl FaultyCatalog {
         }
         Verdict::Accepted
     }
+
+    fn forget_up_to(&self, published: u64) -> Verdict {
+        let mut table = locked(&self.gate.world.ratified);
+        let Some(table) = table.as_mut() else { return Verdict::Conflict };
+        table.unpublished.retain(|commit| commit.version > published);
+        Verdict::Accepted
+    }
+
+    /// Applies a request as often as its fault has it, and gives the reply that arrives.
+    async fn post(&self, action: &str, apply: impl Fn() -> Verdict) -> Verdict {
+        match self.gate.admit("post", action).await {
+            Some(fault @ Fault::Throttling) => Verdict::Busy(unreachable(fault)),
+            Some(fault) if fault.refuses() => Verdict::Unknown(unreachable(fault)),
+            Some(fault) if fault.loses_reply() => {
+                apply();
+                Verdict::Unknown(unreachable(fault))
+            }
+            Some(Fault::Cancellation) => {
+                apply();
+                self.gate.cancel().await
+            }
+            Some(Fault::Repeat) => {
+                apply();
+                apply()
+            }
+            _ => apply(),
+        }
+    }
 }
 
 #[async_trait]
-impl Committer for FaultyCatalog {
-    async fn load(&self) -> Result<Option<Value>> {
+impl DeltaCommitter for FaultyCatalog {
+    async fn ratified(&self) -> Result<Option<RatifiedCommits>> {
         if let Some(fault) = self.gate.admit("get", "the catalog's table").await.filter(|fault| *fault != Fault::Stall)
         {
             return Err(unreachable(fault));
         }
-        Ok(locked(&self.gate.world.ratified).as_ref().map(|table| {
-            json!({ "latest-table-version": table.latest, "commits": table.unpublished, "metadata": { "table-uuid": TABLE_ID } })
+        Ok(locked(&self.gate.world.ratified).as_ref().map(|table| RatifiedCommits {
+            table_id: Some(TABLE_ID.to_owned()),
+            latest_version: table.latest,
+            commits: table.unpublished.clone(),
         }))
     }
 
-    fn staged(&self) -> Option<&Value> {
+    fn staged(&self) -> Option<&StagedDeltaTable> {
         self.staged.as_ref()
     }
 
-    async fn create(&self, _: &Value) -> Result<Verdict> {
+    async fn create(&self, _: &NewDeltaTable) -> Result<Verdict> {
         *locked(&self.gate.world.ratified) = Some(Ratified::default());
         Ok(Verdict::Accepted)
     }
 
-    async fn update(&self, request: &Value) -> Result<Verdict> {
-        let update = &request["updates"][0];
-        Ok(match self.gate.admit("post", update["action"].as_str().unwrap_or_default()).await {
-            Some(fault @ Fault::Throttling) => Verdict::Busy(unreachable(fault)),
-            Some(fault) if fault.refuses() => Verdict::Unknown(unreachable(fault)),
-            Some(fault) if fault.loses_reply() => {
-                self.apply(update);
-                Verdict::Unknown(unreachable(fault))
-            }
-            Some(Fault::Cancellation) => {
-                self.apply(update);
-                self.gate.cancel().await
-            }
-            Some(Fault::Repeat) => {
-                self.apply(update);
-                self.apply(update)
-            }
-            _ => self.apply(update),
-        })
+    async fn ratify(&self, commit: &DeltaCommit) -> Result<Verdict> {
+        Ok(self.post("add-commit", || self.add(&commit.file)).await)
+    }
+
+    async fn report_published(&self, _: Option<&str>, version: u64) -> Result<Verdict> {
+        Ok(self.post("set-latest-backfilled-version", || self.forget_up_to(version)).await)
     }
 }
 
 #[async_trait]
 impl Catalog for FaultyCatalog {
     async fn list(&self, _: Option<&Namespace>) -> Result<Vec<String>> {
-        lacking()
+        Err(Error::unsupported("Listing the simulated catalog"))
     }
 
     async fn namespace(&self, _: &Namespace) -> Result<Option<NamespaceEntry>> {
         Ok(Some(NamespaceEntry::default()))
-    }
-
-    async fn create_namespace(&self, _: &Namespace, _: NamespaceEntry) -> Result<bool> {
-        lacking()
-    }
-
-    async fn drop_namespace(&self, _: &Namespace, _: bool) -> Result<bool> {
-        lacking()
     }
 
     async fn relation(&self, _: &TableName) -> Result<Option<Relation>> {
@@ -133,28 +136,12 @@ impl Catalog for FaultyCatalog {
         Ok(exists.then(|| Relation::Table(self.entry(None))))
     }
 
-    fn external_table(&self, _: &str, _: &str) -> Option<TableEntry> {
-        None
-    }
-
     async fn stage_table(&self, _: &TableName, _: &str, _: Option<&str>, _: &Value) -> Result<TableEntry> {
-        let protocol = json!({ "writer-features": ["catalogManaged", "inCommitTimestamp", "vacuumProtocolCheck"] });
-        Ok(self.entry(Some(json!({ "table-id": TABLE_ID, "location": TABLE_FOLDER, "required-protocol": protocol }))))
-    }
-
-    async fn register_table(&self, _: &TableName, _: &TableEntry, _: &Value) -> Result<bool> {
-        lacking()
-    }
-
-    async fn drop_relation(&self, _: &TableName) -> Result<bool> {
-        lacking()
-    }
-
-    async fn rename(&self, _: &TableName, _: &TableName) -> Result<bool> {
-        lacking()
-    }
-
-    async fn set_comment(&self, _: &Securable, _: Option<&str>) -> Result<()> {
-        lacking()
+        Ok(self.entry(Some(StagedDeltaTable {
+            table_id: TABLE_ID.to_owned(),
+            location: TABLE_FOLDER.to_owned(),
+            features: ["catalogManaged", "inCommitTimestamp", "vacuumProtocolCheck"].map(str::to_owned).into(),
+            ..StagedDeltaTable::default()
+        })))
     }
 }

@@ -16,7 +16,7 @@ use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvid
 use aws_sigv4::http_request::{PayloadChecksumKind, SignableBody, SignableRequest, SigningSettings};
 use aws_sigv4::sign::v4;
 use http::{HeaderMap, HeaderValue};
-use inlet_error::{Error, Kind, Result};
+use inlet_error::{Condition, Error, Kind, Result};
 use inlet_secret::Secret;
 use tokio::sync::OnceCell;
 
@@ -124,7 +124,7 @@ impl Vendor for CredentialSearch {
                 let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
                 let cause = causes.last().map(ToString::to_string).unwrap_or_default();
                 let message = format!("The search for AWS credentials failed: {}.", cause.trim_end_matches('.'));
-                Err(Error::new(Kind::Environment, "PERMISSION_DENIED", message))
+                Err(Error::new(Kind::Environment, Condition::PermissionDenied, message))
             }
         }
     }

@@ -1,6 +1,6 @@
 use std::io::ErrorKind;
 
-use inlet_error::{Error, Kind};
+use inlet_error::{Condition, Error, Kind};
 
 /// Words a failed request as "Cannot `action` `file`: cause".
 pub fn storage_error(action: &str, file: impl ToString, error: &object_store::Error) -> Error {
@@ -51,7 +51,7 @@ pub(crate) fn own_error(error: &object_store::Error) -> Option<&Error> {
 
 /// The error for a token that a cloud's identity service did not give.
 pub(crate) fn sign_in_error(error: object_store::Error) -> Error {
-    Error::new(Kind::Environment, "PERMISSION_DENIED", format!("found no usable credentials ({error})"))
+    Error::new(Kind::Environment, Condition::PermissionDenied, format!("found no usable credentials ({error})"))
 }
 
 fn cause_of_type<T: std::error::Error + 'static>(error: &object_store::Error) -> Option<&T> {

@@ -1,7 +1,7 @@
 //! Finds the files that a path means.
 
 use futures::stream::{self, FuturesUnordered, StreamExt, TryStreamExt};
-use inlet_error::{Error, Result};
+use inlet_error::{Condition, Error, Result};
 
 use crate::escape::NAMELESS;
 use crate::glob::{Progress, split_fixed_prefix};
@@ -147,7 +147,7 @@ impl Selection {
         let locations = names.iter().map(|name| self.base.join(name)).collect::<Result<Vec<_>>>()?;
         let lookups = stream::iter(locations).map(|location| async move {
             let missing = || {
-                Error::request("PATH_NOT_FOUND", format!("There is no file {location}."))
+                Error::request(Condition::PathNotFound, format!("There is no file {location}."))
                     .with_file(location.to_string())
             };
             let object = store.head(&location).await?.ok_or_else(missing)?;

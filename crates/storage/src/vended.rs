@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
-use inlet_error::{Error, Kind, Result};
+use inlet_error::{Condition, Error, Kind, Result};
 use inlet_secret::Secret;
 
 /// Keys are renewed this long before they expire, or halfway if that is later. Those of unknown life are renewed this
@@ -79,7 +79,11 @@ pub(crate) fn check_printable(credential: &str) -> Result<()> {
 
 /// The error for keys of another cloud.
 pub(crate) fn unfit() -> Error {
-    Error::new(Kind::Environment, "PERMISSION_DENIED", "The catalog gave no credentials that this store can use.")
+    Error::new(
+        Kind::Environment,
+        Condition::PermissionDenied,
+        "The catalog gave no credentials that this store can use.",
+    )
 }
 
 /// Keys that renew themselves.
@@ -160,7 +164,11 @@ impl Lease {
         let renewed = Term::of(self.vendor.vend(self.writes).await?)?;
         let mut term = self.term();
         if renewed.keys.is_none() && term.keys.is_some() {
-            return Err(Error::new(Kind::Environment, "PERMISSION_DENIED", "The credentials could not be renewed."));
+            return Err(Error::new(
+                Kind::Environment,
+                Condition::PermissionDenied,
+                "The credentials could not be renewed.",
+            ));
         }
         *term = renewed;
         Ok(term.keys.clone())

@@ -182,8 +182,8 @@ impl Flow {
             StreamSource::Files { path, options } => {
                 self.files.next_batch(session, step, ledger.take(), path, options).await?
             }
-            StreamSource::Table { name, home, skips_changes } => {
-                match Resolver(session).resolve(name, home, true).await? {
+            StreamSource::Table { name, current, skips_changes } => {
+                match Resolver(session).resolve(name, current, true).await? {
                     Resolved::Table(table, qualifier) => {
                         tables::next_batch(session, ledger.take(), table.as_ref(), qualifier, *skips_changes).await?
                     }

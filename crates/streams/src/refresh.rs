@@ -52,7 +52,7 @@ pub async fn plan_refresh(session: &Session, name: &Name, is_full: bool) -> Resu
     let sql = match DatasetInfo::of(target.table.definition()) {
         Some(DatasetInfo { statement: Some((sql, catalog, schema)), time_zone, folder, .. }) => {
             let settings = session.settings_mut();
-            settings.home = CurrentSchema { catalog, schema };
+            settings.current = CurrentSchema { catalog, schema };
             settings.folder = folder.unwrap_or_default();
             time_zone.iter().try_for_each(|zone| settings.set_zone(zone))?;
             sql
@@ -101,7 +101,7 @@ struct Refresh {
 
 impl Refresh {
     fn target(&self, session: &Session) -> Result<Target> {
-        let CurrentSchema { catalog, schema } = session.settings.home.clone();
+        let CurrentSchema { catalog, schema } = session.settings.current.clone();
         let info = DatasetInfo {
             statement: Some((self.create.sql.clone(), catalog, schema)),
             time_zone: Some(session.settings.zone_name().to_owned()),

@@ -19,12 +19,11 @@ use crate::{Outcome, RefreshMode, Target, cdc, definition};
 /// The pointer that holds a fingerprint of what a materialized view was last computed from.
 const INPUTS: &str = "inlet.inputs";
 
+type OpenTarget = (Destination, Option<Arc<dyn Table>>);
+
 impl Target {
     /// The table, if it exists and may be written.
-    pub(super) fn open<'f>(
-        &'f self,
-        session: &'f Session,
-    ) -> BoxFuture<'f, Result<(Destination, Option<Arc<dyn Table>>)>> {
+    pub(super) fn open<'f>(&'f self, session: &'f Session) -> BoxFuture<'f, Result<OpenTarget>> {
         Box::pin(async move {
             let destination =
                 Destination::find(session, &self.name, self.format.as_deref(), self.location.as_deref()).await?;

@@ -1,4 +1,4 @@
-//! A table's shape, in terms that every format shares.
+//! A table's definition, in terms that every format shares.
 
 use std::collections::BTreeMap;
 

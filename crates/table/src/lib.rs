@@ -6,6 +6,7 @@
 mod changes;
 mod definition;
 mod describe;
+mod ratify;
 mod transaction;
 mod write;
 mod zorder;
@@ -15,7 +16,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use inlet_catalog::Committer;
+use inlet_catalog::{Committer, DeltaCommitter, IcebergCommitter};
 use inlet_error::Result;
 use inlet_files::{Environment, FileTable, SourceFile};
 use inlet_storage::{Location, Store};
@@ -23,22 +24,35 @@ use inlet_storage::{Location, Store};
 pub use changes::{RowAction, RowChanges};
 pub use definition::{Column, Definition, Identity, PADDED, Partitioning};
 pub use describe::{Detail, HistoryEntry};
+pub use ratify::{Holder, ratify};
 pub use transaction::{Attempt, Change, Commit, GARBAGE_AGE, Removal, Transaction, conflict, dropped, outcome_unknown};
 pub use write::{
-    ColumnStats, DataFile, Delegate, Derive, Encodings, Layout, PartitionField, RowRules, WriteDefinition, Written,
-    write_rows,
+    ColumnStats, DataFile, Delegate, Derive, Encodings, Layout, PartitionField, WriteConstraints, WriteDefinition,
+    Written, write_rows,
 };
 pub use zorder::ZOrder;
 
 /// Where a table is.
 #[derive(Debug, Clone)]
-pub struct Site {
+pub struct TableLocation {
     /// The store that holds it.
     pub store: Store,
     /// Its folder.
     pub folder: Location,
     /// The catalog that decides its commits. Without one, whoever first creates a version's file has made it.
-    pub committer: Option<Arc<dyn Committer>>,
+    pub committer: Option<Committer>,
+}
+
+impl TableLocation {
+    /// The catalog that decides its commits, if it is a Delta table that has one.
+    pub fn delta_committer(&self) -> Option<&dyn DeltaCommitter> {
+        if let Some(Committer::Delta(committer)) = &self.committer { Some(committer.as_ref()) } else { None }
+    }
+
+    /// Likewise for Iceberg.
+    pub fn iceberg_committer(&self) -> Option<&dyn IcebergCommitter> {
+        if let Some(Committer::Iceberg(committer)) = &self.committer { Some(committer.as_ref()) } else { None }
+    }
 }
 
 /// A table format, such as Delta.
@@ -47,8 +61,8 @@ pub trait TableFormat: Debug + Send + Sync {
     /// Its name in `USING`.
     fn name(&self) -> &'static str;
 
-    /// The table at a site as it is now, if there is one.
-    async fn open(&self, site: &Site) -> Result<Option<Arc<dyn Table>>>;
+    /// The table at a location as it is now, if there is one.
+    async fn open(&self, table_location: &TableLocation) -> Result<Option<Arc<dyn Table>>>;
 
     /// A definition as catalogs are told it, or the reason why the format cannot have it.
     fn outline(&self, definition: &Definition) -> Result<serde_json::Value>;
@@ -57,7 +71,7 @@ pub trait TableFormat: Debug + Send + Sync {
     fn derivation(&self, rule: &serde_json::Value) -> Option<Derive>;
 
     /// The transaction that creates a table.
-    fn create(&self, site: &Site, definition: &Definition) -> Result<Box<dyn Transaction>>;
+    fn create(&self, table_location: &TableLocation, definition: &Definition) -> Result<Box<dyn Transaction>>;
 }
 
 /// One version of a table. It never changes.
@@ -67,11 +81,11 @@ pub trait Table: Debug + Send + Sync {
     fn format(&self) -> &'static str;
 
     /// Where it is.
-    fn site(&self) -> &Site;
+    fn table_location(&self) -> &TableLocation;
 
     /// Its folder.
     fn folder(&self) -> &Location {
-        &self.site().folder
+        &self.table_location().folder
     }
 
     /// The folder for its ledgers, which other engines' clean-up spares.

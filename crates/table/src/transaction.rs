@@ -10,7 +10,7 @@ use bytes::Bytes;
 use inlet_error::{Condition, Error, Kind, Notice, Result};
 use inlet_storage::{Creation, Location};
 
-use crate::{Definition, Layout, Site, Table, Written};
+use crate::{Definition, Layout, Table, TableLocation, Written};
 
 /// `VACUUM` takes a file of this age that no commit names for garbage, so no write may take as long.
 pub const GARBAGE_AGE: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -37,7 +37,7 @@ pub enum Change {
     /// Going back to the rows and definition of a version.
     Restore(u64),
     /// Moving rows to other files.
-    Rearrange,
+    Compact,
     /// Forgetting the versions that ended before this time, in microseconds since 1970.
     Expire(i64),
 }
@@ -129,7 +129,7 @@ pub enum Attempt {
     /// The commit is durable. Upkeep after it may have failed, as the notice then says.
     Committed(Option<Notice>),
     /// Another writer took the version, and nothing of ours is in the table.
-    Overtaken,
+    Conflict,
     /// The folder no longer holds the table, and nothing of ours is committed there.
     Dropped,
 }
@@ -152,7 +152,7 @@ pub trait Transaction: Send + Sync {
     async fn catch_up(&mut self) -> Result<Arc<dyn Table>>;
 }
 
-impl Site {
+impl TableLocation {
     /// Writes the file that makes a version, and says false if another writer has. Its bytes must be unique to the
     /// commit.
     pub async fn create_commit(&self, file: &Location, bytes: Bytes) -> Result<bool> {

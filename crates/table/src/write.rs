@@ -1,10 +1,10 @@
 //! Writes a plan's rows as Parquet files, each partition of the plan on a task of its own.
 
-mod elsewhere;
+mod constraints;
+mod delegate;
 mod encode;
 mod file;
 mod partitioned;
-mod rules;
 mod schema;
 mod spill;
 mod statistics;
@@ -23,9 +23,9 @@ use inlet_error::{Error, Result};
 use inlet_files::BatchOrigin;
 use inlet_storage::{Location, Store};
 
-pub use self::elsewhere::{Delegate, WriteDefinition};
+pub use self::constraints::WriteConstraints;
+pub use self::delegate::{Delegate, WriteDefinition};
 use self::partitioned::Writer;
-pub use self::rules::RowRules;
 
 /// How a table stores rows.
 #[derive(Debug, Clone)]
@@ -177,7 +177,7 @@ impl Drop for Cancellation {
 /// Runs `input`, whose columns are those that `rules` describe, and stores its rows. On failure no file is left.
 pub async fn write_rows(
     layout: &Layout,
-    rules: Arc<RowRules>,
+    rules: Arc<WriteConstraints>,
     input: Arc<dyn ExecutionPlan>,
     context: Arc<TaskContext>,
 ) -> Result<Written> {

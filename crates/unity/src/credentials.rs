@@ -1,8 +1,9 @@
 //! Temporary credentials.
 
 use async_trait::async_trait;
-use inlet_catalog::{TableName, vended_by_properties};
+use inlet_catalog::TableName;
 use inlet_error::Result;
+use inlet_iceberg::vended_by_properties;
 use inlet_rest::Call;
 use inlet_secret::Secret;
 use inlet_storage::{Keys, Vended, Vendor};

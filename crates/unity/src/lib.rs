@@ -16,8 +16,9 @@ mod views;
 
 use std::sync::Arc;
 
-use inlet_catalog::{Catalog, CatalogSettings, IcebergRestCatalog};
+use inlet_catalog::{Catalog, CatalogSettings};
 use inlet_error::Result;
+use inlet_iceberg::IcebergRestCatalog;
 use inlet_rest::Client;
 
 use self::api::Api;

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use inlet_catalog::{Catalog, Relation, Securable, TableEntry, TableName};
+use inlet_catalog::{Catalog, Committer, Relation, Securable, StagedDeltaTable, TableEntry, TableName};
 use inlet_error::{Error, Result};
 use inlet_storage::Location;
 use serde_json::{Value, json};
 
 use crate::api::{Purpose, classic, text};
 use crate::credentials::{Credentials, Scope};
-use crate::managed::Managed;
+use crate::managed::{Managed, staged_table};
 use crate::{UnityCatalog, columns};
 
 pub(crate) const TO_CREATE: &str = "CREATE TABLE, EXTERNAL USE SCHEMA, and external data access on the metastore";
@@ -108,7 +108,7 @@ impl UnityCatalog {
     fn with_catalog_commits(&self, name: &TableName, loaded: &Value, location: &str, is_managed: bool) -> TableEntry {
         let is_uniform = loaded["uniform"].is_object();
         TableEntry {
-            committer: Some(Arc::new(Managed { api: self.api.clone(), name: name.clone(), staged: None })),
+            committer: Some(self.committer(name, None)),
             read_only: is_uniform
                 .then_some("it is a UniForm table, and the catalog demands Iceberg metadata with each commit"),
             ..self.entry(location, is_managed, Scope::Managed(name.clone()))
@@ -137,12 +137,14 @@ impl UnityCatalog {
             reply if reply.status == 409 => return Err(name.taken_meanwhile()),
             reply => return Err(Purpose(format!("create the managed table {name}"), TO_CREATE).failure(&reply)),
         };
-        let [id, location] = ["table-id", "location"].map(|key| text(&staged[key]));
-        let (id, location) = id
-            .zip(location)
-            .ok_or_else(|| Error::request("REQUEST_REFUSED", format!("The catalog gave no place for {name}.")))?;
-        let committer = Managed { api: self.api.clone(), name: name.clone(), staged: Some(staged) };
-        Ok(TableEntry { committer: Some(Arc::new(committer)), ..self.entry(&location, true, Scope::Staged(id)) })
+        let no_place = || Error::request("REQUEST_REFUSED", format!("The catalog gave no place for {name}."));
+        let staged = staged_table(&staged).ok_or_else(no_place)?;
+        let entry = self.entry(&staged.location, true, Scope::Staged(staged.table_id.clone()));
+        Ok(TableEntry { committer: Some(self.committer(name, Some(staged))), ..entry })
+    }
+
+    fn committer(&self, name: &TableName, staged: Option<StagedDeltaTable>) -> Committer {
+        Committer::Delta(Arc::new(Managed { api: self.api.clone(), name: name.clone(), staged }))
     }
 
     pub async fn register_external(&self, name: &TableName, entry: &TableEntry, outline: &Value) -> Result<bool> {

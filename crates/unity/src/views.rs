@@ -1,7 +1,7 @@
 //! Views, whose queries the client runs itself.
 
 use inlet_catalog::{TableName, ViewEntry};
-use inlet_error::{Error, Result};
+use inlet_error::{Condition, Error, Result};
 use serde_json::Value;
 
 use crate::UnityCatalog;
@@ -11,7 +11,10 @@ impl UnityCatalog {
     /// Spark keeps what a view's query needs among its properties.
     pub fn view(&self, name: &TableName, view: &Value) -> Result<ViewEntry> {
         let sql = text(&view["view_definition"]).ok_or_else(|| {
-            Error::request("PERMISSION_DENIED", format!("The catalog does not show the query of the view {name}."))
+            Error::request(
+                Condition::PermissionDenied,
+                format!("The catalog does not show the query of the view {name}."),
+            )
         })?;
         let property = |key: &str| text(&view["properties"][format!("view.{key}")]);
         let catalog = property("catalogAndNamespace.part.0").filter(|catalog| *catalog != self.api.catalog);

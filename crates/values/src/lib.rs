@@ -3,6 +3,7 @@
 
 mod column;
 mod convert;
+mod inferred;
 pub mod julian;
 mod number;
 mod pattern;
@@ -10,12 +11,12 @@ mod period;
 mod quick;
 mod render;
 mod rules;
-mod shape;
 mod time;
 mod types;
 
 pub use column::{Column, Nested};
 pub use convert::{Conversion, FIELD_ID, FORMER_NAMES, FieldMatch, Fit, find_field};
+pub use inferred::{InferredFields, InferredType};
 pub use number::{
     NumberStyle, has_decimal_comma, has_doubtful_dot, parse_decimal, parse_size, positive_nan, with_positive_nans,
 };
@@ -24,7 +25,6 @@ pub use period::parse_period;
 pub use quick::append;
 pub use render::{Printer, push_json_string};
 pub use rules::{Misread, TextRules, parse_zone};
-pub use shape::{Fields as ShapeFields, Shape};
 pub use time::{instant_to_wall, wall_to_instant};
 pub use types::{
     canonical, list_of, map_of, map_parts, same_name, sql_type_name, timestamp_ntz_type, timestamp_type, type_name,

@@ -44,8 +44,8 @@ impl Binder<'_> {
         let aggregation = self.aggregation(call, kind, scope)?;
         match (name, &call.arguments[..]) {
             _ if !call.named_arguments.is_empty() => {}
-            ("current_catalog", []) => return Ok(self.frame.home.catalog.as_str().into()),
-            ("current_schema" | "current_database", []) => return Ok(self.frame.home.schema.as_str().into()),
+            ("current_catalog", []) => return Ok(self.frame.current.catalog.as_str().into()),
+            ("current_schema" | "current_database", []) => return Ok(self.frame.current.schema.as_str().into()),
             ("input_file_name", []) => return self.input_file_name(scope),
             ("count", [only]) if matches!(&only.kind, ExprKind::Star(star) if star.is_plain() && !call.is_distinct) => {
                 return self.rules.aggregate("count", vec![1_i64.into()], aggregation.unwrap_or_default());

@@ -31,7 +31,7 @@ impl Binder<'_> {
         self.uses_temporary |= sees_temporary && self.session.settings.temporary_view(&read.name).is_some();
         let request = Request::Named {
             name: read.name.clone(),
-            home: self.frame.home.clone(),
+            current: self.frame.current.clone(),
             sees_temporary,
             options: self.options(&read.options)?,
             as_of: read.as_of.as_ref().map(|time_travel| self.as_of(time_travel)).transpose()?,
@@ -173,7 +173,7 @@ impl Binder<'_> {
             refuse_if(!is_known, &format!("The option `{key}` for streaming a table"))?;
             skips_changes = value.eq_ignore_ascii_case("true");
         }
-        Ok(StreamSource::Table { name: read.name.clone(), home: self.frame.home.clone(), skips_changes })
+        Ok(StreamSource::Table { name: read.name.clone(), current: self.frame.current.clone(), skips_changes })
     }
 }
 

@@ -54,7 +54,7 @@ impl Binder<'_> {
         match &table.kind {
             ExprKind::Literal(Literal::String(path)) => Ok(Request::DescriptionAt { path: path.clone(), what }),
             ExprKind::Column { name, .. } => {
-                Ok(Request::Description { table: name.clone(), home: self.frame.home.clone(), what })
+                Ok(Request::Description { table: name.clone(), current: self.frame.current.clone(), what })
             }
             ExprKind::Call(call) if let ("table", [name]) = (call.function.as_str(), &call.arguments[..]) => {
                 self.description_of(name, what)

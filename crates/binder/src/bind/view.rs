@@ -20,8 +20,8 @@ impl Binder<'_> {
             return Err(Error::request("RECURSIVE_VIEW", format!("The view {name} reads itself.")));
         }
         let query = inlet_sql::parse_query(&view.sql)?;
-        let home = CurrentSchema { catalog: view.catalog.clone(), schema: view.schema.clone() };
-        let outer_frame = std::mem::replace(&mut self.frame, Frame::new(home, is_temporary));
+        let current = CurrentSchema { catalog: view.catalog.clone(), schema: view.schema.clone() };
+        let outer_frame = std::mem::replace(&mut self.frame, Frame::new(current, is_temporary));
         let outer_zone = self.rules.zone;
         self.rules.zone = view.time_zone.as_deref().map_or(outer_zone, zone_named);
         let relation = self.new_view(&query, name.clone());

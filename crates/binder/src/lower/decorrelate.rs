@@ -17,7 +17,7 @@ use datafusion::logical_expr::{
     when,
 };
 use inlet_error::{Error, Result};
-use inlet_functions::{Rules, Typed, key_operator};
+use inlet_functions::{EvalContext, Typed, key_operator};
 
 use super::outer_references::{references, replace_references};
 use crate::row_order::{columns_of, numbered, ordered_rows, passing_on};
@@ -248,7 +248,7 @@ impl Decorrelator<'_> {
         for column in named {
             let (_, field) = self.schema().qualified_field_from_column(&column)?;
             let value = Typed::new(Expr::Column(column.clone()), field.data_type().clone());
-            let Ok(value) = Rules::default().comparable(value, "") else {
+            let Ok(value) = EvalContext::default().comparable(value, "") else {
                 return Err(refused("this use of a MAP or VARIANT"));
             };
             let name = self.names.fresh("outer");

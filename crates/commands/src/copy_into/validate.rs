@@ -13,7 +13,7 @@ use inlet_error::{Error, Result};
 use inlet_files::{FileSource, ScanReport};
 use inlet_plan::Validate;
 use inlet_session::{NamedTable, Session};
-use inlet_table::{Change, Column, RowRules};
+use inlet_table::{Change, Column, WriteConstraints};
 
 use super::columns::Copier;
 use crate::{Command, CommandNode, Input};
@@ -26,7 +26,7 @@ struct ValidateCopy {
     /// That of the table, were the load committed.
     schema: SchemaRef,
     /// Absent if there are no files.
-    rules: Option<Arc<RowRules>>,
+    rules: Option<Arc<WriteConstraints>>,
     report: Arc<ScanReport>,
     /// Whether a file that the load would skip is no failure.
     tolerates_corrupt_files: bool,
@@ -91,7 +91,7 @@ impl Command for ValidateCopy {
 
 /// The first rows. The first row of each file that breaks a constraint is added to `failures`.
 async fn check_rows(
-    rules: &RowRules,
+    rules: &WriteConstraints,
     input: Input,
     schema: &SchemaRef,
     failures: &mut BTreeMap<Option<String>, Error>,

@@ -8,7 +8,7 @@ use arrow_avro::compression::CompressionCodec;
 use arrow_avro::reader::{ReaderBuilder, read_header_info};
 use async_trait::async_trait;
 use inlet_error::Result;
-use inlet_values::ShapeFields;
+use inlet_values::InferredFields;
 use serde_json::Value;
 
 use super::Format;
@@ -32,7 +32,7 @@ impl Format for Avro {
         &["avro"]
     }
 
-    async fn inspect(&self, input: Arc<Input>, options: Arc<ReadOptions>) -> Result<ShapeFields> {
+    async fn inspect(&self, input: Arc<Input>, options: Arc<ReadOptions>) -> Result<InferredFields> {
         let spool = Spool::of(&input).await?;
         let shared = Arc::clone(&input);
         declared(&input, &blocking(&input, "Avro", move || open(spool, shared, &options)?.decoded_fields()).await?)

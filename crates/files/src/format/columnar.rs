@@ -9,30 +9,30 @@ use arrow::datatypes::Fields;
 use datafusion::common::runtime::SpawnedTask;
 use inlet_error::{Error, Result};
 use inlet_values::{
-    Conversion, FieldMatch, Fit, Printer, Shape, ShapeFields, canonical, find_field, with_positive_nans,
+    Conversion, FieldMatch, Fit, InferredFields, InferredType, Printer, canonical, find_field, with_positive_nans,
 };
 use tokio::sync::mpsc;
 
 use super::Piece;
 use super::decoding::Decodings;
 use crate::input::Input;
-use crate::misfit::{Misfit, Place, SetAside};
+use crate::malformed::{Place, SetAside, Violation};
 use crate::plan::{Binding, Decoded, ReadPlan};
 use crate::scan::Sink;
 
 /// What inference learns from a file's own schema.
-pub(super) fn declared(input: &Input, fields: &Fields) -> Result<ShapeFields> {
-    let mut shapes = ShapeFields::default();
+pub(super) fn declared(input: &Input, fields: &Fields) -> Result<InferredFields> {
+    let mut types = InferredFields::default();
     for (position, field) in fields.iter().enumerate() {
-        *shapes.entry(field.name()) = Shape::Declared(canonical(field.data_type()));
-        if shapes.count() <= position {
+        *types.entry(field.name()) = InferredType::Declared(canonical(field.data_type()));
+        if types.count() <= position {
             return Err(input.unreadable(
                 "a table",
                 format!("two of its columns are called `{}`, but for letter case", field.name()),
             ));
         }
     }
-    Ok(shapes)
+    Ok(types)
 }
 
 /// Fits the batches of one file to the plan.
@@ -92,25 +92,28 @@ impl Adapter {
             row_index = Int64Array::from(filter(&row_index, &live)?.to_data());
         }
 
-        let mut misfits: BTreeMap<usize, Vec<Misfit>> = BTreeMap::new();
+        let mut violations: BTreeMap<usize, Vec<Violation>> = BTreeMap::new();
         let convert = |(column, source): (usize, &Option<usize>)| {
-            source.map(|at| self.convert(batch.column(at), column, &mut misfits)).transpose()
+            source.map(|at| self.convert(batch.column(at), column, &mut violations)).transpose()
         };
         let columns = self.sources.iter().enumerate().map(convert).collect::<Result<Vec<_>>>()?;
         for &at in &self.unknown {
             for row in (0..batch.num_rows()).filter(|row| batch.column(at).is_valid(*row)) {
                 let json = Printer::default().json_text(batch.column(at), row)?;
-                misfits.entry(row).or_default().push(Misfit::unknown_field(batch.schema_ref().field(at).name(), json));
+                violations
+                    .entry(row)
+                    .or_default()
+                    .push(Violation::unknown_field(batch.schema_ref().field(at).name(), json));
             }
         }
 
         let mut set_aside = SetAside::default();
         let mut kept = Vec::new();
         let mut dropped = 0;
-        for (row, misfits) in misfits {
+        for (row, violations) in violations {
             let record = Printer::default().json_text(&StructArray::from(batch.slice(row, 1)), 0)?;
             let place = || Place { position: format!("row {}", row_index.value(row) + 1), may_be_footer: false };
-            if !set_aside.judge((&self.plan, &self.input), misfits, row - dropped, &record, place)? {
+            if !set_aside.judge((&self.plan, &self.input), violations, row - dropped, &record, place)? {
                 kept.resize(batch.num_rows(), true);
                 kept[row] = false;
                 dropped += 1;
@@ -128,7 +131,12 @@ impl Adapter {
     }
 
     /// Converts a column at once, or failing that value by value.
-    fn convert(&self, array: &ArrayRef, column: usize, misfits: &mut BTreeMap<usize, Vec<Misfit>>) -> Result<ArrayRef> {
+    fn convert(
+        &self,
+        array: &ArrayRef,
+        column: usize,
+        violations: &mut BTreeMap<usize, Vec<Violation>>,
+    ) -> Result<ArrayRef> {
         let field = &self.plan.columns[column].source;
         let fields = if matches!(self.plan.binding, Binding::Table | Binding::Declared) {
             FieldMatch::Projection
@@ -155,11 +163,11 @@ impl Adapter {
                 Ok(value) => value,
                 Err(error) => {
                     if array.is_valid(row) {
-                        let misfit = Misfit::record(format!("column `{}`: {}", field.name(), error.message()));
-                        misfits
+                        let violation = Violation::record(format!("column `{}`: {}", field.name(), error.message()));
+                        violations
                             .entry(row)
                             .or_default()
-                            .push(misfit.rescued_as(field.name(), Printer::default().json_text(array, row)?));
+                            .push(violation.rescued_as(field.name(), Printer::default().json_text(array, row)?));
                     }
                     new_null_array(field.data_type(), 1)
                 }

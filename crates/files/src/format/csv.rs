@@ -12,7 +12,7 @@ use arrow::datatypes::Field;
 use async_trait::async_trait;
 use futures::TryStreamExt;
 use inlet_error::{Error, Result};
-use inlet_values::{Shape, ShapeFields};
+use inlet_values::{InferredFields, InferredType};
 
 use self::decode::Decoder;
 use self::dialect::Scanned;
@@ -53,7 +53,7 @@ impl Format for Csv {
         true
     }
 
-    async fn inspect(&self, input: Arc<Input>, options: Arc<ReadOptions>) -> Result<ShapeFields> {
+    async fn inspect(&self, input: Arc<Input>, options: Arc<ReadOptions>) -> Result<InferredFields> {
         let infers_types = options.infer_types == Some(true);
         let mut inspection = Inspection::new(&options, None);
         let mut members = input.members(infers_types);
@@ -63,7 +63,7 @@ impl Format for Csv {
             let Some(head) = Head::read(&start, &options, None)?.map(Arc::new) else { continue };
             reader.skip(head.length);
             let names = Arc::clone(&head);
-            inspection.add(start, move |_| Ok(names.shapes(vec![Shape::Unknown; names.names.len()]))).await?;
+            inspection.add(start, move |_| Ok(names.types(vec![InferredType::Unknown; names.names.len()]))).await?;
             while infers_types && let Some(chunk) = reader.next(|text| head.dialect.cut(text)).await? {
                 let head = Arc::clone(&head);
                 let options = Arc::clone(&options);
@@ -95,20 +95,26 @@ impl Format for Csv {
 }
 
 /// Broken records are passed over: the scan reports them, with all that it knows.
-fn infer(chunk: &Chunk, head: &Head, options: &ReadOptions) -> Result<ShapeFields> {
-    let mut shapes = vec![Shape::Unknown; head.names.len()];
+fn infer(chunk: &Chunk, head: &Head, options: &ReadOptions) -> Result<InferredFields> {
+    let mut types = vec![InferredType::Unknown; head.names.len()];
     let mut at = 0;
     let mut fields = Vec::new();
     while let Scanned::Record { next, fault, .. } = head.dialect.record(&chunk.text, at, &mut fields) {
         at = next;
-        for ((position, field), shape) in
-            fields.iter().enumerate().zip(&mut shapes).filter(|(_, shape)| fault.is_none() && **shape != Shape::Text)
+        for ((position, field), inferred) in fields
+            .iter()
+            .enumerate()
+            .zip(&mut types)
+            .filter(|(_, inferred)| fault.is_none() && **inferred != InferredType::Text)
         {
             if let Some(value) = head.dialect.value(&chunk.text, field).filter(|value| !value.trim_ascii().is_empty()) {
-                let found = Shape::of_text(&value, head.numbers.rules_for_inference(position));
-                shape.merge(if options.no_dates && found == Shape::Date { Shape::Timestamp } else { found }, None)?;
+                let found = InferredType::of_text(&value, head.numbers.rules_for_inference(position));
+                inferred.merge(
+                    if options.no_dates && found == InferredType::Date { InferredType::Timestamp } else { found },
+                    None,
+                )?;
             }
         }
     }
-    Ok(head.shapes(shapes))
+    Ok(head.types(types))
 }

@@ -12,7 +12,7 @@ use arrow::datatypes::Field;
 use async_trait::async_trait;
 use futures::TryStreamExt;
 use inlet_error::{Error, Result};
-use inlet_values::ShapeFields;
+use inlet_values::InferredFields;
 
 use self::records::{Framer, Records};
 use super::rows::Inspection;
@@ -53,7 +53,7 @@ impl Format for Json {
         true
     }
 
-    async fn inspect(&self, input: Arc<Input>, options: Arc<ReadOptions>) -> Result<ShapeFields> {
+    async fn inspect(&self, input: Arc<Input>, options: Arc<ReadOptions>) -> Result<InferredFields> {
         let mut inspection = Inspection::new(&options, None);
         let mut members = input.members(true);
         while let Some(member) = members.try_next().await? {

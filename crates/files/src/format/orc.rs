@@ -9,7 +9,7 @@ use std::sync::Arc;
 use arrow::datatypes::Schema;
 use async_trait::async_trait;
 use inlet_error::Result;
-use inlet_values::ShapeFields;
+use inlet_values::InferredFields;
 use orc_rust::ArrowReaderBuilder;
 
 use self::file::OrcFile;
@@ -32,9 +32,9 @@ impl Format for Orc {
         &["orc"]
     }
 
-    async fn inspect(&self, input: Arc<Input>, _: Arc<ReadOptions>) -> Result<ShapeFields> {
+    async fn inspect(&self, input: Arc<Input>, _: Arc<ReadOptions>) -> Result<InferredFields> {
         if is_empty(&input).await? {
-            return Ok(ShapeFields::default());
+            return Ok(InferredFields::default());
         }
         let spool = Spool::of(&input).await?;
         let shared = Arc::clone(&input);

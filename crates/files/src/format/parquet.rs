@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use inlet_error::Result;
-use inlet_values::ShapeFields;
+use inlet_values::InferredFields;
 
 use self::checksum::Checksum;
 use self::footer::Footer;
@@ -38,7 +38,7 @@ impl Format for Parquet {
         &["parquet", "parq", "pq"]
     }
 
-    async fn inspect(&self, input: Arc<Input>, options: Arc<ReadOptions>) -> Result<ShapeFields> {
+    async fn inspect(&self, input: Arc<Input>, options: Arc<ReadOptions>) -> Result<InferredFields> {
         let footer = Footer::fetch(&input, false).await?;
         let fields = types::decodings(&footer, &options, None).fields(footer.metadata.schema().fields());
         declared(&input, &fields.map_err(|error| input.unreadable("Parquet", error.message()))?)

@@ -7,7 +7,7 @@ use inlet_values::Column;
 
 use super::rows::Rows;
 use crate::input::Chunk;
-use crate::misfit::SetAside;
+use crate::malformed::SetAside;
 use crate::plan::{BATCH_ROWS, Decoded, INFERRED_EARLIER, ReadColumn, ReadPlan};
 
 pub(crate) enum Piece {
@@ -86,7 +86,7 @@ impl TextPiece {
             self.chunk.checked()?;
         }
         let mut rows =
-            Rows { plan: &self.plan, chunk: &self.chunk, columns, count: rows, misfits: Vec::new(), set_aside };
+            Rows { plan: &self.plan, chunk: &self.chunk, columns, count: rows, violations: Vec::new(), set_aside };
         self.has_more = (self.fill)(&mut rows)?;
         Ok(TextBatch { columns: rows.columns, rows: rows.count, set_aside: rows.set_aside })
     }

@@ -5,13 +5,13 @@ use std::ops::Range;
 use datafusion::common::runtime::SpawnedTask;
 use futures::stream::{FuturesOrdered, StreamExt};
 use inlet_error::{Error, Result};
-use inlet_values::{Column, Shape, ShapeFields};
+use inlet_values::{Column, InferredFields, InferredType};
 use inlet_variant::Encoded;
 
 use crate::ReadOptions;
 use crate::infer::check_width;
 use crate::input::Chunk;
-use crate::misfit::{Misfit, SetAside, json_string};
+use crate::malformed::{SetAside, Violation, json_string};
 use crate::plan::{BATCH_ROWS, ReadPlan};
 
 /// A batch being built. A format gives each column at most one value, lists what did not fit, and ends the row.
@@ -20,7 +20,7 @@ pub(super) struct Rows<'a> {
     pub chunk: &'a Chunk,
     pub columns: Vec<Column>,
     pub count: usize,
-    pub misfits: Vec<Misfit>,
+    pub violations: Vec<Violation>,
     pub set_aside: SetAside,
 }
 
@@ -32,7 +32,7 @@ impl Rows<'_> {
 
     /// Takes back the values of the row under way.
     pub fn clear_row(&mut self) {
-        self.misfits.clear();
+        self.violations.clear();
         self.columns.iter_mut().for_each(|column| column.truncate(self.count));
     }
 
@@ -45,7 +45,7 @@ impl Rows<'_> {
     /// Ends the row that was read from `record` in the chunk.
     #[inline]
     pub fn end_row(&mut self, record: Range<usize>) -> Result<()> {
-        if self.misfits.is_empty() || self.judge(record)? {
+        if self.violations.is_empty() || self.judge(record)? {
             self.count += 1;
         } else {
             self.clear_row();
@@ -56,36 +56,36 @@ impl Rows<'_> {
     #[cold]
     fn judge(&mut self, record: Range<usize>) -> Result<bool> {
         let text = String::from_utf8_lossy(&self.chunk.text[record.clone()]);
-        let misfits = std::mem::take(&mut self.misfits);
+        let violations = std::mem::take(&mut self.violations);
         self.set_aside
-            .judge((self.plan, &self.chunk.input), misfits, self.count, &text, || self.chunk.place(record.start))
+            .judge((self.plan, &self.chunk.input), violations, self.count, &text, || self.chunk.place(record.start))
     }
 }
 
 /// Infers from a file's chunks on several threads, and merges the findings in order.
 pub(super) struct Inspection<'a> {
-    fields: ShapeFields,
+    fields: InferredFields,
     options: &'a ReadOptions,
     value_tag: Option<&'a str>,
-    running: FuturesOrdered<SpawnedTask<Result<ShapeFields>>>,
+    running: FuturesOrdered<SpawnedTask<Result<InferredFields>>>,
 }
 
 impl<'a> Inspection<'a> {
     pub fn new(options: &'a ReadOptions, value_tag: Option<&'a str>) -> Self {
-        Self { fields: ShapeFields::default(), options, value_tag, running: FuturesOrdered::new() }
+        Self { fields: InferredFields::default(), options, value_tag, running: FuturesOrdered::new() }
     }
 
     pub async fn add(
         &mut self,
         chunk: Chunk,
-        inspect: impl FnOnce(&Chunk) -> Result<ShapeFields> + Send + 'static,
+        inspect: impl FnOnce(&Chunk) -> Result<InferredFields> + Send + 'static,
     ) -> Result<()> {
         const RUNNING: usize = 8;
         self.running.push_back(SpawnedTask::spawn(async move { chunk.checked().and_then(|_| inspect(&chunk)) }));
         self.merge_until(RUNNING).await
     }
 
-    pub async fn finish(mut self) -> Result<ShapeFields> {
+    pub async fn finish(mut self) -> Result<InferredFields> {
         self.merge_until(0).await.map(|()| self.fields)
     }
 
@@ -102,6 +102,7 @@ impl<'a> Inspection<'a> {
 
 /// Untyped text as a JSON value for a VARIANT. A plain number or boolean gets its type.
 pub(super) fn typed_json(text: &str) -> String {
-    let is_number = || Shape::of_number(text.as_bytes()) != Shape::Text && Encoded::from_json(text).is_ok();
+    let is_number =
+        || InferredType::of_number(text.as_bytes()) != InferredType::Text && Encoded::from_json(text).is_ok();
     if text == "true" || text == "false" || is_number() { text.to_owned() } else { json_string(text) }
 }

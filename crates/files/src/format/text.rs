@@ -12,7 +12,7 @@ use super::rows::Rows;
 use super::{Format, Piece};
 use crate::ReadOptions;
 use crate::input::{Input, TextReader, after_last_line_end, lines};
-use crate::misfit::Misfit;
+use crate::malformed::Violation;
 use crate::plan::ReadPlan;
 use crate::scan::Sink;
 
@@ -64,7 +64,7 @@ fn fill(rows: &mut Rows<'_>, at: &mut usize) -> Result<bool> {
         let (end, next) = line.unwrap_or((rest.len(), rest.len()));
         for (column, read) in rows.columns.iter_mut().zip(&rows.plan.columns).filter(|(_, read)| !read.is_shadow) {
             if let Err(misread) = column.push_text(&rest[..end], &options.rules) {
-                rows.misfits.push(Misfit::value(read.source.name(), column.data_type(), &rest[..end], misread));
+                rows.violations.push(Violation::value(read.source.name(), column.data_type(), &rest[..end], misread));
             }
         }
         rows.pad_row();

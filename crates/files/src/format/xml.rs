@@ -9,7 +9,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::TryStreamExt;
 use inlet_error::{Error, Result};
-use inlet_values::{Column, Misread, Nested, Shape, ShapeFields, same_name};
+use inlet_values::{Column, InferredFields, InferredType, Misread, Nested, same_name};
 use inlet_variant::Encoded;
 
 use self::element::{Element, next_row};
@@ -18,7 +18,7 @@ use super::rows::{Inspection, Rows};
 use super::{Format, Piece};
 use crate::ReadOptions;
 use crate::input::{Chunk, Input, TextReader};
-use crate::misfit::Misfit;
+use crate::malformed::Violation;
 use crate::plan::ReadPlan;
 use crate::scan::Sink;
 
@@ -56,7 +56,7 @@ impl Format for Xml {
         Some(value_tag(options))
     }
 
-    async fn inspect(&self, input: Arc<Input>, options: Arc<ReadOptions>) -> Result<ShapeFields> {
+    async fn inspect(&self, input: Arc<Input>, options: Arc<ReadOptions>) -> Result<InferredFields> {
         let mut inspection = Inspection::new(&options, self.value_tag(&options));
         let mut members = input.members(true);
         while let Some(member) = members.try_next().await? {
@@ -94,32 +94,32 @@ fn value_tag(options: &ReadOptions) -> &str {
     options.xml.value_tag.as_deref().unwrap_or("_VALUE")
 }
 
-fn infer(chunk: &Chunk, options: &ReadOptions) -> Result<ShapeFields> {
-    let mut fields = ShapeFields::default();
+fn infer(chunk: &Chunk, options: &ReadOptions) -> Result<InferredFields> {
+    let mut fields = InferredFields::default();
     let mut at = 0;
     while let Some((_, row)) = next_row(chunk, &mut at, options)? {
-        fields.merge(record_shape(&row, options)?, Some(value_tag(options)))?;
+        fields.merge(record_fields(&row, options)?, Some(value_tag(options)))?;
     }
     Ok(fields)
 }
 
-fn record_shape(record: &Element, options: &ReadOptions) -> Result<ShapeFields> {
-    let mut fields = ShapeFields::default();
+fn record_fields(record: &Element, options: &ReadOptions) -> Result<InferredFields> {
+    let mut fields = InferredFields::default();
     for (name, group) in record.fields(value_tag(options)) {
-        let mut shape = Shape::Unknown;
+        let mut inferred = InferredType::Unknown;
         for element in &group {
             let found = match element.text(options) {
-                _ if !element.children.is_empty() => Shape::Struct(record_shape(element, options)?),
-                None | Some("") => Shape::Unknown,
-                Some(_) if options.infer_types == Some(false) => Shape::Text,
-                Some(text) => Shape::of_text(text.as_bytes(), &options.rules),
+                _ if !element.children.is_empty() => InferredType::Struct(record_fields(element, options)?),
+                None | Some("") => InferredType::Unknown,
+                Some(_) if options.infer_types == Some(false) => InferredType::Text,
+                Some(text) => InferredType::of_text(text.as_bytes(), &options.rules),
             };
-            shape.merge(
-                if options.no_dates && found == Shape::Date { Shape::Timestamp } else { found },
+            inferred.merge(
+                if options.no_dates && found == InferredType::Date { InferredType::Timestamp } else { found },
                 Some(value_tag(options)),
             )?;
         }
-        *fields.entry(name) = if group.len() > 1 { Shape::List(Box::new(shape)) } else { shape };
+        *fields.entry(name) = if group.len() > 1 { InferredType::List(Box::new(inferred)) } else { inferred };
     }
     Ok(fields)
 }
@@ -130,11 +130,13 @@ fn fill(rows: &mut Rows<'_>, at: &mut usize) -> Result<bool> {
         let Some((text, row)) = next_row(rows.chunk, at, options)? else { return Ok(false) };
         for (name, group) in row.fields(value_tag(options)) {
             let columns = rows.plan.columns_fed_by(name);
-            let mut misfits = Vec::new();
-            misfits.extend(columns.is_empty().then(|| unknown(name, &group, options)).flatten());
-            columns.iter().for_each(|column| push(&mut rows.columns[*column], name, &group, options, &mut misfits));
-            rows.misfits.extend(
-                misfits.into_iter().map(|misfit| misfit.rescued_as(name, Element::json(&group, value_tag(options)))),
+            let mut violations = Vec::new();
+            violations.extend(columns.is_empty().then(|| unknown(name, &group, options)).flatten());
+            columns.iter().for_each(|column| push(&mut rows.columns[*column], name, &group, options, &mut violations));
+            rows.violations.extend(
+                violations
+                    .into_iter()
+                    .map(|violation| violation.rescued_as(name, Element::json(&group, value_tag(options)))),
             );
         }
         rows.pad_row();
@@ -143,28 +145,28 @@ fn fill(rows: &mut Rows<'_>, at: &mut usize) -> Result<bool> {
     Ok(true)
 }
 
-fn unknown(name: &str, group: &[Element], options: &ReadOptions) -> Option<Misfit> {
+fn unknown(name: &str, group: &[Element], options: &ReadOptions) -> Option<Violation> {
     let has_content = group
         .iter()
         .any(|element| !element.children.is_empty() || element.text(options).is_some_and(|text| !text.is_empty()));
-    has_content.then(|| Misfit::unknown_field(name, Element::json(group, value_tag(options))))
+    has_content.then(|| Violation::unknown_field(name, Element::json(group, value_tag(options))))
 }
 
 /// Adds the elements of one name as exactly one value: NULL if they do not fit.
-fn push(column: &mut Column, name: &str, group: &[Element], options: &ReadOptions, misfits: &mut Vec<Misfit>) {
+fn push(column: &mut Column, name: &str, group: &[Element], options: &ReadOptions, violations: &mut Vec<Violation>) {
     let row = column.rows();
     let tag = value_tag(options);
     match (group, column.nested()) {
         (_, Nested::List(elements)) => {
-            group.chunks(1).for_each(|element| push(elements, name, element, options, misfits))
+            group.chunks(1).for_each(|element| push(elements, name, element, options, violations))
         }
         ([element], Nested::Struct(fields, children))
             if element.text(options).is_some() || !element.children.is_empty() =>
         {
             for (name, group) in element.fields(tag) {
                 match fields.iter().position(|field| same_name(field.name(), name)) {
-                    Some(child) => push(&mut children[child], name, &group, options, misfits),
-                    None => misfits.extend(unknown(name, &group, options)),
+                    Some(child) => push(&mut children[child], name, &group, options, violations),
+                    None => violations.extend(unknown(name, &group, options)),
                 }
             }
             children.iter_mut().filter(|child| child.rows() == row).for_each(Column::push_null);
@@ -172,8 +174,8 @@ fn push(column: &mut Column, name: &str, group: &[Element], options: &ReadOption
         ([element], Nested::Map(keys, values)) => {
             for (key, group) in element.fields(tag) {
                 match keys.push_text(key.as_bytes(), &options.rules) {
-                    Ok(()) => push(values, key, &group, options, misfits),
-                    Err(misread) => misfits.push(Misfit::value(name, keys.data_type(), key.as_bytes(), misread)),
+                    Ok(()) => push(values, key, &group, options, violations),
+                    Err(misread) => violations.push(Violation::value(name, keys.data_type(), key.as_bytes(), misread)),
                 }
             }
         }
@@ -204,7 +206,7 @@ fn push(column: &mut Column, name: &str, group: &[Element], options: &ReadOption
             };
             if let Err(misread) = outcome {
                 column.push_null();
-                misfits.push(Misfit::value(name, column.data_type(), text.as_bytes(), misread));
+                violations.push(Violation::value(name, column.data_type(), text.as_bytes(), misread));
             }
             return;
         }

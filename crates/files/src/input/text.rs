@@ -11,7 +11,7 @@ use memchr::{memchr_iter, memchr2, memrchr2};
 use super::decompress::Member;
 use super::{Blocks, Input, seems_to_be};
 use crate::ReadOptions;
-use crate::misfit::Place;
+use crate::malformed::Place;
 
 /// How much of a file's start is looked at to settle its dialect. It is fixed, so that the answer never depends on how
 /// the file is split.

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use datafusion::common::runtime::{JoinSet, SpawnedTask};
 use futures::FutureExt;
 use futures::stream::{self, StreamExt};
-use inlet_error::{Error, Result};
+use inlet_error::{Condition, Error, Result};
 use inlet_storage::{Headers, Tags};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
@@ -19,7 +19,7 @@ use super::{Job, ScanReport};
 use crate::format::Piece;
 use crate::hidden::{Facts, FieldSet};
 use crate::input::{Input, plain_name};
-use crate::misfit::is_corruption;
+use crate::malformed::is_corruption;
 
 /// A file that is being read.
 pub(super) struct OpenFile {
@@ -311,7 +311,7 @@ impl Job {
     fn skip(&self, position: usize, error: Error, report: &ScanReport) -> Result<()> {
         let object = &self.files[position].object;
         let options = &self.table.options;
-        if options.ignore_missing_files && error.class() == "PATH_NOT_FOUND" {
+        if options.ignore_missing_files && error.is(Condition::PathNotFound) {
             report.record(object, Progress::Missing);
         } else if options.ignore_corrupt_files && is_corruption(&error) {
             report.record(object, Progress::Corrupt(error));

@@ -10,7 +10,7 @@ use inlet_error::{Error, Notice, few};
 use inlet_storage::{Location, Object};
 use serde::{Deserialize, Serialize};
 
-use crate::misfit::Tally;
+use crate::malformed::Tally;
 
 /// What became of a file.
 #[derive(Debug, Clone, Serialize, Deserialize)]

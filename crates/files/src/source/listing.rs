@@ -7,7 +7,7 @@ use arrow::array::AsArray;
 use arrow::datatypes::{Field, TimestampMicrosecondType};
 use async_trait::async_trait;
 use futures::TryStreamExt;
-use inlet_error::{Error, Notice, Result, few};
+use inlet_error::{Condition, Error, Notice, Result, few};
 use inlet_storage::{Glob, Listing, Location, Selection, Store};
 use inlet_values::{same_name, timestamp_type};
 
@@ -81,7 +81,8 @@ fn reported(listing: Listing, environment: &Environment) -> Listing {
 
 pub(super) fn not_found(selection: &Selection) -> Error {
     let what = if selection.is_glob() { "No file matches in" } else { "There is no file at" };
-    Error::request("PATH_NOT_FOUND", format!("{what} {}.", selection.base())).with_file(selection.base().to_string())
+    Error::request(Condition::PathNotFound, format!("{what} {}.", selection.base()))
+        .with_file(selection.base().to_string())
 }
 
 /// The format that the files' extensions agree on. An archive goes by its first entry.

@@ -20,7 +20,7 @@ use crate::value::{Value, build, reader};
 /// A value that carries its own structure.
 pub(crate) trait Node: Sized + Clone {
     /// The class of the error for one that does not fit its type.
-    const MISFIT: &'static str;
+    const MISMATCH: &'static str;
 
     fn is_null(&self) -> bool;
     fn elements(&self) -> Option<Vec<Self>>;
@@ -100,7 +100,7 @@ impl Builder {
     ) -> Result<Vec<Option<T>>> {
         let open = |node: &N| match open(node) {
             None if self.is_strict => Err(Error::data(
-                N::MISFIT,
+                N::MISMATCH,
                 format!("The value {} is not a valid {}.", excerpt(&node.json(self.zone)), type_name(to)),
             )),
             opened => Ok(opened),
@@ -110,7 +110,7 @@ impl Builder {
 }
 
 impl<'a> Node for Variant<'a, 'a> {
-    const MISFIT: &'static str = "INVALID_VARIANT_CAST";
+    const MISMATCH: &'static str = "INVALID_VARIANT_CAST";
 
     fn is_null(&self) -> bool {
         matches!(self, Variant::Null)

@@ -19,7 +19,7 @@ use super::lists::{as_lists, element_type, gather, range, to_maps, with_values};
 use crate::call::Call;
 use crate::cast::compacted;
 use crate::typed::compile;
-use crate::{CastMode, Function, Lambdas, Rules, Typed};
+use crate::{CastMode, EvalContext, Function, Lambdas, Typed};
 
 pub(super) const FUNCTIONS: &[Function] = functions! { HigherOrder:
     "transform" 2..=2 => transform;
@@ -260,7 +260,7 @@ fn zip_with(mut call: Call<'_>) -> Result<Typed> {
 }
 
 /// The array of what `change` makes of each element. It may read nothing else but constants.
-pub(super) fn each(array: Typed, rules: Rules, change: &mut dyn FnMut(Typed) -> Result<Typed>) -> Result<Typed> {
+pub(super) fn each(array: Typed, rules: EvalContext, change: &mut dyn FnMut(Typed) -> Result<Typed>) -> Result<Typed> {
     let lambdas = Lambdas {
         arities: vec![1],
         depth: usize::MAX,
@@ -275,6 +275,6 @@ pub(super) fn each(array: Typed, rules: Rules, change: &mut dyn FnMut(Typed) -> 
 }
 
 /// `array.field`.
-pub(crate) fn field_of_each(array: Typed, name: &str, rules: Rules) -> Result<Typed> {
+pub(crate) fn field_of_each(array: Typed, name: &str, rules: EvalContext) -> Result<Typed> {
     each(array, rules, &mut |element| element.field(name, rules))
 }

@@ -17,7 +17,7 @@ use crate::call::Want::{Bool, Double, Same, Text, Type};
 use crate::coerce::mismatch;
 use crate::guard::{can_fail, junction, lazy_case};
 use crate::typed::compile;
-use crate::{CastMode, Function, Rules, Typed};
+use crate::{CastMode, EvalContext, Function, Typed};
 
 pub(super) const HELPERS: &[Function] = functions! { Scalar:
     "limit_length" 3..=3 => fit_length;
@@ -131,7 +131,7 @@ fn is_in(call: Call<'_>) -> Result<Typed> {
 }
 
 /// Conditions and results in turn, then perhaps the result for no condition.
-pub(super) fn case(parts: Vec<Typed>, rules: Rules) -> Result<Typed> {
+pub(super) fn case(parts: Vec<Typed>, rules: EvalContext) -> Result<Typed> {
     let count = parts.len();
     let mut conditions = Vec::new();
     let mut results = Vec::new();
@@ -246,7 +246,7 @@ fn named_struct(mut call: Call<'_>) -> Result<Typed> {
     })
 }
 
-impl Rules {
+impl EvalContext {
     /// `CASE WHEN condition THEN result ...`. One more result is that of `ELSE`.
     pub fn searched_case(self, conditions: Vec<Typed>, results: Vec<Typed>) -> Result<Typed> {
         let mut results = results.into_iter();

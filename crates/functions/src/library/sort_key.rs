@@ -7,7 +7,7 @@ use arrow::datatypes::DataType;
 use arrow::row::{RowConverter, SortField};
 use inlet_error::Result;
 
-use crate::{Function, Rules, Typed};
+use crate::{EvalContext, Function, Typed};
 
 pub(super) const HELPERS: &[Function] = functions! { Scalar:
     "sort_key" 1..=1 => |call| call.arrays(DataType::Binary, false, |arguments, _| {
@@ -18,7 +18,7 @@ pub(super) const HELPERS: &[Function] = functions! { Scalar:
     });
 };
 
-impl Rules {
+impl EvalContext {
     /// A value that is in the same order as the given one, and is not nested. `what` names the use.
     pub fn sort_key(self, value: Typed, what: &str) -> Result<Typed> {
         let key = self.key(value, what)?;

@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, make_array};
 use arrow::datatypes::{DataType, Float32Type, Float64Type};
 use inlet_error::Result;
 
-use crate::{Function, Rules, Typed};
+use crate::{EvalContext, Function, Typed};
 
 pub(super) const HELPERS: &[Function] = functions! { Scalar:
     "one_zero" 1..=1 => |call| {
@@ -39,7 +39,7 @@ pub(super) fn with_one_zero(values: &ArrayRef) -> Result<ArrayRef> {
     })
 }
 
-impl Rules {
+impl EvalContext {
     /// A [comparable](Self::comparable) value that DataFusion groups, joins and compares as Spark does.
     pub fn equatable(self, value: Typed, what: &str) -> Result<Typed> {
         let value = self.comparable(value, what)?;

@@ -7,7 +7,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, Join, JoinType, LogicalPlan}
 use datafusion::optimizer::OptimizerConfig;
 
 use super::logical::{Rewritten, Rule};
-use crate::{Rules, Typed};
+use crate::{EvalContext, Typed};
 
 /// The rule would add `a = b` to the keys of a join in which NULL matches NULL, so such a join gets no more keys.
 /// A join that sorts cannot compare nested values or intervals, so such keys become bytes.
@@ -48,5 +48,5 @@ fn as_bytes(key: &Expr, schema: &DFSchema) -> Result<Option<Expr>> {
     if !matches!(data_type, DataType::List(_) | DataType::Struct(_) | DataType::Interval(_) | DataType::Duration(_)) {
         return Ok(None);
     }
-    Ok(Some(Rules::default().call("sort_key", vec![Typed::new(key.clone(), data_type)])?.expr))
+    Ok(Some(EvalContext::default().call("sort_key", vec![Typed::new(key.clone(), data_type)])?.expr))
 }

@@ -112,13 +112,14 @@ async fn a_parameter_stays_a_value() {
 }
 
 /// A rule that inlet does not name is left out of the session, and so shows here.
-#[test]
-fn every_rule_of_datafusion_has_been_reviewed() {
+#[tokio::test]
+async fn every_rule_of_datafusion_has_been_reviewed() {
     let rule_names = |state: SessionState| -> Vec<String> {
         let logical = state.optimizers().iter().map(|rule| rule.name());
         logical.chain(state.physical_optimizers().iter().map(|rule| rule.name())).map(str::to_owned).collect()
     };
-    let mut ours = rule_names(Fixture::new().ctx.state());
+    let (state, _) = Fixture::new().ctx.inlet().sql("SELECT 1").await.unwrap().into_parts();
+    let mut ours = rule_names(state);
     ours.retain(|name| {
         !["guard_fallible_filters", "prune_hidden_fields", "HideFalseProperties"].contains(&name.as_str())
     });

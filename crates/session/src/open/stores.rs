@@ -7,7 +7,7 @@ use inlet_catalog::TableEntry;
 use inlet_error::{Kind, Notice, Result};
 use inlet_plan::Name;
 use inlet_storage::{Access, Location, Mount, Store, Vended, Vendor};
-use inlet_table::Site;
+use inlet_table::TableLocation;
 
 use crate::Session;
 
@@ -38,13 +38,13 @@ impl Session {
     }
 
     /// A table's folder, with its store and committer.
-    pub async fn site(&self, entry: &TableEntry, access: Access, intent: Intent) -> Result<Site> {
+    pub async fn table_location(&self, entry: &TableEntry, access: Access, intent: Intent) -> Result<TableLocation> {
         let folder = Location::parse_from(&self.settings.folder, &entry.location)?;
         let store = match &entry.vendor {
             Some(vendor) => self.store_of(&folder, access, Some(vendor), intent).await?,
             None => self.store(&folder, access, intent).await?,
         };
-        Ok(Site { store, folder, committer: entry.committer.clone() })
+        Ok(TableLocation { store, folder, committer: entry.committer.clone() })
     }
 
     async fn store_of(
@@ -76,7 +76,7 @@ impl Session {
     /// What the current catalog, or else the starting one, grants for a path. The user's own credentials may do without
     /// it.
     async fn path_credentials(&self, location: &Location, writes: bool) -> Option<(Arc<dyn Vendor>, Vended)> {
-        let catalogs = [self.settings.home.catalog.clone(), self.settings.starting_catalog()];
+        let catalogs = [self.settings.current.catalog.clone(), self.settings.starting_catalog()];
         let vendor = catalogs.iter().find_map(|name| self.catalog(name).ok()?.path_vendor(location))?;
         match vendor.vend(writes).await {
             Ok(vended) => Some((vendor, vended)),

@@ -8,7 +8,7 @@ use aws_sigv4::http_request::{
 };
 use http::{HeaderMap, HeaderValue, Method};
 use http_body_util::BodyExt;
-use inlet_error::{Error, Kind, Result};
+use inlet_error::{Condition, Error, Kind, Result};
 use object_store::client::{HttpRequest, HttpRequestBody};
 use ring::digest::{Context, SHA256};
 
@@ -57,7 +57,7 @@ impl Protocol for S3Protocol {
             }
             (403, _) if refusal.keys.is_none() => {
                 let message = "it is not public, and no AWS credentials were found or asked for";
-                Err(Error::new(Kind::Environment, "PERMISSION_DENIED", message))
+                Err(Error::new(Kind::Environment, Condition::PermissionDenied, message))
             }
             _ => Ok(false),
         }

@@ -38,7 +38,7 @@ fn listed(written: Written) -> Files {
 impl Events {
     pub fn new(table: &dyn Table, definition: Definition) -> Result<Self> {
         let layout = Layout {
-            store: table.site().store.clone(),
+            store: table.table_location().store.clone(),
             folder: table.ledger_folder()?,
             prefix: ATTACHMENT_PREFIX.to_owned(),
             columns: definition.columns.iter().map(|column| Some(Arc::new(column.field()))).collect(),

@@ -11,7 +11,7 @@ use super::head::Head;
 use super::structure::Index;
 use crate::format::rows::{Rows, typed_json};
 use crate::input::Chunk;
-use crate::misfit::{Misfit, json_string};
+use crate::malformed::{Violation, json_string};
 use crate::plan::{BATCH_ROWS, Binding, ReadPlan};
 
 pub(super) struct Decoder {
@@ -246,7 +246,7 @@ impl Decoder {
                 }
             };
             if let Some(fault) = fault {
-                rows.misfits.push(Misfit::record(fault));
+                rows.violations.push(Violation::record(fault));
                 fields.clear();
             } else if fields.iter().all(|field| !field.quoted && text[field.text.clone()].trim_ascii().is_empty()) {
                 rows.set_aside.tally.empty += u64::from(fields.len() > 1);
@@ -255,7 +255,7 @@ impl Decoder {
                 || !self.unbound.is_empty()
                 || rows.plan.options.csv.max_chars.is_some()
             {
-                self.check_shape(rows, &fields);
+                self.check_field_count(rows, &fields);
             }
             if is_variant {
                 self.push_variant(rows, &fields);
@@ -272,7 +272,7 @@ impl Decoder {
                 if let Err(misread) = column.push_text(&value, self.head.numbers.rules(field)) {
                     column.push_null();
                     if !value.trim_ascii().is_empty() {
-                        rows.misfits.push(Misfit::value(
+                        rows.violations.push(Violation::value(
                             rows.plan.columns[index].source.name(),
                             column.data_type(),
                             &value,
@@ -289,21 +289,21 @@ impl Decoder {
 
     /// Finds what a record has too much or too little of. An empty field that no column takes loses nothing.
     #[cold]
-    fn check_shape(&self, rows: &mut Rows<'_>, fields: &[Field]) {
+    fn check_field_count(&self, rows: &mut Rows<'_>, fields: &[Field]) {
         let text = &rows.chunk.text[..];
         let counts = || format!("it has {} fields where {} are expected", fields.len(), self.width);
         if fields.len() < self.required {
-            rows.misfits.push(Misfit::record(counts()));
+            rows.violations.push(Violation::record(counts()));
         }
         for position in self.unbound.iter().copied().chain(self.width..extent(text, fields)) {
             let Some(value) = fields.get(position).and_then(|field| self.head.dialect.value(text, field)) else {
                 continue;
             };
             let json = json_string(&String::from_utf8_lossy(&value));
-            rows.misfits.push(match self.head.names.get(position).filter(|_| position < self.width) {
-                Some(name) => Misfit::unknown_field(name, json),
+            rows.violations.push(match self.head.names.get(position).filter(|_| position < self.width) {
+                Some(name) => Violation::unknown_field(name, json),
                 None => {
-                    Misfit::record(format!("{}, and the extra one holds {}", counts(), inlet_error::excerpt(&json)))
+                    Violation::record(format!("{}, and the extra one holds {}", counts(), inlet_error::excerpt(&json)))
                         .rescued_as(&format!("_c{position}"), json)
                 }
             });
@@ -316,7 +316,7 @@ impl Decoder {
             .max_chars
             .filter(|limit| fields.iter().any(|field| field.text.len() > *limit && chars(field) > *limit))
         {
-            rows.misfits.push(Misfit::record(format!(
+            rows.violations.push(Violation::record(format!(
                 "a field is past the limit of {limit} characters that `maxCharsPerColumn` sets"
             )));
         }

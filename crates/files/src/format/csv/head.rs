@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use inlet_error::Result;
-use inlet_values::{Shape, ShapeFields};
+use inlet_values::{InferredFields, InferredType};
 
 use super::dialect::{Dialect, Field, Scanned, extent};
 use super::numbers::Numbers;
@@ -177,11 +177,15 @@ impl Head {
         Self { dialect: sample.dialect.clone(), numbers, names: unique(names), unnamed, used, start, length }
     }
 
-    /// The file's columns with these shapes. A separator at the end of every line makes no column.
-    pub fn shapes(&self, shapes: Vec<Shape>) -> ShapeFields {
-        let mut fields = ShapeFields::default();
-        let width = shapes.iter().rposition(|shape| *shape != Shape::Unknown).map_or(0, |last| last + 1).max(self.used);
-        self.names.iter().zip(shapes).take(width).for_each(|(name, shape)| *fields.entry(name) = shape);
+    /// The file's columns with these types. A separator at the end of every line makes no column.
+    pub fn types(&self, types: Vec<InferredType>) -> InferredFields {
+        let mut fields = InferredFields::default();
+        let width = types
+            .iter()
+            .rposition(|inferred| *inferred != InferredType::Unknown)
+            .map_or(0, |last| last + 1)
+            .max(self.used);
+        self.names.iter().zip(types).take(width).for_each(|(name, inferred)| *fields.entry(name) = inferred);
         fields
     }
 }

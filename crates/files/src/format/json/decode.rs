@@ -10,14 +10,14 @@ use super::flat::Flat;
 use super::lexer::{Lexer, Syntax, Token};
 use super::records::{Record, Records};
 use crate::format::rows::Rows;
-use crate::misfit::{Misfit, json_string};
+use crate::malformed::{Violation, json_string};
 use crate::plan::Binding;
 
 /// Adds records until the batch is full, and says whether more follow.
 pub(super) fn fill(rows: &mut Rows<'_>, records: &mut Records) -> Result<bool> {
     let chunk = rows.chunk;
     let options = &rows.plan.options;
-    let rules = Rules {
+    let rules = Policy {
         strings: &options.rules,
         numbers: &TextRules { numbers: NumberStyle::DecimalDot, ..options.rules.clone() },
         drops_null_fields: rows.plan.binding == Binding::Inferred,
@@ -46,7 +46,7 @@ pub(super) fn fill(rows: &mut Rows<'_>, records: &mut Records) -> Result<bool> {
             Some(Record::Read(text, ())) => text,
             Some(Record::Broken(text, reason)) => {
                 rows.clear_row();
-                rows.misfits.push(Misfit::record(reason));
+                rows.violations.push(Violation::record(reason));
                 text
             }
         };
@@ -56,7 +56,7 @@ pub(super) fn fill(rows: &mut Rows<'_>, records: &mut Records) -> Result<bool> {
     Ok(true)
 }
 
-struct Rules<'a> {
+struct Policy<'a> {
     strings: &'a TextRules,
     /// A JSON number has a decimal dot in every locale.
     numbers: &'a TextRules,
@@ -73,13 +73,13 @@ struct Key<'a> {
     columns: &'a [usize],
 }
 
-fn whole_record(lexer: &mut Lexer<'_>, rows: &mut Rows<'_>, rules: &Rules<'_>) -> Syntax<()> {
+fn whole_record(lexer: &mut Lexer<'_>, rows: &mut Rows<'_>, rules: &Policy<'_>) -> Syntax<()> {
     let name = rows.plan.columns[0].source.name();
-    value(lexer, &mut rows.columns[0], name, rules, &mut rows.misfits)
+    value(lexer, &mut rows.columns[0], name, rules, &mut rows.violations)
 }
 
 #[inline]
-fn record<'a>(lexer: &mut Lexer<'_>, rows: &mut Rows<'a>, rules: &Rules<'_>, keys: &mut Vec<Key<'a>>) -> Syntax<()> {
+fn record<'a>(lexer: &mut Lexer<'_>, rows: &mut Rows<'a>, rules: &Policy<'_>, keys: &mut Vec<Key<'a>>) -> Syntax<()> {
     match lexer.token()? {
         Token::Object => {}
         other => return Err(format!("a record must be an object, but this is {}", excerpt(&lexer.json(other)?)).into()),
@@ -97,42 +97,42 @@ fn record<'a>(lexer: &mut Lexer<'_>, rows: &mut Rows<'a>, rules: &Rules<'_>, key
         }
         let key = &keys[position];
         let start = lexer.at;
-        let known_misfits = rows.misfits.len();
+        let known_violations = rows.violations.len();
         position += 1;
         match key.columns.first() {
-            None => rows.misfits.extend(unknown_field(lexer, &key.name, rules)?),
+            None => rows.violations.extend(unknown_field(lexer, &key.name, rules)?),
             Some(&first) if rows.columns[first].rows() > rows.count => {
-                rows.misfits.push(repeated_key(lexer, &key.name)?)
+                rows.violations.push(repeated_key(lexer, &key.name)?)
             }
             Some(_) => {
                 for &column in key.columns {
                     lexer.at = start;
-                    value(lexer, &mut rows.columns[column], &key.name, rules, &mut rows.misfits)?;
+                    value(lexer, &mut rows.columns[column], &key.name, rules, &mut rows.violations)?;
                 }
             }
         }
-        if rows.misfits.len() > known_misfits {
+        if rows.violations.len() > known_violations {
             // Whatever did not fit inside a field, the whole field is what is rescued.
             lexer.at = start;
             let json = lexer.token().and_then(|token| lexer.json(token))?;
-            let inside = rows.misfits.split_off(known_misfits);
-            rows.misfits.extend(inside.into_iter().map(|misfit| misfit.rescued_as(&key.name, json.clone())));
+            let inside = rows.violations.split_off(known_violations);
+            rows.violations.extend(inside.into_iter().map(|violation| violation.rescued_as(&key.name, json.clone())));
         }
     }
     Ok(())
 }
 
 #[cold]
-fn unknown_field(lexer: &mut Lexer<'_>, name: &str, rules: &Rules<'_>) -> Syntax<Option<Misfit>> {
+fn unknown_field(lexer: &mut Lexer<'_>, name: &str, rules: &Policy<'_>) -> Syntax<Option<Violation>> {
     let json = lexer.token().and_then(|token| lexer.json(token))?;
     let is_empty = json == "null" || (rules.drops_null_fields && matches!(json.as_str(), "[]" | "{}"));
-    Ok((!is_empty).then(|| Misfit::unknown_field(name, json)))
+    Ok((!is_empty).then(|| Violation::unknown_field(name, json)))
 }
 
 #[cold]
-fn repeated_key(lexer: &mut Lexer<'_>, name: &str) -> Syntax<Misfit> {
+fn repeated_key(lexer: &mut Lexer<'_>, name: &str) -> Syntax<Violation> {
     let json = lexer.token().and_then(|token| lexer.json(token))?;
-    Ok(Misfit::record(format!(
+    Ok(Violation::record(format!(
         "the key `{name}` appears twice, in some letter case, the second time with {}",
         excerpt(&json)
     )))
@@ -144,11 +144,11 @@ fn value(
     lexer: &mut Lexer<'_>,
     column: &mut Column,
     name: &str,
-    rules: &Rules<'_>,
-    misfits: &mut Vec<Misfit>,
+    rules: &Policy<'_>,
+    violations: &mut Vec<Violation>,
 ) -> Syntax<()> {
     let (text, outcome) = match lexer.token()? {
-        token if column.holds_variants() => return variant(lexer, token, column, name, misfits),
+        token if column.holds_variants() => return variant(lexer, token, column, name, violations),
         Token::Null => {
             column.push_null();
             return Ok(());
@@ -171,12 +171,13 @@ fn value(
             },
         ),
         Token::Boolean(text) => (text.into(), column.push_text(text, rules.numbers)),
-        container => return nested(lexer, container, column, name, rules, misfits),
+        container => return nested(lexer, container, column, name, rules, violations),
     };
     if let Err(misread) = outcome {
         column.push_null();
-        misfits
-            .extend((!text.trim_ascii().is_empty()).then(|| Misfit::value(name, column.data_type(), &text, misread)));
+        violations.extend(
+            (!text.trim_ascii().is_empty()).then(|| Violation::value(name, column.data_type(), &text, misread)),
+        );
     }
     Ok(())
 }
@@ -186,13 +187,13 @@ fn variant(
     token: Token<'_>,
     column: &mut Column,
     name: &str,
-    misfits: &mut Vec<Misfit>,
+    violations: &mut Vec<Violation>,
 ) -> Syntax<()> {
     match Encoded::from_json(&lexer.json(token)?) {
         Ok(variant) => drop(column.push_variant(variant)),
         Err(error) => {
             column.push_null();
-            misfits.push(Misfit::record(format!("column `{name}`: {}", error.message().trim_end_matches('.'))));
+            violations.push(Violation::record(format!("column `{name}`: {}", error.message().trim_end_matches('.'))));
         }
     }
     Ok(())
@@ -203,8 +204,8 @@ fn nested(
     token: Token<'_>,
     column: &mut Column,
     name: &str,
-    rules: &Rules<'_>,
-    misfits: &mut Vec<Misfit>,
+    rules: &Policy<'_>,
+    violations: &mut Vec<Violation>,
 ) -> Syntax<()> {
     let row = column.rows();
     let mut is_first = true;
@@ -213,16 +214,16 @@ fn nested(
             let mut likely = 0;
             while let Some((key, _)) = lexer.key(std::mem::take(&mut is_first), &[])? {
                 match find_child(fields, &key, likely) {
-                    None => misfits.extend(unknown_field(
+                    None => violations.extend(unknown_field(
                         lexer,
                         &format!("{name}.{}", String::from_utf8_lossy(&key)),
                         rules,
                     )?),
                     Some(child) if children[child].rows() > row => {
-                        misfits.push(repeated_key(lexer, fields[child].name())?)
+                        violations.push(repeated_key(lexer, fields[child].name())?)
                     }
                     Some(child) => {
-                        value(lexer, &mut children[child], fields[child].name(), rules, misfits)?;
+                        value(lexer, &mut children[child], fields[child].name(), rules, violations)?;
                         likely = child + 1;
                     }
                 }
@@ -233,25 +234,25 @@ fn nested(
             let mut seen = std::collections::HashSet::new();
             while let Some((key, _)) = lexer.key(std::mem::take(&mut is_first), &[])? {
                 if !seen.insert(key.clone()) {
-                    misfits.push(repeated_key(lexer, &String::from_utf8_lossy(&key))?);
+                    violations.push(repeated_key(lexer, &String::from_utf8_lossy(&key))?);
                 } else if let Err(misread) = keys.push_text(&key, rules.strings) {
-                    misfits.push(Misfit::value(name, keys.data_type(), &key, misread));
+                    violations.push(Violation::value(name, keys.data_type(), &key, misread));
                     lexer.token().and_then(|token| lexer.json(token))?;
                 } else {
-                    value(lexer, values, name, rules, misfits)?;
+                    value(lexer, values, name, rules, violations)?;
                 }
             }
         }
         (Token::Array, Nested::List(elements)) => {
             while lexer.has_element(std::mem::take(&mut is_first))? {
-                value(lexer, elements, name, rules, misfits)?;
+                value(lexer, elements, name, rules, violations)?;
             }
         }
         (token, _) => {
             let json = lexer.json(token)?;
             if *column.data_type() != DataType::Utf8 || column.push_text(json.as_bytes(), rules.strings).is_err() {
                 column.push_null();
-                misfits.push(Misfit::value(name, column.data_type(), json.as_bytes(), Misread::Invalid));
+                violations.push(Violation::value(name, column.data_type(), json.as_bytes(), Misread::Invalid));
             }
             return Ok(());
         }

@@ -1,7 +1,7 @@
 //! Infers the columns of JSON records.
 
 use inlet_error::Result;
-use inlet_values::{Shape, ShapeFields};
+use inlet_values::{InferredFields, InferredType};
 
 use super::lexer::{Lexer, Syntax, Token};
 use super::records::{Record, Records};
@@ -12,8 +12,8 @@ use crate::options::Mode;
 /// Deeper values are kept as JSON text, since the engine recurses over types.
 const MAX_TYPE_DEPTH: usize = 32;
 
-pub(super) fn chunk(chunk: &Chunk, mut records: Records, options: &ReadOptions) -> Result<ShapeFields> {
-    let mut fields = ShapeFields::default();
+pub(super) fn chunk(chunk: &Chunk, mut records: Records, options: &ReadOptions) -> Result<InferredFields> {
+    let mut fields = InferredFields::default();
     let mut first_fault = None;
     // A record that turns out to be broken must leave no trace, so its syntax is checked first.
     let check = |lexer: &mut Lexer<'_>| match lexer.token()? {
@@ -27,7 +27,7 @@ pub(super) fn chunk(chunk: &Chunk, mut records: Records, options: &ReadOptions) 
                 members(&mut lexer, &mut fields, 0, options).map_err(inlet_error::Error::internal)?;
             }
             Record::Broken(..) if options.mode == Some(Mode::Permissive) => {
-                *fields.entry(options.corrupt_column()) = Shape::Text
+                *fields.entry(options.corrupt_column()) = InferredType::Text
             }
             Record::Broken(text, reason) => first_fault = first_fault.or(Some((text.start, reason))),
         }
@@ -54,7 +54,7 @@ fn skip(lexer: &mut Lexer<'_>, token: Token<'_>) -> Syntax<()> {
     }
 }
 
-fn members(lexer: &mut Lexer<'_>, fields: &mut ShapeFields, depth: usize, options: &ReadOptions) -> Syntax<()> {
+fn members(lexer: &mut Lexer<'_>, fields: &mut InferredFields, depth: usize, options: &ReadOptions) -> Syntax<()> {
     let mut is_first = true;
     while let Some((key, _)) = lexer.key(std::mem::take(&mut is_first), &[])? {
         let token = lexer.token()?;
@@ -68,40 +68,41 @@ fn members(lexer: &mut Lexer<'_>, fields: &mut ShapeFields, depth: usize, option
 fn value(
     lexer: &mut Lexer<'_>,
     token: Token<'_>,
-    shape: &mut Shape,
+    inferred: &mut InferredType,
     depth: usize,
     options: &ReadOptions,
 ) -> Syntax<()> {
     let infers_types = options.infer_types != Some(false);
-    if *shape == Shape::Unknown && infers_types && depth < MAX_TYPE_DEPTH {
+    if *inferred == InferredType::Unknown && infers_types && depth < MAX_TYPE_DEPTH {
         match token {
-            Token::Object => *shape = Shape::Struct(ShapeFields::default()),
-            Token::Array => *shape = Shape::List(Box::default()),
+            Token::Object => *inferred = InferredType::Struct(InferredFields::default()),
+            Token::Array => *inferred = InferredType::List(Box::default()),
             _ => {}
         }
     }
     let is_typed = infers_types && !options.json.primitives_as_strings;
-    let found = match (token, &mut *shape) {
-        (Token::Object, Shape::Struct(fields)) => return members(lexer, fields, depth, options),
-        (Token::Array, Shape::List(elements)) => {
+    let found = match (token, &mut *inferred) {
+        (Token::Object, InferredType::Struct(fields)) => return members(lexer, fields, depth, options),
+        (Token::Array, InferredType::List(elements)) => {
             let mut is_first = true;
             while lexer.has_element(std::mem::take(&mut is_first))? {
                 lexer.token().and_then(|token| value(lexer, token, elements, depth + 1, options))?;
             }
             return Ok(());
         }
-        (Token::Null, _) => Shape::Unknown,
-        (Token::Boolean(_), _) if is_typed => Shape::Boolean,
+        (Token::Null, _) => InferredType::Unknown,
+        (Token::Boolean(_), _) if is_typed => InferredType::Boolean,
         (Token::Number(text), _) if is_typed && !text.last().is_some_and(u8::is_ascii_digit) => {
-            Shape::of_text(b"NaN", &options.rules)
+            InferredType::of_text(b"NaN", &options.rules)
         }
-        (Token::Number(text), _) if is_typed && options.json.prefer_decimals => Shape::of_number(text).exact(),
-        (Token::Number(text), _) if is_typed => Shape::of_number(text),
-        (Token::String(text), _) if options.json.infer_timestamps => match Shape::of_text(&text, &options.rules) {
-            Shape::Date | Shape::Timestamp => Shape::Timestamp,
-            _ => Shape::Text,
+        (Token::Number(text), _) if is_typed && options.json.prefer_decimals => InferredType::of_number(text).exact(),
+        (Token::Number(text), _) if is_typed => InferredType::of_number(text),
+        (Token::String(text), _) if options.json.infer_timestamps => match InferredType::of_text(&text, &options.rules)
+        {
+            InferredType::Date | InferredType::Timestamp => InferredType::Timestamp,
+            _ => InferredType::Text,
         },
-        (token, _) => skip(lexer, token).map(|()| Shape::Text)?,
+        (token, _) => skip(lexer, token).map(|()| InferredType::Text)?,
     };
-    shape.merge(found, None).map_err(|error| error.to_string().into())
+    inferred.merge(found, None).map_err(|error| error.to_string().into())
 }

@@ -140,7 +140,7 @@ impl<'a> Lexer<'a> {
     /// Reads the rest of the value that `token` starts, and appends it as standard JSON without blanks.
     pub fn copy(&mut self, token: Token<'_>, out: &mut Vec<u8>) -> Syntax<()> {
         let quoted = |text: &[u8], out: &mut Vec<u8>| {
-            out.extend(crate::misfit::json_string(&String::from_utf8_lossy(text)).bytes())
+            out.extend(crate::malformed::json_string(&String::from_utf8_lossy(text)).bytes())
         };
         let start = out.len() + 1;
         let separate = |out: &mut Vec<u8>| out.extend((out.len() > start).then_some(b','));

@@ -13,7 +13,7 @@ use quick_xml::name::QName;
 use crate::ReadOptions;
 use crate::format::rows::typed_json;
 use crate::input::Chunk;
-use crate::misfit::json_string;
+use crate::malformed::json_string;
 
 type Parsed<T> = Result<T, Box<dyn std::error::Error>>;
 

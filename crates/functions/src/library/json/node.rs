@@ -51,7 +51,7 @@ impl<'a> Json<'a> {
 }
 
 impl Node for Json<'_> {
-    const MISFIT: &'static str = "MALFORMED_RECORD_IN_PARSING";
+    const MISMATCH: &'static str = "MALFORMED_RECORD_IN_PARSING";
 
     fn is_null(&self) -> bool {
         self.0 == "null"

@@ -10,7 +10,7 @@ use inlet_error::{Error, Result};
 use inlet_storage::{Location, Store};
 use serde::{Deserialize, Serialize};
 
-use super::{DataFile, Encodings, Layout, PartitionField, RowRules};
+use super::{DataFile, Encodings, Layout, PartitionField, WriteConstraints};
 use crate::{Column, TableFormat};
 
 /// Takes writes off this process. [`super::write_rows`] looks for an `Arc<dyn Delegate>` in the session's config.
@@ -19,7 +19,7 @@ pub trait Delegate: Send + Sync {
     fn write(
         &self,
         layout: &Layout,
-        rules: &RowRules,
+        rules: &WriteConstraints,
         input: &Arc<dyn ExecutionPlan>,
         context: &Arc<TaskContext>,
     ) -> Option<BoxStream<'static, Result<Vec<DataFile>>>>;
@@ -40,7 +40,7 @@ pub struct WriteDefinition {
 
 impl WriteDefinition {
     /// Nothing, if the rules count or record rows, which one process must do for all of them.
-    pub fn new(layout: &Layout, rules: &RowRules) -> Option<Self> {
+    pub fn new(layout: &Layout, rules: &WriteConstraints) -> Option<Self> {
         let Layout { store: _, folder, prefix, columns: stored, partitions, target_file_size, encodings } =
             layout.clone();
         (!rules.has_state()).then(|| Self {
@@ -56,7 +56,7 @@ impl WriteDefinition {
     }
 
     /// The layout and rules again.
-    pub fn restore(self, store: Store, formats: &[Arc<dyn TableFormat>]) -> Result<(Layout, RowRules)> {
+    pub fn restore(self, store: Store, formats: &[Arc<dyn TableFormat>]) -> Result<(Layout, WriteConstraints)> {
         let Self { folder, prefix, stored, partitions, target_file_size, encodings, columns, checks } = self;
         let field = |(name, source, rule)| {
             let derive = formats.iter().find_map(|format| format.derivation(&rule));
@@ -65,6 +65,6 @@ impl WriteDefinition {
         };
         let partitions = partitions.into_iter().map(field).collect::<Result<_>>()?;
         let layout = Layout { store, folder, prefix, columns: stored, partitions, target_file_size, encodings };
-        Ok((layout, RowRules::new(columns, checks, &[], None)))
+        Ok((layout, WriteConstraints::new(columns, checks, &[], None)))
     }
 }

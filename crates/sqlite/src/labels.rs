@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use inlet_catalog::{Namespace, Securable};
 use inlet_error::Error;
 use rusqlite::{Connection, params};
 
 use super::database::Outcome;
-use crate::{Namespace, Securable};
 
 const MAX_TAGS: usize = 50;
 const OF_OBJECT: &str = "catalog = ?1 AND schema = ?2 AND name = ?3 AND part = ?4 AND is_volume = ?5";

@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use http::HeaderMap;
+use inlet_catalog::CatalogSettings;
 use inlet_error::{Error, Result};
 use inlet_rest::{Auth, OAuth, Signer, http_url};
 use inlet_secret::Secret;
 use inlet_storage::{AwsSigner, Keys};
-
-use crate::CatalogSettings;
 
 pub(super) const KEYS: [&str; 17] = [
     "credential",

@@ -5,11 +5,11 @@
 //! Other servers refuse any name with a capital. So such a name is looked up in a listing, and made in lower case on
 //! those.
 
-use inlet_error::{Error, Result, few};
+use inlet_catalog::TableName;
+use inlet_error::{Condition, Error, Result, few};
 use serde_json::Value;
 
 use super::{Flavour, IcebergRestCatalog};
-use crate::TableName;
 
 impl IcebergRestCatalog {
     /// The names at a path of the protocol, in order, if there is such a path.
@@ -127,7 +127,7 @@ impl IcebergRestCatalog {
 /// One who may use a table need not be allowed to look around it.
 fn unless_denied<T>(outcome: Result<T>) -> Result<Option<T>> {
     match outcome {
-        Err(error) if error.class() == "PERMISSION_DENIED" => Ok(None),
+        Err(error) if error.is(Condition::PermissionDenied) => Ok(None),
         outcome => outcome.map(Some),
     }
 }

@@ -4,10 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use inlet_catalog::{DEFAULT_CATALOG, DEFAULT_SCHEMA};
 use inlet_error::{Error, Kind, Notice, Result};
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
-
-use crate::{DEFAULT_CATALOG, DEFAULT_SCHEMA};
 
 const FILE_NAME: &str = "catalog.sqlite";
 /// Left once the catalog exists, so that a lost one is not taken for a new warehouse.

@@ -12,7 +12,7 @@ use crate::options::Mode;
 use crate::plan::{Binding, ReadPlan};
 
 /// One thing wrong with a record.
-pub(crate) struct Misfit {
+pub(crate) struct Violation {
     /// The rest of a sentence that starts with the record's place.
     reason: String,
     /// The key and JSON value that keep it, if it can be rescued.
@@ -21,7 +21,7 @@ pub(crate) struct Misfit {
     unknown_field: Option<String>,
 }
 
-impl Misfit {
+impl Violation {
     /// A value that is not of its column's type.
     pub fn value(column: &str, data_type: &DataType, text: &[u8], misread: Misread) -> Self {
         let text = String::from_utf8_lossy(text);
@@ -138,18 +138,18 @@ impl SetAside {
     pub fn judge(
         &mut self,
         (plan, input): (&ReadPlan, &Input),
-        mut misfits: Vec<Misfit>,
+        mut violations: Vec<Violation>,
         row: usize,
         record: &str,
         place: impl FnOnce() -> Place,
     ) -> Result<bool> {
         let options = &plan.options;
-        if plan.has_rescued_column && misfits.iter().all(|misfit| misfit.rescue.is_some()) {
-            let is_lost = |misfit: &&Misfit| {
+        if plan.has_rescued_column && violations.iter().all(|violation| violation.rescue.is_some()) {
+            let is_lost = |violation: &&Violation| {
                 let is_taken = |(key, _): &(String, String)| plan.unrescued.iter().any(|name| same_name(name, key));
-                misfit.unknown_field.is_none() && misfit.rescue.as_ref().is_some_and(is_taken)
+                violation.unknown_field.is_none() && violation.rescue.as_ref().is_some_and(is_taken)
             };
-            if let Some(lost) = misfits.iter().find(is_lost) {
+            if let Some(lost) = violations.iter().find(is_lost) {
                 return Err(input.malformed(format!(
                     "{}: {}. Select `{}` to keep such values, or change the type with `schemaHints` and a full refresh",
                     place().position,
@@ -157,7 +157,7 @@ impl SetAside {
                     options.rescued_column().unwrap_or_default()
                 )));
             }
-            let mut pairs: Vec<_> = misfits.into_iter().filter_map(|misfit| misfit.rescue).collect();
+            let mut pairs: Vec<_> = violations.into_iter().filter_map(|violation| violation.rescue).collect();
             pairs.dedup();
             pairs.push(("_file_path".to_owned(), json_string(&input.object.location.uri())));
             let members: Vec<_> = pairs.iter().map(|(key, json)| format!("{}:{json}", json_string(key))).collect();
@@ -165,17 +165,20 @@ impl SetAside {
             self.tally.rescued += 1;
             return Ok(true);
         }
-        if misfits.iter().all(|misfit| misfit.unknown_field.is_some()) {
+        if violations.iter().all(|violation| violation.unknown_field.is_some()) {
             if plan.binding == Binding::Target && !plan.has_corrupt_column && !options.ignores_unknown_fields {
-                return Err(plan
-                    .not_in_target(&input.name(), misfits.iter().filter_map(|misfit| misfit.unknown_field.as_ref())));
+                return Err(plan.not_in_target(
+                    &input.name(),
+                    violations.iter().filter_map(|violation| violation.unknown_field.as_ref()),
+                ));
             }
             if options.ignores_unknown_fields || (plan.binding != Binding::Target && options.is_lenient()) {
                 self.tally.with_unknown_fields += 1;
                 return Ok(true);
             }
         }
-        let first = misfits.swap_remove(misfits.iter().position(|misfit| misfit.unknown_field.is_none()).unwrap_or(0));
+        let first = violations
+            .swap_remove(violations.iter().position(|violation| violation.unknown_field.is_none()).unwrap_or(0));
         match options.mode {
             _ if options.bad_records_path.is_some() => {
                 let [path, record, reason] =

@@ -1,4 +1,8 @@
-//! The catalog in a warehouse folder.
+//! The catalog in a warehouse folder: one SQLite file that names its tables, views and volumes.
+//!
+//! It holds names and locations only. A table's versions are in its own log, and the first writer to create a version's
+//! file has made it, so a table stays whole and readable by other engines without this file. SQLite's locks let several
+//! processes share one warehouse.
 
 mod database;
 mod labels;
@@ -9,16 +13,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use inlet_error::{Error, Kind, Notice, Result};
-use rusqlite::{Connection, OptionalExtension, params};
-
-use serde_json::Value;
-
-use self::database::{Database, Outcome};
-use crate::{
+use inlet_catalog::{
     Catalog, DEFAULT_SCHEMA, Namespace, NamespaceEntry, Relation, Securable, TableEntry, TableName, ViewEntry,
     VolumeEntry,
 };
+use inlet_error::{Error, Kind, Notice, Result};
+use rusqlite::{Connection, OptionalExtension, params};
+use serde_json::Value;
+
+use self::database::{Database, Outcome};
 
 /// A catalog kept in one SQLite file, with its managed tables in folders beside it.
 ///

@@ -8,13 +8,13 @@ mod table;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use inlet_catalog::{Catalog, CatalogSettings, Namespace, NamespaceEntry, Relation, Securable, TableEntry, TableName};
 use inlet_error::{Error, Result};
 use inlet_rest::{Call, Client, Reply};
 use serde_json::{Map, Value, json};
 use tokio::sync::OnceCell;
 
 pub use self::storage::vended_by_properties;
-use crate::{Catalog, CatalogSettings, Namespace, NamespaceEntry, Relation, Securable, TableEntry, TableName};
 
 const FORMAT: &str = "iceberg";
 const REMOTE_SIGNING: &str = "s3.remote-signing-enabled";
@@ -281,7 +281,7 @@ impl Catalog for IcebergRestCatalog {
         outline: &Value,
     ) -> Result<TableEntry> {
         if format != FORMAT {
-            return Err(crate::lacks(&format!("A table USING {format}"), &name.catalog));
+            return Err(inlet_catalog::lacks(&format!("A table USING {format}"), &name.catalog));
         }
         let mut request = outline.clone();
         location.into_iter().for_each(|location| request["location"] = json!(location));
@@ -296,7 +296,7 @@ impl Catalog for IcebergRestCatalog {
     }
 
     async fn register_table(&self, name: &TableName, _: &TableEntry, _: &Value) -> Result<bool> {
-        Err(crate::lacks("Taking on a table", &name.catalog))
+        Err(inlet_catalog::lacks("Taking on a table", &name.catalog))
     }
 
     async fn drop_relation(&self, name: &TableName) -> Result<bool> {
@@ -323,7 +323,7 @@ impl Catalog for IcebergRestCatalog {
 
     async fn set_comment(&self, object: &Securable, comment: Option<&str>) -> Result<()> {
         let Securable::Namespace(namespace) = object else {
-            return Err(crate::lacks("This comment", object.catalog()));
+            return Err(inlet_catalog::lacks("This comment", object.catalog()));
         };
         let change =
             comment.map_or(json!({ "removals": ["comment"] }), |comment| json!({ "updates": { "comment": comment } }));

@@ -1,11 +1,10 @@
-//! Where a table's current metadata is: with a catalog, or in the highest `metadata/v<N>.metadata.json`.
+//! Loads and commits a table's metadata, as Iceberg's `TableOperations` do. It is with a catalog, or in the highest `metadata/v<N>.metadata.json`.
 
 use bytes::Bytes;
-use inlet_catalog::{Committer, Verdict};
+use inlet_catalog::{IcebergCommit, IcebergCommitter};
 use inlet_error::{Error, Kind, Notice, Result};
-use inlet_rest::Backoff;
-use inlet_storage::Location;
-use inlet_table::{Attempt, Site, conflict, outcome_unknown};
+use inlet_storage::{Location, Store};
+use inlet_table::{Attempt, Holder, TableLocation, conflict, outcome_unknown, ratify};
 use object_store::ObjectStoreExt;
 use serde_json::Value;
 
@@ -39,22 +38,24 @@ struct Identity {
 
 impl Loaded {
     /// Whether its file is still this table's. The table may have been dropped. A catalog sees to that itself.
-    pub async fn is_on_record(&self, site: &Site) -> Result<bool> {
+    pub async fn is_on_record(&self, table_location: &TableLocation) -> Result<bool> {
         let Origin::Numbered(number) = self.origin else { return Ok(true) };
-        let Some(found) = site.store.read(&numbered_file(&self.folder, number)?).await? else { return Ok(false) };
+        let Some(found) = table_location.store.read(&numbered_file(&self.folder, number)?).await? else {
+            return Ok(false);
+        };
         let identity = serde_json::from_slice::<Identity>(&found).ok();
         Ok(identity.is_some_and(|identity| identity.table_uuid.as_deref() == self.json["table-uuid"].as_str()))
     }
 
     /// Whether the folder holds this table, more than so many `commits` later.
-    pub async fn is_behind(&self, site: &Site, commits: u64) -> Result<bool> {
+    pub async fn is_behind(&self, table_location: &TableLocation, commits: u64) -> Result<bool> {
         let is_later = |latest: Self| match (&self.origin, latest.origin) {
             (Origin::Numbered(own), Origin::Numbered(number)) => {
                 number > own + commits && latest.json["table-uuid"] == self.json["table-uuid"]
             }
             _ => false,
         };
-        match load(site).await {
+        match load(table_location).await {
             Ok(latest) => Ok(latest.is_some_and(is_later)),
             Err(error) if error.kind() == Kind::Data => Ok(false),
             Err(error) => Err(error),
@@ -76,36 +77,34 @@ pub(crate) fn ledger_folder(folder: &Location) -> Result<Location> {
     folder.join("data/_inlet")
 }
 
-/// The site's folder may also be a metadata file.
-pub(crate) async fn load(site: &Site) -> Result<Option<Loaded>> {
-    let Site { store, folder, committer } = site;
-    if let Some(committer) = committer {
-        return Ok(committer.load().await?.map(|mut reply| Loaded {
-            json: reply["metadata"].take(),
-            origin: Origin::Catalog,
-            folder: folder.clone(),
-        }));
+/// The location's folder may also be a metadata file.
+pub(crate) async fn load(table_location: &TableLocation) -> Result<Option<Loaded>> {
+    let TableLocation { store, folder, .. } = table_location;
+    if let Some(committer) = table_location.iceberg_committer() {
+        let found = committer.metadata().await?;
+        return Ok(found.map(|json| Loaded { json, origin: Origin::Catalog, folder: folder.clone() }));
     }
     let (found, folder) = if folder.name().ends_with(SUFFIX) {
         let table_folder = folder.key().parent().and_then(|parent| parent.parent()).unwrap_or_default();
         (store.read(folder).await?.map(|bytes| (folder.clone(), bytes)), folder.with_key(table_folder))
     } else {
-        (read_latest_file(site).await?, folder.clone())
+        (read_latest_file(table_location).await?, folder.clone())
     };
     let Some((file, bytes)) = found else { return Ok(None) };
     if bytes.starts_with(&[0x1f, 0x8b]) {
         return Err(Error::unsupported(format!("The compressed metadata file {file}")));
     }
-    let is_ours = |number: &u64| file != site.folder && numbered_file(&folder, *number).is_ok_and(|ours| ours == file);
+    let is_ours =
+        |number: &u64| file != table_location.folder && numbered_file(&folder, *number).is_ok_and(|ours| ours == file);
     let origin = file_number(&file).filter(is_ours).map_or(Origin::Foreign(file.clone()), Origin::Numbered);
     Ok(Some(Loaded { json: serde_json::from_slice(&bytes).map_err(|error| unreadable(&file, error))?, origin, folder }))
 }
 
 /// A file may be superseded and deleted between being found and being read. The table is then still there.
-async fn read_latest_file(site: &Site) -> Result<Option<(Location, Bytes)>> {
+async fn read_latest_file(table_location: &TableLocation) -> Result<Option<(Location, Bytes)>> {
     let mut vanished = None;
-    while let Some(file) = latest_file(site).await? {
-        match site.store.read(&file).await? {
+    while let Some(file) = latest_file(table_location).await? {
+        match table_location.store.read(&file).await? {
             Some(bytes) => return Ok(Some((file, bytes))),
             None if vanished.as_ref() == Some(&file) => return Err(unreadable(&file, "it is missing")),
             None => vanished = Some(file),
@@ -114,9 +113,13 @@ async fn read_latest_file(site: &Site) -> Result<Option<(Location, Bytes)>> {
     Ok(None)
 }
 
-async fn latest_file(Site { store, folder, .. }: &Site) -> Result<Option<Location>> {
-    let hint =
-        store.read(&folder.join(HINT)?).await?.and_then(|hint| str::from_utf8(&hint).ok()?.trim().parse::<u64>().ok());
+/// The number from which readers look for the latest metadata file.
+pub(crate) async fn version_hint(store: &Store, folder: &Location) -> Result<Option<u64>> {
+    Ok(store.read(&folder.join(HINT)?).await?.and_then(|hint| str::from_utf8(&hint).ok()?.trim().parse().ok()))
+}
+
+async fn latest_file(TableLocation { store, folder, .. }: &TableLocation) -> Result<Option<Location>> {
+    let hint = version_hint(store, folder).await?;
     let mut latest = None;
     for number in hint.into_iter().flat_map(|hint| hint..u64::MAX) {
         match store.head(&numbered_file(folder, number)?).await? {
@@ -150,7 +153,7 @@ fn has_snapshot(metadata: &Value, id: i64) -> bool {
 
 /// One commit, which adds the snapshot `snapshot_id`.
 pub(crate) struct Request<'a> {
-    pub site: &'a Site,
+    pub table_location: &'a TableLocation,
     pub base: Option<&'a Loaded>,
     pub requirements: Vec<Value>,
     pub updates: Vec<Value>,
@@ -159,7 +162,7 @@ pub(crate) struct Request<'a> {
 
 impl Request<'_> {
     pub async fn send(self) -> Result<Attempt> {
-        match (self.site.committer.as_deref(), self.base.map(|base| &base.origin)) {
+        match (self.table_location.iceberg_committer(), self.base.map(|base| &base.origin)) {
             (Some(committer), _) => self.to_catalog(committer).await,
             (None, Some(Origin::Numbered(number))) => self.to_file(number + 1).await,
             (None, None) => self.to_file(1).await,
@@ -184,18 +187,18 @@ impl Request<'_> {
     }
 
     async fn to_file(&self, number: u64) -> Result<Attempt> {
-        let Site { store, folder, .. } = self.site;
+        let TableLocation { store, folder, .. } = self.table_location;
         let mut metadata = self.base.map_or_else(updates::blank, |base| base.json.clone());
         updates::apply(&mut metadata, &self.updates);
         store.check_exclusive(&ledger_folder(folder)?).await?;
         let file = numbered_file(folder, number)?;
-        if !self.site.create_commit(&file, metadata.to_string().into()).await? {
-            return Ok(Attempt::Overtaken);
+        if !self.table_location.create_commit(&file, metadata.to_string().into()).await? {
+            return Ok(Attempt::Conflict);
         }
         let hinted = store.objects().put(folder.join(HINT)?.key(), number.to_string().into()).await;
         // No store can make a write depend on another file, so the table may have been dropped since that was checked.
         if let Some(base) = self.base
-            && !base.is_on_record(self.site).await.unwrap_or(true)
+            && !base.is_on_record(self.table_location).await.unwrap_or(true)
         {
             let withdrawn = self.withdraw(base, &file).await;
             return withdrawn.map(|()| Attempt::Dropped).map_err(|error| outcome_unknown(folder, &error));
@@ -207,8 +210,8 @@ impl Request<'_> {
 
     /// Takes a commit out of a folder that its table has left. Readers list the folder if there is no hint.
     async fn withdraw(&self, base: &Loaded, file: &Location) -> Result<()> {
-        let Site { store, folder, .. } = self.site;
-        if base.is_behind(self.site, 1).await? {
+        let TableLocation { store, folder, .. } = self.table_location;
+        if base.is_behind(self.table_location, 1).await? {
             return Err(conflict(folder, "deleted old metadata of"));
         }
         let found = store.read(file).await?.and_then(|found| serde_json::from_slice(&found).ok());
@@ -219,41 +222,27 @@ impl Request<'_> {
     }
 
     /// Repeating the request is safe, since it can meet its requirements only once.
-    async fn to_catalog(&self, committer: &dyn Committer) -> Result<Attempt> {
-        let request = serde_json::json!({ "requirements": self.requirements, "updates": self.updates });
+    async fn to_catalog(&self, committer: &dyn IcebergCommitter) -> Result<Attempt> {
+        let commit = IcebergCommit { requirements: self.requirements.clone(), updates: self.updates.clone() };
+        let holder = async || Ok(self.holder(committer.metadata().await?.as_ref()));
+        let has_landed = ratify(&self.table_location.folder, || committer.commit(&commit), holder).await?;
+        Ok(if has_landed { Attempt::Committed(None) } else { Attempt::Conflict })
+    }
+
+    /// Who has made the commit after our base, by the table's metadata as it is `now`.
+    fn holder(&self, now: Option<&Value>) -> Holder {
         let state = |metadata: &Value| {
             ["table-uuid", "current-snapshot-id", "current-schema-id", "default-spec-id"]
                 .map(|key| metadata[key].clone())
         };
-        let mut backoff = Backoff::new(Backoff::USUAL_PATIENCE);
-        let mut may_have_landed = false;
-        loop {
-            let verdict =
-                if self.base.is_some() { committer.update(&request).await } else { committer.create(&request).await };
-            let is_busy = matches!(verdict, Ok(Verdict::Busy(_)));
-            let failure = match verdict {
-                Ok(Verdict::Accepted) => return Ok(Attempt::Committed(None)),
-                Ok(Verdict::Conflict) if !may_have_landed => return Ok(Attempt::Overtaken),
-                Err(error) if !may_have_landed => return Err(error),
-                Ok(Verdict::Unknown(error)) | Err(error) => {
-                    may_have_landed = true;
-                    error
-                }
-                Ok(Verdict::Busy(error)) => error,
-                Ok(Verdict::Conflict) => conflict(&self.site.folder, "changed"),
-            };
-            match committer.load().await.map(|reply| reply.map(|mut reply| reply["metadata"].take())) {
-                Ok(Some(now)) if self.has_landed(&now) => return Ok(Attempt::Committed(None)),
-                Ok(now) if may_have_landed && self.may_be_hidden_from(now.as_ref()) => {
-                    return Err(outcome_unknown(&self.site.folder, &failure));
-                }
-                Ok(now) if now.as_ref().map(state) != self.base.map(|base| state(&base.json)) => {
-                    return Ok(Attempt::Overtaken);
-                }
-                Ok(_) if backoff.pause(is_busy).await => {}
-                _ if may_have_landed => return Err(outcome_unknown(&self.site.folder, &failure)),
-                _ => return Err(failure),
-            }
+        if now.is_some_and(|now| self.has_landed(now)) {
+            Holder::Us
+        } else if self.may_be_hidden_from(now) {
+            Holder::OutOfSight
+        } else if now.map(state) != self.base.map(|base| state(&base.json)) {
+            Holder::Another
+        } else {
+            Holder::Nobody
         }
     }
 }

@@ -3,13 +3,13 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use async_trait::async_trait;
+use inlet_catalog::{Committer, IcebergCommit, IcebergCommitter, TableEntry, TableName, Verdict};
 use inlet_error::{Error, Result};
 use inlet_rest::{Call, Reply};
 use inlet_storage::{Vended, Vendor};
 use serde_json::{Value, json};
 
 use super::{FORMAT, Flavour, IcebergRestCatalog, vended_by_properties};
-use crate::{Committer, TableEntry, TableName, Verdict};
 
 /// The property that tells our own empty table from another's, if the reply that made it is lost.
 const CREATION_ID: &str = "inlet.creation";
@@ -118,14 +118,14 @@ impl RestTable {
         let table = Arc::new(self);
         Ok(TableEntry {
             vendor: Some(table.clone()),
-            committer: Some(table),
+            committer: Some(Committer::Iceberg(table)),
             ..TableEntry::new(FORMAT, location, true)
         })
     }
 
     /// A staged table cannot be loaded, but it can be staged again in the same place.
     async fn with_fresh_credentials(&self) -> Result<Value> {
-        match (self.load().await?, &self.staging) {
+        match (self.catalog.load(&self.name).await?, &self.staging) {
             (Some(reply), _) => Ok(reply),
             (None, Some(Staging { request, reply })) => {
                 let mut request = request.clone();
@@ -138,21 +138,17 @@ impl RestTable {
 }
 
 #[async_trait]
-impl Committer for RestTable {
-    async fn load(&self) -> Result<Option<Value>> {
-        self.catalog.load(&self.name).await
+impl IcebergCommitter for RestTable {
+    async fn metadata(&self) -> Result<Option<Value>> {
+        Ok(self.catalog.load(&self.name).await?.map(|mut reply| reply["metadata"].take()))
     }
 
     fn staged(&self) -> Option<&Value> {
-        self.staging.as_ref().map(|staging| &staging.reply)
+        self.staging.as_ref().map(|staging| &staging.reply["metadata"])
     }
 
-    async fn create(&self, request: &Value) -> Result<Verdict> {
-        self.update(request).await
-    }
-
-    async fn update(&self, request: &Value) -> Result<Verdict> {
-        let call = self.catalog.table_call(&self.name).await?.post(request.clone());
+    async fn commit(&self, commit: &IcebergCommit) -> Result<Verdict> {
+        let call = self.catalog.table_call(&self.name).await?.post(json!(commit));
         let reply = self.catalog.0.client.send_once(&call).await;
         Verdict::of(reply, |reply| reply.error(&format!("commit to {}", self.name), ""))
     }

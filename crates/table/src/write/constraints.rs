@@ -14,7 +14,7 @@ use crate::{Column, Identity, RowChanges};
 /// The rules for rows that have the table's columns, then a boolean for each check, then perhaps their source file or
 /// else the columns of [`RowChanges`].
 #[derive(Debug)]
-pub struct RowRules {
+pub struct WriteConstraints {
     pub(super) columns: Vec<Column>,
     /// The name and SQL of each check, and the columns that it reads.
     pub(super) checks: Vec<(String, String, Vec<usize>)>,
@@ -23,7 +23,7 @@ pub struct RowRules {
     changes: Option<Arc<RowChanges>>,
 }
 
-impl RowRules {
+impl WriteConstraints {
     /// `checks` has each condition's name, its SQL and the positions of the columns that it reads. `to_count` has the
     /// positions of the identity columns whose NULLs are to be filled in. `changes` records the rows that are replaced.
     pub fn new(

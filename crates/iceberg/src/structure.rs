@@ -16,11 +16,11 @@ use crate::transform::Transform;
 pub(crate) const FORMAT_VERSION: &str = "format-version";
 pub(crate) const POINTER: &str = "inlet.pointer.";
 const COMMENT: &str = "comment";
-const RULES: &str = "inlet.rules";
+const CONSTRAINTS: &str = "inlet.rules";
 
 /// The ids of the schema and the spec are settled when it is committed.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Shape {
+pub(crate) struct Structure {
     pub format_version: u8,
     pub schema: Schema,
     pub last_column_id: i32,
@@ -32,29 +32,29 @@ pub(crate) struct Shape {
 
 /// What Iceberg has no place for, kept as JSON in a property. Other engines do not enforce it.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
-struct Rules {
+struct Constraints {
     /// By id.
-    columns: BTreeMap<i32, ColumnRules>,
+    columns: BTreeMap<i32, ColumnConstraints>,
     checks: Vec<(String, String)>,
     clustered_by: Vec<String>,
 }
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
-struct ColumnRules {
+struct ColumnConstraints {
     bounded_type: Option<String>,
     default: Option<String>,
     generated: Option<String>,
     identity: Option<Identity>,
 }
 
-impl Default for Shape {
+impl Default for Structure {
     fn default() -> Self {
         let (schema, spec, properties) = Default::default();
         Self { format_version: 2, schema, last_column_id: 0, spec, last_partition_id: BEFORE_PARTITION_IDS, properties }
     }
 }
 
-impl Shape {
+impl Structure {
     pub fn of(metadata: &Metadata, schema_id: i32) -> Self {
         let ids = metadata.partition_specs.iter().flat_map(|spec| &spec.fields).map(|field| field.field_id);
         Self {
@@ -69,12 +69,14 @@ impl Shape {
 
     pub fn definition(&self) -> Result<Definition> {
         let mut properties = self.properties.clone();
-        let rules = properties.remove(RULES).map(|rules| serde_json::from_str(&rules)).transpose();
-        let mut rules: Rules =
-            rules.map_err(|error| crate::unreadable(format!("the table property {RULES}"), error))?.unwrap_or_default();
+        let constraints =
+            properties.remove(CONSTRAINTS).map(|constraints| serde_json::from_str(&constraints)).transpose();
+        let mut constraints: Constraints = constraints
+            .map_err(|error| crate::unreadable(format!("the table property {CONSTRAINTS}"), error))?
+            .unwrap_or_default();
         let column = |member: &Member| {
-            let ColumnRules { bounded_type, default, generated, identity } =
-                rules.columns.remove(&member.id).unwrap_or_default();
+            let ColumnConstraints { bounded_type, default, generated, identity } =
+                constraints.columns.remove(&member.id).unwrap_or_default();
             let default = default.or(member.write_default.as_ref().map(|value| literal(value, &member.kind)));
             let name = member.name.clone();
             let comment = member.doc.clone();
@@ -98,8 +100,8 @@ impl Shape {
         Ok(Definition {
             columns,
             partitioned_by: self.spec.fields.iter().filter_map(partitioning).collect(),
-            clustered_by: rules.clustered_by,
-            checks: rules.checks,
+            clustered_by: constraints.clustered_by,
+            checks: constraints.checks,
             comment: properties.remove(COMMENT),
             properties,
         })
@@ -114,17 +116,17 @@ impl Shape {
             .columns
             .iter()
             .map(|column| self.schema.fields.iter().position(|member| is_same(member, column)));
-        let mut shape = Self {
+        let mut structure = Self {
             schema: Schema { identifier_field_ids: Vec::new(), ..self.schema.clone() },
             spec: Spec::default(),
             ..self.clone()
         };
-        shape = shape.altered(definition, &origins.collect::<Vec<_>>())?;
+        structure = structure.altered(definition, &origins.collect::<Vec<_>>())?;
         for partitioning in &definition.partitioned_by {
             let transform = Transform::of_sql(partitioning)?;
             let source = definition
                 .position(&partitioning.column)
-                .map(|at| &shape.schema.fields[at])
+                .map(|at| &structure.schema.fields[at])
                 .ok_or_else(|| Error::internal("no such column"))?;
             transform.result_type(&source.data_type()?).ok_or_else(|| {
                 Error::request(
@@ -134,63 +136,65 @@ impl Shape {
             })?;
             let known =
                 self.spec.fields.iter().find(|field| (field.source_id, &field.transform) == (source.id, &transform));
-            shape.last_partition_id += i32::from(known.is_none());
+            structure.last_partition_id += i32::from(known.is_none());
             let new = SpecField {
                 source_id: source.id,
-                field_id: shape.last_partition_id,
+                field_id: structure.last_partition_id,
                 name: transform.field_name(&source.name),
                 transform,
             };
-            shape.spec.fields.push(known.cloned().unwrap_or(new));
+            structure.spec.fields.push(known.cloned().unwrap_or(new));
         }
-        Ok(shape)
+        Ok(structure)
     }
 
     pub fn altered(&self, definition: &Definition, origins: &[Option<usize>]) -> Result<Self> {
-        let mut shape = self.clone();
-        let mut rules = Rules {
+        let mut structure = self.clone();
+        let mut constraints = Constraints {
             checks: definition.checks.clone(),
             clustered_by: definition.clustered_by.clone(),
-            ..Rules::default()
+            ..Constraints::default()
         };
-        shape.schema.fields.clear();
+        structure.schema.fields.clear();
         for (column, origin) in definition.columns.iter().zip(origins) {
             let mut member = match origin {
                 Some(at) => promoted(self.schema.fields[*at].clone(), &column.data_type)?,
-                None => Member::new(&column.name, &column.data_type, &mut shape.last_column_id)?,
+                None => Member::new(&column.name, &column.data_type, &mut structure.last_column_id)?,
             };
             let Column { name, nullable, comment, bounded_type, default, generated, identity, .. } = column.clone();
             (member.name, member.required, member.doc) = (name, !nullable, comment);
             member.write_default =
                 member.write_default.take().filter(|value| Some(literal(value, &member.kind)) == default);
-            let own = ColumnRules {
+            let own = ColumnConstraints {
                 bounded_type,
                 default: default.filter(|_| member.write_default.is_none()),
                 generated,
                 identity,
             };
-            rules.columns.extend((own != ColumnRules::default()).then_some((member.id, own)));
-            shape.schema.fields.push(member);
+            constraints.columns.extend((own != ColumnConstraints::default()).then_some((member.id, own)));
+            structure.schema.fields.push(member);
         }
-        let is_gone = |id: &i32| *id != 0 && schema::find(&shape.schema.fields, *id).is_none();
-        if shape
+        let is_gone = |id: &i32| *id != 0 && schema::find(&structure.schema.fields, *id).is_none();
+        if structure
             .schema
             .identifier_field_ids
             .iter()
-            .chain(shape.spec.fields.iter().map(|field| &field.source_id))
+            .chain(structure.spec.fields.iter().map(|field| &field.source_id))
             .any(is_gone)
         {
             return Err(Error::unsupported("Dropping a column that identifies or partitions an Iceberg table's rows"));
         }
-        let is_optional = |id: &i32| schema::find(&shape.schema.fields, *id).is_some_and(|member| !member.required);
-        if shape.schema.identifier_field_ids.iter().any(is_optional) {
+        let is_optional = |id: &i32| schema::find(&structure.schema.fields, *id).is_some_and(|member| !member.required);
+        if structure.schema.identifier_field_ids.iter().any(is_optional) {
             return Err(Error::unsupported("DROP NOT NULL of a column that identifies an Iceberg table's rows"));
         }
-        shape.set_properties(definition)?;
-        if rules != Rules::default() {
-            shape.properties.insert(RULES.to_owned(), serde_json::to_string(&rules).map_err(Error::internal)?);
+        structure.set_properties(definition)?;
+        if constraints != Constraints::default() {
+            structure
+                .properties
+                .insert(CONSTRAINTS.to_owned(), serde_json::to_string(&constraints).map_err(Error::internal)?);
         }
-        Ok(shape.with_enough_version())
+        Ok(structure.with_enough_version())
     }
 
     fn set_properties(&mut self, definition: &Definition) -> Result<()> {
@@ -203,7 +207,7 @@ impl Shape {
             .properties
             .keys()
             .filter(is_new)
-            .find(|key| is_delta_only(key) || key.starts_with(POINTER) || *key == RULES)
+            .find(|key| is_delta_only(key) || key.starts_with(POINTER) || *key == CONSTRAINTS)
         {
             return Err(Error::unsupported(format!("The property `{key}` on an Iceberg table")));
         }
@@ -221,9 +225,9 @@ impl Shape {
 
     /// With whichever of these columns and struct fields it lacks.
     pub fn widened(&self, wanted: &[Field]) -> Result<Self> {
-        let mut shape = self.clone();
-        schema::merge(&mut shape.schema.fields, &wanted.to_vec().into(), &mut shape.last_column_id)?;
-        Ok(shape.with_enough_version())
+        let mut structure = self.clone();
+        schema::merge(&mut structure.schema.fields, &wanted.to_vec().into(), &mut structure.last_column_id)?;
+        Ok(structure.with_enough_version())
     }
 
     /// Iceberg's Java library cannot load a table in which a partition field has a column's name and other values.

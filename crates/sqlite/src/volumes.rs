@@ -1,10 +1,10 @@
 //! The embedded catalog's volumes.
 
+use inlet_catalog::{Namespace, TableName, VolumeEntry};
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::database::Outcome;
 use super::{require, valid};
-use crate::{Namespace, TableName, VolumeEntry};
 
 pub(super) fn names(db: &Connection, catalog: &str, schema: &str) -> Outcome<Vec<String>> {
     require(db, &Namespace::Schema(catalog.to_owned(), schema.to_owned()))?;

@@ -9,7 +9,7 @@ use crate::{NumberStyle, TextRules, list_of, map_of, map_parts, timestamp_type, 
 
 /// What is known of a column from the values seen so far.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub enum Shape {
+pub enum InferredType {
     /// Only NULLs.
     #[default]
     Unknown,
@@ -24,9 +24,9 @@ pub enum Shape {
     /// Anything else, or a mix.
     Text,
     /// Lists.
-    List(Box<Shape>),
+    List(Box<InferredType>),
     /// Records.
-    Struct(Fields),
+    Struct(InferredFields),
     /// The type that a file declares.
     Declared(DataType),
 }
@@ -48,22 +48,22 @@ pub struct Digits {
     decimal_comma: bool,
 }
 
-/// Named shapes in order of first appearance. Names that differ only in letter case are one field.
+/// Named types in order of first appearance. Names that differ only in letter case are one field.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Fields {
-    fields: Vec<(String, Shape)>,
+pub struct InferredFields {
+    fields: Vec<(String, InferredType)>,
     positions: std::collections::HashMap<String, usize>,
     /// Records mostly list their fields in one order, so this is where the next one probably is.
     next: usize,
 }
 
-impl Fields {
-    /// The shape of the field `name`, which is added if it is new.
-    pub fn entry(&mut self, name: &str) -> &mut Shape {
+impl InferredFields {
+    /// The type of the field `name`, which is added if it is new.
+    pub fn entry(&mut self, name: &str) -> &mut InferredType {
         if self.fields.get(self.next).is_none_or(|(known, _)| known != name) {
             self.next = *self.positions.entry(name.to_lowercase()).or_insert(self.fields.len());
             if self.next == self.fields.len() {
-                self.fields.push((name.to_owned(), Shape::Unknown));
+                self.fields.push((name.to_owned(), InferredType::Unknown));
             }
         }
         self.next += 1;
@@ -77,20 +77,20 @@ impl Fields {
 
     /// How many there are together with those within them.
     pub fn count_with_nested(&self) -> usize {
-        fn within(shape: &Shape) -> usize {
-            match shape {
-                Shape::List(element) => within(element),
-                Shape::Struct(fields) => fields.count_with_nested(),
+        fn within(inferred: &InferredType) -> usize {
+            match inferred {
+                InferredType::List(element) => within(element),
+                InferredType::Struct(fields) => fields.count_with_nested(),
                 _ => 0,
             }
         }
-        self.fields.iter().map(|(_, shape)| 1 + within(shape)).sum()
+        self.fields.iter().map(|(_, inferred)| 1 + within(inferred)).sum()
     }
 
-    /// Adds what `other` knows. `value_tag` is as for [`Shape::merge`].
+    /// Adds what `other` knows. `value_tag` is as for [`InferredType::merge`].
     pub fn merge(&mut self, other: Self, value_tag: Option<&str>) -> Result<()> {
-        for (name, shape) in other.fields {
-            self.entry(&name).merge(shape, value_tag).map_err(|error| {
+        for (name, inferred) in other.fields {
+            self.entry(&name).merge(inferred, value_tag).map_err(|error| {
                 let advice = "Declare a schema, or read the files apart.";
                 Error::data(
                     error.class(),
@@ -104,7 +104,7 @@ impl Fields {
     /// The Arrow fields. JSON and XML, being `unordered`, have theirs sorted by name and use BIGINT for every integer.
     pub fn to_fields(&self, unordered: bool) -> Vec<Field> {
         let mut fields: Vec<_> =
-            self.fields.iter().map(|(name, shape)| Field::new(name, shape.to_type(unordered), true)).collect();
+            self.fields.iter().map(|(name, inferred)| Field::new(name, inferred.to_type(unordered), true)).collect();
         if unordered {
             fields.sort_by(|a, b| a.name().cmp(b.name()));
         }
@@ -112,8 +112,8 @@ impl Fields {
     }
 }
 
-impl Shape {
-    /// The shape of one piece of untyped text.
+impl InferredType {
+    /// The type of one piece of untyped text.
     pub fn of_text(text: &[u8], rules: &TextRules) -> Self {
         let text = text.trim_ascii();
         if text.eq_ignore_ascii_case(b"true") || text.eq_ignore_ascii_case(b"false") {
@@ -142,14 +142,14 @@ impl Shape {
             && let Ok(plain) = plain(text, rules.numbers)
             && Parts::of(&plain).is_some()
         {
-            let mut shape = Self::of_number(&plain);
-            if let Self::Number(digits) = &mut shape
+            let mut inferred = Self::of_number(&plain);
+            if let Self::Number(digits) = &mut inferred
                 && matches!(rules.numbers, NumberStyle::Plain | NumberStyle::EitherMark)
             {
                 digits.doubtful_dot = has_doubtful_dot(text);
                 digits.decimal_comma = text.contains(&b',') && has_decimal_comma(text);
             }
-            return shape;
+            return inferred;
         }
         match parse(None).filter(|moment| !moment.has_nanos()).map(|moment| moment.nanos_of_day) {
             Some(None) if rules.date_format.is_none() => Self::Date,
@@ -158,7 +158,7 @@ impl Shape {
         }
     }
 
-    /// The shape of a number in the plain spelling. One with a leading zero is text, as it would lose the zero.
+    /// The type of a number in the plain spelling. One with a leading zero is text, as it would lose the zero.
     pub fn of_number(text: &[u8]) -> Self {
         let Some(parts) = Parts::of(text).filter(|parts| !matches!(parts.whole, [b'0', _, ..])) else {
             return Self::Text;
@@ -206,7 +206,7 @@ impl Shape {
         }
     }
 
-    /// Widens this shape to cover `other` too. XML gives its `value_tag`: there one value counts as a list of one,
+    /// Widens this type to cover `other` too. XML gives its `value_tag`: there one value counts as a list of one,
     /// and bare text as a record with only that field.
     ///
     /// It fails only for declared types that have nothing in common.
