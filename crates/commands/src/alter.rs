@@ -3,9 +3,8 @@
 mod columns;
 mod labels;
 
-use arrow::array::{AsArray, RecordBatch};
+use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
-use async_trait::async_trait;
 use datafusion::functions_aggregate::count::count;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, lit};
 use inlet_binder::{BindExt, Binder};
@@ -20,7 +19,7 @@ use serde_json::json;
 
 pub use self::columns::holds_all_of;
 use crate::create_table::{check_definition, check_no_credential, check_properties};
-use crate::{Command, CommandNode, Input, Located, OnConflict, TableWrite};
+use crate::{Command, CommandNode, Execution, Input, Located, OnConflict, TableWrite};
 
 pub(super) async fn plan(session: &Session, alter: &Alter) -> Result<LogicalPlan> {
     let is_relation = matches!(alter.kind, ObjectKind::Table | ObjectKind::View);
@@ -63,17 +62,18 @@ struct Rename {
     to: TableName,
 }
 
-#[async_trait]
 impl Command for Rename {
     fn details(&self) -> String {
         format!("{} to {}", self.from, self.to)
     }
 
-    async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
-        match session.catalog(&self.from.catalog)?.rename(&self.from, &self.to).await? {
-            true => Ok(None),
-            false => Err(Error::request("TABLE_OR_VIEW_ALREADY_EXISTS", format!("The name {} is taken.", self.to))),
-        }
+    fn execute<'f>(&'f self, session: &'f Session, _: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            match session.catalog(&self.from.catalog)?.rename(&self.from, &self.to).await? {
+                true => Ok(None),
+                false => Err(Error::request("TABLE_OR_VIEW_ALREADY_EXISTS", format!("The name {} is taken.", self.to))),
+            }
+        })
     }
 }
 
@@ -116,20 +116,22 @@ struct AlterTable {
     commit: Commit,
 }
 
-#[async_trait]
 impl Command for AlterTable {
     fn details(&self) -> String {
         format!("target={}, operation={}", self.target, self.commit.operation)
     }
 
-    async fn execute(&self, session: &Session, input: Option<Input>) -> Result<Option<RecordBatch>> {
-        let change = Change::Alter { definition: self.draft.definition.clone(), origins: self.draft.origins.clone() };
-        let write = TableWrite::begin(session, self.target.table.as_ref(), &change, self.commit.clone()).await?;
-        if let Some(violations) = input {
-            self.check_rows(violations).await?;
-        }
-        write.commit(OnConflict::PassIfBlind).await?;
-        self.move_tags(session).await.map(|()| None)
+    fn execute<'f>(&'f self, session: &'f Session, input: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            let change =
+                Change::Alter { definition: self.draft.definition.clone(), origins: self.draft.origins.clone() };
+            let write = TableWrite::begin(session, self.target.table.as_ref(), &change, self.commit.clone()).await?;
+            if let Some(violations) = input {
+                self.check_rows(violations).await?;
+            }
+            write.commit(OnConflict::PassIfBlind).await?;
+            self.move_tags(session).await.map(|()| None)
+        })
     }
 }
 

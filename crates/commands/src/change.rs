@@ -5,9 +5,7 @@ mod values;
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, SchemaRef};
-use async_trait::async_trait;
 use datafusion::logical_expr::LogicalPlan;
 use futures::TryStreamExt;
 use inlet_binder::assign::{Assignment, Origin};
@@ -23,7 +21,7 @@ use serde_json::json;
 use crate::conflicts::ReadSet;
 use crate::rewrite::action;
 use crate::write_options::{RepeatedWrite, WriteOptions};
-use crate::{Command, CommandNode, Input, Located, OnConflict, Rewrite, TableWrite, reads_table};
+use crate::{Command, CommandNode, Execution, Input, Located, OnConflict, Rewrite, TableWrite, reads_table};
 
 /// The rows that a statement changes, in the shape that [`RowChanges`] records.
 struct Bound {
@@ -160,7 +158,6 @@ pub struct ChangeRows {
     commit: Commit,
 }
 
-#[async_trait]
 impl Command for ChangeRows {
     fn details(&self) -> String {
         format!("target={}, operation={}", self.target, self.operation)
@@ -170,22 +167,24 @@ impl Command for ChangeRows {
         result_schema(self.counts)
     }
 
-    async fn execute(&self, session: &Session, input: Option<Input>) -> Result<Option<RecordBatch>> {
-        let table = self.target.table.as_ref();
-        let change = Change::write(&self.definition, self.removes);
-        let mut write = TableWrite::begin(session, table, &change, self.commit.clone()).await?;
-        self.record_changes(&mut write, input.ok_or_else(|| Error::internal("no rows to change"))?).await?;
-        let rewritten = self.rewrite.finish(session, &mut write).await;
-        write.or_abort(rewritten).await?;
-        let count = |(.., action): &Count| self.rewrite.changes.count(*action);
-        let affected: u64 = self.counts.iter().map(count).sum();
-        if affected > 0 || self.widens_table() || self.options.idempotence.is_some() {
-            self.add_metrics(&mut write);
-            write.commit(self.on_conflict()).await?;
-            self.options.acknowledge(session)?;
-        }
-        let shown = self.counts.iter().filter(|(column, ..)| column.is_some()).map(count);
-        rows::batch(&self.schema(), vec![[affected].into_iter().chain(shown).collect()]).map(Some)
+    fn execute<'f>(&'f self, session: &'f Session, input: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            let table = self.target.table.as_ref();
+            let change = Change::write(&self.definition, self.removes);
+            let mut write = TableWrite::begin(session, table, &change, self.commit.clone()).await?;
+            self.record_changes(&mut write, input.ok_or_else(|| Error::internal("no rows to change"))?).await?;
+            let rewritten = self.rewrite.finish(session, &mut write).await;
+            write.or_abort(rewritten).await?;
+            let count = |(.., action): &Count| self.rewrite.changes.count(*action);
+            let affected: u64 = self.counts.iter().map(count).sum();
+            if affected > 0 || self.widens_table() || self.options.idempotence.is_some() {
+                self.add_metrics(&mut write);
+                write.commit(self.on_conflict()).await?;
+                self.options.acknowledge(session)?;
+            }
+            let shown = self.counts.iter().filter(|(column, ..)| column.is_some()).map(count);
+            rows::batch(&self.schema(), vec![[affected].into_iter().chain(shown).collect()]).map(Some)
+        })
     }
 }
 

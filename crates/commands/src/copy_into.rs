@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, SchemaRef};
-use async_trait::async_trait;
 use datafusion::logical_expr::LogicalPlan;
 use inlet_binder::{BindExt, rows};
 use inlet_error::{Condition, Error, Notice, Result, few};
@@ -22,7 +21,7 @@ use serde_json::json;
 
 use self::columns::Copier;
 use self::replace::Replacement;
-use crate::{Command, CommandNode, Input, OnConflict, TableWrite, reads_table};
+use crate::{Command, CommandNode, Execution, Input, OnConflict, TableWrite, reads_table};
 
 const RESULT: [&str; 6] = [
     "num_affected_rows",
@@ -179,7 +178,6 @@ async fn bind_files(copier: &Copier<'_>, source: &FileSource) -> Result<(Content
     }
 }
 
-#[async_trait]
 impl Command for CopyInto {
     fn details(&self) -> String {
         let Self { target, source, format, file_count, .. } = self;
@@ -190,19 +188,27 @@ impl Command for CopyInto {
         rows::uniform(&RESULT, &DataType::Int64)
     }
 
-    async fn execute(&self, session: &Session, input: Option<Input>) -> Result<Option<RecordBatch>> {
-        let change = Change::write(&self.definition, self.replacement.is_some());
-        let mut write = TableWrite::begin(session, self.target.table.as_ref(), &change, self.commit.clone()).await?;
-        self.read_files(&mut write, input).await?;
-        let recorded = self.record(session, &mut write, &self.report.take()).await;
-        let load = write.or_abort(recorded).await?;
-        let rows = write.new_rows();
-        if load.is_empty() {
-            self.load.ledger().restore_marker().await.into_iter().for_each(|notice| session.observer.notice(notice));
-        } else {
-            write.commit(OnConflict::PassOtherLoads(&load)).await?;
-        }
-        self.result(session, rows, load.summary).map(Some)
+    fn execute<'f>(&'f self, session: &'f Session, input: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            let change = Change::write(&self.definition, self.replacement.is_some());
+            let mut write =
+                TableWrite::begin(session, self.target.table.as_ref(), &change, self.commit.clone()).await?;
+            self.read_files(&mut write, input).await?;
+            let recorded = self.record(session, &mut write, &self.report.take()).await;
+            let load = write.or_abort(recorded).await?;
+            let rows = write.new_rows();
+            if load.is_empty() {
+                self.load
+                    .ledger()
+                    .restore_marker()
+                    .await
+                    .into_iter()
+                    .for_each(|notice| session.observer.notice(notice));
+            } else {
+                write.commit(OnConflict::PassOtherLoads(&load)).await?;
+            }
+            self.result(session, rows, load.summary).map(Some)
+        })
     }
 }
 

@@ -4,8 +4,6 @@ mod definition;
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use async_trait::async_trait;
 use datafusion::logical_expr::LogicalPlan;
 use inlet_binder::assign::{Assignment, Prepared, check_unique, widened};
 use inlet_binder::{Attribute, BindExt, Binder};
@@ -24,7 +22,7 @@ pub use self::definition::{declared, settle};
 use crate::conflicts::versions_read;
 use crate::destination::not_empty;
 use crate::write_options::WriteOptions;
-use crate::{Command, CommandNode, Destination, Input, NoOp, OnConflict, TableWrite, reads_table};
+use crate::{Command, CommandNode, Destination, Execution, Input, NoOp, OnConflict, TableWrite, reads_table};
 
 /// `CREATE [OR REPLACE] TABLE`, with or without rows.
 pub struct CreateTable {
@@ -40,25 +38,26 @@ pub struct CreateTable {
     commit: Commit,
 }
 
-#[async_trait]
 impl Command for CreateTable {
     fn details(&self) -> String {
         let format = self.destination.format.name();
         format!("target={}, format={format}, replaces={}", self.destination, self.replaced.is_some())
     }
 
-    async fn execute(&self, session: &Session, input: Option<Input>) -> Result<Option<RecordBatch>> {
-        let commit = self.commit.clone();
-        if let Some(replaced) = &self.replaced {
-            let change = Change::Replace(self.definition.clone());
-            self.fill(TableWrite::begin(session, replaced.as_ref(), &change, commit).await?, input).await?;
-            self.destination.register_existing(session, replaced.as_ref()).await?;
-        } else {
-            let staged = self.destination.stage(session, &self.definition).await?;
-            let committed = async { self.fill(staged.begin(commit).await?, input).await };
-            staged.finish(committed.await).await?;
-        }
-        self.options.acknowledge(session).map(|()| None)
+    fn execute<'f>(&'f self, session: &'f Session, input: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            let commit = self.commit.clone();
+            if let Some(replaced) = &self.replaced {
+                let change = Change::Replace(self.definition.clone());
+                self.fill(TableWrite::begin(session, replaced.as_ref(), &change, commit).await?, input).await?;
+                self.destination.register_existing(session, replaced.as_ref()).await?;
+            } else {
+                let staged = self.destination.stage(session, &self.definition).await?;
+                let committed = async { self.fill(staged.begin(commit).await?, input).await };
+                staged.finish(committed.await).await?;
+            }
+            self.options.acknowledge(session).map(|()| None)
+        })
     }
 }
 
@@ -77,14 +76,13 @@ struct RegisterTable {
     table: Arc<dyn Table>,
 }
 
-#[async_trait]
 impl Command for RegisterTable {
     fn details(&self) -> String {
         format!("target={}, location={}", self.destination, self.table.folder())
     }
 
-    async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
-        self.destination.register_existing(session, self.table.as_ref()).await.map(|()| None)
+    fn execute<'f>(&'f self, session: &'f Session, _: Option<Input>) -> Execution<'f> {
+        Box::pin(async move { self.destination.register_existing(session, self.table.as_ref()).await.map(|()| None) })
     }
 }
 
@@ -96,16 +94,17 @@ struct InitializeTable {
     definition: Definition,
 }
 
-#[async_trait]
 impl Command for InitializeTable {
     fn details(&self) -> String {
         format!("target={}", self.name)
     }
 
-    async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
-        let commit = Commit::new("CREATE TABLE", session.settings.user_metadata(self.destination.format.name()));
-        self.destination.create_empty(session, &self.definition, commit).await?;
-        Err(self.name.taken_meanwhile())
+    fn execute<'f>(&'f self, session: &'f Session, _: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            let commit = Commit::new("CREATE TABLE", session.settings.user_metadata(self.destination.format.name()));
+            self.destination.create_empty(session, &self.definition, commit).await?;
+            Err(self.name.taken_meanwhile())
+        })
     }
 }
 

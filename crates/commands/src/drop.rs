@@ -1,14 +1,12 @@
 //! `DROP`.
 
-use arrow::array::RecordBatch;
-use async_trait::async_trait;
 use datafusion::logical_expr::LogicalPlan;
 use inlet_catalog::{Namespace, Relation, TableName};
 use inlet_error::{Error, Result};
 use inlet_plan::ObjectKind;
 use inlet_session::Session;
 
-use crate::{Command, CommandNode, Input, NoOp};
+use crate::{Command, CommandNode, Execution, Input, NoOp};
 
 struct DropObject {
     object: Object,
@@ -53,7 +51,6 @@ pub(crate) async fn plan(session: &Session, drop: &inlet_plan::DropObject) -> Re
     CommandNode::plan(session, DropObject { object, if_exists }, None)
 }
 
-#[async_trait]
 impl Command for DropObject {
     fn details(&self) -> String {
         match &self.object {
@@ -64,15 +61,17 @@ impl Command for DropObject {
         }
     }
 
-    async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
-        if self.object.remove(session).await? || self.if_exists {
-            return Ok(None);
-        }
-        Err(match &self.object {
-            Object::Namespace { namespace, .. } => namespace.not_found(),
-            Object::Volume(name) => Error::request("VOLUME_NOT_FOUND", format!("There is no volume {name}.")),
-            Object::TemporaryView(name) => session.not_found(&session.table_name(&name.as_str().into())?).await,
-            Object::Relation(name) => session.not_found(name).await,
+    fn execute<'f>(&'f self, session: &'f Session, _: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            if self.object.remove(session).await? || self.if_exists {
+                return Ok(None);
+            }
+            Err(match &self.object {
+                Object::Namespace { namespace, .. } => namespace.not_found(),
+                Object::Volume(name) => Error::request("VOLUME_NOT_FOUND", format!("There is no volume {name}.")),
+                Object::TemporaryView(name) => session.not_found(&session.table_name(&name.as_str().into())?).await,
+                Object::Relation(name) => session.not_found(name).await,
+            })
         })
     }
 }

@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, SchemaRef};
-use async_trait::async_trait;
 use datafusion::logical_expr::LogicalPlan;
 use inlet_binder::assign::{Assignment, Prepared, by_name, listed, widened};
 use inlet_binder::{Attribute, BindExt, Binder, BoundRelation, Scope, rows};
@@ -18,7 +16,7 @@ use serde_json::json;
 
 use crate::overwrite::Overwrite;
 use crate::write_options::{RepeatedWrite, WriteOptions};
-use crate::{Command, CommandNode, Input, OnConflict, TableWrite, reads_table};
+use crate::{Command, CommandNode, Execution, Input, OnConflict, TableWrite, reads_table};
 
 /// `INSERT`, or a writer builder's write to a table that exists.
 pub struct Insert {
@@ -34,7 +32,6 @@ pub struct Insert {
     commit: Commit,
 }
 
-#[async_trait]
 impl Command for Insert {
     fn details(&self) -> String {
         format!("target={}, mode={}", self.target, if self.overwrites { "overwrite" } else { "append" })
@@ -44,16 +41,19 @@ impl Command for Insert {
         result_schema()
     }
 
-    async fn execute(&self, session: &Session, input: Option<Input>) -> Result<Option<RecordBatch>> {
-        let change = Change::write(&self.definition, self.overwrites);
-        let mut write = TableWrite::begin(session, self.target.table.as_ref(), &change, self.commit.clone()).await?;
-        write.store(&self.rules, input.ok_or_else(|| Error::internal("no rows to insert"))?).await?;
-        let inserted = write.new_rows();
-        let removed = self.overwrite.remove(session, &mut write).await;
-        write.or_abort(removed).await?;
-        write.commit(OnConflict::PassIfBlind).await?;
-        self.options.acknowledge(session)?;
-        rows::batch(&result_schema(), vec![json!([inserted, inserted])]).map(Some)
+    fn execute<'f>(&'f self, session: &'f Session, input: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            let change = Change::write(&self.definition, self.overwrites);
+            let mut write =
+                TableWrite::begin(session, self.target.table.as_ref(), &change, self.commit.clone()).await?;
+            write.store(&self.rules, input.ok_or_else(|| Error::internal("no rows to insert"))?).await?;
+            let inserted = write.new_rows();
+            let removed = self.overwrite.remove(session, &mut write).await;
+            write.or_abort(removed).await?;
+            write.commit(OnConflict::PassIfBlind).await?;
+            self.options.acknowledge(session)?;
+            rows::batch(&result_schema(), vec![json!([inserted, inserted])]).map(Some)
+        })
     }
 }
 

@@ -43,7 +43,7 @@ pub use create_table::{CreateTable, declared, settle};
 pub use destination::{Destination, StagedTable};
 pub use driver::{OnConflict, TableWrite};
 pub use insert::Insert;
-pub use node::{Command, CommandNode, CommandPlanner, Input, NoOp, WrappingPlanner};
+pub use node::{Command, CommandNode, CommandPlanner, Execution, Input, NoOp, WrappingPlanner};
 pub use rewrite::{Located, Rewrite, copies, store_copies};
 pub use set::set;
 pub use statement::{permission_for, plan};

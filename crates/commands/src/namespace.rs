@@ -1,7 +1,5 @@
 //! `CREATE CATALOG`, `SCHEMA` and `VOLUME`.
 
-use arrow::array::RecordBatch;
-use async_trait::async_trait;
 use datafusion::logical_expr::LogicalPlan;
 use inlet_catalog::{Namespace, NamespaceEntry, TableName};
 use inlet_error::{Error, Result};
@@ -9,7 +7,7 @@ use inlet_plan::Name;
 use inlet_session::Session;
 use inlet_storage::Location;
 
-use crate::{Command, CommandNode, Input};
+use crate::{Command, CommandNode, Execution, Input};
 
 struct CreateNamespace {
     namespace: Namespace,
@@ -23,23 +21,24 @@ pub(crate) fn create(session: &Session, create: &inlet_plan::CreateNamespace) ->
     CommandNode::plan(session, command, None)
 }
 
-#[async_trait]
 impl Command for CreateNamespace {
     fn details(&self) -> String {
         self.namespace.to_string()
     }
 
-    async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
-        let Self { namespace, comment, if_not_exists } = self;
-        let entry = NamespaceEntry { comment: comment.clone() };
-        if session.catalog(namespace.catalog())?.create_namespace(namespace, entry).await? || *if_not_exists {
-            return Ok(None);
-        }
-        let class = match namespace {
-            Namespace::Catalog(_) => "CATALOG_ALREADY_EXISTS",
-            Namespace::Schema(..) => "SCHEMA_ALREADY_EXISTS",
-        };
-        Err(Error::request(class, format!("The {namespace} already exists.")))
+    fn execute<'f>(&'f self, session: &'f Session, _: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            let Self { namespace, comment, if_not_exists } = self;
+            let entry = NamespaceEntry { comment: comment.clone() };
+            if session.catalog(namespace.catalog())?.create_namespace(namespace, entry).await? || *if_not_exists {
+                return Ok(None);
+            }
+            let class = match namespace {
+                Namespace::Catalog(_) => "CATALOG_ALREADY_EXISTS",
+                Namespace::Schema(..) => "SCHEMA_ALREADY_EXISTS",
+            };
+            Err(Error::request(class, format!("The {namespace} already exists.")))
+        })
     }
 }
 
@@ -61,19 +60,20 @@ pub(crate) fn create_volume(
     CommandNode::plan(session, CreateVolume { name: session.table_name(name)?, location, comment, if_not_exists }, None)
 }
 
-#[async_trait]
 impl Command for CreateVolume {
     fn details(&self) -> String {
         self.name.to_string()
     }
 
-    async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
-        let Self { name, location, comment, if_not_exists } = self;
-        if session.catalog(&name.catalog)?.create_volume(name, location.clone(), comment.clone()).await?
-            || *if_not_exists
-        {
-            return Ok(None);
-        }
-        Err(Error::request("VOLUME_ALREADY_EXISTS", format!("The volume {name} already exists.")))
+    fn execute<'f>(&'f self, session: &'f Session, _: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            let Self { name, location, comment, if_not_exists } = self;
+            if session.catalog(&name.catalog)?.create_volume(name, location.clone(), comment.clone()).await?
+                || *if_not_exists
+            {
+                return Ok(None);
+            }
+            Err(Error::request("VOLUME_ALREADY_EXISTS", format!("The volume {name} already exists.")))
+        })
     }
 }

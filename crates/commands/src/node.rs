@@ -14,18 +14,20 @@ use std::sync::atomic::{self, AtomicBool};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
-use async_trait::async_trait;
 use datafusion::common::{DFSchema, DFSchemaRef};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore};
 use datafusion::physical_plan::{ExecutionPlan, collect, execute_stream};
+use futures::future::BoxFuture;
 use inlet_error::{Error, Result};
 use inlet_session::Session;
 
 pub use self::planner::{CommandPlanner, WrappingPlanner};
 
+/// A command under way.
+pub type Execution<'f> = BoxFuture<'f, Result<Option<RecordBatch>>>;
+
 /// What a statement will do, as planning found it out.
-#[async_trait]
 pub trait Command: Any + Send + Sync {
     /// What `EXPLAIN` calls it.
     fn name(&self) -> &'static str {
@@ -41,7 +43,8 @@ pub trait Command: Any + Send + Sync {
     }
 
     /// Does it, and gives any rows of its result. It has an `input` if its node has.
-    async fn execute(&self, session: &Session, input: Option<Input>) -> Result<Option<RecordBatch>>;
+    // With `async_trait` the compiler proves for each command anew that plans are `Send`, which takes minutes.
+    fn execute<'f>(&'f self, session: &'f Session, input: Option<Input>) -> Execution<'f>;
 }
 
 /// The rows that a command consumes, ready to be executed.
@@ -68,14 +71,13 @@ pub struct NoOp {
     pub reason: String,
 }
 
-#[async_trait]
 impl Command for NoOp {
     fn details(&self) -> String {
         self.reason.clone()
     }
 
-    async fn execute(&self, _: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
-        Ok(None)
+    fn execute<'f>(&'f self, _: &'f Session, _: Option<Input>) -> Execution<'f> {
+        Box::pin(async move { Ok(None) })
     }
 }
 

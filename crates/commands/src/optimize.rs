@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch};
+use arrow::array::AsArray;
 use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field, SchemaRef};
-use async_trait::async_trait;
 use datafusion::functions::math::random;
 use datafusion::logical_expr::{ColumnarValue, Expr, LogicalPlan, Volatility, create_udf};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
@@ -21,7 +20,7 @@ use inlet_table::{Change, Commit, Layout, Removal, Table, Written, ZOrder};
 use serde_json::json;
 
 use crate::rewrite::data_files;
-use crate::{Command, CommandNode, Input, Located, OnConflict, TableWrite, copies, store_copies};
+use crate::{Command, CommandNode, Execution, Input, Located, OnConflict, TableWrite, copies, store_copies};
 
 const METRICS: [&str; 5] =
     ["numFilesAdded", "numFilesRemoved", "partitionsOptimized", "totalConsideredFiles", "totalFilesSkipped"];
@@ -66,7 +65,6 @@ async fn ordering_columns(table: &dyn Table, z_order: &[String]) -> Result<Vec<u
     }
 }
 
-#[async_trait]
 impl Command for Optimize {
     fn details(&self) -> String {
         format!("target={}", self.target)
@@ -77,23 +75,25 @@ impl Command for Optimize {
         rows::schema([("path", DataType::Utf8), ("metrics", metrics)])
     }
 
-    async fn execute(&self, session: &Session, wanted: Option<Input>) -> Result<Option<RecordBatch>> {
-        let table = self.target.table.as_ref();
-        let mut write = TableWrite::begin(session, table, &Change::Compact, self.commit.clone()).await?;
-        let mut files = candidates(session, table, wanted).await?;
-        let considered = files.len();
-        let others = table.clustered_by_others().await?;
-        files.retain(|file| !others.contains(&file.object.location));
-        let groups = groups(table, files, (!self.takes_all).then_some(write.layout().target_file_size as u64 / 2));
-        let partitions = groups.len();
-        let removed = groups.iter().flatten().count();
-        let added = if groups.is_empty() { 0 } else { self.replace(session, &mut write, groups).await? };
-        if removed > 0 {
-            write.commit(OnConflict::PassAppends { version: table.version(), read: None }).await?;
-        }
-        let metrics: serde_json::Value =
-            METRICS.into_iter().zip([added, removed, partitions, considered, considered - removed]).collect();
-        rows::batch(&self.schema(), vec![json!([table.folder().uri(), metrics])]).map(Some)
+    fn execute<'f>(&'f self, session: &'f Session, wanted: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            let table = self.target.table.as_ref();
+            let mut write = TableWrite::begin(session, table, &Change::Compact, self.commit.clone()).await?;
+            let mut files = candidates(session, table, wanted).await?;
+            let considered = files.len();
+            let others = table.clustered_by_others().await?;
+            files.retain(|file| !others.contains(&file.object.location));
+            let groups = groups(table, files, (!self.takes_all).then_some(write.layout().target_file_size as u64 / 2));
+            let partitions = groups.len();
+            let removed = groups.iter().flatten().count();
+            let added = if groups.is_empty() { 0 } else { self.replace(session, &mut write, groups).await? };
+            if removed > 0 {
+                write.commit(OnConflict::PassAppends { version: table.version(), read: None }).await?;
+            }
+            let metrics: serde_json::Value =
+                METRICS.into_iter().zip([added, removed, partitions, considered, considered - removed]).collect();
+            rows::batch(&self.schema(), vec![json!([table.folder().uri(), metrics])]).map(Some)
+        })
     }
 }
 

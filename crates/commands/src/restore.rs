@@ -2,9 +2,7 @@
 
 use std::collections::HashSet;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, SchemaRef};
-use async_trait::async_trait;
 use datafusion::logical_expr::LogicalPlan;
 use futures::stream::{self, StreamExt, TryStreamExt};
 use inlet_binder::{BindExt, rows, table_as_of};
@@ -19,7 +17,7 @@ use serde_json::json;
 
 use crate::rewrite::data_files;
 use crate::vacuum::{ENDED, STARTED};
-use crate::{Command, CommandNode, Input, OnConflict, TableWrite};
+use crate::{Command, CommandNode, Execution, Input, OnConflict, TableWrite};
 
 const RESULT: [&str; 6] = [
     "table_size_after_restore",
@@ -39,7 +37,6 @@ struct Restore {
     commit: Commit,
 }
 
-#[async_trait]
 impl Command for Restore {
     fn details(&self) -> String {
         format!("target={}, version={}", self.target, self.version)
@@ -49,11 +46,13 @@ impl Command for Restore {
         rows::uniform(&RESULT, &DataType::Int64)
     }
 
-    async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
-        let change = Change::Restore(self.version);
-        let write = TableWrite::begin(session, self.target.table.as_ref(), &change, self.commit.clone()).await?;
-        write.commit(OnConflict::PassIfBlind).await?;
-        rows::batch(&self.schema(), vec![json!(self.result)]).map(Some)
+    fn execute<'f>(&'f self, session: &'f Session, _: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            let change = Change::Restore(self.version);
+            let write = TableWrite::begin(session, self.target.table.as_ref(), &change, self.commit.clone()).await?;
+            write.commit(OnConflict::PassIfBlind).await?;
+            rows::batch(&self.schema(), vec![json!(self.result)]).map(Some)
+        })
     }
 }
 

@@ -1,8 +1,6 @@
 //! `SET`, `RESET` and `USE`.
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, SchemaRef};
-use async_trait::async_trait;
 use datafusion::config::{ConfigEntry, ConfigOptions};
 use datafusion::logical_expr::LogicalPlan;
 use inlet_binder::rows;
@@ -13,7 +11,7 @@ use inlet_secret::{is_secret_key, shown};
 use inlet_session::{Session, Settings};
 use serde_json::{Value, json};
 
-use crate::{Command, CommandNode, Input};
+use crate::{Command, CommandNode, Execution, Input};
 
 const COLUMNS: [&str; 2] = ["key", "value"];
 const ENGINE_PREFIX: &str = "datafusion.";
@@ -43,7 +41,6 @@ struct Set {
     value: Substitution,
 }
 
-#[async_trait]
 impl Command for Set {
     fn details(&self) -> String {
         self.key.clone()
@@ -53,9 +50,11 @@ impl Command for Set {
         rows::uniform(&COLUMNS, &DataType::Utf8)
     }
 
-    async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
-        set(session, &self.key, self.value.clone())?;
-        rows::batch(&self.schema(), vec![row(&self.key, &self.value.text)]).map(Some)
+    fn execute<'f>(&'f self, session: &'f Session, _: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            set(session, &self.key, self.value.clone())?;
+            rows::batch(&self.schema(), vec![row(&self.key, &self.value.text)]).map(Some)
+        })
     }
 }
 
@@ -112,19 +111,20 @@ pub(super) fn reset(session: &Session, key: Option<String>) -> Result<LogicalPla
     CommandNode::plan(session, Reset { key }, None)
 }
 
-#[async_trait]
 impl Command for Reset {
     fn details(&self) -> String {
         self.key.clone().unwrap_or_else(|| "all".to_owned())
     }
 
-    async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
-        let mut after = Settings::clone(&session.settings);
-        after.reset(self.key.as_deref());
-        reset_engine(session, &after)?;
-        session.update(|settings| {
-            settings.reset(self.key.as_deref());
-            Ok(None)
+    fn execute<'f>(&'f self, session: &'f Session, _: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            let mut after = Settings::clone(&session.settings);
+            after.reset(self.key.as_deref());
+            reset_engine(session, &after)?;
+            session.update(|settings| {
+                settings.reset(self.key.as_deref());
+                Ok(None)
+            })
         })
     }
 }
@@ -154,16 +154,17 @@ pub(super) async fn plan_use(session: &Session, kind: ObjectKind, name: &Name) -
     CommandNode::plan(session, Use { namespace }, None)
 }
 
-#[async_trait]
 impl Command for Use {
     fn details(&self) -> String {
         self.namespace.to_string()
     }
 
-    async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
-        session.update(|settings| {
-            settings.current = self.namespace.clone().into();
-            Ok(None)
+    fn execute<'f>(&'f self, session: &'f Session, _: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            session.update(|settings| {
+                settings.current = self.namespace.clone().into();
+                Ok(None)
+            })
         })
     }
 }

@@ -1,7 +1,5 @@
 //! `TRUNCATE`.
 
-use arrow::array::RecordBatch;
-use async_trait::async_trait;
 use datafusion::logical_expr::LogicalPlan;
 use inlet_error::Result;
 use inlet_plan::Name;
@@ -9,7 +7,7 @@ use inlet_session::{NamedTable, Session};
 use inlet_storage::Access;
 use inlet_table::{Change, Commit, Removal};
 
-use crate::{Command, CommandNode, Input, OnConflict, TableWrite};
+use crate::{Command, CommandNode, Execution, Input, OnConflict, TableWrite};
 
 struct Truncate {
     target: NamedTable,
@@ -19,17 +17,18 @@ pub(crate) async fn plan(session: &Session, name: &Name) -> Result<LogicalPlan> 
     CommandNode::plan(session, Truncate { target: session.target(name, Access::default()).await? }, None)
 }
 
-#[async_trait]
 impl Command for Truncate {
     fn details(&self) -> String {
         format!("target={}", self.target)
     }
 
-    async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
-        let table = self.target.table.as_ref();
-        let change = Change::Write { widen: Vec::new(), removes: true };
-        let commit = Commit { removal: Removal::Everything, ..session.new_commit(table, "TRUNCATE") };
-        TableWrite::begin(session, table, &change, commit).await?.commit(OnConflict::PassIfBlind).await?;
-        Ok(None)
+    fn execute<'f>(&'f self, session: &'f Session, _: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            let table = self.target.table.as_ref();
+            let change = Change::Write { widen: Vec::new(), removes: true };
+            let commit = Commit { removal: Removal::Everything, ..session.new_commit(table, "TRUNCATE") };
+            TableWrite::begin(session, table, &change, commit).await?.commit(OnConflict::PassIfBlind).await?;
+            Ok(None)
+        })
     }
 }

@@ -1,8 +1,6 @@
 //! `VACUUM`.
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, SchemaRef};
-use async_trait::async_trait;
 use chrono::{DateTime, TimeDelta, Utc};
 use datafusion::logical_expr::LogicalPlan;
 use futures::stream::{self, StreamExt, TryStreamExt};
@@ -16,7 +14,7 @@ use inlet_table::{Change, Definition, GARBAGE_AGE, Table};
 use inlet_values::parse_period;
 use serde_json::json;
 
-use crate::{Command, CommandNode, Input, OnConflict, TableWrite};
+use crate::{Command, CommandNode, Execution, Input, OnConflict, TableWrite};
 
 pub(super) const STARTED: &str = "VACUUM START";
 pub(super) const ENDED: &str = "VACUUM END";
@@ -56,7 +54,6 @@ pub(crate) async fn plan(session: &Session, vacuum: &inlet_plan::Vacuum) -> Resu
     CommandNode::plan(session, Vacuum { target, retained_millis, expiry, garbage }, None)
 }
 
-#[async_trait]
 impl Command for Vacuum {
     fn details(&self) -> String {
         format!("target={}, files={}", self.target, self.garbage.len())
@@ -66,15 +63,17 @@ impl Command for Vacuum {
         rows::uniform(&["path"], &DataType::Utf8)
     }
 
-    async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
-        let table = self.target.table.as_ref();
-        // No file is deleted until a commit has shown that no RESTORE brought it back.
-        self.commit_start(session, table).await?;
-        let store = &table.table_location().store;
-        let files = stream::iter(self.garbage.clone()).map(Ok);
-        files.try_for_each_concurrent(AT_ONCE, |file| async move { store.delete(&file.location).await }).await?;
-        self.commit_end(session, table.at(None).await?.as_ref()).await?;
-        rows::batch(&self.schema(), vec![json!([table.folder().uri()])]).map(Some)
+    fn execute<'f>(&'f self, session: &'f Session, _: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            let table = self.target.table.as_ref();
+            // No file is deleted until a commit has shown that no RESTORE brought it back.
+            self.commit_start(session, table).await?;
+            let store = &table.table_location().store;
+            let files = stream::iter(self.garbage.clone()).map(Ok);
+            files.try_for_each_concurrent(AT_ONCE, |file| async move { store.delete(&file.location).await }).await?;
+            self.commit_end(session, table.at(None).await?.as_ref()).await?;
+            rows::batch(&self.schema(), vec![json!([table.folder().uri()])]).map(Some)
+        })
     }
 }
 

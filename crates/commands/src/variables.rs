@@ -1,7 +1,5 @@
 //! Session variables.
 
-use arrow::array::RecordBatch;
-use async_trait::async_trait;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use inlet_binder::{Attribute, BindExt, Scope};
@@ -10,7 +8,7 @@ use inlet_functions::{CastMode, Typed, data_type};
 use inlet_plan::{Declare, Expr};
 use inlet_session::Session;
 
-use crate::{Command, CommandNode, Input};
+use crate::{Command, CommandNode, Execution, Input};
 
 fn not_found(session: &Session, name: &str) -> Error {
     Error::request(
@@ -42,16 +40,17 @@ struct DeclareVariable {
     default: ScalarValue,
 }
 
-#[async_trait]
 impl Command for DeclareVariable {
     fn details(&self) -> String {
         self.name.clone()
     }
 
-    async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
-        session.update(|settings| {
-            settings.variables.insert(self.name.clone(), (self.default.clone(), self.default.clone()));
-            Ok(None)
+    fn execute<'f>(&'f self, session: &'f Session, _: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            session.update(|settings| {
+                settings.variables.insert(self.name.clone(), (self.default.clone(), self.default.clone()));
+                Ok(None)
+            })
         })
     }
 }
@@ -80,22 +79,23 @@ struct SetVariables {
     names: Vec<String>,
 }
 
-#[async_trait]
 impl Command for SetVariables {
     fn details(&self) -> String {
         self.names.join(", ")
     }
 
-    async fn execute(&self, session: &Session, input: Option<Input>) -> Result<Option<RecordBatch>> {
-        let batches = input.ok_or_else(|| Error::internal("no values to assign"))?.collect().await?;
-        let row =
-            batches.iter().find(|batch| batch.num_rows() > 0).ok_or_else(|| Error::internal("no row to assign"))?;
-        session.update(|settings| {
-            for (name, values) in self.names.iter().zip(row.columns()) {
-                let (value, _) = settings.variables.get_mut(name).ok_or_else(|| not_found(session, name))?;
-                *value = ScalarValue::try_from_array(values, 0)?;
-            }
-            Ok(None)
+    fn execute<'f>(&'f self, session: &'f Session, input: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            let batches = input.ok_or_else(|| Error::internal("no values to assign"))?.collect().await?;
+            let row =
+                batches.iter().find(|batch| batch.num_rows() > 0).ok_or_else(|| Error::internal("no row to assign"))?;
+            session.update(|settings| {
+                for (name, values) in self.names.iter().zip(row.columns()) {
+                    let (value, _) = settings.variables.get_mut(name).ok_or_else(|| not_found(session, name))?;
+                    *value = ScalarValue::try_from_array(values, 0)?;
+                }
+                Ok(None)
+            })
         })
     }
 }
@@ -109,14 +109,15 @@ struct DropVariable {
     if_exists: bool,
 }
 
-#[async_trait]
 impl Command for DropVariable {
     fn details(&self) -> String {
         self.name.clone()
     }
 
-    async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
-        let was_there = session.update(|settings| Ok(settings.variables.remove(&self.name).is_some()))?;
-        if was_there || self.if_exists { Ok(None) } else { Err(not_found(session, &self.name)) }
+    fn execute<'f>(&'f self, session: &'f Session, _: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            let was_there = session.update(|settings| Ok(settings.variables.remove(&self.name).is_some()))?;
+            if was_there || self.if_exists { Ok(None) } else { Err(not_found(session, &self.name)) }
+        })
     }
 }

@@ -1,8 +1,6 @@
 //! `CREATE VIEW`. A view keeps its text, and is bound anew for each use.
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::Field;
-use async_trait::async_trait;
 use datafusion::logical_expr::LogicalPlan;
 use inlet_binder::assign::check_unique;
 use inlet_binder::{BindExt, Resolver, take_option};
@@ -15,7 +13,7 @@ use inlet_session::{Files, Session, TemporaryView};
 use inlet_sql::parse_query;
 use inlet_storage::{Access, Selection};
 
-use crate::{Command, CommandNode, Input};
+use crate::{Command, CommandNode, Execution, Input};
 
 pub(super) async fn create(session: &Session, create: &inlet_plan::CreateView) -> Result<LogicalPlan> {
     let if_exists = create.if_exists;
@@ -42,21 +40,22 @@ struct CreateView {
     if_exists: IfExists,
 }
 
-#[async_trait]
 impl Command for CreateView {
     fn details(&self) -> String {
         self.name.to_string()
     }
 
-    async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
-        let Self { name, view, if_exists } = self;
-        let replaces = *if_exists == IfExists::Replace;
-        if session.catalog(&name.catalog)?.register_view(name, view.clone(), replaces).await?
-            || *if_exists == IfExists::Keep
-        {
-            return Ok(None);
-        }
-        Err(Error::request("TABLE_OR_VIEW_ALREADY_EXISTS", format!("The name {name} is taken.")))
+    fn execute<'f>(&'f self, session: &'f Session, _: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            let Self { name, view, if_exists } = self;
+            let replaces = *if_exists == IfExists::Replace;
+            if session.catalog(&name.catalog)?.register_view(name, view.clone(), replaces).await?
+                || *if_exists == IfExists::Keep
+            {
+                return Ok(None);
+            }
+            Err(Error::request("TABLE_OR_VIEW_ALREADY_EXISTS", format!("The name {name} is taken.")))
+        })
     }
 }
 
@@ -66,23 +65,24 @@ struct CreateTemporaryView {
     if_exists: IfExists,
 }
 
-#[async_trait]
 impl Command for CreateTemporaryView {
     fn details(&self) -> String {
         self.name.clone()
     }
 
-    async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
-        let Self { name, view, if_exists } = self;
-        session.update(|settings| match (if_exists, settings.views.contains_key(name)) {
-            (IfExists::Keep, true) => Ok(None),
-            (IfExists::Fail, true) => {
-                Err(Error::request("TEMP_TABLE_OR_VIEW_ALREADY_EXISTS", format!("The name {name} is taken.")))
-            }
-            _ => {
-                settings.views.insert(name.clone(), view.clone());
-                Ok(None)
-            }
+    fn execute<'f>(&'f self, session: &'f Session, _: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            let Self { name, view, if_exists } = self;
+            session.update(|settings| match (if_exists, settings.views.contains_key(name)) {
+                (IfExists::Keep, true) => Ok(None),
+                (IfExists::Fail, true) => {
+                    Err(Error::request("TEMP_TABLE_OR_VIEW_ALREADY_EXISTS", format!("The name {name} is taken.")))
+                }
+                _ => {
+                    settings.views.insert(name.clone(), view.clone());
+                    Ok(None)
+                }
+            })
         })
     }
 }

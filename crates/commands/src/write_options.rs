@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use async_trait::async_trait;
 use inlet_binder::rows;
 use inlet_error::{Error, Notice, Result, suggestion};
 use inlet_session::keys::{AUTO_MERGE, OVERWRITE_MODE, TXN_APP_ID, TXN_AUTO_RESET, TXN_VERSION};
 use inlet_session::{NamedTable, Session};
 use inlet_table::{Commit, Table};
 
-use crate::{Command, Input};
+use crate::{Command, Execution, Input};
 
 /// The writer options, with the session's settings filled in.
 #[derive(Debug, Clone, Default)]
@@ -108,7 +106,6 @@ pub(crate) struct RepeatedWrite {
     pub schema: SchemaRef,
 }
 
-#[async_trait]
 impl Command for RepeatedWrite {
     fn details(&self) -> String {
         format!("target={}", self.target)
@@ -118,10 +115,12 @@ impl Command for RepeatedWrite {
         Arc::clone(&self.schema)
     }
 
-    async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
-        let message = "Nothing is written, as the table already has this `txnVersion` or a later one.";
-        session.observer.notice(Notice::new("WRITE_ALREADY_COMMITTED", message));
-        self.options.acknowledge(session)?;
-        rows::batch(&self.schema, vec![vec![0; self.schema.fields().len()].into()]).map(Some)
+    fn execute<'f>(&'f self, session: &'f Session, _: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            let message = "Nothing is written, as the table already has this `txnVersion` or a later one.";
+            session.observer.notice(Notice::new("WRITE_ALREADY_COMMITTED", message));
+            self.options.acknowledge(session)?;
+            rows::batch(&self.schema, vec![vec![0; self.schema.fields().len()].into()]).map(Some)
+        })
     }
 }

@@ -41,6 +41,8 @@ pub(crate) struct Input {
     pub checksum: OnceLock<u64>,
     /// Counts the requests for its data.
     pub requests: Count,
+    /// Counts the records that were regular enough to be parsed a column at a time.
+    pub rows_read_by_column: Count,
     /// How many bytes it has unpacked to so far.
     pub unpacked: AtomicU64,
     /// Its content, if that was fetched together with other files'.
@@ -58,6 +60,7 @@ impl Input {
             unreported: AtomicU64::new(0),
             checksum: OnceLock::new(),
             requests: Count::new(),
+            rows_read_by_column: Count::new(),
             unpacked: AtomicU64::new(0),
             prefetched: None,
         }

@@ -59,6 +59,7 @@ struct Counts {
     data_requests: Count,
     metadata_requests: Count,
     tag_requests: Count,
+    rows_read_by_column: Count,
 }
 
 /// Reads files. The partitions share the work between them, so a row may come from any.
@@ -87,6 +88,7 @@ impl FileScanExec {
             data_requests: count("data_requests"),
             metadata_requests: count("metadata_requests"),
             tag_requests: count("tag_requests"),
+            rows_read_by_column: count("rows_read_by_column"),
         };
         let listed_count = listed.len();
         let files = filters.keep_listed(listed)?;

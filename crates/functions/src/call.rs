@@ -39,7 +39,32 @@ pub struct Function {
     /// How it may be used.
     pub kind: FunctionKind,
     pub(crate) arity: RangeInclusive<usize>,
-    pub(crate) build: fn(Call<'_>) -> Result<Typed>,
+    pub(crate) build: Build,
+}
+
+type Build = fn(Call<'_>) -> Result<Typed>;
+
+/// Entries of the registry. `name` may be followed by aliases, with spaces between.
+impl Function {
+    pub(crate) const fn scalar(name: &'static str, arity: RangeInclusive<usize>, build: Build) -> Self {
+        Self { name, kind: FunctionKind::Scalar, arity, build }
+    }
+
+    pub(crate) const fn aggregate(name: &'static str, arity: RangeInclusive<usize>, build: Build) -> Self {
+        Self { name, kind: FunctionKind::Aggregate, arity, build }
+    }
+
+    pub(crate) const fn window(name: &'static str, arity: RangeInclusive<usize>, build: Build) -> Self {
+        Self { name, kind: FunctionKind::Window, arity, build }
+    }
+
+    pub(crate) const fn generator(name: &'static str, arity: RangeInclusive<usize>, build: Build) -> Self {
+        Self { name, kind: FunctionKind::Generator, arity, build }
+    }
+
+    pub(crate) const fn higher_order(name: &'static str, arity: RangeInclusive<usize>, build: Build) -> Self {
+        Self { name, kind: FunctionKind::HigherOrder, arity, build }
+    }
 }
 
 /// The clauses of an aggregate or window function.

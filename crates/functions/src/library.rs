@@ -1,12 +1,5 @@
 //! The registry. Each module lists its functions: their names, how many arguments they take, and how they are built.
 
-/// `"name alias" arity => builder`.
-macro_rules! functions {
-    ($kind:ident: $($names:literal $arity:expr => $build:expr;)*) => {
-        &[$($crate::Function { name: $names, kind: $crate::FunctionKind::$kind, arity: $arity, build: $build }),*]
-    };
-}
-
 mod aggregate;
 mod arithmetic;
 mod array;

@@ -96,6 +96,15 @@ impl Typed {
         has_more_nodes(&self.expr, MOST_NODES)
     }
 
+    /// Its value in place of its expression, if it is a constant that does not fail.
+    #[must_use]
+    pub fn folded(self) -> Self {
+        match self.constant("") {
+            Ok(value) => Self::new(lit(value), self.data_type).not_literal(),
+            Err(_) => self,
+        }
+    }
+
     /// Its value. `what` names it in the error if it is not a constant.
     pub fn constant(&self, what: &str) -> Result<ScalarValue> {
         if let Some(value) = self.expr.as_literal() {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::common::JoinType;
 use datafusion::logical_expr::LogicalPlan;
-use inlet_binder::file_scans;
+use inlet_binder::{file_scans, is_shared};
 use inlet_error::{Error, Result};
 use inlet_files::ScanReport;
 
@@ -25,6 +25,7 @@ pub(super) fn check(plan: &LogicalPlan, report: &Arc<ScanReport>) -> Result<()> 
             | LogicalPlan::Filter(_)
             | LogicalPlan::SubqueryAlias(_)
             | LogicalPlan::Unnest(_) => {}
+            _ if is_shared(node) => {}
             LogicalPlan::Join(join) => match (join.join_type, side) {
                 (JoinType::Inner, _)
                 | (JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti, 0)

@@ -1,9 +1,7 @@
 //! `CREATE STREAMING TABLE`, `CREATE MATERIALIZED VIEW` and `REFRESH`, outside a pipeline.
 
-use arrow::array::RecordBatch;
-use async_trait::async_trait;
 use datafusion::logical_expr::LogicalPlan;
-use inlet_commands::{Command, CommandNode, Destination, Input, NoOp};
+use inlet_commands::{Command, CommandNode, Destination, Execution, Input, NoOp};
 use inlet_error::{Error, Notice, Result};
 use inlet_plan::{CreateDataset, IfExists, Name, Statement};
 use inlet_session::keys::TIME_ZONE;
@@ -111,22 +109,23 @@ impl Refresh {
     }
 }
 
-#[async_trait]
 impl Command for Refresh {
     fn details(&self) -> String {
         format!("target={}, full={}", self.create.table.name, self.mode == RefreshMode::Full)
     }
 
-    async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
-        let mut target = self.target(session)?;
-        let mut total = target.step(self.mode).await?;
-        while total.has_more {
-            total.add(target.step(self.mode).await?);
-        }
-        for (name, _, failed) in total.expectations.iter().filter(|(.., failed)| *failed > 0) {
-            let message = format!("Rows that failed the expectation {name}: {failed}.");
-            session.observer.notice(Notice::new("EXPECTATION_FAILED", message));
-        }
-        Ok(None)
+    fn execute<'f>(&'f self, session: &'f Session, _: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            let mut target = self.target(session)?;
+            let mut total = target.step(self.mode).await?;
+            while total.has_more {
+                total.add(target.step(self.mode).await?);
+            }
+            for (name, _, failed) in total.expectations.iter().filter(|(.., failed)| *failed > 0) {
+                let message = format!("Rows that failed the expectation {name}: {failed}.");
+                session.observer.notice(Notice::new("EXPECTATION_FAILED", message));
+            }
+            Ok(None)
+        })
     }
 }

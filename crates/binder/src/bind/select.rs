@@ -3,15 +3,19 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Filter, LogicalPlan, LogicalPlanBuilder};
 use inlet_error::{Error, Result};
-use inlet_functions::{Typed, is_random_draw};
+use inlet_functions::{Typed, has_more_nodes, is_random_draw};
 use inlet_plan::{Expr, Relation, Select, SelectItem};
 use inlet_values::same_name;
 
 use super::aggregate::{Groups, has_aggregate, has_window, outermost, replace};
 use super::query::Key;
 use super::{Attribute, Binder, BoundRelation, Scope, Visibility, refuse_if};
+
+/// Beside aggregates and windows, an alias is written out wherever it is named.
+const MOST_NODES_FROM_ALIASES: usize = 20_000;
 
 /// A select list and its clauses, as values of the input's columns.
 struct Clauses<'a> {
@@ -48,6 +52,20 @@ fn without_twins(outputs: &[Attribute]) -> Vec<Attribute> {
     let has_twin = |output: &Attribute| outputs.iter().filter(|other| same_name(&other.name, &output.name)).count() > 1;
     let is_computed = |output: &Attribute| output.value.expr.try_as_col().is_none();
     outputs.iter().filter(|output| !(is_computed(output) && has_twin(output))).cloned().collect()
+}
+
+/// Whether a value is large, and has taken in the expression of an earlier alias.
+fn builds_on(value: &Typed, aliases: &[Attribute]) -> bool {
+    let computed = aliases.iter().map(|alias| &alias.value.expr).filter(|expr| expr.try_as_col().is_none());
+    let computed: Vec<_> = computed.collect();
+    value.is_large() && value.expr.exists(|part| Ok(computed.contains(&part))).unwrap_or(false)
+}
+
+fn too_large(name: &str) -> Error {
+    let message = format!(
+        "With the aliases that it names written out, `{name}` is past the limit of {MOST_NODES_FROM_ALIASES} parts. Compute some of them in a subquery."
+    );
+    Error::request("EXCEED_LIMIT_LENGTH", message)
 }
 
 impl Binder<'_> {
@@ -169,7 +187,7 @@ impl Binder<'_> {
         }
     }
 
-    /// The select list. A generator, or a random value that later items may name, is added to `input`.
+    /// The select list. A generator is added to `input`, and so is a random or large value that later items may name.
     fn outputs(&mut self, input: &mut BoundRelation, select: &Select) -> Result<Vec<Attribute>> {
         let mut outputs = Vec::new();
         let mut aliases = Vec::new();
@@ -190,9 +208,17 @@ impl Binder<'_> {
             } else {
                 refuse_if(names.len() > 1, "More than one alias for a value")?;
                 let mut output = Attribute::new(item.name().unwrap_or_default(), self.expr(expr, scope)?);
+                let has_grown = builds_on(&output.value, &aliases);
+                if has_grown && has_more_nodes(&output.value.expr, MOST_NODES_FROM_ALIASES) {
+                    return Err(too_large(&output.name));
+                }
                 let spans_rows = |output: &Attribute| has_aggregate(&output.value) || has_window(&output.value);
                 let is_per_row = || select.group_by.is_none() && !outputs.iter().chain([&output]).any(spans_rows);
-                if !names.is_empty() && output.value.expr.is_volatile() && is_per_row() {
+                let is_unrepeatable =
+                    output.value.expr.is_volatile() || has_grown && output.value.expr.any_column_refs();
+                if has_grown && output.value.is_constant() {
+                    output.value = output.value.folded();
+                } else if !names.is_empty() && is_unrepeatable && is_per_row() {
                     input.plan = self.project(input.plan.clone(), true, [(output.name.as_str(), &mut output.value)])?;
                 }
                 vec![output]

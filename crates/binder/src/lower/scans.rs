@@ -1,22 +1,47 @@
 //! Finds what a plan reads.
 
+use std::collections::HashMap;
+
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::{LogicalPlan, TableScan};
 use inlet_error::Result;
 use inlet_files::FileTable;
 
-/// Each scan of files or of a table of ours, those of subqueries too.
+use super::shared::{SharedId, repeated_rows};
+use super::shared_table::SharedTable;
+
+/// Each scan of files or of a table of ours, those of subqueries too. One behind rows that have several uses is there
+/// more than once.
 pub fn file_scans(plan: &LogicalPlan) -> Result<Vec<(TableScan, FileTable)>> {
     let mut scans = Vec::new();
-    plan.apply_with_subqueries(|node| {
-        if let LogicalPlan::TableScan(scan) = node
-            && let Ok(provider) = source_as_provider(&scan.source)
-            && let Some(files) = provider.downcast_ref::<FileTable>()
-        {
-            scans.push((scan.clone(), files.clone()));
-        }
-        Ok(TreeNodeRecursion::Continue)
-    })?;
+    let mut visits: HashMap<SharedId, usize> = HashMap::new();
+    let mut plans = vec![plan.clone()];
+    while let Some(plan) = plans.pop() {
+        plan.apply_with_subqueries(|node| {
+            scans.extend(file_scan(node));
+            if let Some((id, rows)) = rows_behind(node) {
+                let visits = visits.entry(id).or_default();
+                *visits += 1;
+                plans.extend((*visits <= 2).then_some(rows));
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+    }
     Ok(scans)
+}
+
+fn file_scan(node: &LogicalPlan) -> Option<(TableScan, FileTable)> {
+    let LogicalPlan::TableScan(scan) = node else { return None };
+    let files = source_as_provider(&scan.source).ok()?.downcast_ref::<FileTable>()?.clone();
+    Some((scan.clone(), files))
+}
+
+/// The plan of the shared rows that a leaf reads, before or after lowering.
+fn rows_behind(node: &LogicalPlan) -> Option<(SharedId, LogicalPlan)> {
+    let LogicalPlan::TableScan(scan) = node else {
+        return repeated_rows(node).map(|(id, rows)| (id.clone(), rows.clone()));
+    };
+    let provider = source_as_provider(&scan.source).ok()?;
+    provider.downcast_ref::<SharedTable>().map(|table| (table.id.clone(), table.plan.clone()))
 }

@@ -1,4 +1,5 @@
-//! Rows that a statement reads in several places, and that could differ if each place computed them for itself.
+//! Rows that a statement reads in several places, and that are computed once: since they could differ
+//! otherwise, or since their plan is too large to repeat.
 
 use std::cmp::Ordering;
 use std::collections::HashMap;
@@ -15,6 +16,7 @@ use inlet_error::Result;
 use inlet_functions::depends_on_row_order;
 
 use super::shared_table::SharedTable;
+use super::subqueries::into_joins;
 use crate::row_order::{columns_of, passing_on};
 
 /// What all uses of the same rows have in common. It equals only its own copies.
@@ -42,17 +44,13 @@ impl Hash for SharedId {
     }
 }
 
-impl PartialOrd for SharedId {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        (self == other).then_some(Ordering::Equal)
-    }
-}
-
 /// One use of the rows. All uses have the same columns in the same order, perhaps under other names.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Hash)]
+#[derive(Debug, Clone)]
 struct Shared {
     id: SharedId,
     input: LogicalPlan,
+    /// Whether it is a leaf, whose input an earlier use has shown.
+    is_repeat: bool,
 }
 
 impl Shared {
@@ -64,9 +62,59 @@ impl Shared {
     }
 }
 
+/// A repeat's input is left out of comparisons, as it is of every other walk over a plan.
+impl PartialEq for Shared {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id && self.schema() == other.schema() && self.inputs() == other.inputs()
+    }
+}
+
+impl Eq for Shared {}
+
+impl Hash for Shared {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.id.hash(state);
+    }
+}
+
+impl PartialOrd for Shared {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        (self == other).then_some(Ordering::Equal)
+    }
+}
+
 /// Marks a use of the rows that `id` stands for.
 pub(crate) fn shared(id: SharedId, input: LogicalPlan) -> LogicalPlan {
-    LogicalPlan::Extension(Extension { node: Arc::new(Shared { id, input }) })
+    LogicalPlan::Extension(Extension { node: Arc::new(Shared { id, input, is_repeat: false }) })
+}
+
+/// A further use of them, which adds nothing to the size of a plan.
+pub(crate) fn repeated(id: SharedId, input: LogicalPlan) -> LogicalPlan {
+    LogicalPlan::Extension(Extension { node: Arc::new(Shared { id, input, is_repeat: true }) })
+}
+
+/// Whether a step only marks a use of rows that others may share.
+pub fn is_shared(plan: &LogicalPlan) -> bool {
+    Shared::of(plan).is_some()
+}
+
+/// The rows behind a step that is a repeat.
+pub(super) fn repeated_rows(plan: &LogicalPlan) -> Option<(&SharedId, &LogicalPlan)> {
+    Shared::of(plan).filter(|shared| shared.is_repeat).map(|shared| (&shared.id, &shared.input))
+}
+
+/// Whether a plan has so many steps that copies within copies of it would soon take too long to optimize.
+pub(crate) fn is_large(plan: &LogicalPlan) -> bool {
+    const MOST_STEPS: usize = 40;
+    let mut left = 0..MOST_STEPS;
+    let visit = |node: &LogicalPlan| {
+        Ok(match left.next() {
+            None => TreeNodeRecursion::Stop,
+            Some(_) if Shared::of(node).is_some() => TreeNodeRecursion::Jump,
+            Some(_) => TreeNodeRecursion::Continue,
+        })
+    };
+    !matches!(plan.apply_with_subqueries(visit), Ok(TreeNodeRecursion::Continue))
 }
 
 /// Whether two runs of a plan may give different rows: it draws random values, or picks among rows that tie.
@@ -85,26 +133,53 @@ pub(crate) fn may_vary(plan: &LogicalPlan) -> bool {
 
 /// Makes a table of the rows that have several uses, and takes the mark off the rest.
 pub(super) fn resolve(plan: LogicalPlan, state: &Arc<SessionState>) -> Result<LogicalPlan> {
-    let mut uses: HashMap<SharedId, usize> = HashMap::new();
-    plan.apply_with_subqueries(|node| {
-        if let Some(shared) = Shared::of(node) {
-            *uses.entry(shared.id.clone()).or_default() += 1;
-        }
-        Ok(TreeNodeRecursion::Continue)
-    })?;
-    if uses.is_empty() {
-        return Ok(plan);
+    let mut tables = Tables { uses: HashMap::new(), made: HashMap::new(), state };
+    tables.count(&plan)?;
+    if tables.uses.is_empty() { Ok(plan) } else { tables.resolve(plan) }
+}
+
+struct Tables<'a> {
+    uses: HashMap<SharedId, usize>,
+    made: HashMap<SharedId, SharedTable>,
+    state: &'a Arc<SessionState>,
+}
+
+impl Tables<'_> {
+    /// What the rows are made from is computed once, so it counts only with their first use.
+    #[recursive::recursive]
+    fn count(&mut self, plan: &LogicalPlan) -> Result<()> {
+        plan.apply_with_subqueries(|node| {
+            let Some(shared) = Shared::of(node) else { return Ok(TreeNodeRecursion::Continue) };
+            let uses = self.uses.entry(shared.id.clone()).or_default();
+            *uses += 1;
+            if *uses == 1 {
+                self.count(&shared.input)?;
+            }
+            Ok(TreeNodeRecursion::Jump)
+        })?;
+        Ok(())
     }
-    let mut tables = HashMap::new();
-    let resolve = |node: LogicalPlan| {
-        let Some(Shared { id, input }) = Shared::of(&node) else { return Ok(Transformed::no(node)) };
-        if uses.get(id) == Some(&1) {
-            return Ok(Transformed::yes(input.clone()));
+
+    #[recursive::recursive]
+    fn resolve(&mut self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        let resolve = |node: LogicalPlan| match Shared::of(&node) {
+            Some(shared) => Ok(Transformed::new(self.rows_of(shared)?, true, TreeNodeRecursion::Jump)),
+            None => Ok(Transformed::no(node)),
+        };
+        Ok(plan.transform_down_with_subqueries(resolve)?.data)
+    }
+
+    fn rows_of(&mut self, Shared { id, input, is_repeat }: &Shared) -> Result<LogicalPlan> {
+        if let Some(table) = self.made.get(id) {
+            return scan(table, id, input);
         }
-        let table = tables.entry(id.clone()).or_insert_with(|| SharedTable::new(input.clone(), Arc::clone(state)));
-        Ok(Transformed::yes(scan(table, id, input)?))
-    };
-    Ok(plan.transform_up_with_subqueries(resolve)?.data)
+        let plan = self.resolve(if *is_repeat { into_joins(input.clone())? } else { input.clone() })?;
+        if self.uses.get(id) == Some(&1) && !is_repeat {
+            return Ok(plan);
+        }
+        let table = SharedTable::new(id.clone(), plan, Arc::clone(self.state));
+        scan(self.made.entry(id.clone()).or_insert(table), id, input)
+    }
 }
 
 /// Reads the table, under the names that the columns of `replaced` have.
@@ -125,7 +200,7 @@ impl UserDefinedLogicalNodeCore for Shared {
     }
 
     fn inputs(&self) -> Vec<&LogicalPlan> {
-        vec![&self.input]
+        if self.is_repeat { Vec::new() } else { vec![&self.input] }
     }
 
     fn schema(&self) -> &DFSchemaRef {
@@ -141,6 +216,7 @@ impl UserDefinedLogicalNodeCore for Shared {
     }
 
     fn with_exprs_and_inputs(&self, _: Vec<Expr>, mut inputs: Vec<LogicalPlan>) -> datafusion::common::Result<Self> {
-        Ok(Self { id: self.id.clone(), input: inputs.pop().unwrap_or_else(|| self.input.clone()) })
+        let input = inputs.pop().unwrap_or_else(|| self.input.clone());
+        Ok(Self { id: self.id.clone(), input, is_repeat: self.is_repeat })
     }
 }

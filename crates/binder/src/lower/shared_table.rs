@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::dataframe::DataFrame;
+use datafusion::common::runtime::SpawnedTask;
 use datafusion::execution::context::SessionState;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, SpillFile, TaskContext};
@@ -16,11 +16,13 @@ use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use datafusion::physical_plan::{ExecutionPlan, SpillManager};
+use datafusion::physical_plan::{ExecutionPlan, SpillManager, execute_stream};
 use futures::future::{BoxFuture, Shared};
+use futures::lock::Mutex;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-use inlet_error::Result;
+use inlet_error::{Error, Result};
 
+use super::shared::SharedId;
 use crate::row_order::{columns_of, passing_on};
 
 /// The rows that stay in memory take at most one part in this many of the limit.
@@ -28,7 +30,8 @@ const MEMORY_SHARE: usize = 8;
 
 #[derive(Clone)]
 pub(super) struct SharedTable {
-    plan: LogicalPlan,
+    pub id: SharedId,
+    pub plan: LogicalPlan,
     state: Arc<SessionState>,
     /// Its columns are named by their positions.
     schema: SchemaRef,
@@ -40,6 +43,7 @@ struct Progress {
     /// The columns that any scan reads. Every scan is planned before the first one runs.
     columns: BTreeSet<usize>,
     rows: Option<Shared<BoxFuture<'static, Result<Arc<Rows>>>>>,
+    has_started: bool,
 }
 
 struct Rows {
@@ -51,26 +55,52 @@ struct Rows {
 }
 
 impl SharedTable {
-    pub fn new(plan: LogicalPlan, state: Arc<SessionState>) -> Self {
+    pub fn new(id: SharedId, plan: LogicalPlan, state: Arc<SessionState>) -> Self {
         let fields = plan.schema().fields().iter().enumerate();
         let fields: Vec<_> =
             fields.map(|(at, field)| Field::new(at.to_string(), field.data_type().clone(), true)).collect();
-        Self { plan, state, schema: Arc::new(Schema::new(fields)), progress: Arc::default() }
+        Self { id, plan, state, schema: Arc::new(Schema::new(fields)), progress: Arc::default() }
     }
 
-    fn rows(&self) -> Shared<BoxFuture<'static, Result<Arc<Rows>>>> {
-        let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
-        let columns = progress.columns.iter().copied().collect();
-        let start = || Rows::compute(self.plan.clone(), Arc::clone(&self.state), columns).boxed().shared();
-        progress.rows.get_or_insert_with(start).clone()
+    /// Plans the rows at once, so that the tables which they read in turn know all their readers before any runs.
+    async fn add_reader(&self, columns: &[usize]) -> Result<()> {
+        let mut progress = self.progress.lock().await;
+        // A scan after the rows were started is that of another run of the plan.
+        let is_planned = progress.rows.is_some() && !progress.has_started;
+        if is_planned && columns.iter().all(|column| progress.columns.contains(column)) {
+            return Ok(());
+        }
+        progress.columns.extend(columns);
+        let columns: Vec<_> = progress.columns.iter().copied().collect();
+        let all = columns_of(&self.plan);
+        let plan = passing_on(columns.iter().map(|at| all[*at].clone()).collect(), [], self.plan.clone())?;
+        let state = Arc::clone(&self.state);
+        let planning = async move { state.create_physical_plan(&plan).await };
+        let plan = on_own_stack(planning).await??;
+        let rows = on_own_stack(Rows::compute(plan, Arc::clone(&self.state), columns));
+        progress.rows = Some(rows.map(|rows| rows?).boxed().shared());
+        progress.has_started = false;
+        Ok(())
+    }
+
+    async fn rows(&self) -> Result<Arc<Rows>> {
+        let rows = {
+            let mut progress = self.progress.lock().await;
+            progress.has_started = true;
+            progress.rows.clone()
+        };
+        rows.ok_or_else(|| Error::internal("shared rows that no scan has planned"))?.await
     }
 }
 
+/// Tables may read each other to any depth.
+async fn on_own_stack<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> Result<T> {
+    SpawnedTask::spawn(work).join_unwind().await.map_err(|error| Error::internal(error.to_string()))
+}
+
 impl Rows {
-    async fn compute(plan: LogicalPlan, state: Arc<SessionState>, columns: Vec<usize>) -> Result<Arc<Self>> {
-        let all = columns_of(&plan);
-        let plan = passing_on(columns.iter().map(|at| all[*at].clone()).collect(), [], plan)?;
-        let mut batches = DataFrame::new(state.as_ref().clone(), plan).execute_stream().await?;
+    async fn compute(plan: Arc<dyn ExecutionPlan>, state: Arc<SessionState>, columns: Vec<usize>) -> Result<Arc<Self>> {
+        let mut batches = execute_stream(plan, state.task_ctx())?;
         let runtime = Arc::clone(state.runtime_env());
         let memory = MemoryConsumer::new("shared rows").register(&runtime.memory_pool);
         let budget = match runtime.memory_pool.memory_limit() {
@@ -112,10 +142,7 @@ impl TableProvider for SharedTable {
         _: Option<usize>,
     ) -> datafusion::common::Result<Arc<dyn ExecutionPlan>> {
         let columns = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
-        let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
-        // A new scan after the rows were computed is that of another run of the plan.
-        progress.rows = None;
-        progress.columns.extend(&columns);
+        self.add_reader(&columns).await?;
         let schema = Arc::new(self.schema.project(&columns)?);
         let scan = Arc::new(Scan { table: self.clone(), schema: Arc::clone(&schema), columns });
         Ok(Arc::new(StreamingTableExec::try_new(schema, vec![scan], None, [], false, None)?))

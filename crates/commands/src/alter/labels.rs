@@ -1,7 +1,5 @@
 //! The comments and tags that a catalog keeps.
 
-use arrow::array::RecordBatch;
-use async_trait::async_trait;
 use datafusion::logical_expr::LogicalPlan;
 use inlet_binder::{BindExt, Binder, Scope};
 use inlet_catalog::{Relation, Securable, TableName, ViewEntry};
@@ -10,7 +8,7 @@ use inlet_plan::{Alter, Expr, ObjectKind};
 use inlet_session::Session;
 
 use super::registered;
-use crate::{Command, CommandNode, Input};
+use crate::{Command, CommandNode, Execution, Input};
 
 const MAX_KEY: usize = 255;
 const MAX_VALUE: usize = 1000;
@@ -53,14 +51,19 @@ struct SetComment {
     comment: Option<String>,
 }
 
-#[async_trait]
 impl Command for SetComment {
     fn details(&self) -> String {
         self.object.to_string()
     }
 
-    async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
-        session.catalog(self.object.catalog())?.set_comment(&self.object, self.comment.as_deref()).await.map(|()| None)
+    fn execute<'f>(&'f self, session: &'f Session, _: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            session
+                .catalog(self.object.catalog())?
+                .set_comment(&self.object, self.comment.as_deref())
+                .await
+                .map(|()| None)
+        })
     }
 }
 
@@ -69,14 +72,15 @@ struct AlterView {
     view: ViewEntry,
 }
 
-#[async_trait]
 impl Command for AlterView {
     fn details(&self) -> String {
         self.name.to_string()
     }
 
-    async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
-        session.catalog(&self.name.catalog)?.register_view(&self.name, self.view.clone(), true).await.map(|_| None)
+    fn execute<'f>(&'f self, session: &'f Session, _: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            session.catalog(&self.name.catalog)?.register_view(&self.name, self.view.clone(), true).await.map(|_| None)
+        })
     }
 }
 
@@ -112,21 +116,22 @@ struct SetTags {
     must_be_new: bool,
 }
 
-#[async_trait]
 impl Command for SetTags {
     fn details(&self) -> String {
         self.object.to_string()
     }
 
-    async fn execute(&self, session: &Session, _: Option<Input>) -> Result<Option<RecordBatch>> {
-        let Self { object, tags, must_be_new } = self;
-        let catalog = session.catalog(object.catalog())?;
-        let known = if *must_be_new { catalog.tags(object).await? } else { Default::default() };
-        if let Some((key, _)) = tags.iter().find(|(key, _)| known.contains_key(key)) {
-            let message = format!("The {object} already has the tag `{key}`. UNSET TAG first.");
-            return Err(Error::request("UC_DUPLICATE_TAG_ASSIGNMENT_CREATION", message));
-        }
-        catalog.set_tags(object, tags).await.map(|()| None)
+    fn execute<'f>(&'f self, session: &'f Session, _: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            let Self { object, tags, must_be_new } = self;
+            let catalog = session.catalog(object.catalog())?;
+            let known = if *must_be_new { catalog.tags(object).await? } else { Default::default() };
+            if let Some((key, _)) = tags.iter().find(|(key, _)| known.contains_key(key)) {
+                let message = format!("The {object} already has the tag `{key}`. UNSET TAG first.");
+                return Err(Error::request("UC_DUPLICATE_TAG_ASSIGNMENT_CREATION", message));
+            }
+            catalog.set_tags(object, tags).await.map(|()| None)
+        })
     }
 }
 

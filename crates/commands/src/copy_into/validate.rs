@@ -6,7 +6,6 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::{Schema, SchemaRef};
-use async_trait::async_trait;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use futures::TryStreamExt;
 use inlet_error::{Error, Result};
@@ -16,7 +15,7 @@ use inlet_session::{NamedTable, Session};
 use inlet_table::{Change, Column, WriteConstraints};
 
 use super::columns::Copier;
-use crate::{Command, CommandNode, Input};
+use crate::{Command, CommandNode, Execution, Input};
 
 const PREVIEW_ROWS: usize = 50;
 
@@ -60,7 +59,6 @@ pub(super) async fn plan(
     CommandNode::plan(copier.session, command, rows)
 }
 
-#[async_trait]
 impl Command for ValidateCopy {
     fn details(&self) -> String {
         format!("target={}, files={}", self.target, self.file_count)
@@ -70,22 +68,24 @@ impl Command for ValidateCopy {
         Arc::clone(&self.schema)
     }
 
-    async fn execute(&self, session: &Session, input: Option<Input>) -> Result<Option<RecordBatch>> {
-        let Some((rules, input)) = self.rules.as_ref().zip(input) else { return Ok(None) };
-        let mut failures = BTreeMap::new();
-        let preview = check_rows(rules, input, &self.schema, &mut failures).await?;
-        let findings = self.report.take();
-        let corrupt = findings.corrupt_files().filter(|_| !self.tolerates_corrupt_files);
-        failures.extend(corrupt.map(|error| (error.file().map(str::to_owned), error.clone())));
-        match failures.into_values().collect::<Vec<_>>().as_slice() {
-            [] => findings.notices().into_iter().for_each(|notice| session.observer.notice(notice)),
-            [only] => return Err(only.clone()),
-            all @ [first, ..] => {
-                let lines: String = all.iter().map(|error| format!("\n  {}", error.message())).collect();
-                return Err(Error::data(first.class(), format!("{} files would fail:{lines}", all.len())));
+    fn execute<'f>(&'f self, session: &'f Session, input: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            let Some((rules, input)) = self.rules.as_ref().zip(input) else { return Ok(None) };
+            let mut failures = BTreeMap::new();
+            let preview = check_rows(rules, input, &self.schema, &mut failures).await?;
+            let findings = self.report.take();
+            let corrupt = findings.corrupt_files().filter(|_| !self.tolerates_corrupt_files);
+            failures.extend(corrupt.map(|error| (error.file().map(str::to_owned), error.clone())));
+            match failures.into_values().collect::<Vec<_>>().as_slice() {
+                [] => findings.notices().into_iter().for_each(|notice| session.observer.notice(notice)),
+                [only] => return Err(only.clone()),
+                all @ [first, ..] => {
+                    let lines: String = all.iter().map(|error| format!("\n  {}", error.message())).collect();
+                    return Err(Error::data(first.class(), format!("{} files would fail:{lines}", all.len())));
+                }
             }
-        }
-        Ok(Some(preview))
+            Ok(Some(preview))
+        })
     }
 }
 

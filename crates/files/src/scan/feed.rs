@@ -256,6 +256,7 @@ impl Job {
         let table = &self.table;
         let new_input = || Input {
             requests: self.counts.data_requests.clone(),
+            rows_read_by_column: self.counts.rows_read_by_column.clone(),
             prefetched: prefetched.clone(),
             ..Input::new(&table.store, &file.object, &table.environment)
         };

@@ -42,7 +42,7 @@ pub struct ScanDefinition {
 #[derive(Serialize, Deserialize)]
 pub struct ShareOutcome {
     findings: ScanFindings,
-    counts: [usize; 5],
+    counts: [usize; 6],
     presence: Vec<[bool; 2]>,
 }
 
@@ -198,7 +198,14 @@ impl Drop for Gathering {
 }
 
 impl Counts {
-    fn all(&self) -> [&Count; 5] {
-        [&self.files_pruned, &self.files_read, &self.data_requests, &self.metadata_requests, &self.tag_requests]
+    fn all(&self) -> [&Count; 6] {
+        [
+            &self.files_pruned,
+            &self.files_read,
+            &self.data_requests,
+            &self.metadata_requests,
+            &self.tag_requests,
+            &self.rows_read_by_column,
+        ]
     }
 }

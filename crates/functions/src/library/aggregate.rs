@@ -23,75 +23,92 @@ use crate::coerce::mismatch;
 use crate::value::Value;
 use crate::{CastMode, Function, Typed};
 
-pub(super) const AGGREGATES: &[Function] = functions! { Aggregate:
-    "count" 1..=MANY => count_rows;
-    "count_if" 1..=1 => |call| {
+pub(super) const AGGREGATES: &[Function] = &[
+    Function::aggregate("count", 1..=MANY, count_rows),
+    Function::aggregate("count_if", 1..=1, |call| {
         let mut call = call.wanting(&[Bool])?;
         let condition = call.args.remove(0);
         count_rows(only_where(call, condition).or(0, 1))
-    };
-    "approx_count_distinct" 1..=1 => |mut call| {
+    }),
+    Function::aggregate("approx_count_distinct", 1..=1, |mut call| {
         call.aggregation.distinct = true;
         count_rows(call)
-    };
-    "sum try_sum" 1..=1 => total;
-    "avg mean try_avg" 1..=1 => mean;
-    "min" 1..=1 => |call| extreme(call, true);
-    "max" 1..=1 => |call| extreme(call, false);
-    "(only_row)" 1..=1 => |mut call| {
+    }),
+    Function::aggregate("sum try_sum", 1..=1, total),
+    Function::aggregate("avg mean try_avg", 1..=1, mean),
+    Function::aggregate("min", 1..=1, |call| extreme(call, true)),
+    Function::aggregate("max", 1..=1, |call| extreme(call, false)),
+    Function::aggregate("(only_row)", 1..=1, |mut call| {
         let value = native(&call, first_last::first_value_udaf())?;
         call.args = vec![value.clone(), call.rules.call("count", vec![1_i64.into()])?];
-        call.arrays(value.data_type, true, |arguments, _| match arguments[1].as_primitive::<Int64Type>().iter().flatten().max() {
-            Some(2..) => Err(Error::data("SCALAR_SUBQUERY_TOO_MANY_ROWS", "A subquery that stands for a value gave several rows.")),
-            _ => Ok(Arc::clone(&arguments[0])),
+        call.arrays(value.data_type, true, |arguments, _| {
+            match arguments[1].as_primitive::<Int64Type>().iter().flatten().max() {
+                Some(2..) => Err(Error::data(
+                    "SCALAR_SUBQUERY_TOO_MANY_ROWS",
+                    "A subquery that stands for a value gave several rows.",
+                )),
+                _ => Ok(Arc::clone(&arguments[0])),
+            }
         })
-    };
-    "first first_value any_value" 1..=2 => |call| end(call, first_last::first_value_udaf().into(), nth_value::first_value_udwf().into());
-    "last last_value" 1..=2 => |call| end(call, first_last::last_value_udaf().into(), nth_value::last_value_udwf().into());
-    "min_by" 2..=2 => |call| by(call, true);
-    "max_by" 2..=2 => |call| by(call, false);
-    "collect_list array_agg" 1..=1 => collect;
-    "collect_set" 1..=1 => |call| call.rules.call("array_distinct", vec![collect(call)?]);
-    "string_agg listagg" 1..=2 => |call| {
+    }),
+    Function::aggregate("first first_value any_value", 1..=2, |call| {
+        end(call, first_last::first_value_udaf().into(), nth_value::first_value_udwf().into())
+    }),
+    Function::aggregate("last last_value", 1..=2, |call| {
+        end(call, first_last::last_value_udaf().into(), nth_value::last_value_udwf().into())
+    }),
+    Function::aggregate("min_by", 2..=2, |call| by(call, true)),
+    Function::aggregate("max_by", 2..=2, |call| by(call, false)),
+    Function::aggregate("collect_list array_agg", 1..=1, collect),
+    Function::aggregate("collect_set", 1..=1, |call| call.rules.call("array_distinct", vec![collect(call)?])),
+    Function::aggregate("string_agg listagg", 1..=2, |call| {
         let mut call = call.or(1, "").wanting(&[Text])?;
         let rules = call.rules;
         let separator = rules.call("coalesce", vec![call.args.remove(1), "".into()])?;
         let strings = collect(call)?;
         let has_any = rules.call(">", vec![rules.call("size", vec![strings.clone()])?, 0.into()])?;
         super::logic::case(vec![has_any, rules.call("array_join", vec![strings, separator])?], rules)
-    };
-    "bool_and every" 1..=1 => |call| native(&call.wanting(&[Bool])?, bool_and_or::bool_and_udaf());
-    "bool_or any some" 1..=1 => |call| native(&call.wanting(&[Bool])?, bool_and_or::bool_or_udaf());
-    "bit_and" 1..=1 => |call| native(&call, bit_and_or_xor::bit_and_udaf());
-    "bit_or" 1..=1 => |call| native(&call, bit_and_or_xor::bit_or_udaf());
-    "bit_xor" 1..=1 => |call| native(&call, bit_and_or_xor::bit_xor_udaf());
-    "stddev std stddev_samp" 1..=1 => |call| native(&call.wanting(&[Double])?, stddev::stddev_udaf());
-    "stddev_pop" 1..=1 => |call| native(&call.wanting(&[Double])?, stddev::stddev_pop_udaf());
-    "variance var_samp" 1..=1 => |call| native(&call.wanting(&[Double])?, variance::var_samp_udaf());
-    "var_pop" 1..=1 => |call| native(&call.wanting(&[Double])?, variance::var_pop_udaf());
-    "covar_samp" 2..=2 => |call| native(&pairs(call)?, covariance::covar_samp_udaf());
-    "covar_pop" 2..=2 => |call| native(&pairs(call)?, covariance::covar_pop_udaf());
-    "corr" 2..=2 => correlation;
-    "median" 1..=1 => |call| percentile(call.or(1, 0.5));
-    "percentile" 2..=2 => percentile;
-    "grouping" 1..=1 => |call| call.rules.cast(native(&call, grouping::grouping_udaf())?, &DataType::Int8, CastMode::Explicit);
-    "schema_of_variant_agg" 1..=1 => |mut call| {
+    }),
+    Function::aggregate("bool_and every", 1..=1, |call| native(&call.wanting(&[Bool])?, bool_and_or::bool_and_udaf())),
+    Function::aggregate("bool_or any some", 1..=1, |call| native(&call.wanting(&[Bool])?, bool_and_or::bool_or_udaf())),
+    Function::aggregate("bit_and", 1..=1, |call| native(&call, bit_and_or_xor::bit_and_udaf())),
+    Function::aggregate("bit_or", 1..=1, |call| native(&call, bit_and_or_xor::bit_or_udaf())),
+    Function::aggregate("bit_xor", 1..=1, |call| native(&call, bit_and_or_xor::bit_xor_udaf())),
+    Function::aggregate("stddev std stddev_samp", 1..=1, |call| {
+        native(&call.wanting(&[Double])?, stddev::stddev_udaf())
+    }),
+    Function::aggregate("stddev_pop", 1..=1, |call| native(&call.wanting(&[Double])?, stddev::stddev_pop_udaf())),
+    Function::aggregate("variance var_samp", 1..=1, |call| {
+        native(&call.wanting(&[Double])?, variance::var_samp_udaf())
+    }),
+    Function::aggregate("var_pop", 1..=1, |call| native(&call.wanting(&[Double])?, variance::var_pop_udaf())),
+    Function::aggregate("covar_samp", 2..=2, |call| native(&pairs(call)?, covariance::covar_samp_udaf())),
+    Function::aggregate("covar_pop", 2..=2, |call| native(&pairs(call)?, covariance::covar_pop_udaf())),
+    Function::aggregate("corr", 2..=2, correlation),
+    Function::aggregate("median", 1..=1, |call| percentile(call.or(1, 0.5))),
+    Function::aggregate("percentile", 2..=2, percentile),
+    Function::aggregate("grouping", 1..=1, |call| {
+        call.rules.cast(native(&call, grouping::grouping_udaf())?, &DataType::Int8, CastMode::Explicit)
+    }),
+    Function::aggregate("schema_of_variant_agg", 1..=1, |mut call| {
         (call.args, call.aggregation.distinct) = (vec![call.rules.call("(variant_schema)", call.args.clone())?], true);
         call.rules.call("(merge_variant_schemas)", vec![collect(call)?])
-    };
-};
+    }),
+];
 
-pub(super) const WINDOWS: &[Function] = functions! { Window:
-    "row_number" 0..=0 => |call| numbering(call, row_number::row_number_udwf());
-    "rank" 0..=0 => |call| numbering(call, rank::rank_udwf());
-    "dense_rank" 0..=0 => |call| numbering(call, rank::dense_rank_udwf());
-    "ntile" 1..=1 => |call| numbering(with_constant(call, 0)?, ntile::ntile_udwf());
-    "percent_rank" 0..=0 => |call| native(&needing_order(call)?, rank::percent_rank_udwf());
-    "cume_dist" 0..=0 => |call| native(&needing_order(call)?, cume_dist::cume_dist_udwf());
-    "lag" 1..=3 => |call| offset(call, lead_lag::lag_udwf());
-    "lead" 1..=3 => |call| offset(call, lead_lag::lead_udwf());
-    "nth_value" 2..=2 => |call| native(&with_constant(needing_order(call)?, 1)?, nth_value::nth_value_udwf());
-};
+pub(super) const WINDOWS: &[Function] = &[
+    Function::window("row_number", 0..=0, |call| numbering(call, row_number::row_number_udwf())),
+    Function::window("rank", 0..=0, |call| numbering(call, rank::rank_udwf())),
+    Function::window("dense_rank", 0..=0, |call| numbering(call, rank::dense_rank_udwf())),
+    Function::window("ntile", 1..=1, |call| numbering(with_constant(call, 0)?, ntile::ntile_udwf())),
+    Function::window("percent_rank", 0..=0, |call| native(&needing_order(call)?, rank::percent_rank_udwf())),
+    Function::window("cume_dist", 0..=0, |call| native(&needing_order(call)?, cume_dist::cume_dist_udwf())),
+    Function::window("lag", 1..=3, |call| offset(call, lead_lag::lag_udwf())),
+    Function::window("lead", 1..=3, |call| offset(call, lead_lag::lead_udwf())),
+    Function::window("nth_value", 2..=2, |call| {
+        native(&with_constant(needing_order(call)?, 1)?, nth_value::nth_value_udwf())
+    }),
+];
 
 fn native(call: &Call<'_>, function: impl Into<WindowFunctionDefinition>) -> Result<Typed> {
     let function = match function.into() {
@@ -126,21 +143,25 @@ fn extreme(mut call: Call<'_>, is_least: bool) -> Result<Typed> {
     rules.cast(rules.call("double_of_rank", vec![native(&call, function)?])?, &data_type, CastMode::Explicit)
 }
 
-pub(super) const HELPERS: &[Function] = functions! { Scalar:
+pub(super) const HELPERS: &[Function] = &[
     // On x86, arithmetic makes a negative one.
-    "positive_nan" 1..=1 => |call| {
+    Function::scalar("positive_nan", 1..=1, |call| {
         let data_type = call.type_of(0).clone();
         call.arrays(data_type, false, |arguments, _| Ok(inlet_values::with_positive_nans(Arc::clone(&arguments[0]))))
-    };
-    "rank_of_double" 1..=1 => |call| call.arrays(DataType::Int64, false, |arguments, _| {
-        let rank = |value: f64| flip(inlet_values::positive_nan(value).to_bits().cast_signed());
-        Ok(Arc::new(arguments[0].as_primitive::<Float64Type>().unary::<_, Int64Type>(rank)))
-    });
-    "double_of_rank" 1..=1 => |call| call.arrays(DataType::Float64, false, |arguments, _| {
-        let value = |rank| f64::from_bits(flip(rank).cast_unsigned());
-        Ok(Arc::new(arguments[0].as_primitive::<Int64Type>().unary::<_, Float64Type>(value)))
-    });
-};
+    }),
+    Function::scalar("rank_of_double", 1..=1, |call| {
+        call.arrays(DataType::Int64, false, |arguments, _| {
+            let rank = |value: f64| flip(inlet_values::positive_nan(value).to_bits().cast_signed());
+            Ok(Arc::new(arguments[0].as_primitive::<Float64Type>().unary::<_, Int64Type>(rank)))
+        })
+    }),
+    Function::scalar("double_of_rank", 1..=1, |call| {
+        call.arrays(DataType::Float64, false, |arguments, _| {
+            let value = |rank| f64::from_bits(flip(rank).cast_unsigned());
+            Ok(Arc::new(arguments[0].as_primitive::<Int64Type>().unary::<_, Float64Type>(value)))
+        })
+    }),
+];
 
 /// Turns a double's bits into an integer of the same order, and back.
 fn flip(bits: i64) -> i64 {

@@ -26,18 +26,18 @@ enum Operator {
 }
 use Operator::{Add, Divide, DivideWhole, Multiply, PositiveRemainder, Remainder, Subtract};
 
-pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
-    "+ try_add" 2..=2 => |call| binary(call, Add);
-    "- try_subtract" 2..=2 => |call| binary(call, Subtract);
-    "* try_multiply" 2..=2 => |call| binary(call, Multiply);
-    "/ try_divide" 2..=2 => |call| binary(call, Divide);
-    "div" 2..=2 => |call| binary(call, DivideWhole);
-    "% mod try_mod" 2..=2 => |call| binary(call, Remainder);
-    "pmod" 2..=2 => |call| binary(call, PositiveRemainder);
-    "negative" 1..=1 => |call| unary(call, i128::checked_neg, |real| -real);
-    "positive" 1..=1 => |call| unary(call, Some, |real| real);
-    "abs" 1..=1 => |call| unary(call, i128::checked_abs, f64::abs);
-};
+pub(super) const FUNCTIONS: &[Function] = &[
+    Function::scalar("+ try_add", 2..=2, |call| binary(call, Add)),
+    Function::scalar("- try_subtract", 2..=2, |call| binary(call, Subtract)),
+    Function::scalar("* try_multiply", 2..=2, |call| binary(call, Multiply)),
+    Function::scalar("/ try_divide", 2..=2, |call| binary(call, Divide)),
+    Function::scalar("div", 2..=2, |call| binary(call, DivideWhole)),
+    Function::scalar("% mod try_mod", 2..=2, |call| binary(call, Remainder)),
+    Function::scalar("pmod", 2..=2, |call| binary(call, PositiveRemainder)),
+    Function::scalar("negative", 1..=1, |call| unary(call, i128::checked_neg, |real| -real)),
+    Function::scalar("positive", 1..=1, |call| unary(call, Some, |real| real)),
+    Function::scalar("abs", 1..=1, |call| unary(call, i128::checked_abs, f64::abs)),
+];
 
 fn is_interval(data_type: &DataType) -> bool {
     [DAYS, MONTHS, DURATION].contains(data_type)

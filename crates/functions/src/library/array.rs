@@ -19,58 +19,115 @@ use crate::{CastMode, Function, Typed};
 /// The longest array that a function may make of a few numbers.
 const MAX_ELEMENTS: i64 = 16 << 20;
 
-pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
-    "array" 0..=MANY => array;
-    "[]" 2..=2 => |call| element(call, "INVALID_ARRAY_INDEX", |index, length| Ok(usize::try_from(index).ok().filter(|at| *at < length)));
-    "element_at try_element_at" 2..=2 => |call| element(call, "INVALID_ARRAY_INDEX_IN_ELEMENT_AT", position);
-    "get" 2..=2 => |call| element(Call { name: "try_get", ..call }, "", |index, length| Ok(usize::try_from(index).ok().filter(|at| *at < length)));
-    "size cardinality array_size" 1..=1 => |mut call| {
+pub(super) const FUNCTIONS: &[Function] = &[
+    Function::scalar("array", 0..=MANY, array),
+    Function::scalar("[]", 2..=2, |call| {
+        element(call, "INVALID_ARRAY_INDEX", |index, length| Ok(usize::try_from(index).ok().filter(|at| *at < length)))
+    }),
+    Function::scalar("element_at try_element_at", 2..=2, |call| {
+        element(call, "INVALID_ARRAY_INDEX_IN_ELEMENT_AT", position)
+    }),
+    Function::scalar("get", 2..=2, |call| {
+        element(Call { name: "try_get", ..call }, "", |index, length| {
+            Ok(usize::try_from(index).ok().filter(|at| *at < length))
+        })
+    }),
+    Function::scalar("size cardinality array_size", 1..=1, |mut call| {
         if !matches!(call.type_of(0), DataType::Map(..)) {
             element_type(&mut call, 0)?;
         }
         call.arrays(DataType::Int32, false, |arguments, rows| {
             let lists = as_lists(&arguments[0]);
-            Ok(Arc::new((0..rows).map(|row| lists.is_valid(row).then(|| lists.value_length(row))).collect::<Int32Array>()))
+            Ok(Arc::new(
+                (0..rows).map(|row| lists.is_valid(row).then(|| lists.value_length(row))).collect::<Int32Array>(),
+            ))
         })
-    };
-    "array_contains" 2..=2 => |call| with_value(call)?.arrays(DataType::Boolean, false, |arguments, rows| {
-        let pool = Pool::new(arguments)?;
-        let contains = |row| {
-            let elements = pool.elements(0, row)?;
-            let wanted = pool.value(row)?;
-            if elements.iter().any(|at| pool.same(*at, wanted)) { Some(true) } else { elements.iter().all(|at| !is_null(&pool.values, *at)).then_some(false) }
-        };
-        Ok(Arc::new((0..rows).map(contains).collect::<BooleanArray>()))
-    });
-    "array_position" 2..=2 => |call| with_value(call)?.arrays(DataType::Int64, false, |arguments, rows| {
-        let pool = Pool::new(arguments)?;
-        let find = |row| Some(pool.value(row).zip(pool.elements(0, row)).map(|(wanted, elements)| elements.iter().position(|at| pool.same(*at, wanted)))?.map_or(0, |at| at as i64 + 1));
-        Ok(Arc::new((0..rows).map(find).collect::<Int64Array>()))
-    });
-    "arrays_overlap" 2..=2 => |call| of_one_type(call)?.arrays(DataType::Boolean, false, |arguments, rows| {
-        let pool = Pool::new(arguments)?;
-        let overlaps = |row| {
-            let left = pool.elements(0, row)?;
-            let right = pool.elements(1, row)?;
-            let has_null = !left.is_empty() && !right.is_empty() && left.iter().chain(&right).any(|at| is_null(&pool.values, *at));
-            if pool.among(left, &right, true).iter().any(|at| !is_null(&pool.values, *at)) { Some(true) } else { (!has_null).then_some(false) }
-        };
-        Ok(Arc::new((0..rows).map(overlaps).collect::<BooleanArray>()))
-    });
-    "array_remove" 2..=2 => |call| rearrange(with_value(call)?, |pool, row| Some(pool.among(pool.elements(0, row)?, &[pool.value(row)?], false)));
-    "array_append" 2..=2 => |call| rearrange(with_value(call)?, |pool, row| Some([pool.elements(0, row)?, vec![pool.starts[1] + row]].concat()));
-    "array_prepend" 2..=2 => |call| rearrange(with_value(call)?, |pool, row| Some([vec![pool.starts[1] + row], pool.elements(0, row)?].concat()));
-    "array_distinct" 1..=1 => |call| rearrange(of_one_type(call)?, |pool, row| Some(pool.distinct(pool.elements(0, row)?)));
-    "array_compact" 1..=1 => |call| rearrange(of_one_type(call)?, |pool, row| Some(pool.present(pool.elements(0, row)?)));
-    "array_union" 2..=2 => |call| rearrange(of_one_type(call)?, |pool, row| Some(pool.distinct([pool.elements(0, row)?, pool.elements(1, row)?].concat())));
-    "array_intersect" 2..=2 => |call| rearrange(of_one_type(call)?, |pool, row| Some(pool.distinct(pool.among(pool.elements(0, row)?, &pool.elements(1, row)?, true))));
-    "array_except" 2..=2 => |call| rearrange(of_one_type(call)?, |pool, row| Some(pool.distinct(pool.among(pool.elements(0, row)?, &pool.elements(1, row)?, false))));
-    "array_sort" 1..=1 => |call| rearrange(of_one_type(call)?, |pool, row| {
-        let mut sorted = pool.sorted(pool.elements(0, row)?);
-        sorted.sort_by_key(|at| is_null(&pool.values, *at));
-        Some(sorted)
-    });
-    "sort_array" 1..=2 => |call| {
+    }),
+    Function::scalar("array_contains", 2..=2, |call| {
+        with_value(call)?.arrays(DataType::Boolean, false, |arguments, rows| {
+            let pool = Pool::new(arguments)?;
+            let contains = |row| {
+                let elements = pool.elements(0, row)?;
+                let wanted = pool.value(row)?;
+                if elements.iter().any(|at| pool.same(*at, wanted)) {
+                    Some(true)
+                } else {
+                    elements.iter().all(|at| !is_null(&pool.values, *at)).then_some(false)
+                }
+            };
+            Ok(Arc::new((0..rows).map(contains).collect::<BooleanArray>()))
+        })
+    }),
+    Function::scalar("array_position", 2..=2, |call| {
+        with_value(call)?.arrays(DataType::Int64, false, |arguments, rows| {
+            let pool = Pool::new(arguments)?;
+            let find = |row| {
+                Some(
+                    pool.value(row)
+                        .zip(pool.elements(0, row))
+                        .map(|(wanted, elements)| elements.iter().position(|at| pool.same(*at, wanted)))?
+                        .map_or(0, |at| at as i64 + 1),
+                )
+            };
+            Ok(Arc::new((0..rows).map(find).collect::<Int64Array>()))
+        })
+    }),
+    Function::scalar("arrays_overlap", 2..=2, |call| {
+        of_one_type(call)?.arrays(DataType::Boolean, false, |arguments, rows| {
+            let pool = Pool::new(arguments)?;
+            let overlaps = |row| {
+                let left = pool.elements(0, row)?;
+                let right = pool.elements(1, row)?;
+                let has_null = !left.is_empty()
+                    && !right.is_empty()
+                    && left.iter().chain(&right).any(|at| is_null(&pool.values, *at));
+                if pool.among(left, &right, true).iter().any(|at| !is_null(&pool.values, *at)) {
+                    Some(true)
+                } else {
+                    (!has_null).then_some(false)
+                }
+            };
+            Ok(Arc::new((0..rows).map(overlaps).collect::<BooleanArray>()))
+        })
+    }),
+    Function::scalar("array_remove", 2..=2, |call| {
+        rearrange(with_value(call)?, |pool, row| Some(pool.among(pool.elements(0, row)?, &[pool.value(row)?], false)))
+    }),
+    Function::scalar("array_append", 2..=2, |call| {
+        rearrange(with_value(call)?, |pool, row| Some([pool.elements(0, row)?, vec![pool.starts[1] + row]].concat()))
+    }),
+    Function::scalar("array_prepend", 2..=2, |call| {
+        rearrange(with_value(call)?, |pool, row| Some([vec![pool.starts[1] + row], pool.elements(0, row)?].concat()))
+    }),
+    Function::scalar("array_distinct", 1..=1, |call| {
+        rearrange(of_one_type(call)?, |pool, row| Some(pool.distinct(pool.elements(0, row)?)))
+    }),
+    Function::scalar("array_compact", 1..=1, |call| {
+        rearrange(of_one_type(call)?, |pool, row| Some(pool.present(pool.elements(0, row)?)))
+    }),
+    Function::scalar("array_union", 2..=2, |call| {
+        rearrange(of_one_type(call)?, |pool, row| {
+            Some(pool.distinct([pool.elements(0, row)?, pool.elements(1, row)?].concat()))
+        })
+    }),
+    Function::scalar("array_intersect", 2..=2, |call| {
+        rearrange(of_one_type(call)?, |pool, row| {
+            Some(pool.distinct(pool.among(pool.elements(0, row)?, &pool.elements(1, row)?, true)))
+        })
+    }),
+    Function::scalar("array_except", 2..=2, |call| {
+        rearrange(of_one_type(call)?, |pool, row| {
+            Some(pool.distinct(pool.among(pool.elements(0, row)?, &pool.elements(1, row)?, false)))
+        })
+    }),
+    Function::scalar("array_sort", 1..=1, |call| {
+        rearrange(of_one_type(call)?, |pool, row| {
+            let mut sorted = pool.sorted(pool.elements(0, row)?);
+            sorted.sort_by_key(|at| is_null(&pool.values, *at));
+            Some(sorted)
+        })
+    }),
+    Function::scalar("sort_array", 1..=2, |call| {
         let mut call = call.or(1, true).wanting(&[Same, Bool])?;
         let is_ascending = call.args.remove(1).constant("The order of `sort_array`")?;
         if is_ascending.is_null() {
@@ -79,27 +136,43 @@ pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
         let rules = call.rules;
         let sorted = rearrange(of_one_type(call)?, |pool, row| Some(pool.sorted(pool.elements(0, row)?)))?;
         if is_ascending == true.into() { Ok(sorted) } else { rules.call("reverse", vec![sorted]) }
-    };
-    "array_min" 1..=1 => |call| extreme(call, <[usize]>::first);
-    "array_max" 1..=1 => |call| extreme(call, <[usize]>::last);
-    "slice" 3..=3 => slice;
-    "flatten" 1..=1 => flatten;
-    "array_repeat" 2..=2 => |call| {
+    }),
+    Function::scalar("array_min", 1..=1, |call| extreme(call, <[usize]>::first)),
+    Function::scalar("array_max", 1..=1, |call| extreme(call, <[usize]>::last)),
+    Function::scalar("slice", 3..=3, slice),
+    Function::scalar("flatten", 1..=1, flatten),
+    Function::scalar("array_repeat", 2..=2, |call| {
         let result = list_of(call.type_of(0).clone());
-        call.wanting(&[Same, Int])?.arrays(result, true, |arguments, rows| gather(&arguments[0], rows, |row| {
-            let times = arguments[1].is_valid(row).then(|| checked_length(arguments[1].as_primitive::<Int32Type>().value(row).into())).transpose()?;
-            Ok(times.map(|times| vec![row; times]))
-        }))
-    };
-    "sequence" 2..=3 => sequence;
-    "array_join" 2..=3 => |call| call.wanting(&[Type(list_of(DataType::Utf8)), Text])?.arrays(DataType::Utf8, false, |arguments, rows| {
-        let lists = arguments[0].as_list::<i32>();
-        let text = |argument: usize, row| Some(arguments.get(argument)?.as_string::<i32>().value(row));
-        let strings = lists.values().as_string::<i32>();
-        let join = |row| range(lists, row).filter_map(|at| if strings.is_valid(at) { Some(strings.value(at)) } else { text(2, row) }).collect::<Vec<_>>().join(text(1, row).unwrap_or_default());
-        Ok(Arc::new((0..rows).map(|row| arguments.iter().all(|argument| argument.is_valid(row)).then(|| join(row))).collect::<StringArray>()))
-    });
-};
+        call.wanting(&[Same, Int])?.arrays(result, true, |arguments, rows| {
+            gather(&arguments[0], rows, |row| {
+                let times = arguments[1]
+                    .is_valid(row)
+                    .then(|| checked_length(arguments[1].as_primitive::<Int32Type>().value(row).into()))
+                    .transpose()?;
+                Ok(times.map(|times| vec![row; times]))
+            })
+        })
+    }),
+    Function::scalar("sequence", 2..=3, sequence),
+    Function::scalar("array_join", 2..=3, |call| {
+        call.wanting(&[Type(list_of(DataType::Utf8)), Text])?.arrays(DataType::Utf8, false, |arguments, rows| {
+            let lists = arguments[0].as_list::<i32>();
+            let text = |argument: usize, row| Some(arguments.get(argument)?.as_string::<i32>().value(row));
+            let strings = lists.values().as_string::<i32>();
+            let join = |row| {
+                range(lists, row)
+                    .filter_map(|at| if strings.is_valid(at) { Some(strings.value(at)) } else { text(2, row) })
+                    .collect::<Vec<_>>()
+                    .join(text(1, row).unwrap_or_default())
+            };
+            Ok(Arc::new(
+                (0..rows)
+                    .map(|row| arguments.iter().all(|argument| argument.is_valid(row)).then(|| join(row)))
+                    .collect::<StringArray>(),
+            ))
+        })
+    }),
+];
 
 /// Which of `length` items an index from 1 means. A negative one counts from the end.
 pub(super) fn position(index: i64, length: usize) -> Result<Option<usize>> {

@@ -19,63 +19,103 @@ use crate::{CastMode, Function, Typed};
 const DEFAULT_FORMAT: &str = "yyyy-MM-dd HH:mm:ss";
 const MICROS_PER_SECOND: i64 = 1_000_000;
 
-pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
-    "now current_timestamp getdate" 0..=0 => |call| Ok(ScalarValue::TimestampMicrosecond(Some(call.rules.now), Some("UTC".into())).into());
-    "localtimestamp" 0..=0 => |call| call.rules.cast(call.rules.call("now", Vec::new())?, &timestamp_ntz_type(), CastMode::Explicit);
-    "current_timezone" 0..=0 => |call| Ok(call.rules.zone.map_or("UTC".to_owned(), |zone| zone.to_string()).as_str().into());
-    "hour" 1..=1 => |call| call.map(&[Wall], Int, |row| (row.whole(0).rem_euclid(MICROS_PER_DAY) / (3600 * MICROS_PER_SECOND)).into());
-    "minute" 1..=1 => |call| call.map(&[Wall], Int, |row| (row.whole(0).rem_euclid(MICROS_PER_DAY) / (60 * MICROS_PER_SECOND) % 60).into());
-    "second" 1..=1 => |call| call.map(&[Wall], Int, |row| (row.whole(0).rem_euclid(MICROS_PER_DAY) / MICROS_PER_SECOND % 60).into());
-    "(seconds)" 1..=1 => |call| call.map(&[Wall], Type(DataType::Decimal128(8, 6)), |row| i128::from(row.whole(0).rem_euclid(60 * MICROS_PER_SECOND)).into());
-    "to_date try_to_date" 1..=2 => |call| parse(call, DataType::Date32);
-    "to_timestamp to_timestamp_ltz try_to_timestamp" 1..=2 => |call| parse(call, timestamp_type());
-    "to_timestamp_ntz" 1..=2 => |call| parse(call, timestamp_ntz_type());
-    "unix_timestamp to_unix_timestamp" 0..=2 => |call| {
+pub(super) const FUNCTIONS: &[Function] = &[
+    Function::scalar("now current_timestamp getdate", 0..=0, |call| {
+        Ok(ScalarValue::TimestampMicrosecond(Some(call.rules.now), Some("UTC".into())).into())
+    }),
+    Function::scalar("localtimestamp", 0..=0, |call| {
+        call.rules.cast(call.rules.call("now", Vec::new())?, &timestamp_ntz_type(), CastMode::Explicit)
+    }),
+    Function::scalar("current_timezone", 0..=0, |call| {
+        Ok(call.rules.zone.map_or("UTC".to_owned(), |zone| zone.to_string()).as_str().into())
+    }),
+    Function::scalar("hour", 1..=1, |call| {
+        call.map(&[Wall], Int, |row| (row.whole(0).rem_euclid(MICROS_PER_DAY) / (3600 * MICROS_PER_SECOND)).into())
+    }),
+    Function::scalar("minute", 1..=1, |call| {
+        call.map(&[Wall], Int, |row| (row.whole(0).rem_euclid(MICROS_PER_DAY) / (60 * MICROS_PER_SECOND) % 60).into())
+    }),
+    Function::scalar("second", 1..=1, |call| {
+        call.map(&[Wall], Int, |row| (row.whole(0).rem_euclid(MICROS_PER_DAY) / MICROS_PER_SECOND % 60).into())
+    }),
+    Function::scalar("(seconds)", 1..=1, |call| {
+        call.map(&[Wall], Type(DataType::Decimal128(8, 6)), |row| {
+            i128::from(row.whole(0).rem_euclid(60 * MICROS_PER_SECOND)).into()
+        })
+    }),
+    Function::scalar("to_date try_to_date", 1..=2, |call| parse(call, DataType::Date32)),
+    Function::scalar("to_timestamp to_timestamp_ltz try_to_timestamp", 1..=2, |call| parse(call, timestamp_type())),
+    Function::scalar("to_timestamp_ntz", 1..=2, |call| parse(call, timestamp_ntz_type())),
+    Function::scalar("unix_timestamp to_unix_timestamp", 0..=2, |call| {
         let rules = call.rules;
         let now = call.rules.call("now", Vec::new())?;
-        let micros = rules.call("unix_micros", vec![parse(call.or(0, now).or(1, DEFAULT_FORMAT), timestamp_type())?])?;
+        let micros =
+            rules.call("unix_micros", vec![parse(call.or(0, now).or(1, DEFAULT_FORMAT), timestamp_type())?])?;
         rules.call("div", vec![micros, MICROS_PER_SECOND.into()])
-    };
-    "date_format" 2..=2 => |call| format(call, Instant, 1);
-    "from_unixtime" 1..=2 => |call| format(call.or(1, DEFAULT_FORMAT), Long, MICROS_PER_SECOND);
-    "unix_seconds" 1..=1 => |call| call.map(&[Instant], Long, |row| row.whole(0).div_euclid(MICROS_PER_SECOND).into());
-    "unix_millis" 1..=1 => |call| call.map(&[Instant], Long, |row| row.whole(0).div_euclid(1000).into());
-    "unix_micros" 1..=1 => |call| call.map(&[Instant], Long, |row| row.value(0));
-    "timestamp_seconds" 1..=1 => |mut call| match call.type_of(0).is_numeric() {
+    }),
+    Function::scalar("date_format", 2..=2, |call| format(call, Instant, 1)),
+    Function::scalar("from_unixtime", 1..=2, |call| format(call.or(1, DEFAULT_FORMAT), Long, MICROS_PER_SECOND)),
+    Function::scalar("unix_seconds", 1..=1, |call| {
+        call.map(&[Instant], Long, |row| row.whole(0).div_euclid(MICROS_PER_SECOND).into())
+    }),
+    Function::scalar("unix_millis", 1..=1, |call| {
+        call.map(&[Instant], Long, |row| row.whole(0).div_euclid(1000).into())
+    }),
+    Function::scalar("unix_micros", 1..=1, |call| call.map(&[Instant], Long, |row| row.value(0))),
+    Function::scalar("timestamp_seconds", 1..=1, |mut call| match call.type_of(0).is_numeric() {
         true => call.rules.cast(call.args.remove(0), &timestamp_type(), CastMode::Explicit),
         false => from_count(call, MICROS_PER_SECOND),
-    };
-    "timestamp_millis" 1..=1 => |call| from_count(call, 1000);
-    "timestamp_micros" 1..=1 => |call| from_count(call, 1);
-    "from_utc_timestamp" 2..=2 => |call| call.try_map(&[Instant, Text], Instant, |row| to_wall(row.whole(0), Some(parse_zone(row.text(1))?)).map(Into::into));
-    "to_utc_timestamp" 2..=2 => |call| call.try_map(&[Instant, Text], Instant, |row| to_instant(row.whole(0), Some(parse_zone(row.text(1))?)).map(Into::into));
-    "convert_timezone" 2..=3 => |mut call| {
+    }),
+    Function::scalar("timestamp_millis", 1..=1, |call| from_count(call, 1000)),
+    Function::scalar("timestamp_micros", 1..=1, |call| from_count(call, 1)),
+    Function::scalar("from_utc_timestamp", 2..=2, |call| {
+        call.try_map(&[Instant, Text], Instant, |row| {
+            to_wall(row.whole(0), Some(parse_zone(row.text(1))?)).map(Into::into)
+        })
+    }),
+    Function::scalar("to_utc_timestamp", 2..=2, |call| {
+        call.try_map(&[Instant, Text], Instant, |row| {
+            to_instant(row.whole(0), Some(parse_zone(row.text(1))?)).map(Into::into)
+        })
+    }),
+    Function::scalar("convert_timezone", 2..=3, |mut call| {
         if call.args.len() == 2 {
             call.args.insert(0, call.rules.call("current_timezone", Vec::new())?);
         }
-        call.try_map(&[Text, Text, Type(timestamp_ntz_type())], Wall, |row| to_wall(to_instant(row.whole(2), Some(parse_zone(row.text(0))?))?, Some(parse_zone(row.text(1))?)).map(Into::into))
-    };
-    "date_trunc" 2..=2 => |call| {
+        call.try_map(&[Text, Text, Type(timestamp_ntz_type())], Wall, |row| {
+            to_wall(to_instant(row.whole(2), Some(parse_zone(row.text(0))?))?, Some(parse_zone(row.text(1))?))
+                .map(Into::into)
+        })
+    }),
+    Function::scalar("date_trunc", 2..=2, |call| {
         let zone = call.rules.zone;
         call.try_map(&[Text, Instant], Instant, move |row| Ok(truncate_time(row.whole(1), row.text(0), zone)?.into()))
-    };
-    "make_timestamp make_timestamp_ltz try_make_timestamp" 6..=7 => |call| make(call, Instant);
-    "make_timestamp_ntz" 6..=6 => |call| make(call, Wall);
-    "make_dt_interval" 0..=4 => |call| call.or(0, 0).or(1, 0).or(2, 0).or(3, 0).try_map(&[Int, Int, Int, Type(DataType::Decimal128(18, 6))], Type(DURATION), |row| {
-        let minutes = i128::from((row.whole(0) * 24 + row.whole(1)) * 60 + row.whole(2));
-        i64::try_from(minutes * 60_000_000 + row.decimal(3)).map(Into::into).map_err(|_| overflow())
-    });
-    "make_ym_interval" 0..=2 => |call| call.or(0, 0).or(1, 0).try_map(&[Int], Type(MONTHS), |row| Ok((row.whole(0) * 12 + row.whole(1)).into()));
-    "timestampadd" 3..=3 => |mut call| {
+    }),
+    Function::scalar("make_timestamp make_timestamp_ltz try_make_timestamp", 6..=7, |call| make(call, Instant)),
+    Function::scalar("make_timestamp_ntz", 6..=6, |call| make(call, Wall)),
+    Function::scalar("make_dt_interval", 0..=4, |call| {
+        call.or(0, 0).or(1, 0).or(2, 0).or(3, 0).try_map(
+            &[Int, Int, Int, Type(DataType::Decimal128(18, 6))],
+            Type(DURATION),
+            |row| {
+                let minutes = i128::from((row.whole(0) * 24 + row.whole(1)) * 60 + row.whole(2));
+                i64::try_from(minutes * 60_000_000 + row.decimal(3)).map(Into::into).map_err(|_| overflow())
+            },
+        )
+    }),
+    Function::scalar("make_ym_interval", 0..=2, |call| {
+        call.or(0, 0).or(1, 0).try_map(&[Int], Type(MONTHS), |row| Ok((row.whole(0) * 12 + row.whole(1)).into()))
+    }),
+    Function::scalar("timestampadd", 3..=3, |mut call| {
         let unit = Unit::named(&mut call)?;
         let (want, zone) = clock_of(&call, 1);
         call.try_map(&[Long, want.clone()], want, move |row| unit.add(row.whole(1), row.whole(0), zone).map(Into::into))
-    };
-    "timestampdiff timediff" 3..=3 => |mut call| {
+    }),
+    Function::scalar("timestampdiff timediff", 3..=3, |mut call| {
         let unit = Unit::named(&mut call)?;
         call.try_map(&[Wall], Long, move |row| unit.between(row.whole(0), row.whole(1)).map(Into::into))
-    };
-};
+    }),
+];
 
 fn to_wall(instant: i64, zone: Option<Tz>) -> Result<i64> {
     zone.map_or(Some(instant), |zone| instant_to_wall(instant, zone)).ok_or_else(overflow)

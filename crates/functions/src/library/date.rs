@@ -12,44 +12,70 @@ use crate::{CastMode, Function, Typed};
 
 pub(super) const MICROS_PER_DAY: i64 = 86_400_000_000;
 
-pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
-    "current_date curdate" 0..=0 => |call| {
+pub(super) const FUNCTIONS: &[Function] = &[
+    Function::scalar("current_date curdate", 0..=0, |call| {
         let today = call.rules.cast(call.rules.call("now", Vec::new())?, &DataType::Date32, CastMode::Explicit)?;
         Ok(today.constant("Today")?.into())
-    };
-    "year" 1..=1 => |call| part(call, |date| date.year());
-    "quarter" 1..=1 => |call| part(call, |date| date.quarter() as i32);
-    "month" 1..=1 => |call| part(call, |date| date.month() as i32);
-    "day dayofmonth" 1..=1 => |call| part(call, |date| date.day() as i32);
-    "dayofyear" 1..=1 => |call| part(call, |date| date.ordinal() as i32);
-    "dayofweek" 1..=1 => |call| part(call, |date| date.weekday().number_from_sunday() as i32);
-    "weekday" 1..=1 => |call| part(call, |date| date.weekday().num_days_from_monday() as i32);
-    "weekofyear" 1..=1 => |call| part(call, |date| date.iso_week().week() as i32);
-    "(dayofweek_iso)" 1..=1 => |call| part(call, |date| date.weekday().number_from_monday() as i32);
-    "(yearofweek)" 1..=1 => |call| part(call, |date| date.iso_week().year());
-    "dayname" 1..=1 => |call| call.try_map(&[Date], Text, |row| Ok(date(row.whole(0))?.format("%a").to_string().into()));
-    "monthname" 1..=1 => |call| call.try_map(&[Date], Text, |row| Ok(date(row.whole(0))?.format("%b").to_string().into()));
-    "date_part datepart extract" 2..=2 => extract;
-    "date_add dateadd" 2..=3 => |call| if call.args.len() == 3 { call.rules.call("timestampadd", call.args) } else { add_days(call, 1) };
-    "date_sub" 2..=2 => |call| add_days(call, -1);
-    "datediff date_diff" 2..=3 => |call| match call.args.len() {
+    }),
+    Function::scalar("year", 1..=1, |call| part(call, |date| date.year())),
+    Function::scalar("quarter", 1..=1, |call| part(call, |date| date.quarter() as i32)),
+    Function::scalar("month", 1..=1, |call| part(call, |date| date.month() as i32)),
+    Function::scalar("day dayofmonth", 1..=1, |call| part(call, |date| date.day() as i32)),
+    Function::scalar("dayofyear", 1..=1, |call| part(call, |date| date.ordinal() as i32)),
+    Function::scalar("dayofweek", 1..=1, |call| part(call, |date| date.weekday().number_from_sunday() as i32)),
+    Function::scalar("weekday", 1..=1, |call| part(call, |date| date.weekday().num_days_from_monday() as i32)),
+    Function::scalar("weekofyear", 1..=1, |call| part(call, |date| date.iso_week().week() as i32)),
+    Function::scalar("(dayofweek_iso)", 1..=1, |call| part(call, |date| date.weekday().number_from_monday() as i32)),
+    Function::scalar("(yearofweek)", 1..=1, |call| part(call, |date| date.iso_week().year())),
+    Function::scalar("dayname", 1..=1, |call| {
+        call.try_map(&[Date], Text, |row| Ok(date(row.whole(0))?.format("%a").to_string().into()))
+    }),
+    Function::scalar("monthname", 1..=1, |call| {
+        call.try_map(&[Date], Text, |row| Ok(date(row.whole(0))?.format("%b").to_string().into()))
+    }),
+    Function::scalar("date_part datepart extract", 2..=2, extract),
+    Function::scalar("date_add dateadd", 2..=3, |call| {
+        if call.args.len() == 3 { call.rules.call("timestampadd", call.args) } else { add_days(call, 1) }
+    }),
+    Function::scalar("date_sub", 2..=2, |call| add_days(call, -1)),
+    Function::scalar("datediff date_diff", 2..=3, |call| match call.args.len() {
         3 => call.rules.call("timestampdiff", call.args),
         _ => call.map(&[Date], Int, |row| (row.whole(0) - row.whole(1)).into()),
-    };
-    "add_months" 2..=2 => |call| call.try_map(&[Date, Int], Date, |row| add_months(row.whole(0), row.whole(1)).map(Into::into));
-    "last_day" 1..=1 => |call| call.try_map(&[Date], Date, |row| date(row.whole(0)).map(|date| (row.whole(0) + i64::from(date.num_days_in_month()) - i64::from(date.day())).into()));
-    "next_day" 2..=2 => |call| call.try_map(&[Date, Text], Date, |row| {
-        let names = [Weekday::Mon, Weekday::Tue, Weekday::Wed, Weekday::Thu, Weekday::Fri, Weekday::Sat, Weekday::Sun];
-        let wanted = row.text(1).parse().ok().or_else(|| names.into_iter().find(|day| day.to_string()[..2].eq_ignore_ascii_case(row.text(1))));
-        let wanted: Weekday = wanted.ok_or_else(|| Error::data("ILLEGAL_DAY_OF_WEEK", format!("'{}' is not a day of the week.", row.text(1))))?;
-        Ok((row.whole(0) + 1 + i64::from(wanted.days_since(date(row.whole(0))?.weekday().succ()))).into())
-    });
-    "months_between" 2..=3 => |call| call.or(2, true).try_map(&[Wall, Wall, crate::call::Want::Bool], Double, months_between);
-    "trunc" 2..=2 => |call| call.try_map(&[Date, Text], Date, |row| Ok(truncate(row.whole(0), row.text(1))?.into()));
-    "make_date" 3..=3 => |call| call.try_map(&[Int], Date, |row| make_date(row).map(Into::into));
-    "unix_date" 1..=1 => |call| call.map(&[Date], Int, |row| row.value(0));
-    "date_from_unix_date" 1..=1 => |call| call.map(&[Int], Date, |row| row.value(0));
-};
+    }),
+    Function::scalar("add_months", 2..=2, |call| {
+        call.try_map(&[Date, Int], Date, |row| add_months(row.whole(0), row.whole(1)).map(Into::into))
+    }),
+    Function::scalar("last_day", 1..=1, |call| {
+        call.try_map(&[Date], Date, |row| {
+            date(row.whole(0))
+                .map(|date| (row.whole(0) + i64::from(date.num_days_in_month()) - i64::from(date.day())).into())
+        })
+    }),
+    Function::scalar("next_day", 2..=2, |call| {
+        call.try_map(&[Date, Text], Date, |row| {
+            let names =
+                [Weekday::Mon, Weekday::Tue, Weekday::Wed, Weekday::Thu, Weekday::Fri, Weekday::Sat, Weekday::Sun];
+            let wanted = row
+                .text(1)
+                .parse()
+                .ok()
+                .or_else(|| names.into_iter().find(|day| day.to_string()[..2].eq_ignore_ascii_case(row.text(1))));
+            let wanted: Weekday = wanted.ok_or_else(|| {
+                Error::data("ILLEGAL_DAY_OF_WEEK", format!("'{}' is not a day of the week.", row.text(1)))
+            })?;
+            Ok((row.whole(0) + 1 + i64::from(wanted.days_since(date(row.whole(0))?.weekday().succ()))).into())
+        })
+    }),
+    Function::scalar("months_between", 2..=3, |call| {
+        call.or(2, true).try_map(&[Wall, Wall, crate::call::Want::Bool], Double, months_between)
+    }),
+    Function::scalar("trunc", 2..=2, |call| {
+        call.try_map(&[Date, Text], Date, |row| Ok(truncate(row.whole(0), row.text(1))?.into()))
+    }),
+    Function::scalar("make_date", 3..=3, |call| call.try_map(&[Int], Date, |row| make_date(row).map(Into::into))),
+    Function::scalar("unix_date", 1..=1, |call| call.map(&[Date], Int, |row| row.value(0))),
+    Function::scalar("date_from_unix_date", 1..=1, |call| call.map(&[Int], Date, |row| row.value(0))),
+];
 
 pub(super) fn overflow() -> Error {
     Error::data("DATETIME_OVERFLOW", "A date or time is out of range.")

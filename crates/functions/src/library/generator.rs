@@ -16,21 +16,26 @@ use crate::cast::compacted;
 use crate::coerce::{map_parts, mismatch};
 use crate::{CastMode, Function, Typed};
 
-pub(super) const FUNCTIONS: &[Function] = functions! { Generator:
-    "explode explode_outer" 1..=1 => |call| explode(call, false);
-    "posexplode posexplode_outer" 1..=1 => |call| explode(call, true);
-    "inline inline_outer" 1..=1 => |mut call| match element_type(&mut call, 0)? {
+pub(super) const FUNCTIONS: &[Function] = &[
+    Function::generator("explode explode_outer", 1..=1, |call| explode(call, false)),
+    Function::generator("posexplode posexplode_outer", 1..=1, |call| explode(call, true)),
+    Function::generator("inline inline_outer", 1..=1, |mut call| match element_type(&mut call, 0)? {
         DataType::Struct(_) => Ok(call.args.remove(0)),
         _ => Err(mismatch("`inline` needs an array of structs.")),
-    };
-    "variant_explode variant_explode_outer" 1..=1 => explode_variant;
-    "json_tuple" 2..=MANY => |call| {
-        let field = |(at, key): (usize, &Typed)| Ok([format!("c{at}").as_str().into(), call.rules.call("(json_member)", vec![call.args[0].clone(), key.clone()])?]);
+    }),
+    Function::generator("variant_explode variant_explode_outer", 1..=1, explode_variant),
+    Function::generator("json_tuple", 2..=MANY, |call| {
+        let field = |(at, key): (usize, &Typed)| {
+            Ok([
+                format!("c{at}").as_str().into(),
+                call.rules.call("(json_member)", vec![call.args[0].clone(), key.clone()])?,
+            ])
+        };
         let fields = call.args[1..].iter().enumerate().map(field).collect::<Result<Vec<_>>>()?;
         call.rules.call("array", vec![call.rules.call("named_struct", fields.concat())?])
-    };
-    "stack" 2..=MANY => stack;
-};
+    }),
+    Function::generator("stack", 2..=MANY, stack),
+];
 
 fn record(columns: Vec<(&str, DataType)>) -> Fields {
     columns.into_iter().map(|(name, data_type)| Field::new(name, data_type, true)).collect()

@@ -12,14 +12,14 @@ use crate::call::Want::{Bytes, Int, Same};
 use crate::value::{Value, build, reader};
 use crate::{Function, Typed};
 
-pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
-    "md5" 1..=1 => |call| call.udf(&[Bytes], crypto::md5());
-    "sha sha1" 1..=1 => |call| call.udf(&[Bytes], hash::sha1());
-    "sha2" 2..=2 => |call| call.udf(&[Bytes, Int], hash::sha2());
-    "crc32" 1..=1 => |call| call.udf(&[Bytes], hash::crc32());
-    "xxhash64" 1..=MANY => |call| flat(call)?.udf(&[Same], hash::xxhash64());
-    "hash" 1..=MANY => |call| murmur(flat(call)?);
-};
+pub(super) const FUNCTIONS: &[Function] = &[
+    Function::scalar("md5", 1..=1, |call| call.udf(&[Bytes], crypto::md5())),
+    Function::scalar("sha sha1", 1..=1, |call| call.udf(&[Bytes], hash::sha1())),
+    Function::scalar("sha2", 2..=2, |call| call.udf(&[Bytes, Int], hash::sha2())),
+    Function::scalar("crc32", 1..=1, |call| call.udf(&[Bytes], hash::crc32())),
+    Function::scalar("xxhash64", 1..=MANY, |call| flat(call)?.udf(&[Same], hash::xxhash64())),
+    Function::scalar("hash", 1..=MANY, |call| murmur(flat(call)?)),
+];
 
 /// Spark hashes a decimal of more than 18 digits, and nested values, in ways of their own.
 fn flat(call: Call<'_>) -> Result<Call<'_>> {

@@ -17,27 +17,48 @@ use crate::cast::tree::{Builder, Node};
 use crate::coerce::{map_parts, mismatch};
 use crate::{Function, Typed};
 
-pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
-    "to_json" 1..=2 => to_json;
-    "from_json" 2..=3 => from_json;
-    "from_csv" 2..=3 => from_csv;
-    "get_json_object" 2..=2 => |call| call.map(&[Text], Text, |row| {
-        let text = standard(row.text(0));
-        let found = Path::parse(row.text(1)).ok().zip(Json::parse(&text)).and_then(|(path, json)| select(json, &path.0, false).ok().flatten());
-        found.map(|(text, is_array_of_one)| if is_array_of_one { text[1..text.len() - 1].to_owned() } else { text }).into()
-    });
-    "(json_member)" 2..=2 => |call| call.map(&[Text], Text, |row| {
-        let text = standard(row.text(0));
-        let member = Json::parse(&text).and_then(|json| json.members()?.into_iter().rfind(|(key, value)| key == row.text(1) && !value.is_null()));
-        member.map(|(_, value)| value.text()).into()
-    });
-    "json_array_length" 1..=1 => |call| call.map(&[Text], Int, |row| Json::parse(&standard(row.text(0))).and_then(|json| json.elements()).map(|elements| elements.len()).into());
-    "json_object_keys" 1..=1 => |call| call.wanting(&[Text])?.arrays(inlet_values::list_of(DataType::Utf8), false, |arguments, _| {
-        let mut lists = arrow::array::ListBuilder::new(arrow::array::StringBuilder::new());
-        lists.extend(arguments[0].as_string::<i32>().iter().map(|text| Some(Json::parse(&standard(text?))?.members()?.into_iter().map(|(key, _)| Some(key)).collect::<Vec<_>>())));
-        Ok(Arc::new(lists.finish()))
-    });
-};
+pub(super) const FUNCTIONS: &[Function] = &[
+    Function::scalar("to_json", 1..=2, to_json),
+    Function::scalar("from_json", 2..=3, from_json),
+    Function::scalar("from_csv", 2..=3, from_csv),
+    Function::scalar("get_json_object", 2..=2, |call| {
+        call.map(&[Text], Text, |row| {
+            let text = standard(row.text(0));
+            let found = Path::parse(row.text(1))
+                .ok()
+                .zip(Json::parse(&text))
+                .and_then(|(path, json)| select(json, &path.0, false).ok().flatten());
+            found
+                .map(|(text, is_array_of_one)| if is_array_of_one { text[1..text.len() - 1].to_owned() } else { text })
+                .into()
+        })
+    }),
+    Function::scalar("(json_member)", 2..=2, |call| {
+        call.map(&[Text], Text, |row| {
+            let text = standard(row.text(0));
+            let member = Json::parse(&text).and_then(|json| {
+                json.members()?.into_iter().rfind(|(key, value)| key == row.text(1) && !value.is_null())
+            });
+            member.map(|(_, value)| value.text()).into()
+        })
+    }),
+    Function::scalar("json_array_length", 1..=1, |call| {
+        call.map(&[Text], Int, |row| {
+            Json::parse(&standard(row.text(0))).and_then(|json| json.elements()).map(|elements| elements.len()).into()
+        })
+    }),
+    Function::scalar("json_object_keys", 1..=1, |call| {
+        call.wanting(&[Text])?.arrays(inlet_values::list_of(DataType::Utf8), false, |arguments, _| {
+            let mut lists = arrow::array::ListBuilder::new(arrow::array::StringBuilder::new());
+            lists.extend(arguments[0].as_string::<i32>().iter().map(|text| {
+                Some(
+                    Json::parse(&standard(text?))?.members()?.into_iter().map(|(key, _)| Some(key)).collect::<Vec<_>>(),
+                )
+            }));
+            Ok(Arc::new(lists.finish()))
+        })
+    }),
+];
 
 /// `text:path`.
 pub(super) fn colon_path(mut call: Call<'_>) -> Result<Typed> {

@@ -21,29 +21,33 @@ use crate::cast::compacted;
 use crate::typed::compile;
 use crate::{CastMode, EvalContext, Function, Lambdas, Typed};
 
-pub(super) const FUNCTIONS: &[Function] = functions! { HigherOrder:
-    "transform" 2..=2 => transform;
-    "filter" 2..=2 => |mut call| {
+pub(super) const FUNCTIONS: &[Function] = &[
+    Function::higher_order("transform", 2..=2, transform),
+    Function::higher_order("filter", 2..=2, |mut call| {
         let element = element_type(&mut call, 0)?;
         let body = Body::bind(&mut call, 0, &[element.clone(), DataType::Int32], Some(&DataType::Boolean))?;
         over_elements(call, body, list_of(element), kept)
-    };
-    "exists" 2..=2 => |call| quantify(call, true);
-    "forall" 2..=2 => |call| quantify(call, false);
-    "aggregate reduce" 3..=4 => aggregate;
-    "transform_values" 2..=2 => |mut call| {
+    }),
+    Function::higher_order("exists", 2..=2, |call| quantify(call, true)),
+    Function::higher_order("forall", 2..=2, |call| quantify(call, false)),
+    Function::higher_order("aggregate reduce", 3..=4, aggregate),
+    Function::higher_order("transform_values", 2..=2, |mut call| {
         let (key, value) = super::map::parts(&call)?;
         let body = Body::bind(&mut call, 0, &[key.clone(), value], None)?;
         let result = map_of(key, body.result.clone());
-        over_elements(call, body, result, |entries, values| to_maps(entries, Arc::clone(entries.values().as_struct().column(0)), values))
-    };
-    "transform_keys" 2..=2 => |mut call| {
+        over_elements(call, body, result, |entries, values| {
+            to_maps(entries, Arc::clone(entries.values().as_struct().column(0)), values)
+        })
+    }),
+    Function::higher_order("transform_keys", 2..=2, |mut call| {
         let (key, value) = super::map::parts(&call)?;
         let body = Body::bind(&mut call, 0, &[key, value.clone()], None)?;
         let result = map_of(body.result.clone(), value);
-        over_elements(call, body, result, |entries, keys| to_maps(entries, keys, Arc::clone(entries.values().as_struct().column(1))))
-    };
-    "map_filter" 2..=2 => |mut call| {
+        over_elements(call, body, result, |entries, keys| {
+            to_maps(entries, keys, Arc::clone(entries.values().as_struct().column(1)))
+        })
+    }),
+    Function::higher_order("map_filter", 2..=2, |mut call| {
         let (key, value) = super::map::parts(&call)?;
         let body = Body::bind(&mut call, 0, &[key.clone(), value.clone()], Some(&DataType::Boolean))?;
         over_elements(call, body, map_of(key, value), |entries, passes| {
@@ -51,9 +55,9 @@ pub(super) const FUNCTIONS: &[Function] = functions! { HigherOrder:
             let pairs = entries.values().as_struct();
             to_maps(&entries, Arc::clone(pairs.column(0)), Arc::clone(pairs.column(1)))
         })
-    };
-    "zip_with" 3..=3 => zip_with;
-};
+    }),
+    Function::higher_order("zip_with", 3..=3, zip_with),
+];
 
 /// A compiled lambda. Whatever it reads besides its parameters has become the last arguments of the call.
 struct Body {

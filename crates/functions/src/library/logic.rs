@@ -19,78 +19,90 @@ use crate::guard::{can_fail, junction, lazy_case};
 use crate::typed::compile;
 use crate::{CastMode, EvalContext, Function, Typed};
 
-pub(super) const HELPERS: &[Function] = functions! { Scalar:
-    "limit_length" 3..=3 => fit_length;
-    "once" 2..=MANY => once;
-    "first_match" 2..=MANY => first_match;
-    "typeof_aggregate" 1..=1 => |call| {
+pub(super) const HELPERS: &[Function] = &[
+    Function::scalar("limit_length", 3..=3, fit_length),
+    Function::scalar("once", 2..=MANY, once),
+    Function::scalar("first_match", 2..=MANY, first_match),
+    Function::scalar("typeof_aggregate", 1..=1, |call| {
         let name = type_name(call.type_of(0));
         call.arrays(DataType::Utf8, false, move |_, rows| Ok(Arc::new(StringArray::new_repeated(&name, rows))))
-    };
-};
+    }),
+];
 
-pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
-    "=" 2..=2 => |call| compare(call, Operator::Eq);
-    "<>" 2..=2 => |call| compare(call, Operator::NotEq);
-    "<" 2..=2 => |call| compare(call, Operator::Lt);
-    "<=" 2..=2 => |call| compare(call, Operator::LtEq);
-    ">" 2..=2 => |call| compare(call, Operator::Gt);
-    ">=" 2..=2 => |call| compare(call, Operator::GtEq);
-    "<=> equal_null" 2..=2 => |call| compare(call, Operator::IsNotDistinctFrom);
-    "(in)" 2..=MANY => is_in;
-    "(between)" 3..=3 => |call| repeating(call, between);
-    "if iff" 3..=3 => |call| case(call.args, call.rules);
-    "isnull" 1..=1 => |mut call| Ok(Typed::condition(call.args.remove(0).expr.is_null()));
-    "isnotnull" 1..=1 => |mut call| Ok(Typed::condition(call.args.remove(0).expr.is_not_null()));
-    "isnan" 1..=1 => |call| Ok(Typed::condition(call.map(&[Double], Bool, |row| row.real(0).is_nan().into())?.expr.is_true()));
-    "coalesce" 1..=MANY => |call| repeating(call, coalesce);
-    "nvl ifnull" 2..=2 => |call| repeating(call, coalesce);
-    "zeroifnull" 1..=1 => |call| repeating(call, |call| coalesce(call.or(1, 0)));
-    "nvl2" 3..=3 => |mut call| {
+pub(super) const FUNCTIONS: &[Function] = &[
+    Function::scalar("=", 2..=2, |call| compare(call, Operator::Eq)),
+    Function::scalar("<>", 2..=2, |call| compare(call, Operator::NotEq)),
+    Function::scalar("<", 2..=2, |call| compare(call, Operator::Lt)),
+    Function::scalar("<=", 2..=2, |call| compare(call, Operator::LtEq)),
+    Function::scalar(">", 2..=2, |call| compare(call, Operator::Gt)),
+    Function::scalar(">=", 2..=2, |call| compare(call, Operator::GtEq)),
+    Function::scalar("<=> equal_null", 2..=2, |call| compare(call, Operator::IsNotDistinctFrom)),
+    Function::scalar("(in)", 2..=MANY, is_in),
+    Function::scalar("(between)", 3..=3, |call| repeating(call, between)),
+    Function::scalar("if iff", 3..=3, |call| case(call.args, call.rules)),
+    Function::scalar("isnull", 1..=1, |mut call| Ok(Typed::condition(call.args.remove(0).expr.is_null()))),
+    Function::scalar("isnotnull", 1..=1, |mut call| Ok(Typed::condition(call.args.remove(0).expr.is_not_null()))),
+    Function::scalar("isnan", 1..=1, |call| {
+        Ok(Typed::condition(call.map(&[Double], Bool, |row| row.real(0).is_nan().into())?.expr.is_true()))
+    }),
+    Function::scalar("coalesce", 1..=MANY, |call| repeating(call, coalesce)),
+    Function::scalar("nvl ifnull", 2..=2, |call| repeating(call, coalesce)),
+    Function::scalar("zeroifnull", 1..=1, |call| repeating(call, |call| coalesce(call.or(1, 0)))),
+    Function::scalar("nvl2", 3..=3, |mut call| {
         call.args[0] = Typed::condition(call.args[0].expr.clone().is_not_null());
         case(call.args, call.rules)
-    };
-    "nullif" 2..=2 => |call| repeating(call, null_if);
-    "nullifzero" 1..=1 => |call| repeating(call, |call| null_if(call.or(1, 0)));
-    "nanvl" 2..=2 => |call| repeating(call, |call| {
-        let call = call.wanting(&[Double])?;
-        case(vec![call.rules.call("isnan", vec![call.args[0].clone()])?, call.args[1].clone(), call.args[0].clone()], call.rules)
-    });
-    "greatest" 2..=MANY => |call| call.rules.call_udf(&core::greatest(), comparable(call)?);
-    "least" 2..=MANY => |call| call.rules.call_udf(&core::least(), comparable(call)?);
-    "raise_error" 1..=1 => |call| call.arrays(DataType::Null, true, |arguments, rows| match rows {
-        0 => Ok(arrow::array::new_null_array(&DataType::Null, 0)),
-        _ => Err(Error::data("USER_RAISED_EXCEPTION", inlet_values::Printer::default().text(&arguments[0], 0)?.unwrap_or_default())),
-    });
-    "assert_true" 1..=2 => |call| {
+    }),
+    Function::scalar("nullif", 2..=2, |call| repeating(call, null_if)),
+    Function::scalar("nullifzero", 1..=1, |call| repeating(call, |call| null_if(call.or(1, 0)))),
+    Function::scalar("nanvl", 2..=2, |call| {
+        repeating(call, |call| {
+            let call = call.wanting(&[Double])?;
+            case(
+                vec![call.rules.call("isnan", vec![call.args[0].clone()])?, call.args[1].clone(), call.args[0].clone()],
+                call.rules,
+            )
+        })
+    }),
+    Function::scalar("greatest", 2..=MANY, |call| call.rules.call_udf(&core::greatest(), comparable(call)?)),
+    Function::scalar("least", 2..=MANY, |call| call.rules.call_udf(&core::least(), comparable(call)?)),
+    Function::scalar("raise_error", 1..=1, |call| {
+        call.arrays(DataType::Null, true, |arguments, rows| match rows {
+            0 => Ok(arrow::array::new_null_array(&DataType::Null, 0)),
+            _ => Err(Error::data(
+                "USER_RAISED_EXCEPTION",
+                inlet_values::Printer::default().text(&arguments[0], 0)?.unwrap_or_default(),
+            )),
+        })
+    }),
+    Function::scalar("assert_true", 1..=2, |call| {
         let mut call = call.or(1, "An assert_true condition is not true.").wanting(&[Bool, Text])?;
         call.args[0] = Typed::condition(call.args[0].expr.clone().is_true());
         call.try_map(&[Same], Type(DataType::Null), |row| match row.value(0) {
             crate::value::Value::Boolean(true) => Ok(crate::value::Value::Null),
             _ => Err(Error::data("USER_RAISED_EXCEPTION", row.text(1))),
         })
-    };
-    "typeof" 1..=1 => |call| {
+    }),
+    Function::scalar("typeof", 1..=1, |call| {
         // An aggregate within makes the query one of groups, so it must stay.
         if !call.args[0].expr.exists(|expr| Ok(matches!(expr, Expr::AggregateFunction(_))))? {
             return Ok(type_name(call.type_of(0)).as_str().into());
         }
         call.rules.call("typeof_aggregate", call.args)
-    };
-    "named_struct" 2..=MANY => named_struct;
-    "boolean" 1..=1 => |call| cast_to(call, DataType::Boolean);
-    "tinyint" 1..=1 => |call| cast_to(call, DataType::Int8);
-    "smallint" 1..=1 => |call| cast_to(call, DataType::Int16);
-    "int" 1..=1 => |call| cast_to(call, DataType::Int32);
-    "bigint" 1..=1 => |call| cast_to(call, DataType::Int64);
-    "float" 1..=1 => |call| cast_to(call, DataType::Float32);
-    "double" 1..=1 => |call| cast_to(call, DataType::Float64);
-    "decimal" 1..=1 => |call| cast_to(call, DataType::Decimal128(10, 0));
-    "string" 1..=1 => |call| cast_to(call, DataType::Utf8);
-    "binary" 1..=1 => |call| cast_to(call, DataType::Binary);
-    "date" 1..=1 => |call| cast_to(call, DataType::Date32);
-    "timestamp" 1..=1 => |call| cast_to(call, inlet_values::timestamp_type());
-};
+    }),
+    Function::scalar("named_struct", 2..=MANY, named_struct),
+    Function::scalar("boolean", 1..=1, |call| cast_to(call, DataType::Boolean)),
+    Function::scalar("tinyint", 1..=1, |call| cast_to(call, DataType::Int8)),
+    Function::scalar("smallint", 1..=1, |call| cast_to(call, DataType::Int16)),
+    Function::scalar("int", 1..=1, |call| cast_to(call, DataType::Int32)),
+    Function::scalar("bigint", 1..=1, |call| cast_to(call, DataType::Int64)),
+    Function::scalar("float", 1..=1, |call| cast_to(call, DataType::Float32)),
+    Function::scalar("double", 1..=1, |call| cast_to(call, DataType::Float64)),
+    Function::scalar("decimal", 1..=1, |call| cast_to(call, DataType::Decimal128(10, 0))),
+    Function::scalar("string", 1..=1, |call| cast_to(call, DataType::Utf8)),
+    Function::scalar("binary", 1..=1, |call| cast_to(call, DataType::Binary)),
+    Function::scalar("date", 1..=1, |call| cast_to(call, DataType::Date32)),
+    Function::scalar("timestamp", 1..=1, |call| cast_to(call, inlet_values::timestamp_type())),
+];
 
 fn cast_to(mut call: Call<'_>, data_type: DataType) -> Result<Typed> {
     call.rules.cast(call.args.remove(0), &data_type, CastMode::Explicit)

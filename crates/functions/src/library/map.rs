@@ -15,49 +15,56 @@ use crate::cast::compacted;
 use crate::coerce::{map_parts, mismatch};
 use crate::{Function, Typed};
 
-pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
-    "map" 0..=MANY => |call| {
+pub(super) const FUNCTIONS: &[Function] = &[
+    Function::scalar("map", 0..=MANY, |call| {
         if !call.args.len().is_multiple_of(2) {
             return Err(Error::request("WRONG_NUM_ARGS", "`map` takes keys and values in pairs."));
         }
-        let every_other = |first: usize| call.rules.call("array", call.args.iter().skip(first).step_by(2).cloned().collect());
+        let every_other =
+            |first: usize| call.rules.call("array", call.args.iter().skip(first).step_by(2).cloned().collect());
         call.rules.call("map_from_arrays", vec![every_other(0)?, every_other(1)?])
-    };
-    "map_from_arrays" 2..=2 => from_arrays;
-    "map_from_entries" 1..=1 => |mut call| match element_type(&mut call, 0)? {
+    }),
+    Function::scalar("map_from_arrays", 2..=2, from_arrays),
+    Function::scalar("map_from_entries", 1..=1, |mut call| match element_type(&mut call, 0)? {
         DataType::Struct(parts) if parts.len() == 2 => {
             let part = |at: usize| call.args[0].clone().field(parts[at].name(), call.rules);
             call.rules.call("map_from_arrays", vec![part(0)?, part(1)?])
         }
         _ => Err(mismatch("`map_from_entries` needs an array of structs with two fields.")),
-    };
-    "map_keys" 1..=1 => |call| part(call, 0);
-    "map_values" 1..=1 => |call| part(call, 1);
-    "map_entries" 1..=1 => |call| {
+    }),
+    Function::scalar("map_keys", 1..=1, |call| part(call, 0)),
+    Function::scalar("map_values", 1..=1, |call| part(call, 1)),
+    Function::scalar("map_entries", 1..=1, |call| {
         let (key, value) = parts(&call)?;
         let fields = Fields::from(vec![Field::new("key", key, true), Field::new("value", value, true)]);
         call.arrays(list_of(DataType::Struct(fields.clone())), false, move |arguments, _| {
-            let entries = StructArray::try_new(fields.clone(), arguments[0].as_map().entries().columns().to_vec(), None)?;
+            let entries =
+                StructArray::try_new(fields.clone(), arguments[0].as_map().entries().columns().to_vec(), None)?;
             with_values(&as_lists(&arguments[0]), Arc::new(entries))
         })
-    };
-    "map_contains_key" 2..=2 => |mut call| {
+    }),
+    Function::scalar("map_contains_key", 2..=2, |mut call| {
         let wanted = call.args.remove(1);
         call.rules.call("array_contains", vec![call.rules.call("map_keys", call.args)?, wanted])
-    };
-    "map_concat" 1..=MANY => |call| {
-        let entries = call.args.into_iter().map(|map| call.rules.call("map_entries", vec![map])).collect::<Result<_>>()?;
+    }),
+    Function::scalar("map_concat", 1..=MANY, |call| {
+        let entries =
+            call.args.into_iter().map(|map| call.rules.call("map_entries", vec![map])).collect::<Result<_>>()?;
         call.rules.call("map_from_entries", vec![call.rules.call("concat", entries)?])
-    };
-    "str_to_map" 1..=3 => |call| {
+    }),
+    Function::scalar("str_to_map", 1..=3, |call| {
         let call = call.or(1, ",").or(2, ":").wanting(&[Text])?;
         let rules = call.rules;
         let [text, between, within] = [0, 1, 2].map(|at| call.args[at].clone());
         let pairs = rules.call("split", vec![text, between])?;
-        let side = |at: i32| super::lambda::each(pairs.clone(), rules, &mut |pair| rules.call("get", vec![rules.call("split", vec![pair, within.clone(), 2.into()])?, at.into()]));
+        let side = |at: i32| {
+            super::lambda::each(pairs.clone(), rules, &mut |pair| {
+                rules.call("get", vec![rules.call("split", vec![pair, within.clone(), 2.into()])?, at.into()])
+            })
+        };
         rules.call("map_from_arrays", vec![side(0)?, side(1)?])
-    };
-};
+    }),
+];
 
 pub(super) fn parts(call: &Call<'_>) -> Result<(DataType, DataType)> {
     let parts = map_parts(call.type_of(0)).map(|(key, value)| (key.clone(), value.clone()));

@@ -12,52 +12,80 @@ use crate::coerce::{digits, mismatch};
 use crate::value::{Value, fits};
 use crate::{CastMode, Function, Typed};
 
-pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
-    "round" 1..=2 => |call| round(call, Rounding::HalfUp);
-    "bround" 1..=2 => |call| round(call, Rounding::HalfEven);
-    "ceil ceiling" 1..=2 => |call| round_to_side(call, Rounding::Up);
-    "floor" 1..=2 => |call| round_to_side(call, Rounding::Down);
-    "rint" 1..=1 => |call| real(call, f64::round_ties_even);
-    "sign signum" 1..=1 => |call| real(call, |value| if value == 0.0 { value } else { value.signum() });
-    "sqrt" 1..=1 => |call| real(call, f64::sqrt);
-    "cbrt" 1..=1 => |call| real(call, f64::cbrt);
-    "exp" 1..=1 => |call| real(call, f64::exp);
-    "expm1" 1..=1 => |call| real(call, f64::exp_m1);
-    "sin" 1..=1 => |call| real(call, f64::sin);
-    "cos" 1..=1 => |call| real(call, f64::cos);
-    "tan" 1..=1 => |call| real(call, f64::tan);
-    "asin" 1..=1 => |call| real(call, f64::asin);
-    "acos" 1..=1 => |call| real(call, f64::acos);
-    "atan" 1..=1 => |call| real(call, f64::atan);
-    "sinh" 1..=1 => |call| real(call, f64::sinh);
-    "cosh" 1..=1 => |call| real(call, f64::cosh);
-    "tanh" 1..=1 => |call| real(call, f64::tanh);
-    "degrees" 1..=1 => |call| real(call, f64::to_degrees);
-    "radians" 1..=1 => |call| real(call, f64::to_radians);
-    "atan2" 2..=2 => |call| call.map(&[Double], Double, |row| (row.real(0) + 0.0).atan2(row.real(1) + 0.0).into());
-    "hypot" 2..=2 => |call| call.map(&[Double], Double, |row| row.real(0).hypot(row.real(1)).into());
-    "pow power" 2..=2 => |call| call.map(&[Double], Double, |row| power(row.real(0), row.real(1)).into());
-    "ln" 1..=1 => |call| logarithm(call, f64::ln);
-    "log10" 1..=1 => |call| logarithm(call, f64::log10);
-    "log2" 1..=1 => |call| logarithm(call, |value| value.ln() / std::f64::consts::LN_2);
-    "log1p" 1..=1 => |call| call.map(&[Double], Double, |row| Some(row.real(0)).filter(|value| *value > -1.0 || value.is_nan()).map(f64::ln_1p).into());
-    "log" 1..=2 => |call| match call.args.len() {
+pub(super) const FUNCTIONS: &[Function] = &[
+    Function::scalar("round", 1..=2, |call| round(call, Rounding::HalfUp)),
+    Function::scalar("bround", 1..=2, |call| round(call, Rounding::HalfEven)),
+    Function::scalar("ceil ceiling", 1..=2, |call| round_to_side(call, Rounding::Up)),
+    Function::scalar("floor", 1..=2, |call| round_to_side(call, Rounding::Down)),
+    Function::scalar("rint", 1..=1, |call| real(call, f64::round_ties_even)),
+    Function::scalar("sign signum", 1..=1, |call| {
+        real(call, |value| if value == 0.0 { value } else { value.signum() })
+    }),
+    Function::scalar("sqrt", 1..=1, |call| real(call, f64::sqrt)),
+    Function::scalar("cbrt", 1..=1, |call| real(call, f64::cbrt)),
+    Function::scalar("exp", 1..=1, |call| real(call, f64::exp)),
+    Function::scalar("expm1", 1..=1, |call| real(call, f64::exp_m1)),
+    Function::scalar("sin", 1..=1, |call| real(call, f64::sin)),
+    Function::scalar("cos", 1..=1, |call| real(call, f64::cos)),
+    Function::scalar("tan", 1..=1, |call| real(call, f64::tan)),
+    Function::scalar("asin", 1..=1, |call| real(call, f64::asin)),
+    Function::scalar("acos", 1..=1, |call| real(call, f64::acos)),
+    Function::scalar("atan", 1..=1, |call| real(call, f64::atan)),
+    Function::scalar("sinh", 1..=1, |call| real(call, f64::sinh)),
+    Function::scalar("cosh", 1..=1, |call| real(call, f64::cosh)),
+    Function::scalar("tanh", 1..=1, |call| real(call, f64::tanh)),
+    Function::scalar("degrees", 1..=1, |call| real(call, f64::to_degrees)),
+    Function::scalar("radians", 1..=1, |call| real(call, f64::to_radians)),
+    Function::scalar("atan2", 2..=2, |call| {
+        call.map(&[Double], Double, |row| (row.real(0) + 0.0).atan2(row.real(1) + 0.0).into())
+    }),
+    Function::scalar("hypot", 2..=2, |call| call.map(&[Double], Double, |row| row.real(0).hypot(row.real(1)).into())),
+    Function::scalar("pow power", 2..=2, |call| {
+        call.map(&[Double], Double, |row| power(row.real(0), row.real(1)).into())
+    }),
+    Function::scalar("ln", 1..=1, |call| logarithm(call, f64::ln)),
+    Function::scalar("log10", 1..=1, |call| logarithm(call, f64::log10)),
+    Function::scalar("log2", 1..=1, |call| logarithm(call, |value| value.ln() / std::f64::consts::LN_2)),
+    Function::scalar("log1p", 1..=1, |call| {
+        call.map(&[Double], Double, |row| {
+            Some(row.real(0)).filter(|value| *value > -1.0 || value.is_nan()).map(f64::ln_1p).into()
+        })
+    }),
+    Function::scalar("log", 1..=2, |call| match call.args.len() {
         1 => logarithm(call, f64::ln),
-        _ => call.map(&[Double], Double, |row| (!(row.real(0) <= 0.0 || row.real(1) <= 0.0)).then(|| row.real(1).ln() / row.real(0).ln()).into()),
-    };
-    "pi" 0..=0 => |_| Ok(std::f64::consts::PI.into());
-    "e" 0..=0 => |_| Ok(std::f64::consts::E.into());
-    "rand random" 0..=0 => |call| call.random(math::random());
-    "factorial" 1..=1 => |call| call.map(&[Int], Long, |row| (0..=20).contains(&row.whole(0)).then(|| (1..=row.whole(0)).product::<i64>()).into());
-    "bin" 1..=1 => |call| call.map(&[Long], Text, |row| format!("{:b}", row.whole(0)).into());
-    "&" 2..=2 => |call| integral(call.unified()?)?.map(&[Same], Same, |row| (row.whole(0) & row.whole(1)).into());
-    "|" 2..=2 => |call| integral(call.unified()?)?.map(&[Same], Same, |row| (row.whole(0) | row.whole(1)).into());
-    "^" 2..=2 => |call| integral(call.unified()?)?.map(&[Same], Same, |row| (row.whole(0) ^ row.whole(1)).into());
-    "~" 1..=1 => |call| integral(call)?.map(&[Same], Same, |row| (!row.whole(0)).into());
-    "shiftleft" 2..=2 => |call| shift(call, i32::wrapping_shl, i64::wrapping_shl);
-    "shiftright" 2..=2 => |call| shift(call, i32::wrapping_shr, i64::wrapping_shr);
-    "shiftrightunsigned" 2..=2 => |call| shift(call, |value, by| value.cast_unsigned().wrapping_shr(by).cast_signed(), |value, by| value.cast_unsigned().wrapping_shr(by).cast_signed());
-};
+        _ => call.map(&[Double], Double, |row| {
+            (!(row.real(0) <= 0.0 || row.real(1) <= 0.0)).then(|| row.real(1).ln() / row.real(0).ln()).into()
+        }),
+    }),
+    Function::scalar("pi", 0..=0, |_| Ok(std::f64::consts::PI.into())),
+    Function::scalar("e", 0..=0, |_| Ok(std::f64::consts::E.into())),
+    Function::scalar("rand random", 0..=0, |call| call.random(math::random())),
+    Function::scalar("factorial", 1..=1, |call| {
+        call.map(&[Int], Long, |row| {
+            (0..=20).contains(&row.whole(0)).then(|| (1..=row.whole(0)).product::<i64>()).into()
+        })
+    }),
+    Function::scalar("bin", 1..=1, |call| call.map(&[Long], Text, |row| format!("{:b}", row.whole(0)).into())),
+    Function::scalar("&", 2..=2, |call| {
+        integral(call.unified()?)?.map(&[Same], Same, |row| (row.whole(0) & row.whole(1)).into())
+    }),
+    Function::scalar("|", 2..=2, |call| {
+        integral(call.unified()?)?.map(&[Same], Same, |row| (row.whole(0) | row.whole(1)).into())
+    }),
+    Function::scalar("^", 2..=2, |call| {
+        integral(call.unified()?)?.map(&[Same], Same, |row| (row.whole(0) ^ row.whole(1)).into())
+    }),
+    Function::scalar("~", 1..=1, |call| integral(call)?.map(&[Same], Same, |row| (!row.whole(0)).into())),
+    Function::scalar("shiftleft", 2..=2, |call| shift(call, i32::wrapping_shl, i64::wrapping_shl)),
+    Function::scalar("shiftright", 2..=2, |call| shift(call, i32::wrapping_shr, i64::wrapping_shr)),
+    Function::scalar("shiftrightunsigned", 2..=2, |call| {
+        shift(
+            call,
+            |value, by| value.cast_unsigned().wrapping_shr(by).cast_signed(),
+            |value, by| value.cast_unsigned().wrapping_shr(by).cast_signed(),
+        )
+    }),
+];
 
 fn real(call: Call<'_>, function: fn(f64) -> f64) -> Result<Typed> {
     call.map(&[Double], Double, move |row| function(row.real(0)).into())

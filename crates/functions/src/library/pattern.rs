@@ -13,12 +13,12 @@ use crate::call::Want::{Bool, Int, Text};
 use crate::call::{Call, invalid_argument};
 use crate::{Function, Typed};
 
-pub(super) const HELPERS: &[Function] = functions! { Scalar: "like_pattern" 2..=2 => respell; };
+pub(super) const HELPERS: &[Function] = &[Function::scalar("like_pattern", 2..=2, respell)];
 
-pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
-    "like" 2..=3 => |call| like(call, false);
-    "ilike" 2..=3 => |call| like(call, true);
-    "rlike regexp regexp_like" 2..=2 => |call| {
+pub(super) const FUNCTIONS: &[Function] = &[
+    Function::scalar("like", 2..=3, |call| like(call, false)),
+    Function::scalar("ilike", 2..=3, |call| like(call, true)),
+    Function::scalar("rlike regexp regexp_like", 2..=2, |call| {
         let cache = Cache::checked(&call)?;
         let is_fallible = !call.args[1].is_constant();
         let matches = move |text: &str, pattern: &str| Ok(cache.get(pattern, text)?.is_match(text));
@@ -26,33 +26,56 @@ pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
             true => call.try_map(&[Text], Bool, move |row| matches(row.text(0), row.text(1)).map(Into::into)),
             false => call.map(&[Text], Bool, move |row| matches(row.text(0), row.text(1)).ok().into()),
         }
-    };
-    "regexp_extract" 2..=3 => |call| {
+    }),
+    Function::scalar("regexp_extract", 2..=3, |call| {
         let cache = Cache::checked(&call)?;
         call.or(2, 1).try_map(&[Text, Text, Int], Text, move |row| {
             let found = cache.get(row.text(1), row.text(0))?.captures(row.text(0));
             Ok(found.map(|found| group(&found, row.whole(2))).transpose()?.unwrap_or_default().into())
         })
-    };
-    "regexp_substr" 2..=2 => |call| {
+    }),
+    Function::scalar("regexp_substr", 2..=2, |call| {
         let cache = Cache::checked(&call)?;
-        call.try_map(&[Text], Text, move |row| Ok(cache.get(row.text(1), row.text(0))?.find(row.text(0)).map(|found| found.as_str()).filter(|found| !found.is_empty()).into()))
-    };
-    "regexp_count" 2..=2 => |call| {
+        call.try_map(&[Text], Text, move |row| {
+            Ok(cache
+                .get(row.text(1), row.text(0))?
+                .find(row.text(0))
+                .map(|found| found.as_str())
+                .filter(|found| !found.is_empty())
+                .into())
+        })
+    }),
+    Function::scalar("regexp_count", 2..=2, |call| {
         let cache = Cache::checked(&call)?;
-        call.try_map(&[Text], Int, move |row| Ok(all_matches(&*cache.get(row.text(1), row.text(0))?, row.text(0)).len().into()))
-    };
-    "regexp_instr" 2..=2 => |call| {
+        call.try_map(&[Text], Int, move |row| {
+            Ok(all_matches(&*cache.get(row.text(1), row.text(0))?, row.text(0)).len().into())
+        })
+    }),
+    Function::scalar("regexp_instr", 2..=2, |call| {
         let cache = Cache::checked(&call)?;
-        call.try_map(&[Text], Int, move |row| Ok(cache.get(row.text(1), row.text(0))?.find(row.text(0)).map_or(0, |found| row.text(0)[..found.start()].chars().count() + 1).into()))
-    };
-    "regexp_replace" 3..=3 => |call| {
+        call.try_map(&[Text], Int, move |row| {
+            Ok(cache
+                .get(row.text(1), row.text(0))?
+                .find(row.text(0))
+                .map_or(0, |found| row.text(0)[..found.start()].chars().count() + 1)
+                .into())
+        })
+    }),
+    Function::scalar("regexp_replace", 3..=3, |call| {
         let cache = Cache::checked(&call)?;
-        call.try_map(&[Text], Text, move |row| replace(&*cache.get(row.text(1), row.text(0))?, row.text(0), row.text(2)).map(Into::into))
-    };
-    "regexp_extract_all" 2..=3 => |call| strings(call.or(2, 1), |regex, text, index| all_matches(regex, text).iter().map(|found| group(found, index.into())).collect());
-    "split" 2..=3 => |call| strings(call.or(2, -1), |regex, text, limit| Ok(split(regex, text, limit)));
-};
+        call.try_map(&[Text], Text, move |row| {
+            replace(&*cache.get(row.text(1), row.text(0))?, row.text(0), row.text(2)).map(Into::into)
+        })
+    }),
+    Function::scalar("regexp_extract_all", 2..=3, |call| {
+        strings(call.or(2, 1), |regex, text, index| {
+            all_matches(regex, text).iter().map(|found| group(found, index.into())).collect()
+        })
+    }),
+    Function::scalar("split", 2..=3, |call| {
+        strings(call.or(2, -1), |regex, text, limit| Ok(split(regex, text, limit)))
+    }),
+];
 
 fn like(mut call: Call<'_>, ignores_case: bool) -> Result<Typed> {
     let escape = if call.args.len() == 3 { call.take_text(2, "escape character")? } else { Some("\\".to_owned()) };

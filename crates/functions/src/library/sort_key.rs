@@ -9,14 +9,14 @@ use inlet_error::Result;
 
 use crate::{EvalContext, Function, Typed};
 
-pub(super) const HELPERS: &[Function] = functions! { Scalar:
-    "sort_key" 1..=1 => |call| call.arrays(DataType::Binary, false, |arguments, _| {
+pub(super) const HELPERS: &[Function] = &[Function::scalar("sort_key", 1..=1, |call| {
+    call.arrays(DataType::Binary, false, |arguments, _| {
         let values = &arguments[0];
         let rows = RowConverter::new(vec![SortField::new(values.data_type().clone())])?.convert_columns(arguments)?;
         let keys = rows.iter().enumerate().map(|(at, row)| values.is_valid(at).then(|| row.data()));
         Ok(Arc::new(keys.collect::<BinaryArray>()))
-    });
-};
+    })
+})];
 
 impl EvalContext {
     /// A value that is in the same order as the given one, and is not nested. `what` names the use.

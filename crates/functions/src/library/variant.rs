@@ -14,34 +14,69 @@ use crate::cast::tree::{Builder, to_variants};
 use crate::coerce::mismatch;
 use crate::{Function, Typed};
 
-pub(super) const FUNCTIONS: &[Function] = functions! { Scalar:
-    "parse_json try_parse_json" 1..=1 => |call| {
+pub(super) const FUNCTIONS: &[Function] = &[
+    Function::scalar("parse_json try_parse_json", 1..=1, |call| {
         let is_lenient = call.is_lenient();
         call.wanting(&[Text])?.arrays(variant_type(), true, move |arguments, _| {
-            let parse = |json| if is_lenient { Ok(Encoded::from_json(json).ok()) } else { Encoded::from_json(json).map(Some) };
-            VariantColumn(arguments[0].as_string::<i32>().iter().map(|json| json.map_or(Ok(None), parse)).collect::<Result<_>>()?).finish()
+            let parse =
+                |json| if is_lenient { Ok(Encoded::from_json(json).ok()) } else { Encoded::from_json(json).map(Some) };
+            VariantColumn(
+                arguments[0]
+                    .as_string::<i32>()
+                    .iter()
+                    .map(|json| json.map_or(Ok(None), parse))
+                    .collect::<Result<_>>()?,
+            )
+            .finish()
         })
-    };
-    ":" 2..=2 => |call| if is_variant(call.type_of(0)) { get(call) } else { super::json::colon_path(call) };
-    "variant_get try_variant_get" 2..=3 => get;
-    "is_variant_null" 1..=1 => |call| call.wanting(&[Type(variant_type())])?.arrays(DataType::Boolean, false, |arguments, rows| {
-        let variants = Variants::new(&arguments[0])?;
-        Ok(Arc::new((0..rows).map(|row| Ok(Some(matches!(variants.get(row)?, Some(Variant::Null))))).collect::<Result<BooleanArray>>()?))
-    });
-    "schema_of_variant" 1..=1 => |call| schemas(call, |schema| schema.to_string());
-    "(variant_schema)" 1..=1 => |call| schemas(call, |schema| serde_json::json!(schema).to_string());
-    "(merge_variant_schemas)" 1..=1 => |call| call.arrays(DataType::Utf8, false, |arguments, _| {
-        let merge = |schemas: arrow::array::ArrayRef| {
-            let schemas = schemas.as_string::<i32>().iter().flatten().map(serde_json::from_str::<VariantSchema>).collect::<Result<Vec<_>, _>>();
-            Ok(schemas.map_err(Error::internal)?.into_iter().fold(VariantSchema::Void, VariantSchema::merge).to_string())
-        };
-        Ok(Arc::new(arguments[0].as_list::<i32>().iter().map(|schemas| schemas.map(merge).transpose()).collect::<Result<StringArray>>()?))
-    });
-    "to_variant_object" 1..=1 => |call| match call.type_of(0).is_nested() {
+    }),
+    Function::scalar(
+        ":",
+        2..=2,
+        |call| if is_variant(call.type_of(0)) { get(call) } else { super::json::colon_path(call) },
+    ),
+    Function::scalar("variant_get try_variant_get", 2..=3, get),
+    Function::scalar("is_variant_null", 1..=1, |call| {
+        call.wanting(&[Type(variant_type())])?.arrays(DataType::Boolean, false, |arguments, rows| {
+            let variants = Variants::new(&arguments[0])?;
+            Ok(Arc::new(
+                (0..rows)
+                    .map(|row| Ok(Some(matches!(variants.get(row)?, Some(Variant::Null)))))
+                    .collect::<Result<BooleanArray>>()?,
+            ))
+        })
+    }),
+    Function::scalar("schema_of_variant", 1..=1, |call| schemas(call, |schema| schema.to_string())),
+    Function::scalar("(variant_schema)", 1..=1, |call| schemas(call, |schema| serde_json::json!(schema).to_string())),
+    Function::scalar("(merge_variant_schemas)", 1..=1, |call| {
+        call.arrays(DataType::Utf8, false, |arguments, _| {
+            let merge = |schemas: arrow::array::ArrayRef| {
+                let schemas = schemas
+                    .as_string::<i32>()
+                    .iter()
+                    .flatten()
+                    .map(serde_json::from_str::<VariantSchema>)
+                    .collect::<Result<Vec<_>, _>>();
+                Ok(schemas
+                    .map_err(Error::internal)?
+                    .into_iter()
+                    .fold(VariantSchema::Void, VariantSchema::merge)
+                    .to_string())
+            };
+            Ok(Arc::new(
+                arguments[0]
+                    .as_list::<i32>()
+                    .iter()
+                    .map(|schemas| schemas.map(merge).transpose())
+                    .collect::<Result<StringArray>>()?,
+            ))
+        })
+    }),
+    Function::scalar("to_variant_object", 1..=1, |call| match call.type_of(0).is_nested() {
         true => call.arrays(variant_type(), true, |arguments, _| to_variants(&arguments[0])),
         false => Err(mismatch("`to_variant_object` needs a struct, map or array. Cast anything else to VARIANT.")),
-    };
-};
+    }),
+];
 
 fn get(mut call: Call<'_>) -> Result<Typed> {
     let target = if call.args.len() == 3 { call.take_text(2, "type")? } else { None };

@@ -8,12 +8,10 @@ use inlet_error::Result;
 
 use crate::{EvalContext, Function, Typed};
 
-pub(super) const HELPERS: &[Function] = functions! { Scalar:
-    "one_zero" 1..=1 => |call| {
-        let result = call.type_of(0).clone();
-        call.arrays(result, false, |arguments, _| with_one_zero(&arguments[0]))
-    };
-};
+pub(super) const HELPERS: &[Function] = &[Function::scalar("one_zero", 1..=1, |call| {
+    let result = call.type_of(0).clone();
+    call.arrays(result, false, |arguments, _| with_one_zero(&arguments[0]))
+})];
 
 pub(super) fn has_floats(data_type: &DataType) -> bool {
     match data_type {

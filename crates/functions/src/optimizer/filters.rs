@@ -2,12 +2,17 @@
 
 use std::sync::Arc;
 
+use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
-use datafusion::logical_expr::{BinaryExpr, Expr, Filter, LogicalPlan, binary_expr};
+use datafusion::logical_expr::utils::{conjunction, split_conjunction, split_conjunction_owned};
+use datafusion::logical_expr::{BinaryExpr, Expr, Filter, LogicalPlan, Projection, binary_expr};
 use datafusion::optimizer::OptimizerConfig;
 
 use super::logical::{Rewritten, Rule};
+use crate::guard::can_fail;
+
+/// How many parts a filter's conditions may have in all once they have taken in a projection's expressions.
+const MOST_INLINED_NODES: usize = 64;
 
 /// The rule takes `2 = x AND x = 2` for a contradiction, and may keep the weaker of `x >= 2` and `2 < x`. So each
 /// literal goes to the right, in a filter and in those directly below that the rule merges with it.
@@ -19,6 +24,9 @@ pub(super) fn push_down_filter(rule: &Rule, plan: LogicalPlan, config: &dyn Opti
         && filter.predicate.is_volatile()
     {
         return keep_random_conditions(filter);
+    }
+    if let Some(kept) = keep_growing_conditions(&plan)? {
+        return Ok(kept);
     }
     let literal_last = |expr| match expr {
         Expr::BinaryExpr(BinaryExpr { left, op, right })
@@ -57,4 +65,46 @@ fn keep_random_conditions(filter: &Filter) -> Rewritten {
     };
     let below = LogicalPlan::Filter(Filter::try_new(others, Arc::clone(&filter.input))?);
     Ok(Transformed::yes(LogicalPlan::Filter(Filter::try_new(random, Arc::new(below))?)))
+}
+
+/// To pass a projection, a condition takes a copy of its expression for each mention of a column, and so may double at
+/// each one. Past a limit such conditions stay where they are. So do those that can fail, which the others may guard.
+fn keep_growing_conditions(plan: &LogicalPlan) -> Result<Option<Transformed<LogicalPlan>>> {
+    let mut conditions = Vec::new();
+    let mut input = plan;
+    while let LogicalPlan::Filter(filter) = input {
+        conditions.splice(..0, split_conjunction(&filter.predicate));
+        input = &filter.input;
+    }
+    let LogicalPlan::Projection(projection) = input else { return Ok(None) };
+    let grows = |condition: &Expr| inlined_size(condition, projection) > size(condition);
+    let growing = conditions.iter().filter(|condition| grows(condition));
+    if growing.map(|condition| inlined_size(condition, projection)).sum::<usize>() <= MOST_INLINED_NODES {
+        return Ok(None);
+    }
+    let stays = |condition: &Expr| grows(condition) || can_fail(condition) || condition.is_volatile();
+    let (kept, movable): (Vec<_>, Vec<_>) = conditions.into_iter().cloned().partition(stays);
+    let (Some(kept), Some(movable)) = (conjunction(kept), conjunction(movable)) else {
+        return Ok(Some(Transformed::no(plan.clone())));
+    };
+    let below = LogicalPlan::Filter(Filter::try_new(movable, Arc::new(input.clone()))?);
+    Ok(Some(Transformed::yes(LogicalPlan::Filter(Filter::try_new(kept, Arc::new(below))?))))
+}
+
+fn size(expr: &Expr) -> usize {
+    weight(expr, |part| usize::from(!matches!(part, Expr::Literal(..) | Expr::Alias(_))))
+}
+
+fn inlined_size(condition: &Expr, projection: &Projection) -> usize {
+    let definition = |part: &Expr| projection.expr.get(projection.schema.maybe_index_of_column(part.try_as_col()?)?);
+    size(condition) + weight(condition, |part| definition(part).map_or(0, |expr| size(expr).saturating_sub(1)))
+}
+
+fn weight(expr: &Expr, of_part: impl Fn(&Expr) -> usize) -> usize {
+    let mut total = 0;
+    let counted = expr.apply(|part| {
+        total += of_part(part);
+        Ok(TreeNodeRecursion::Continue)
+    });
+    counted.map_or(0, |_| total)
 }

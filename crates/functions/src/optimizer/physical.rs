@@ -15,6 +15,7 @@ use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::joins::SortMergeJoinExec;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
+use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
@@ -32,7 +33,7 @@ const REVIEWED: &[(&str, Option<Guard>)] = &[
     ("aggregate_statistics", Some(away_from_filtered_aggregates)),
     ("join_selection", Some(with_heeded_conditions)),
     ("LimitedDistinctAggregation", None),
-    ("FilterPushdown", Some(where_names_differ)),
+    ("FilterPushdown", Some(where_filters_move_safely)),
     ("WindowTopN", None),
     ("EnsureRequirements", Some(keeping_row_order)),
     ("CombinePartialFinalAggregate", None),
@@ -45,7 +46,7 @@ const REVIEWED: &[(&str, Option<Guard>)] = &[
     ("TopKRepartition", None),
     ("PushdownSort", None),
     ("EnsureCooperative", Some(with_pauses_before_windows)),
-    ("FilterPushdown(Post)", Some(where_names_differ)),
+    ("FilterPushdown(Post)", Some(where_filters_move_safely)),
     ("SanityCheckPlan", Some(with_missing_sorts)),
 ];
 
@@ -81,13 +82,25 @@ impl PhysicalOptimizerRule for Guarded {
 }
 
 /// The rule follows a column downwards by its name alone, so it gets only the parts of a plan in which that is enough.
-fn where_names_differ(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-    let repeats_a_name = |node: &Plan| {
-        let schema = node.schema();
-        let mut names = HashSet::new();
-        Ok(!schema.fields().iter().all(|field| names.insert(field.name())))
-    };
-    in_parts_without(repeats_a_name, rule, plan, config)
+/// It also copies a projection's expressions into a filter, which may double at each one.
+fn where_filters_move_safely(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    const MOST_COMPUTING_STEPS: usize = 4;
+    let is_unsafe = |node: &Plan| Ok(repeats_a_name(node) || computing_steps(node) > MOST_COMPUTING_STEPS);
+    in_parts_without(is_unsafe, rule, plan, config)
+}
+
+fn repeats_a_name(node: &Plan) -> bool {
+    let schema = node.schema();
+    let mut names = HashSet::new();
+    !schema.fields().iter().all(|field| names.insert(field.name()))
+}
+
+/// The most projections that compute something on any way from a step down to a scan.
+#[recursive::recursive]
+fn computing_steps(node: &Plan) -> usize {
+    let computes = |step: &ProjectionExec| step.expr().iter().any(|value| !value.expr.children().is_empty());
+    let below = node.children().into_iter().map(computing_steps).max().unwrap_or(0);
+    below + usize::from(node.downcast_ref::<ProjectionExec>().is_some_and(computes))
 }
 
 /// The rule takes columns out of a sorting join's inputs, and leaves its condition pointing at where they were.

@@ -1,3 +1,4 @@
+use datafusion::arrow::array::RecordBatch;
 use datafusion::dataframe::DataFrame;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::SessionContext;
@@ -38,8 +39,12 @@ impl Fixture {
 }
 
 pub async fn cells(frame: DataFrame) -> Vec<Vec<Option<String>>> {
+    cells_of(&frame.collect().await.unwrap())
+}
+
+pub fn cells_of(batches: &[RecordBatch]) -> Vec<Vec<Option<String>>> {
     let mut rows = Vec::new();
-    for batch in frame.collect().await.unwrap() {
+    for batch in batches {
         let row = |row| batch.columns().iter().map(|column| Printer::default().text(column, row).unwrap()).collect();
         rows.extend((0..batch.num_rows()).map(row));
     }

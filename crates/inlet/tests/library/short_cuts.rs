@@ -1,12 +1,16 @@
 //! Reading text by columns gives what reading it by records does, for values that are right and for ones that are
 //! nearly so.
 
-use datafusion_inlet::SessionContextExt;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use datafusion::physical_plan::{ExecutionPlan, collect};
+use datafusion_inlet::{Reader, SessionContextExt};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use crate::fixture::{Fixture, cells};
+use crate::fixture::{Fixture, cells_of};
 
 const TIMES: &[&str] = &[
     "20##-0#-1#T1#:3#:5#",
@@ -87,6 +91,7 @@ async fn json_by_columns_and_by_records_agrees() {
 /// `limit` is an option that is checked record by record.
 async fn check(format: &str, limit: &str, record: fn(usize, &str, &str, &mut StdRng) -> String) {
     let fixture = Fixture::new();
+    let mut fast_rows_of: BTreeMap<&str, usize> = BTreeMap::new();
     for (seed, (kind, spellings)) in (0..).zip(TYPES.iter().cycle().take(4 * TYPES.len())) {
         let random = &mut StdRng::seed_from_u64(seed);
         let line_end = *["\n", "\r\n", "\n\n"].choose(random).unwrap();
@@ -97,16 +102,28 @@ async fn check(format: &str, limit: &str, record: fn(usize, &str, &str, &mut Std
         let reader = fixture.ctx.inlet().read().format(format).schema(format!("id INT, v {kind}, rest STRING"));
         let reader =
             reader.option("mode", "PERMISSIVE").option("timeZone", if seed % 8 < 4 { "UTC" } else { "Europe/Oslo" });
-        let mut results = Vec::new();
-        for reader in [reader.clone(), reader.option(limit, "1000")] {
-            let mut rows = cells(reader.load(&path).await.unwrap().to_dataframe().unwrap()).await;
-            rows.sort();
-            results.push(rows);
-        }
-        assert!(results[0].len() == 1500 && results[0].iter().filter(|row| row[1].is_some()).count() > 300, "{kind}");
-        results[0]
-            .iter()
-            .zip(&results[1])
-            .for_each(|(by_columns, by_records)| assert_eq!(by_columns, by_records, "seed {seed}"));
+        let (by_columns, fast_rows) = read(reader.clone(), &path).await;
+        let (by_records, fast_rows_under_limit) = read(reader.option(limit, "1000"), &path).await;
+        assert_eq!(fast_rows_under_limit, 0, "seed {seed}");
+        *fast_rows_of.entry(kind).or_default() += fast_rows;
+        assert!(by_columns.len() == 1500 && by_columns.iter().filter(|row| row[1].is_some()).count() > 300, "{kind}");
+        assert_eq!(by_records.len(), 1500);
+        by_columns.iter().zip(&by_records).for_each(|(fast, slow)| assert_eq!(fast, slow, "seed {seed}"));
     }
+    assert!(fast_rows_of.values().all(|rows| *rows >= 20), "{fast_rows_of:?}");
+}
+
+/// The rows in order, and how many of them were read by columns.
+async fn read(reader: Reader, path: &str) -> (Vec<Vec<Option<String>>>, usize) {
+    let frame = reader.load(path).await.unwrap().to_dataframe().unwrap();
+    let task = Arc::new(frame.task_ctx());
+    let plan = frame.create_physical_plan().await.unwrap();
+    let mut rows = cells_of(&collect(Arc::clone(&plan), task).await.unwrap());
+    rows.sort();
+    (rows, rows_read_by_column(&plan))
+}
+
+fn rows_read_by_column(plan: &Arc<dyn ExecutionPlan>) -> usize {
+    let own = plan.metrics().and_then(|metrics| metrics.sum_by_name("rows_read_by_column"));
+    own.map_or(0, |count| count.as_usize()) + plan.children().into_iter().map(rows_read_by_column).sum::<usize>()
 }

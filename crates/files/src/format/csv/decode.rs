@@ -159,7 +159,10 @@ impl Decoder {
         let mut fields = Vec::new();
         while !rows.is_full() {
             match index.find(&rows.chunk.text, *at, BATCH_ROWS - rows.count) {
-                Ok(records) if self.fill_by_column(rows, &index, records, &mut fields) => *at = index.end(),
+                Ok(records) if self.fill_by_column(rows, &index, records, &mut fields) => {
+                    rows.chunk.input.rows_read_by_column.add(records);
+                    *at = index.end();
+                }
                 Ok(records) | Err(records) => {
                     if !self.fill_by_record(rows, at, records.max(1))? {
                         return Ok(false);

@@ -111,7 +111,9 @@ impl<'a> Flat<'a> {
             }
         });
         if all_fit {
-            (rows.count, *records) = (rows.count + count, after);
+            rows.count += count;
+            rows.chunk.input.rows_read_by_column.add(count);
+            *records = after;
         } else {
             rows.columns.iter_mut().zip(rounded).for_each(|(column, rounded)| column.rewind(rows.count, rounded));
         }
