@@ -1,4 +1,4 @@
-//! The guard around `push_down_filter`.
+//! The guards around the rules that move filters.
 
 use std::sync::Arc;
 
@@ -44,6 +44,16 @@ pub(super) fn push_down_filter(rule: &Rule, plan: LogicalPlan, config: &dyn Opti
     })?;
     let pushed = rule.rewrite(plan.data, config)?;
     Ok(Transformed { transformed: pushed.transformed || plan.transformed, ..pushed })
+}
+
+/// `eliminate_outer_join` copies the expressions of every projection below a filter into it, in search of a join.
+pub(super) fn near_a_join(rule: &Rule, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
+    const MOST_STEPS: usize = 4;
+    let steps = std::iter::successors(Some(&plan), |step| step.inputs().pop());
+    match steps.take(MOST_STEPS).any(|step| matches!(step, LogicalPlan::Join(_))) {
+        true => rule.rewrite(plan, config),
+        false => Ok(Transformed::no(plan)),
+    }
 }
 
 /// The rule would move a condition that names no column below the aggregate, which has its total even of no rows.

@@ -7,7 +7,7 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
 
-use super::filters::push_down_filter;
+use super::filters::{near_a_join, push_down_filter};
 use super::joins::{extract_join_keys, unless_nulls_match};
 use super::simplify::simplify_step;
 
@@ -37,7 +37,7 @@ const REVIEWED: &[(&str, Option<Guard>)] = &[
     ("eliminate_limit", None),
     ("propagate_empty_relation", None),
     ("filter_null_join_keys", None),
-    ("eliminate_outer_join", None),
+    ("eliminate_outer_join", Some(near_a_join)),
     ("push_down_limit", None),
     ("push_down_filter", Some(push_down_filter)),
     ("single_distinct_aggregation_to_group_by", None),

@@ -23,11 +23,12 @@ async fn a_host_inspects_a_load_before_it_runs() {
     let load = node.command::<CopyInto>().unwrap();
     assert_eq!(load.target.entry.as_ref().unwrap().0.table, "orders");
     assert_eq!(load.source.name(), "landing");
-    assert_eq!(load.format.to_string().to_lowercase(), "json");
+    assert_eq!(load.format.to_string(), "json");
     assert_eq!(load.file_count, 2);
-    let explained = fixture.run(&format!("EXPLAIN {copy}")).await.concat().to_lowercase();
-    assert!(explained.contains("copyinto: target=main.default.orders, source=file:"), "{explained}");
-    assert!(explained.contains("format=json, files=2"), "{explained}");
+    let explained = fixture.run(&format!("EXPLAIN {copy}")).await.concat();
+    let line =
+        format!("CopyInto: target=main.default.orders, source={}, format=json, files=2", fixture.path("landing"));
+    assert!(explained.contains(&line), "{explained}");
 
     assert_eq!(fixture.run("SELECT count(*) FROM orders").await, ["1"]);
     planned.collect().await.unwrap();

@@ -17,21 +17,22 @@ fn chain(first: &str, step: &str, count: usize, query: &str) -> String {
 #[tokio::test]
 async fn steps_that_recode_a_column() {
     let step = "SELECT CASE WHEN name = '#' THEN 'x' ELSE name END AS name FROM LAST";
-    let query = chain("FROM t", step, 40, "SELECT name FROM LAST WHERE name <> 'x' ORDER BY name LIMIT 2");
+    let query = chain("SELECT * FROM t", step, 40, "SELECT name FROM LAST WHERE name <> 'x' ORDER BY name LIMIT 2");
     assert_eq!(Fixture::new().run(&query).await, ["40", "41"]);
 }
 
 #[tokio::test]
 async fn a_condition_that_stays_above_the_steps_still_guards_the_next() {
     let step = "SELECT id, if(name = '#', 'x', name) AS name FROM LAST";
-    let query = chain("FROM t", step, 30, "SELECT count(*) FROM LAST WHERE name <> 'x' AND 100 / id > 2");
+    let query = chain("SELECT * FROM t", step, 30, "SELECT count(*) FROM LAST WHERE name <> 'x' AND 100 / id > 2");
     assert_eq!(Fixture::new().run(&query).await, ["20"]);
 }
 
 #[tokio::test]
 async fn steps_that_read_the_last_twice() {
     let step = "SELECT * FROM LAST WHERE id < (SELECT max(id) FROM LAST)";
-    let query = chain("FROM t", step, 24, "SELECT count(*), max(name) FROM LAST a JOIN LAST b USING (id, name)");
+    let query =
+        chain("SELECT * FROM t", step, 24, "SELECT count(*), max(name) FROM LAST a JOIN LAST b USING (id, name)");
     assert_eq!(Fixture::new().run(&query).await, ["76 9"]);
 }
 
@@ -48,7 +49,7 @@ async fn a_second_use_of_a_long_query_keeps_its_order() {
     let step = "SELECT id + 1 AS id FROM LAST WHERE id >= 0";
     let query = ", sorted AS (SELECT id FROM LAST WHERE id < 33 ORDER BY -id)
                  SELECT (SELECT collect_list(id) FROM sorted), (SELECT collect_list(-id) FROM sorted)";
-    assert_eq!(Fixture::new().run(&chain("FROM t", step, 30, query)).await, ["[32, 31, 30] [-32, -31, -30]"]);
+    assert_eq!(Fixture::new().run(&chain("SELECT * FROM t", step, 30, query)).await, ["[32, 31, 30] [-32, -31, -30]"]);
 }
 
 #[tokio::test]
