@@ -1,4 +1,8 @@
 //! The `inlet` shell.
+//!
+//! It is a host like any other: it builds a DataFusion session from its `arguments`, and `shell` runs each statement
+//! through the library's public API. What it adds is the terminal. `output` prints rows, `reporter` shows notices and
+//! progress, and `cancellation` turns a signal into a clean stop. Each subcommand has a module of its own.
 
 mod arguments;
 mod cancellation;

@@ -1,4 +1,8 @@
 //! One error type for all of inlet: Databricks' error class, a [`Kind`] that says what to do next, and the cause.
+//!
+//! A class is text for people and their scripts. Code that must react to a failure asks for its [`Kind`] or its
+//! [`Condition`], so a misspelt name cannot compile. An error keeps all this on its way through DataFusion and back,
+//! and from a worker to its coordinator.
 
 mod class;
 mod condition;

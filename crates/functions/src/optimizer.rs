@@ -9,6 +9,7 @@ mod joins;
 mod logical;
 mod opaque;
 mod physical;
+mod projections;
 mod simplify;
 
 pub use self::logical::logical_rules;

@@ -2,6 +2,10 @@
 //!
 //! A write [begins](Table::begin) a [`Transaction`], whose [`Layout`] tells [`write_rows`] how to store rows. The files
 //! mean nothing until a [commit](Transaction::commit) names them.
+//!
+//! So a format decides only where files go and how a commit is recorded. Encoding rows, checking constraints and noting
+//! which rows a statement changes are written once, here. A commit that loses a race says so and is not repeated,
+//! since only its caller knows whether it still holds.
 
 mod changes;
 mod definition;

@@ -1,5 +1,9 @@
 //! Spark's types and values on Arrow: what they are called, how text becomes them, how they print, and how one becomes
 //! another without silent loss.
+//!
+//! Readers, casts and printing share this crate, so a piece of text means the same in a file and in SQL. A [`Column`]
+//! is filled from text, and says why a value does not fit instead of guessing. An [`InferredType`] widens as it sees
+//! values, and a [`Conversion`] changes the type of a whole array.
 
 mod column;
 mod convert;

@@ -1,4 +1,7 @@
 //! The VARIANT type: its Arrow layout, and the way in from JSON. The encoding itself is `parquet-variant`'s.
+//!
+//! In a plan a VARIANT is always a struct of two binary fields, `metadata` and `value`. One that a file stores shredded
+//! is put together as it is read, so no function has to know of shredding.
 
 mod array;
 mod json;

@@ -101,7 +101,8 @@ fn keep_growing_conditions(plan: &LogicalPlan) -> Result<Option<Transformed<Logi
     Ok(Some(Transformed::yes(LogicalPlan::Filter(Filter::try_new(kept, Arc::new(below))?))))
 }
 
-fn size(expr: &Expr) -> usize {
+/// How many parts an expression has, but for literals.
+pub(super) fn size(expr: &Expr) -> usize {
     weight(expr, |part| usize::from(!matches!(part, Expr::Literal(..) | Expr::Alias(_))))
 }
 

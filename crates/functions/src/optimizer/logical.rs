@@ -9,6 +9,7 @@ use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRul
 
 use super::filters::{near_a_join, push_down_filter};
 use super::joins::{extract_join_keys, unless_nulls_match};
+use super::projections::merge_short_chains;
 use super::simplify::simplify_step;
 
 pub(super) type Rule = Arc<dyn OptimizerRule + Send + Sync>;
@@ -43,7 +44,7 @@ const REVIEWED: &[(&str, Option<Guard>)] = &[
     ("single_distinct_aggregation_to_group_by", None),
     ("eliminate_group_by_constant", None),
     ("common_sub_expression_eliminate", None),
-    ("optimize_projections", None),
+    ("optimize_projections", Some(merge_short_chains)),
 ];
 
 /// A session's rules, with DataFusion's own guarded or left out. A host's stay as they are.
