@@ -157,6 +157,20 @@ def test_a_change_whose_reply_is_lost_is_not_taken_for_a_conflict(lake, front):
     assert lake.rows(f"CREATE SCHEMA {lake.schema}2; DROP TABLE t; SHOW TABLES") == [] and len(seen) == 2
 
 
+def test_a_commit_that_a_proxy_sends_twice_lands_once(lake, front):
+    def send_twice(request):
+        if request.method == "POST" and not statuses:
+            replies = [front.forward(request), front.forward(request)]
+            statuses.extend(reply.status for reply in replies)
+            return replies[1]
+
+    lake.rows("CREATE TABLE t AS SELECT 1 AS n")
+    statuses, front.intercept = [], send_twice
+    lake.rows("INSERT INTO t VALUES (2)")
+    assert statuses == [200, 409]
+    assert scan(lake.theirs()) == [(1,), (2,)]
+
+
 def test_a_commit_waits_as_it_is_told(lake, front):
     lake.rows("CREATE TABLE t (n INT)")
     front.intercept = once(lambda request: request.method == "POST", Reply(429, headers={"retry-after": "2"}))

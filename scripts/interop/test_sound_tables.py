@@ -211,3 +211,15 @@ def test_partitions_and_bounds_are_as_iceberg_wants_them(inlet):
     assert (dict(task.file.lower_bounds), dict(task.file.upper_bounds)) == ({1: b"ab"}, {1: b"ac"})
     assert "at_day" not in [field.name for field in table.spec().fields]
     assert inlet.rows(f"SELECT name FROM {ICEBERG} WHERE d = {wide}") == [("abcd",)]
+
+
+def test_vacuum_leaves_no_gap_after_a_stale_version_hint(inlet):
+    inlet.run(f"CREATE TABLE {ICEBERG} (n INT); " + f"INSERT INTO {ICEBERG} VALUES (1); " * 4)
+    metadata = inlet.home / "t/metadata"
+    (metadata / "version-hint.text").write_text("2")
+    month_ago = time.time() - 30 * 86400
+    for file in metadata.iterdir():
+        os.utime(file, (month_ago, month_ago))
+    inlet.run(f"VACUUM {ICEBERG}")
+    assert sorted(file.name[:2] for file in metadata.glob("*.metadata.json")) == ["v2", "v3", "v4", "v5"]
+    assert inlet.rows(f"SELECT count(*) FROM {ICEBERG}") == [(4,)]

@@ -11,13 +11,14 @@ mod query;
 mod scope;
 mod select;
 mod set_operation;
+mod sharing;
 mod star;
 mod subquery;
 mod table_function;
 mod view;
 mod window;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use datafusion::common::Column;
@@ -32,6 +33,8 @@ pub use self::call::SESSION_FUNCTIONS;
 use self::cte::Cte;
 pub use self::scope::{Attribute, BoundRelation, Scope, Visibility};
 pub use self::select::filtered;
+use self::sharing::SharedRows;
+use crate::lower::SharedId;
 
 /// What DataFusion calls the column that a join for `EXISTS` adds.
 const JOIN_MARK: &str = "mark";
@@ -48,6 +51,9 @@ pub struct Binder<'a> {
     frame: Frame,
     /// The views being expanded, outermost first.
     views: Vec<String>,
+    /// The identity of each view that has been used, by its name and whether it is temporary.
+    view_ids: HashMap<(String, bool), SharedId>,
+    shared: HashMap<SharedId, SharedRows>,
     /// The columns of type CHAR.
     padded: Vec<Column>,
     /// The names that columns have kept from their tables. DataFusion often tells columns apart by name alone.
@@ -81,6 +87,8 @@ impl<'a> Binder<'a> {
             uses_temporary: false,
             frame: Frame::new(session.settings.current.clone(), true),
             views: Vec::new(),
+            view_ids: HashMap::new(),
+            shared: HashMap::new(),
             padded: Vec::new(),
             kept_names: HashSet::from([JOIN_MARK.to_owned()]),
             depth: 0,

@@ -19,7 +19,7 @@ use inlet_error::Result;
 pub(crate) use self::outer_references::is_correlated;
 pub use self::scans::file_scans;
 pub use self::shared::is_shared;
-pub(crate) use self::shared::{SharedId, is_large, may_vary, repeated, shared};
+pub(crate) use self::shared::{SharedId, is_large, is_random, may_vary, repeated, shared};
 pub(crate) use self::subqueries::{is_one_row, repeatable};
 
 pub(crate) fn lower(plan: LogicalPlan, state: &Arc<SessionState>) -> Result<LogicalPlan> {

@@ -129,8 +129,16 @@ impl CommandNode {
         Ok(LogicalPlan::Extension(Extension { node: Arc::new(Self { planned: Arc::new(planned), schema, input }) }))
     }
 
-    /// The node that a plan is, if it is a command.
+    /// The command that executing a plan carries out, as that of `EXPLAIN ANALYZE` does too.
     pub fn of(plan: &LogicalPlan) -> Option<&Self> {
+        match plan {
+            LogicalPlan::Analyze(analyze) => Self::of(&analyze.input),
+            step => Self::at(step),
+        }
+    }
+
+    /// The node that a step is, if it is a command.
+    fn at(plan: &LogicalPlan) -> Option<&Self> {
         match plan {
             LogicalPlan::Extension(extension) => extension.node.as_any().downcast_ref(),
             _ => None,

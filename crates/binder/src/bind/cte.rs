@@ -1,33 +1,18 @@
 //! Common table expressions.
 
-use std::collections::HashMap;
-
-use datafusion::common::Column;
-use datafusion::logical_expr::expr_rewriter::replace_col;
-use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr};
 use inlet_error::{Error, Result};
 use inlet_plan::{Name, Relation};
 use inlet_values::same_name;
 
-use super::{Attribute, Binder, BoundRelation};
-use crate::lower::{SharedId, is_correlated, is_large, may_vary, repeated, shared};
-use crate::row_order::{OrderedRows, ordered_rows, passing_on};
+use super::{Binder, BoundRelation, refuse_if};
+use crate::lower::{SharedId, is_correlated, is_large, is_random, may_vary};
 
 pub(super) struct Cte {
     definition: inlet_plan::Cte,
     /// How many queries enclose the definition.
     depth: usize,
     id: SharedId,
-    /// The rows of its first use, if its plan is too large to repeat.
-    large: Option<SharedRows>,
-}
-
-/// Rows with just the columns that their readers need.
-#[derive(Clone)]
-struct SharedRows {
-    plan: LogicalPlan,
-    attributes: Vec<Attribute>,
-    order: Vec<SortExpr>,
+    is_used: bool,
 }
 
 impl Binder<'_> {
@@ -40,7 +25,12 @@ impl Binder<'_> {
                 return Err(Error::request("DUPLICATED_CTE_NAMES", format!("One WITH defines `{name}` twice.")));
             }
             let depth = self.frame.outer.len();
-            self.frame.ctes.push(Cte { definition: definition.clone(), depth, id: SharedId::new(name), large: None });
+            self.frame.ctes.push(Cte {
+                definition: definition.clone(),
+                depth,
+                id: SharedId::new(name),
+                is_used: false,
+            });
         }
         let relation = self.relation(query);
         self.frame.ctes.truncate(known);
@@ -53,21 +43,23 @@ impl Binder<'_> {
         self.frame.ctes.iter().rposition(|cte| same_name(name, &cte.definition.alias.name))
     }
 
-    /// It is bound anew for each use. If its rows could then differ from one use to the next, or its plan is large,
-    /// the uses share them.
+    /// It is bound anew for each use, unless its rows could then differ from one use to the next or its plan is large.
+    /// The uses then share them.
     pub(super) fn cte(&mut self, position: usize) -> Result<BoundRelation> {
         let id = self.frame.ctes[position].id.clone();
-        if let Some(rows) = self.frame.ctes[position].large.clone() {
-            return self.renamed(SharedRows { plan: repeated(id, rows.plan), ..rows }).map(SharedRows::sorted);
-        }
-        let relation = self.definition(position)?;
-        let is_large = is_large(&relation.plan);
-        if !(is_large || may_vary(&relation.plan)) || is_correlated(&relation.plan) {
+        if let Some(relation) = self.further_use(&id)? {
             return Ok(relation);
         }
-        let rows = SharedRows::of(relation)?;
-        self.frame.ctes[position].large = is_large.then(|| rows.clone());
-        Ok(SharedRows { plan: shared(id, rows.plan), ..rows }.sorted())
+        let relation = self.definition(position)?;
+        let was_used = std::mem::replace(&mut self.frame.ctes[position].is_used, true);
+        if !is_large(&relation.plan) && !may_vary(&relation.plan) {
+            return Ok(relation);
+        }
+        if is_correlated(&relation.plan) {
+            let what = "A second use of a CTE that has a random value and names a column of the query around it";
+            return refuse_if(was_used && is_random(&relation.plan), what).map(|()| relation);
+        }
+        self.share(id, relation)
     }
 
     /// Binds a CTE's query, which sees only what was there when it was defined.
@@ -79,40 +71,5 @@ impl Binder<'_> {
         self.frame.outer.extend(inner);
         self.frame.ctes.extend(later);
         relation
-    }
-
-    /// The same rows, with a new identity for each column.
-    fn renamed(&mut self, mut rows: SharedRows) -> Result<SharedRows> {
-        let mut exprs = Vec::new();
-        let mut names = HashMap::new();
-        for column in rows.plan.schema().columns() {
-            let renamed = Column::new_unqualified(self.fresh_name(&column.name));
-            if self.padded.contains(&column) {
-                self.padded.push(renamed.clone());
-            }
-            exprs.push(Expr::from(column.clone()).alias(&renamed.name));
-            names.insert(column, renamed);
-        }
-        let names = names.iter().collect();
-        let values = rows.attributes.iter_mut().map(|attribute| &mut attribute.value.expr);
-        for value in values.chain(rows.order.iter_mut().map(|key| &mut key.expr)) {
-            *value = replace_col(std::mem::take(value), &names)?;
-        }
-        Ok(SharedRows { plan: passing_on(exprs, [], rows.plan)?, ..rows })
-    }
-}
-
-impl SharedRows {
-    fn of(BoundRelation { plan, attributes }: BoundRelation) -> Result<Self> {
-        let OrderedRows { plan, keys } = ordered_rows(&plan)?.unwrap_or(OrderedRows { plan, keys: Vec::new() });
-        let columns = attributes.iter().map(|attribute| &attribute.value.expr);
-        let plan = passing_on(Vec::new(), columns.chain(keys.iter().map(|key| &key.expr)), plan)?;
-        Ok(Self { plan, attributes, order: keys })
-    }
-
-    fn sorted(self) -> BoundRelation {
-        let Self { plan, attributes, order } = self;
-        let plan = if order.is_empty() { plan } else { OrderedRows { plan, keys: order }.sorted() };
-        BoundRelation { plan, attributes }
     }
 }

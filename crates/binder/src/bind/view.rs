@@ -1,4 +1,4 @@
-//! Views. Each keeps its text, and is bound anew for each use.
+//! Views. Each keeps its text, and is bound anew for each use, unless its plan is too large to repeat.
 
 use inlet_catalog::ViewEntry;
 use inlet_error::{Error, Result};
@@ -7,6 +7,7 @@ use inlet_session::{CurrentSchema, zone_named};
 use inlet_values::same_name;
 
 use super::{Attribute, Binder, BoundRelation, Frame};
+use crate::lower::{SharedId, is_large, is_random};
 
 impl Binder<'_> {
     /// Binds the query of a view that is being made. Using a view of its own `name` is an error.
@@ -19,6 +20,17 @@ impl Binder<'_> {
         if self.views.contains(&name) {
             return Err(Error::request("RECURSIVE_VIEW", format!("The view {name} reads itself.")));
         }
+        let id = self.view_ids.entry((name.clone(), is_temporary)).or_insert_with(|| SharedId::new(&name)).clone();
+        if let Some(relation) = self.further_use(&id)? {
+            return Ok(relation);
+        }
+        let relation = self.view_query(view, name, is_temporary)?;
+        // Unlike a CTE, a view draws its random values anew for each use. One without a time zone takes its reader's.
+        let is_worth_sharing = is_large(&relation.plan) && !is_random(&relation.plan) && view.time_zone.is_some();
+        if is_worth_sharing { self.share(id, relation) } else { Ok(relation) }
+    }
+
+    fn view_query(&mut self, view: &ViewEntry, name: String, is_temporary: bool) -> Result<BoundRelation> {
         let query = inlet_sql::parse_query(&view.sql)?;
         let current = CurrentSchema { catalog: view.catalog.clone(), schema: view.schema.clone() };
         let outer_frame = std::mem::replace(&mut self.frame, Frame::new(current, is_temporary));

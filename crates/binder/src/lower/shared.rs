@@ -51,9 +51,25 @@ struct Shared {
     input: LogicalPlan,
     /// Whether it is a leaf, whose input an earlier use has shown.
     is_repeat: bool,
+    /// What is known of the input, so that no walk need go through it again.
+    varies: bool,
+    is_random: bool,
+    is_large: bool,
 }
 
 impl Shared {
+    fn plan(id: SharedId, input: LogicalPlan, is_repeat: bool) -> LogicalPlan {
+        let node = Self {
+            varies: may_vary(&input),
+            is_random: is_random(&input),
+            is_large: is_large(&input),
+            id,
+            input,
+            is_repeat,
+        };
+        LogicalPlan::Extension(Extension { node: Arc::new(node) })
+    }
+
     fn of(plan: &LogicalPlan) -> Option<&Self> {
         match plan {
             LogicalPlan::Extension(extension) => extension.node.as_any().downcast_ref(),
@@ -85,12 +101,12 @@ impl PartialOrd for Shared {
 
 /// Marks a use of the rows that `id` stands for.
 pub(crate) fn shared(id: SharedId, input: LogicalPlan) -> LogicalPlan {
-    LogicalPlan::Extension(Extension { node: Arc::new(Shared { id, input, is_repeat: false }) })
+    Shared::plan(id, input, false)
 }
 
 /// A further use of them, which adds nothing to the size of a plan.
 pub(crate) fn repeated(id: SharedId, input: LogicalPlan) -> LogicalPlan {
-    LogicalPlan::Extension(Extension { node: Arc::new(Shared { id, input, is_repeat: true }) })
+    Shared::plan(id, input, true)
 }
 
 /// Whether a step only marks a use of rows that others may share.
@@ -104,28 +120,47 @@ pub(super) fn repeated_rows(plan: &LogicalPlan) -> Option<(&SharedId, &LogicalPl
 }
 
 /// Whether a plan has so many steps that copies within copies of it would soon take too long to optimize.
+///
+/// Shared rows are computed without their readers' filters, so the limit is high. It is lower for a plan that has
+/// passed it once already.
 pub(crate) fn is_large(plan: &LogicalPlan) -> bool {
-    const MOST_STEPS: usize = 40;
-    let mut left = 0..MOST_STEPS;
-    let visit = |node: &LogicalPlan| {
-        Ok(match left.next() {
-            None => TreeNodeRecursion::Stop,
-            Some(_) if Shared::of(node).is_some() => TreeNodeRecursion::Jump,
-            Some(_) => TreeNodeRecursion::Continue,
-        })
-    };
-    !matches!(plan.apply_with_subqueries(visit), Ok(TreeNodeRecursion::Continue))
+    const MOST_STEPS: usize = 256;
+    const MOST_STEPS_OVER_LARGE_ROWS: usize = 32;
+    let mut steps = 0;
+    let mut limit = MOST_STEPS;
+    has_step(plan, |step| {
+        steps += 1;
+        if Shared::of(step).is_some_and(|shared| shared.is_large) {
+            limit = MOST_STEPS_OVER_LARGE_ROWS;
+        }
+        steps > limit
+    })
+}
+
+/// Whether a plan draws random values.
+pub(crate) fn is_random(plan: &LogicalPlan) -> bool {
+    has_step(plan, |step| match Shared::of(step) {
+        Some(shared) => shared.is_random,
+        None => step.expressions().iter().any(Expr::is_volatile),
+    })
 }
 
 /// Whether two runs of a plan may give different rows: it draws random values, or picks among rows that tie.
 pub(crate) fn may_vary(plan: &LogicalPlan) -> bool {
     let varies = |expr: &Expr| expr.is_volatile() || expr.exists(|part| Ok(depends_on_row_order(part))).unwrap_or(true);
-    let visit = |node: &LogicalPlan| {
-        Ok(match node {
-            _ if Shared::of(node).is_some() => TreeNodeRecursion::Jump,
-            LogicalPlan::Limit(_) => TreeNodeRecursion::Stop,
-            _ if node.expressions().iter().any(varies) => TreeNodeRecursion::Stop,
-            _ => TreeNodeRecursion::Continue,
+    has_step(plan, |step| match Shared::of(step) {
+        Some(shared) => shared.varies,
+        None => matches!(step, LogicalPlan::Limit(_)) || step.expressions().iter().any(varies),
+    })
+}
+
+/// It looks into subqueries, and not into shared rows.
+fn has_step(plan: &LogicalPlan, mut is_wanted: impl FnMut(&LogicalPlan) -> bool) -> bool {
+    let visit = |step: &LogicalPlan| {
+        Ok(match is_wanted(step) {
+            true => TreeNodeRecursion::Stop,
+            false if is_shared(step) => TreeNodeRecursion::Jump,
+            false => TreeNodeRecursion::Continue,
         })
     };
     !matches!(plan.apply_with_subqueries(visit), Ok(TreeNodeRecursion::Continue))
@@ -169,10 +204,11 @@ impl Tables<'_> {
         Ok(plan.transform_down_with_subqueries(resolve)?.data)
     }
 
-    fn rows_of(&mut self, Shared { id, input, is_repeat }: &Shared) -> Result<LogicalPlan> {
+    fn rows_of(&mut self, Shared { id, input, is_repeat, .. }: &Shared) -> Result<LogicalPlan> {
         if let Some(table) = self.made.get(id) {
             return scan(table, id, input);
         }
+        // No earlier step of lowering has seen the input of a leaf.
         let plan = self.resolve(if *is_repeat { into_joins(input.clone())? } else { input.clone() })?;
         if self.uses.get(id) == Some(&1) && !is_repeat {
             return Ok(plan);
@@ -217,6 +253,6 @@ impl UserDefinedLogicalNodeCore for Shared {
 
     fn with_exprs_and_inputs(&self, _: Vec<Expr>, mut inputs: Vec<LogicalPlan>) -> datafusion::common::Result<Self> {
         let input = inputs.pop().unwrap_or_else(|| self.input.clone());
-        Ok(Self { id: self.id.clone(), input, is_repeat: self.is_repeat })
+        Ok(Self { id: self.id.clone(), input, ..*self })
     }
 }

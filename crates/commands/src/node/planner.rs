@@ -20,7 +20,7 @@ use super::exec::CommandExec;
 use super::interrupt::interruptible;
 use super::{CommandNode, joins};
 
-type Planned = Result<Arc<dyn ExecutionPlan>>;
+type PhysicalPlan = Result<Arc<dyn ExecutionPlan>>;
 
 /// Plans inlet's nodes, for a host that assembles its own `DefaultPhysicalPlanner`.
 #[derive(Debug)]
@@ -48,8 +48,8 @@ pub struct WrappingPlanner(pub Option<Arc<dyn QueryPlanner + Send + Sync>>);
 
 #[async_trait]
 impl QueryPlanner for WrappingPlanner {
-    async fn create_physical_plan(&self, plan: &LogicalPlan, state: &dyn catalog::Session) -> Planned {
-        match (CommandNode::of(plan), &self.0) {
+    async fn create_physical_plan(&self, plan: &LogicalPlan, state: &dyn catalog::Session) -> PhysicalPlan {
+        match (CommandNode::at(plan), &self.0) {
             (Some(node), _) => self.command(node, state).await,
             (None, Some(host)) => host.create_physical_plan(&self.with_commands_as_tables(plan)?, state).await,
             (None, None) => {
@@ -64,7 +64,7 @@ impl QueryPlanner for WrappingPlanner {
 }
 
 impl WrappingPlanner {
-    async fn command(&self, node: &CommandNode, state: &dyn catalog::Session) -> Planned {
+    async fn command(&self, node: &CommandNode, state: &dyn catalog::Session) -> PhysicalPlan {
         let input = match node.input.as_ref().zip(node.planned.bound_input.as_ref()) {
             Some((input, _)) if observer_of(state.config()).is_some() => {
                 Some(self.create_physical_plan(input, state).await?)
@@ -79,7 +79,7 @@ impl WrappingPlanner {
     /// The host's planner does not know the node, but it can scan a table that stands for it.
     fn with_commands_as_tables(&self, plan: &LogicalPlan) -> Result<LogicalPlan> {
         let as_table = |step: LogicalPlan| {
-            let Some(node) = CommandNode::of(&step) else { return Ok(Transformed::no(step)) };
+            let Some(node) = CommandNode::at(&step) else { return Ok(Transformed::no(step)) };
             let table = provider_as_source(Arc::new(CommandTable { node: node.clone(), planner: self.clone() }));
             Ok(Transformed::yes(LogicalPlanBuilder::scan("command", table, None)?.build()?))
         };
@@ -109,7 +109,7 @@ impl TableProvider for CommandTable {
         _: Option<&Vec<usize>>,
         _: &[Expr],
         _: Option<usize>,
-    ) -> Planned {
+    ) -> PhysicalPlan {
         self.planner.command(&self.node, state).await
     }
 }

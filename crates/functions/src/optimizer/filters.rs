@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::utils::{conjunction, split_conjunction, split_conjunction_owned};
+use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{BinaryExpr, Expr, Filter, LogicalPlan, Projection, binary_expr};
 use datafusion::optimizer::OptimizerConfig;
 
@@ -17,16 +16,19 @@ const MOST_INLINED_NODES: usize = 64;
 /// The rule takes `2 = x AND x = 2` for a contradiction, and may keep the weaker of `x >= 2` and `2 < x`. So each
 /// literal goes to the right, in a filter and in those directly below that the rule merges with it.
 pub(super) fn push_down_filter(rule: &Rule, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
-    if filters_a_total(&plan) {
+    let (conditions, input) = stacked_conditions(&plan);
+    if !conditions.is_empty() && is_total(input) {
         return Ok(Transformed::no(plan));
     }
-    if let LogicalPlan::Filter(filter) = &plan
-        && filter.predicate.is_volatile()
-    {
-        return keep_random_conditions(filter);
+    // The rule would draw a random value once for each row below a join, not for each that the join makes.
+    if conditions.iter().any(|condition| condition.is_volatile()) {
+        return keep_in_place(&plan, Expr::is_volatile);
     }
-    if let Some(kept) = keep_growing_conditions(&plan)? {
-        return Ok(kept);
+    if let LogicalPlan::Projection(projection) = input
+        && grow_too_much(&conditions, projection)
+    {
+        // A condition that stays may guard one that can fail.
+        return keep_in_place(&plan, |condition| grows(condition, projection) || can_fail(condition));
     }
     let literal_last = |expr| match expr {
         Expr::BinaryExpr(BinaryExpr { left, op, right })
@@ -56,49 +58,42 @@ pub(super) fn near_a_join(rule: &Rule, plan: LogicalPlan, config: &dyn Optimizer
     }
 }
 
-/// The rule would move a condition that names no column below the aggregate, which has its total even of no rows.
-fn filters_a_total(plan: &LogicalPlan) -> bool {
-    let LogicalPlan::Filter(filter) = plan else { return false };
-    match &*filter.input {
-        LogicalPlan::Aggregate(aggregate) => matches!(aggregate.group_expr[..], [] | [Expr::GroupingSet(_)]),
-        other => filters_a_total(other),
-    }
-}
-
-/// The rule would draw a condition's random value once for each row below a join, not for each that the join makes. The
-/// other conditions get a filter of their own, which it comes to next.
-fn keep_random_conditions(filter: &Filter) -> Rewritten {
-    let (random, others): (Vec<_>, Vec<_>) =
-        split_conjunction_owned(filter.predicate.clone()).into_iter().partition(Expr::is_volatile);
-    let (Some(random), Some(others)) = (conjunction(random), conjunction(others)) else {
-        return Ok(Transformed::no(LogicalPlan::Filter(filter.clone())));
-    };
-    let below = LogicalPlan::Filter(Filter::try_new(others, Arc::clone(&filter.input))?);
-    Ok(Transformed::yes(LogicalPlan::Filter(Filter::try_new(random, Arc::new(below))?)))
-}
-
-/// To pass a projection, a condition takes a copy of its expression for each mention of a column, and so may double at
-/// each one. Past a limit such conditions stay where they are. So do those that can fail, which the others may guard.
-fn keep_growing_conditions(plan: &LogicalPlan) -> Result<Option<Transformed<LogicalPlan>>> {
+/// The conditions of a filter and of those directly below it, which the rule merges, and the step below them all.
+fn stacked_conditions(plan: &LogicalPlan) -> (Vec<&Expr>, &LogicalPlan) {
     let mut conditions = Vec::new();
     let mut input = plan;
     while let LogicalPlan::Filter(filter) = input {
         conditions.splice(..0, split_conjunction(&filter.predicate));
         input = &filter.input;
     }
-    let LogicalPlan::Projection(projection) = input else { return Ok(None) };
-    let grows = |condition: &Expr| inlined_size(condition, projection) > size(condition);
-    let growing = conditions.iter().filter(|condition| grows(condition));
-    if growing.map(|condition| inlined_size(condition, projection)).sum::<usize>() <= MOST_INLINED_NODES {
-        return Ok(None);
-    }
-    let stays = |condition: &Expr| grows(condition) || can_fail(condition) || condition.is_volatile();
+    (conditions, input)
+}
+
+/// The rule would move a condition that names no column below such an aggregate, which has its total even of no rows.
+fn is_total(plan: &LogicalPlan) -> bool {
+    matches!(plan, LogicalPlan::Aggregate(aggregate) if matches!(aggregate.group_expr[..], [] | [Expr::GroupingSet(_)]))
+}
+
+/// Keeps some conditions where they are. The others get a filter of their own, which the rule comes to next.
+fn keep_in_place(plan: &LogicalPlan, stays: impl Fn(&Expr) -> bool) -> Rewritten {
+    let (conditions, input) = stacked_conditions(plan);
     let (kept, movable): (Vec<_>, Vec<_>) = conditions.into_iter().cloned().partition(stays);
     let (Some(kept), Some(movable)) = (conjunction(kept), conjunction(movable)) else {
-        return Ok(Some(Transformed::no(plan.clone())));
+        return Ok(Transformed::no(plan.clone()));
     };
     let below = LogicalPlan::Filter(Filter::try_new(movable, Arc::new(input.clone()))?);
-    Ok(Some(Transformed::yes(LogicalPlan::Filter(Filter::try_new(kept, Arc::new(below))?))))
+    Ok(Transformed::yes(LogicalPlan::Filter(Filter::try_new(kept, Arc::new(below))?)))
+}
+
+/// To pass a projection, a condition takes a copy of its expression for each mention of a column, and so may double at
+/// each one.
+fn grow_too_much(conditions: &[&Expr], projection: &Projection) -> bool {
+    let growing = conditions.iter().filter(|condition| grows(condition, projection));
+    growing.map(|condition| inlined_size(condition, projection)).sum::<usize>() > MOST_INLINED_NODES
+}
+
+fn grows(condition: &Expr, projection: &Projection) -> bool {
+    inlined_size(condition, projection) > size(condition)
 }
 
 /// How many parts an expression has, but for literals.

@@ -35,6 +35,15 @@ async fn a_host_inspects_a_load_before_it_runs() {
     assert_eq!(fixture.run("SELECT count(*) FROM orders").await, ["3"]);
 }
 
+#[tokio::test]
+async fn an_analyzed_write_is_a_command() {
+    let fixture = Fixture::new();
+    let insert = "EXPLAIN ANALYZE INSERT INTO t VALUES (1)";
+    assert_eq!(fixture.run(&format!("CREATE TABLE t (n INT); {insert}; SELECT count(*) FROM t")).await, ["1"]);
+    let planned = fixture.ctx.inlet().plan(insert).await.unwrap();
+    assert!(CommandNode::of(planned.logical_plan()).unwrap().command::<Insert>().is_some());
+}
+
 /// Each query meets a rule that inlet guards or leaves out in its own plans.
 #[tokio::test]
 async fn the_hosts_plans_are_the_same_with_and_without_inlet() {

@@ -47,9 +47,12 @@ async fn random_rows_are_the_same_within_and_beside_shared_steps() {
 #[tokio::test]
 async fn a_second_use_of_a_long_query_keeps_its_order() {
     let step = "SELECT id + 1 AS id FROM LAST WHERE id >= 0";
-    let query = ", sorted AS (SELECT id FROM LAST WHERE id < 33 ORDER BY -id)
+    let query = ", sorted AS (SELECT id FROM LAST WHERE id < 133 ORDER BY -id)
                  SELECT (SELECT collect_list(id) FROM sorted), (SELECT collect_list(-id) FROM sorted)";
-    assert_eq!(Fixture::new().run(&chain("SELECT * FROM t", step, 30, query)).await, ["[32, 31, 30] [-32, -31, -30]"]);
+    assert_eq!(
+        Fixture::new().run(&chain("SELECT * FROM t", step, 130, query)).await,
+        ["[132, 131, 130] [-132, -131, -130]"]
+    );
 }
 
 #[tokio::test]
@@ -57,13 +60,13 @@ async fn a_stream_passes_through_a_long_query_once() {
     let fixture = Fixture::new();
     fixture.run("CREATE TABLE source AS SELECT * FROM range(3)").await;
     let create = |query| {
-        let steps = chain("SELECT * FROM STREAM source", "SELECT id + 1 AS id FROM LAST WHERE id >= 0", 30, query);
+        let steps = chain("SELECT * FROM STREAM source", "SELECT id + 1 AS id FROM LAST WHERE id >= 0", 130, query);
         steps.replace("; WITH", "; CREATE OR REFRESH STREAMING TABLE target AS WITH").replace("TEMP", "OR REPLACE TEMP")
     };
     let twice = fixture.ctx.inlet().sql(&create("SELECT id FROM LAST a JOIN LAST b USING (id)")).await;
     assert_eq!(twice.err().unwrap().class(), "STREAMING_QUERY_NOT_INCREMENTAL");
     fixture.run(&create("SELECT id FROM LAST")).await;
-    assert_eq!(fixture.run("SELECT sum(id) FROM target").await, ["93"]);
+    assert_eq!(fixture.run("SELECT sum(id) FROM target").await, ["393"]);
 }
 
 #[tokio::test]
@@ -76,4 +79,20 @@ async fn aliases_that_build_on_each_other() {
     assert_eq!(fixture.run(&query("id")).await, ["10"]);
     assert_eq!(fixture.run(&query("60")).await, ["20"]);
     assert_eq!(fixture.ctx.inlet().sql(&query("max(id)")).await.err().unwrap().class(), "EXCEED_LIMIT_LENGTH");
+}
+
+#[tokio::test]
+async fn random_rows_of_an_inner_cte_are_the_same_for_each_use_of_the_outer() {
+    let query = "WITH keys AS (WITH drawn AS (SELECT uuid() AS key FROM range(3)) SELECT * FROM drawn)
+                 SELECT count(*) FROM keys a JOIN keys b USING (key)";
+    assert_eq!(Fixture::new().run(query).await, ["3"]);
+}
+
+#[tokio::test]
+async fn views_that_read_the_last_twice() {
+    let view =
+        |n: usize| format!("CREATE TEMP VIEW v{} AS SELECT * FROM v{n} WHERE id < (SELECT max(id) FROM v{n});", n + 1);
+    let views: String = (0..20).map(view).collect();
+    let script = format!("CREATE TEMP VIEW v0 AS SELECT * FROM range(200) LIMIT 100; {views} SELECT count(*) FROM v20");
+    assert_eq!(Fixture::new().run(&script).await, ["80"]);
 }
