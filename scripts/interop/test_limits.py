@@ -134,3 +134,9 @@ def test_sorts_and_joins_spill(inlet):
     joined = f"SELECT count(*) FROM {rows} a JOIN {rows} b ON a.id = b.id AND a.text >= b.text"
     assert within(inlet, ranked, 512) == [(800_000, 500)]
     assert within(inlet, joined, 512) == [(800_000,)]
+
+
+def test_a_long_chain_of_windows_ends(inlet):
+    step = "c{1} AS (SELECT * FROM c{0} QUALIFY row_number() OVER (PARTITION BY id ORDER BY id) = 1)"
+    steps = ", ".join(step.format(n, n + 1) for n in range(135))
+    assert inlet.rows(f"WITH c0 AS (SELECT id FROM range(5)), {steps} SELECT count(*) FROM c135") == [(5,)]

@@ -1,5 +1,6 @@
 //! Tables, files and streams in `FROM`.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
@@ -193,6 +194,12 @@ impl BoundRelation {
     pub(super) fn qualified(mut self, name: &[String]) -> Self {
         let qualifier: Arc<[String]> = name.into();
         self.attributes.iter_mut().for_each(|attribute| attribute.qualifier = Arc::clone(&qualifier));
+        // Two hidden columns of one name are as ambiguous as the many that joins of joins would pass on.
+        let mut counts: HashMap<String, usize> = HashMap::new();
+        self.attributes.retain(|attribute| {
+            attribute.visibility != Visibility::Hidden
+                || *counts.entry(attribute.name.clone()).and_modify(|count| *count += 1).or_insert(1) <= 2
+        });
         self
     }
 }

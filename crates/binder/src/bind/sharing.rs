@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use datafusion::common::Column;
 use datafusion::logical_expr::expr_rewriter::replace_col;
-use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr};
+use datafusion::logical_expr::{LogicalPlan, SortExpr};
 use inlet_error::Result;
 
 use super::{Attribute, Binder, BoundRelation};
@@ -27,30 +27,23 @@ impl Binder<'_> {
         Ok(SharedRows { plan: shared(id, rows.plan), ..rows }.sorted())
     }
 
-    /// Another use of the rows, if they are shared.
+    /// Another use of the rows, if they are shared. Each of its columns has a new identity.
     pub(super) fn further_use(&mut self, id: &SharedId) -> Result<Option<BoundRelation>> {
-        let Some(rows) = self.shared.get(id).cloned() else { return Ok(None) };
-        Ok(Some(self.renamed(SharedRows { plan: repeated(id.clone(), rows.plan), ..rows })?.sorted()))
-    }
-
-    /// The same rows, with a new identity for each column.
-    fn renamed(&mut self, mut rows: SharedRows) -> Result<SharedRows> {
-        let mut exprs = Vec::new();
-        let mut names = HashMap::new();
-        for column in rows.plan.schema().columns() {
-            let renamed = Column::new_unqualified(self.fresh_name(&column.name));
-            if self.padded.contains(&column) {
-                self.padded.push(renamed.clone());
-            }
-            exprs.push(Expr::from(column.clone()).alias(&renamed.name));
-            names.insert(column, renamed);
+        let Some(SharedRows { plan, mut attributes, mut order }) = self.shared.get(id).cloned() else {
+            return Ok(None);
+        };
+        let columns = plan.schema().columns();
+        let names: Vec<_> = columns.iter().map(|column| self.fresh_name(&column.name)).collect();
+        let plan = repeated(id.clone(), plan, &names)?;
+        let own_columns = plan.schema().columns();
+        let renamed: HashMap<&Column, &Column> = columns.iter().zip(&own_columns).collect();
+        let padded: Vec<_> = self.padded.iter().filter_map(|column| renamed.get(column).copied().cloned()).collect();
+        self.padded.extend(padded);
+        let values = attributes.iter_mut().map(|attribute| &mut attribute.value.expr);
+        for value in values.chain(order.iter_mut().map(|key| &mut key.expr)) {
+            *value = replace_col(std::mem::take(value), &renamed)?;
         }
-        let names = names.iter().collect();
-        let values = rows.attributes.iter_mut().map(|attribute| &mut attribute.value.expr);
-        for value in values.chain(rows.order.iter_mut().map(|key| &mut key.expr)) {
-            *value = replace_col(std::mem::take(value), &names)?;
-        }
-        Ok(SharedRows { plan: passing_on(exprs, [], rows.plan)?, ..rows })
+        Ok(Some(SharedRows { plan, attributes, order }.sorted()))
     }
 }
 

@@ -8,13 +8,14 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{DFSchemaRef, TableReference};
+use datafusion::common::{DFSchema, DFSchemaRef, TableReference};
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::context::SessionState;
 use datafusion::logical_expr::{Expr, Extension, LogicalPlan, LogicalPlanBuilder, UserDefinedLogicalNodeCore};
 use inlet_error::Result;
 use inlet_functions::depends_on_row_order;
 
+use super::decorrelate::Names;
 use super::shared_table::SharedTable;
 use super::subqueries::into_joins;
 use crate::row_order::{columns_of, passing_on};
@@ -49,8 +50,8 @@ impl Hash for SharedId {
 struct Shared {
     id: SharedId,
     input: LogicalPlan,
-    /// Whether it is a leaf, whose input an earlier use has shown.
-    is_repeat: bool,
+    /// The columns of a repeat: a leaf, whose input an earlier use has shown.
+    repeat: Option<DFSchemaRef>,
     /// What is known of the input, so that no walk need go through it again.
     varies: bool,
     is_random: bool,
@@ -58,14 +59,14 @@ struct Shared {
 }
 
 impl Shared {
-    fn plan(id: SharedId, input: LogicalPlan, is_repeat: bool) -> LogicalPlan {
+    fn plan(id: SharedId, input: LogicalPlan, repeat: Option<DFSchemaRef>) -> LogicalPlan {
         let node = Self {
             varies: may_vary(&input),
             is_random: is_random(&input),
             is_large: is_large(&input),
             id,
             input,
-            is_repeat,
+            repeat,
         };
         LogicalPlan::Extension(Extension { node: Arc::new(node) })
     }
@@ -101,12 +102,14 @@ impl PartialOrd for Shared {
 
 /// Marks a use of the rows that `id` stands for.
 pub(crate) fn shared(id: SharedId, input: LogicalPlan) -> LogicalPlan {
-    Shared::plan(id, input, false)
+    Shared::plan(id, input, None)
 }
 
-/// A further use of them, which adds nothing to the size of a plan.
-pub(crate) fn repeated(id: SharedId, input: LogicalPlan) -> LogicalPlan {
-    Shared::plan(id, input, true)
+/// A further use of them, which adds nothing to the size of a plan. Its columns have these `names`.
+pub(crate) fn repeated(id: SharedId, input: LogicalPlan, names: &[String]) -> Result<LogicalPlan> {
+    let fields = input.schema().fields().iter().zip(names).map(|(field, name)| field.as_ref().clone().with_name(name));
+    let schema = DFSchema::from_unqualified_fields(fields.collect(), HashMap::new())?;
+    Ok(Shared::plan(id, input, Some(Arc::new(schema))))
 }
 
 /// Whether a step only marks a use of rows that others may share.
@@ -116,7 +119,7 @@ pub fn is_shared(plan: &LogicalPlan) -> bool {
 
 /// The rows behind a step that is a repeat.
 pub(super) fn repeated_rows(plan: &LogicalPlan) -> Option<(&SharedId, &LogicalPlan)> {
-    Shared::of(plan).filter(|shared| shared.is_repeat).map(|shared| (&shared.id, &shared.input))
+    Shared::of(plan).filter(|shared| shared.repeat.is_some()).map(|shared| (&shared.id, &shared.input))
 }
 
 /// Whether a plan has so many steps that copies within copies of it would soon take too long to optimize.
@@ -168,7 +171,7 @@ fn has_step(plan: &LogicalPlan, mut is_wanted: impl FnMut(&LogicalPlan) -> bool)
 
 /// Makes a table of the rows that have several uses, and takes the mark off the rest.
 pub(super) fn resolve(plan: LogicalPlan, state: &Arc<SessionState>) -> Result<LogicalPlan> {
-    let mut tables = Tables { uses: HashMap::new(), made: HashMap::new(), state };
+    let mut tables = Tables { uses: HashMap::new(), made: HashMap::new(), names: Names::default(), state };
     tables.count(&plan)?;
     if tables.uses.is_empty() { Ok(plan) } else { tables.resolve(plan) }
 }
@@ -176,6 +179,7 @@ pub(super) fn resolve(plan: LogicalPlan, state: &Arc<SessionState>) -> Result<Lo
 struct Tables<'a> {
     uses: HashMap<SharedId, usize>,
     made: HashMap<SharedId, SharedTable>,
+    names: Names,
     state: &'a Arc<SessionState>,
 }
 
@@ -204,30 +208,26 @@ impl Tables<'_> {
         Ok(plan.transform_down_with_subqueries(resolve)?.data)
     }
 
-    fn rows_of(&mut self, Shared { id, input, is_repeat, .. }: &Shared) -> Result<LogicalPlan> {
-        if let Some(table) = self.made.get(id) {
-            return scan(table, id, input);
+    fn rows_of(&mut self, shared: &Shared) -> Result<LogicalPlan> {
+        let Shared { id, input, repeat, .. } = shared;
+        if !self.made.contains_key(id) {
+            // No earlier step of lowering has seen the input of a leaf.
+            let plan = self.resolve(if repeat.is_some() { into_joins(input.clone())? } else { input.clone() })?;
+            if self.uses.get(id) == Some(&1) && repeat.is_none() {
+                return Ok(plan);
+            }
+            self.made.insert(id.clone(), SharedTable::new(id.clone(), plan, Arc::clone(self.state)));
         }
-        // No earlier step of lowering has seen the input of a leaf.
-        let plan = self.resolve(if *is_repeat { into_joins(input.clone())? } else { input.clone() })?;
-        if self.uses.get(id) == Some(&1) && !is_repeat {
-            return Ok(plan);
-        }
-        let table = SharedTable::new(id.clone(), plan, Arc::clone(self.state));
-        scan(self.made.entry(id.clone()).or_insert(table), id, input)
+        let name = TableReference::bare(self.names.fresh(&id.0));
+        let table = provider_as_source(Arc::new(self.made[id].clone()));
+        let scan = LogicalPlanBuilder::scan(name, table, None)?.build()?;
+        let renamed = columns_of(&scan).into_iter().zip(shared.schema().columns());
+        passing_on(
+            renamed.map(|(value, column)| value.alias_qualified(column.relation, column.name)).collect(),
+            [],
+            scan,
+        )
     }
-}
-
-/// Reads the table, under the names that the columns of `replaced` have.
-fn scan(table: &SharedTable, id: &SharedId, replaced: &LogicalPlan) -> Result<LogicalPlan> {
-    let scan = LogicalPlanBuilder::scan(
-        TableReference::bare(Arc::clone(&id.0)),
-        provider_as_source(Arc::new(table.clone())),
-        None,
-    )?
-    .build()?;
-    let renamed = columns_of(&scan).into_iter().zip(replaced.schema().columns());
-    passing_on(renamed.map(|(value, column)| value.alias_qualified(column.relation, column.name)).collect(), [], scan)
 }
 
 impl UserDefinedLogicalNodeCore for Shared {
@@ -236,11 +236,11 @@ impl UserDefinedLogicalNodeCore for Shared {
     }
 
     fn inputs(&self) -> Vec<&LogicalPlan> {
-        if self.is_repeat { Vec::new() } else { vec![&self.input] }
+        if self.repeat.is_some() { Vec::new() } else { vec![&self.input] }
     }
 
     fn schema(&self) -> &DFSchemaRef {
-        self.input.schema()
+        self.repeat.as_ref().unwrap_or(self.input.schema())
     }
 
     fn expressions(&self) -> Vec<Expr> {
@@ -253,6 +253,6 @@ impl UserDefinedLogicalNodeCore for Shared {
 
     fn with_exprs_and_inputs(&self, _: Vec<Expr>, mut inputs: Vec<LogicalPlan>) -> datafusion::common::Result<Self> {
         let input = inputs.pop().unwrap_or_else(|| self.input.clone());
-        Ok(Self { id: self.id.clone(), input, ..*self })
+        Ok(Self { id: self.id.clone(), input, repeat: self.repeat.clone(), ..*self })
     }
 }

@@ -195,8 +195,10 @@ fn takes_rows_as_they_come(node: &Plan) -> bool {
 
 /// A window calls itself for each batch that completes no row, until its input makes it wait. A sort never does.
 fn with_pauses_before_windows(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    // Each pause takes one of a task's 128 turns before it asks its input, so with that many none would get through.
+    let mut pauses_left = 0..64;
     let pause = |node: Plan| match node.downcast_ref::<BoundedWindowAggExec>() {
-        Some(window) if !window.input().is::<CooperativeExec>() => {
+        Some(window) if !window.input().is::<CooperativeExec>() && pauses_left.next().is_some() => {
             let input = Arc::new(CooperativeExec::new(Arc::clone(window.input())));
             replace_children_if_necessary(node, vec![input]).map(Transformed::yes)
         }

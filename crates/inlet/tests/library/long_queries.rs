@@ -96,3 +96,29 @@ async fn views_that_read_the_last_twice() {
     let script = format!("CREATE TEMP VIEW v0 AS SELECT * FROM range(200) LIMIT 100; {views} SELECT count(*) FROM v20");
     assert_eq!(Fixture::new().run(&script).await, ["80"]);
 }
+
+#[tokio::test]
+async fn shared_rows_are_read_outside_and_inside_a_correlated_subquery() {
+    let query = "WITH b AS (SELECT id FROM range(9) LIMIT 20)
+                 SELECT id, (SELECT count(*) FROM b y JOIN b z USING (id) WHERE y.id < x.id) FROM b x
+                 WHERE NOT EXISTS (SELECT 1 FROM b y WHERE y.id = x.id + 1)";
+    assert_eq!(Fixture::new().run(query).await, ["8 8"]);
+}
+
+#[tokio::test]
+async fn a_filter_guards_a_cte_of_many_branches_that_is_used_twice() {
+    let branches = ["SELECT id FROM range(3)"; 25].join(" UNION ALL ");
+    let query = format!(
+        "WITH c AS (SELECT id, 6 div id AS n FROM ({branches}))
+         SELECT (SELECT sum(n) FROM c WHERE id > 0), (SELECT max(n) FROM c WHERE id > 1)"
+    );
+    assert_eq!(Fixture::new().run(&query).await, ["225 3"]);
+}
+
+#[tokio::test]
+async fn joins_of_joins_of_a_table_with_hidden_columns() {
+    let fixture = Fixture::new();
+    fixture.run("CREATE TABLE five AS SELECT * FROM range(5)").await;
+    let step = "SELECT a.id FROM LAST a LEFT JOIN LAST b ON a.id = b.id + 1";
+    assert_eq!(fixture.run(&chain("SELECT id FROM five", step, 24, "SELECT sum(id) FROM LAST")).await, ["10"]);
+}
