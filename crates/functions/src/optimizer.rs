@@ -6,6 +6,7 @@
 mod filters;
 mod in_lists;
 mod joins;
+mod keys;
 mod logical;
 mod opaque;
 mod physical;

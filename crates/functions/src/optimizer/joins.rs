@@ -50,3 +50,13 @@ fn as_bytes(key: &Expr, schema: &DFSchema) -> Result<Option<Expr>> {
     }
     Ok(Some(EvalContext::default().call("sort_key", vec![Typed::new(key.clone(), data_type)])?.expr))
 }
+
+/// `eliminate_join` calls itself for each step of a plan, with no care for the stack.
+pub(super) fn unless_deep(rule: &Rule, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
+    const MOST_LEVELS: usize = 64;
+    let mut level = vec![&plan];
+    for _ in 0..MOST_LEVELS {
+        level = level.into_iter().flat_map(LogicalPlan::inputs).collect();
+    }
+    if level.is_empty() { rule.rewrite(plan, config) } else { Ok(Transformed::no(plan)) }
+}

@@ -8,7 +8,8 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRule};
 
 use super::filters::{near_a_join, push_down_filter};
-use super::joins::{extract_join_keys, unless_nulls_match};
+use super::joins::{extract_join_keys, unless_deep, unless_nulls_match};
+use super::keys::{ForgetKeys, RELY_ON_KEYS};
 use super::projections::merge_short_chains;
 use super::simplify::simplify_step;
 
@@ -27,7 +28,7 @@ const REVIEWED: &[(&str, Option<Guard>)] = &[
     ("unions_to_filter", None),
     ("simplify_expressions", Some(simplify_step)),
     ("replace_distinct_aggregate", None),
-    ("eliminate_join", None),
+    ("eliminate_join", Some(unless_deep)),
     ("decorrelate_predicate_subquery", None),
     ("scalar_subquery_to_join", None),
     ("decorrelate_lateral_join", None),
@@ -55,7 +56,11 @@ pub fn logical_rules(rules: Vec<Rule>) -> Vec<Rule> {
         None if built_in.iter().any(|known| known.name() == rule.name()) => None,
         _ => Some(rule),
     };
-    rules.into_iter().filter_map(review).collect()
+    let without_keys = |rule: Rule| {
+        let forget = RELY_ON_KEYS.contains(&rule.name()).then(|| Arc::new(ForgetKeys) as Rule);
+        forget.into_iter().chain([rule])
+    };
+    rules.into_iter().filter_map(review).flat_map(without_keys).collect()
 }
 
 #[derive(Debug)]

@@ -30,7 +30,7 @@ type Guard = fn(&Rule, Plan, &ConfigOptions) -> Result<Plan>;
 /// DataFusion's rules, each with its guard if it needs one.
 const REVIEWED: &[(&str, Option<Guard>)] = &[
     ("OutputRequirements", None),
-    ("aggregate_statistics", Some(away_from_filtered_aggregates)),
+    ("aggregate_statistics", Some(away_from_picky_aggregates)),
     ("join_selection", Some(with_heeded_conditions)),
     ("LimitedDistinctAggregation", None),
     ("FilterPushdown", Some(where_filters_move_safely)),
@@ -110,12 +110,14 @@ fn away_from_sort_joins(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Resu
     in_parts_without(has_condition, rule, plan, config)
 }
 
-/// The rule looks past an aggregate that has a `FILTER`, and would answer it with the values of one further down.
-fn away_from_filtered_aggregates(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-    let has_filter = |node: &Plan| {
-        Ok(node.downcast_ref::<AggregateExec>().is_some_and(|step| step.filter_expr().iter().any(Option::is_some)))
-    };
-    in_parts_without(has_filter, rule, plan, config)
+/// The rule looks past an aggregate that has a `FILTER`, and would answer it with the values of one further down. It
+/// also counts NULL as a distinct value.
+fn away_from_picky_aggregates(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    in_parts_without(|node| Ok(node.downcast_ref().is_some_and(is_picky)), rule, plan, config)
+}
+
+fn is_picky(step: &AggregateExec) -> bool {
+    step.filter_expr().iter().any(Option::is_some) || step.aggr_expr().iter().any(|call| call.is_distinct())
 }
 
 /// The rule's table of groups cannot find a NaN again.

@@ -121,7 +121,8 @@ async fn every_rule_of_datafusion_has_been_reviewed() {
     let (state, _) = Fixture::new().ctx.inlet().sql("SELECT 1").await.unwrap().into_parts();
     let mut ours = rule_names(state);
     ours.retain(|name| {
-        !["guard_fallible_filters", "prune_hidden_fields", "HideFalseProperties"].contains(&name.as_str())
+        !["forget_keys", "guard_fallible_filters", "prune_hidden_fields", "HideFalseProperties"]
+            .contains(&name.as_str())
     });
     let mut theirs = rule_names(SessionStateBuilder::new().build());
     let left_out: Vec<_> = theirs.extract_if(.., |name| !ours.contains(name)).collect();
