@@ -86,7 +86,7 @@ impl std::fmt::Debug for IcebergRestCatalog {
 }
 
 impl IcebergRestCatalog {
-    /// A [`crate::Connector`] for `type = rest`.
+    /// A [`inlet_catalog::Connector`] for `type = rest`.
     pub fn connect(settings: &CatalogSettings) -> Result<Option<Arc<dyn Catalog>>> {
         if !settings.get("type").is_some_and(|kind| kind.eq_ignore_ascii_case("rest"))
             && !settings.get("catalog-impl").is_some_and(|class| class.ends_with("RESTCatalog"))
