@@ -9,7 +9,7 @@ use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRul
 
 use super::filters::{near_a_join, push_down_filter};
 use super::joins::{extract_join_keys, unless_deep, unless_nulls_match};
-use super::keys::{ForgetKeys, RELY_ON_KEYS};
+use super::keys::{ForgetKeys, RELY_ON_KEYS, without_keys_below};
 use super::projections::merge_short_chains;
 use super::simplify::simplify_step;
 
@@ -27,7 +27,7 @@ const REVIEWED: &[(&str, Option<Guard>)] = &[
     ("optimize_unions", None),
     ("unions_to_filter", None),
     ("simplify_expressions", Some(simplify_step)),
-    ("replace_distinct_aggregate", None),
+    ("replace_distinct_aggregate", Some(without_keys_below)),
     ("eliminate_join", Some(unless_deep)),
     ("decorrelate_predicate_subquery", None),
     ("scalar_subquery_to_join", None),
