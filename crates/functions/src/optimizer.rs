@@ -12,6 +12,7 @@ mod opaque;
 mod physical;
 mod projections;
 mod simplify;
+mod windows;
 
 pub use self::logical::logical_rules;
 pub use self::physical::physical_rules;

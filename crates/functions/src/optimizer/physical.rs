@@ -32,7 +32,7 @@ const REVIEWED: &[(&str, Option<Guard>)] = &[
     ("OutputRequirements", None),
     ("aggregate_statistics", Some(away_from_picky_aggregates)),
     ("join_selection", Some(with_heeded_conditions)),
-    ("LimitedDistinctAggregation", None),
+    ("LimitedDistinctAggregation", Some(away_from_windows)),
     ("FilterPushdown", Some(where_filters_move_safely)),
     ("WindowTopN", None),
     ("EnsureRequirements", Some(keeping_row_order)),
@@ -118,6 +118,11 @@ fn away_from_picky_aggregates(rule: &Rule, plan: Plan, config: &ConfigOptions) -
 
 fn is_picky(step: &AggregateExec) -> bool {
     step.filter_expr().iter().any(Option::is_some) || step.aggr_expr().iter().any(|call| call.is_distinct())
+}
+
+/// The rule limits a grouping of rows that have no order. It fails if a window's sort gives them one later.
+fn away_from_windows(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    in_parts_without(|node| Ok(node.is::<WindowAggExec>() || node.is::<BoundedWindowAggExec>()), rule, plan, config)
 }
 
 /// The rule's table of groups cannot find a NaN again.
