@@ -13,6 +13,7 @@ use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
+use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::SortMergeJoinExec;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 use datafusion::physical_plan::projection::ProjectionExec;
@@ -38,7 +39,7 @@ const REVIEWED: &[(&str, Option<Guard>)] = &[
     ("EnsureRequirements", Some(keeping_row_order)),
     ("CombinePartialFinalAggregate", None),
     ("OptimizeAggregateOrder", None),
-    ("ProjectionPushdown", Some(away_from_sort_joins)),
+    ("ProjectionPushdown", Some(where_columns_move_safely)),
     ("LimitAggregation", Some(away_from_float_keys)),
     ("LimitPushPastWindows", None),
     ("HashJoinBuffering", None),
@@ -103,11 +104,28 @@ fn computing_steps(node: &Plan) -> usize {
     below + usize::from(node.downcast_ref::<ProjectionExec>().is_some_and(computes))
 }
 
-/// The rule takes columns out of a sorting join's inputs, and leaves its condition pointing at where they were.
-fn away_from_sort_joins(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-    let has_condition =
-        |node: &Plan| Ok(node.downcast_ref::<SortMergeJoinExec>().is_some_and(|join| join.filter().is_some()));
-    in_parts_without(has_condition, rule, plan, config)
+/// The rule takes columns out of a sorting join's inputs, and leaves its condition pointing at where they were. It
+/// also moves a projection below a filter without regard to the filter's own.
+fn where_columns_move_safely(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    in_parts_without(
+        |node| Ok(is_sort_join_with_condition(node) || narrows_a_reordering_filter(node)),
+        rule,
+        plan,
+        config,
+    )
+}
+
+fn is_sort_join_with_condition(node: &Plan) -> bool {
+    node.downcast_ref::<SortMergeJoinExec>().is_some_and(|join| join.filter().is_some())
+}
+
+fn narrows_a_reordering_filter(node: &Plan) -> bool {
+    let Some(projection) = node.downcast_ref::<ProjectionExec>() else { return false };
+    let Some(filter) = projection.input().downcast_ref::<FilterExec>() else { return false };
+    filter
+        .projection()
+        .as_ref()
+        .is_some_and(|columns| projection.expr().len() < columns.len() && !columns.iter().copied().eq(0..columns.len()))
 }
 
 /// The rule looks past an aggregate that has a `FILTER`, and would answer it with the values of one further down. It
