@@ -221,5 +221,6 @@ def test_vacuum_leaves_no_gap_after_a_stale_version_hint(inlet):
     for file in metadata.iterdir():
         os.utime(file, (month_ago, month_ago))
     inlet.run(f"VACUUM {ICEBERG}")
-    assert sorted(file.name[:2] for file in metadata.glob("*.metadata.json")) == ["v2", "v3", "v4", "v5"]
+    # The last two record the start and end of the VACUUM.
+    assert sorted(int(file.name[1]) for file in metadata.glob("*.metadata.json")) == [2, 3, 4, 5, 6, 7]
     assert inlet.rows(f"SELECT count(*) FROM {ICEBERG}") == [(4,)]
