@@ -162,6 +162,10 @@ pub(super) fn case(parts: Vec<Typed>, rules: EvalContext) -> Result<Typed> {
     if must_be_lazy {
         return Ok(Typed::condition(lazy_case(branches, otherwise)));
     }
+    // The plain form makes a struct NULL and leaves its fields' values, which naming a field would bring back.
+    if matches!(data_type, DataType::Struct(_)) {
+        return Ok(Typed::new(lazy_case(branches, otherwise), data_type));
+    }
     let branches = branches.map(|(condition, result)| (Box::new(condition), Box::new(result))).collect();
     Ok(Typed::new(Expr::Case(Case::new(None, branches, otherwise.map(Box::new))), data_type))
 }
