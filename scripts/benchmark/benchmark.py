@@ -6,6 +6,7 @@ from pathlib import Path
 
 import cluster
 import growth
+import jobs
 import loads
 import remote
 
@@ -13,6 +14,10 @@ PARTS = {
     "loads": loads.usual,
     "shapes": loads.other_shapes,
     "iceberg": loads.iceberg,
+    "expressions": jobs.expressions,
+    "transformations": jobs.transformations,
+    "changes": jobs.changes,
+    "tpch": jobs.tpch,
     "start": loads.start,
     "scale": growth.scale,
     "ledger": growth.ledger,

@@ -110,10 +110,10 @@ impl File {
         let known = |rows: Vec<u64>| Arc::new(move || std::future::ready(Ok(rows.clone())).boxed()) as DeletedRows;
         let fallbacks = self.fallbacks.into_iter().map(|(name, value)| Ok((name, value.0.to_array()?)));
         Ok(SourceFile {
-            object: self.object,
             partition_values: self.partition_values,
             deleted_rows: self.deleted_rows.map(known),
             fallbacks: fallbacks.collect::<Result<_>>()?,
+            ..self.object.into()
         })
     }
 }

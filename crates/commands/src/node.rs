@@ -2,7 +2,7 @@
 
 mod exec;
 mod interrupt;
-mod joins;
+mod memory;
 mod planner;
 
 use std::any::Any;

@@ -6,11 +6,11 @@ use arrow::array::BooleanArray;
 use arrow::compute::filter_record_batch;
 use arrow::row::{RowConverter, SortField};
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use futures::TryStreamExt;
 use inlet_binder::{Attribute, BindExt, Binder, filtered};
 use inlet_error::{Error, Result};
-use inlet_functions::Typed;
+use inlet_functions::{Typed, junction};
 use inlet_session::Session;
 use inlet_table::{Definition, Layout, Removal, Table, Written};
 
@@ -19,8 +19,9 @@ use crate::{Located, Rewrite, TableWrite};
 pub(super) enum Overwrite {
     Nothing,
     Everything,
-    /// The partitions that get new rows. The plan gives every row's values that tell its partition.
-    Partitions(Rewrite, LogicalPlan),
+    /// The partitions that get new rows. The plan gives every row's values that tell its partition, of which those
+    /// marked are the partition's own.
+    Partitions(Rewrite, LogicalPlan, Vec<bool>),
     /// The rows of a plan.
     Matching(Rewrite, LogicalPlan),
 }
@@ -38,7 +39,8 @@ impl Overwrite {
         let sources =
             definition.partitioned_by.iter().filter_map(|partitioning| definition.position(&partitioning.column));
         let plan = located.deletion(binder, sources.map(|at| located.rows.attributes[at].value.clone()).collect())?;
-        Ok(Self::Partitions(rewrite, plan))
+        let are_own = definition.partitioned_by.iter().map(|partitioning| partitioning.transform.is_none()).collect();
+        Ok(Self::Partitions(rewrite, plan, are_own))
     }
 
     pub fn matching(
@@ -68,8 +70,9 @@ impl Overwrite {
                 write.commit.removal = Removal::Everything;
                 Ok(())
             }
-            Self::Partitions(rewrite, plan) => {
-                delete_partitions(session, rewrite, plan.clone(), write.layout(), &write.written).await?;
+            Self::Partitions(rewrite, plan, are_own) => {
+                let candidates = with_written_values(plan.clone(), are_own, &write.written)?;
+                delete_partitions(session, rewrite, candidates, write.layout(), &write.written).await?;
                 rewrite.finish_deletion(session, write).await
             }
             Self::Matching(rewrite, plan) => {
@@ -78,6 +81,21 @@ impl Overwrite {
             }
         }
     }
+}
+
+/// Only the rows with values that some written partition has, so that the files of the others stay closed.
+fn with_written_values(plan: LogicalPlan, are_own: &[bool], written: &Written) -> Result<LogicalPlan> {
+    let condition = |at: usize| {
+        let (_, field) = plan.schema().qualified_field(at);
+        let values: HashSet<_> = written.files.iter().filter_map(|file| file.partition_values.get(at)).collect();
+        // NULL may stand for an empty string too.
+        let is_plain = |value: &&ScalarValue| !value.is_null() && value.data_type() == *field.data_type();
+        let is_usable = !values.is_empty() && values.iter().all(is_plain) && !field.data_type().is_floating();
+        let column = Expr::from(plan.schema().qualified_field(at));
+        is_usable.then(|| column.in_list(values.into_iter().cloned().map(lit).collect(), false))
+    };
+    let conditions = (0..are_own.len()).filter(|at| are_own[*at]).filter_map(condition).collect();
+    filtered(plan.clone(), Some(Typed::condition(junction(conditions, true, false))))
 }
 
 /// It goes by rows and not files, since a file may be from a time when the table was partitioned in another way.

@@ -1,15 +1,19 @@
 //! A table's live files.
 
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use arrow::array::{Array, BooleanArray, RecordBatch, StructArray};
+use arrow::array::{Array, AsArray, BooleanArray, RecordBatch, StructArray};
 use arrow::compute::{filter_record_batch, is_not_null};
+use arrow::datatypes::DataType;
 use async_trait::async_trait;
+use chrono::NaiveDate;
 use delta_kernel::actions::get_commit_schema;
 use delta_kernel::engine::arrow_data::ArrowEngineData;
 use delta_kernel::expressions::Predicate;
-use delta_kernel::scan::StatsOptions;
 use delta_kernel::scan::state::ScanFile;
+use delta_kernel::scan::{ScanMetadata, StatsOptions};
 use inlet_error::{Error, Result};
 use inlet_files::{DeletedRows, FileFilters, FileIndex, SourceFile, TableVersion};
 use inlet_storage::{Location, Object};
@@ -20,22 +24,45 @@ use serde_json::Value;
 use crate::skipping;
 use crate::table::DeltaTable;
 
+/// As many as a table usually has statistics of.
+const MOST_BOUNDED_COLUMNS: usize = 32;
+
 impl DeltaTable {
-    /// The files, less those that statistics or partition values show to have no row for `predicate`.
-    pub async fn live_files(&self, predicate: Option<Predicate>) -> Result<Vec<ScanFile>> {
+    /// The files, less those that statistics or partition values show to have no row for `predicate`. If they are few,
+    /// it also gives the statistics of each path.
+    pub async fn live_files(&self, predicate: Option<Predicate>) -> Result<(Vec<ScanFile>, HashMap<String, Value>)> {
         if self.state.fields.is_empty() {
-            return Ok(Vec::new());
+            return Ok(Default::default());
         }
         let builder =
             Arc::clone(&self.snapshot).scan_builder().with_predicate(predicate.map(Arc::new)).without_row_transforms();
         let list = move |engine: &dyn delta_kernel::Engine| {
-            let add = |files: &mut Vec<ScanFile>, file| files.push(file);
-            builder
-                .build()?
-                .scan_metadata(engine)?
-                .try_fold(Vec::new(), |files, found| found?.visit_scan_files(files, add))
+            let mut files = Vec::new();
+            let mut statistics = HashMap::new();
+            for found in builder.build()?.scan_metadata(engine)? {
+                let found = found?;
+                files = found.visit_scan_files(files, |files: &mut Vec<ScanFile>, file| files.push(file))?;
+                if files.len() <= SourceFile::MOST_WITH_BOUNDS {
+                    statistics.extend(statistics_of(&selected_rows(found)?).into_iter().flatten());
+                }
+            }
+            Ok((files, statistics))
         };
         self.kernel.run(list).await
+    }
+
+    fn bounds(&self, statistics: &Value) -> Vec<(String, RangeInclusive<i64>)> {
+        let range = |column: &inlet_table::Column| {
+            let stored = self.state.stored_name(&column.name);
+            let number = |side: &str| match (&statistics[side][&stored], &column.data_type) {
+                (Value::String(day), DataType::Date32) => Some(day.parse::<NaiveDate>().ok()?.to_epoch_days().into()),
+                (bound, _) => bound.as_i64(),
+            };
+            Some((column.name.clone(), number("minValues")?..=number("maxValues")?))
+        };
+        let is_counted =
+            |column: &&inlet_table::Column| column.data_type.is_integer() || column.data_type == DataType::Date32;
+        self.definition().columns.iter().filter(is_counted).take(MOST_BOUNDED_COLUMNS).filter_map(range).collect()
     }
 
     /// What the log says of each live file, as a `remove` action must repeat it.
@@ -50,14 +77,7 @@ impl DeltaTable {
         }
         let builder = Arc::clone(&self.snapshot).scan_builder().with_stats(stats).without_row_transforms();
         let list = move |engine: &dyn delta_kernel::Engine| {
-            let mut batches = Vec::new();
-            for found in builder.build()?.scan_metadata(engine)? {
-                let (data, mut selected) = found?.scan_files.into_parts();
-                let batch = RecordBatch::from(ArrowEngineData::try_from_engine_data(data)?);
-                selected.resize(batch.num_rows(), true);
-                batches.push(filter_record_batch(&batch, &BooleanArray::from(selected))?);
-            }
-            Ok(batches)
+            builder.build()?.scan_metadata(engine)?.map(|found| selected_rows(found?)).collect()
         };
         as_json(self.kernel.run(list).await?)
     }
@@ -89,6 +109,20 @@ impl DeltaTable {
     }
 }
 
+fn selected_rows(found: ScanMetadata) -> delta_kernel::DeltaResult<RecordBatch> {
+    let (data, mut selected) = found.scan_files.into_parts();
+    let batch = RecordBatch::from(ArrowEngineData::try_from_engine_data(data)?);
+    selected.resize(batch.num_rows(), true);
+    Ok(filter_record_batch(&batch, &BooleanArray::from(selected))?)
+}
+
+fn statistics_of(files: &RecordBatch) -> Option<Vec<(String, Value)>> {
+    let texts = |name| files.column_by_name(name)?.as_string_opt::<i32>();
+    let parsed =
+        |(path, json): (Option<&str>, Option<&str>)| Some((path?.to_owned(), serde_json::from_str(json?).ok()?));
+    Some(texts("path")?.iter().zip(texts("stats")?).filter_map(parsed).collect())
+}
+
 fn as_json(batches: Vec<RecordBatch>) -> Result<Vec<Value>> {
     let printer = Printer { zone: None, omit_nulls: true };
     let mut rows = Vec::new();
@@ -109,7 +143,8 @@ impl FileIndex for DeltaTable {
     async fn files(&self, filters: &FileFilters) -> Result<Vec<SourceFile>> {
         let partition_names: Vec<_> =
             self.state.partition_columns.iter().map(|name| self.state.stored_name(name)).collect();
-        let mut live = self.live_files(skipping::predicate(filters.expressions(), self.definition())).await?;
+        let (mut live, statistics) =
+            self.live_files(skipping::predicate(filters.expressions(), self.definition())).await?;
         live.sort_by(|a, b| (a.modification_time, &a.path).cmp(&(b.modification_time, &b.path)));
         let source_file = |mut file: ScanFile| {
             let modified = chrono::DateTime::from_timestamp_millis(file.modification_time).unwrap_or_default();
@@ -136,7 +171,15 @@ impl FileIndex for DeltaTable {
                     Ok(kernel.run(move |engine| vector.get_row_indexes(engine, &root)).await?.unwrap_or_default())
                 })
             });
-            Ok(SourceFile { partition_values, deleted_rows: has_deleted_rows.then_some(load), ..object.into() })
+            let rows = file.stats.map(|stats| stats.num_records);
+            let bounds = statistics.get(&file.path).map(|statistics| self.bounds(statistics)).unwrap_or_default();
+            Ok(SourceFile {
+                rows,
+                bounds,
+                partition_values,
+                deleted_rows: has_deleted_rows.then_some(load),
+                ..object.into()
+            })
         };
         live.into_iter().map(source_file).collect()
     }

@@ -254,7 +254,7 @@ impl Table for DeltaTable {
     }
 
     async fn detail(&self) -> Result<Detail> {
-        let files = self.live_files(None).await?;
+        let (files, _) = self.live_files(None).await?;
         let logical_name = |path: Vec<String>| {
             let column =
                 self.state.fields.iter().find(|field| Some(&self.state.stored_name(&field.name)) == path.first());

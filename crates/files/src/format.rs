@@ -10,7 +10,6 @@ mod orc;
 mod parquet;
 mod piece;
 mod rows;
-mod search;
 mod spark;
 mod text;
 mod xml;
@@ -24,7 +23,7 @@ use inlet_error::{Error, Result, suggestion};
 use inlet_values::InferredFields;
 
 pub use self::parquet::{BatchOrigin, SourceChunk};
-pub(crate) use self::piece::{Piece, TextBatch};
+pub(crate) use self::piece::{Piece, Split, TextBatch};
 use crate::ReadOptions;
 use crate::input::{Input, plain_name};
 use crate::plan::ReadPlan;

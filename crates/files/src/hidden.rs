@@ -66,7 +66,7 @@ pub(crate) fn column(fields: &Fields, wanted: FieldSet, files: &[Facts<'_>]) -> 
     let variants = |get: for<'a> fn(&Facts<'a>) -> Option<&'a BTreeMap<String, String>>| {
         let encode =
             |map: &BTreeMap<String, String>| Encoded::from_strings(map.iter().map(|(key, value)| (&**key, &**value)));
-        VariantColumn(files.iter().map(|file| get(file).map(encode)).collect()).finish()
+        files.iter().map(|file| get(file).map(encode)).collect::<VariantColumn>().finish()
     };
     let child = |field: &Arc<Field>| {
         Ok(match Some(field.name().as_str()).filter(|name| wanted.intersects(FieldSet::of_field(name))) {

@@ -14,6 +14,7 @@ mod observer;
 mod options;
 mod partitions;
 mod plan;
+mod row_filter;
 mod scan;
 mod source;
 mod table;

@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 use arrow::array::{ArrayRef, StringBuilder};
 use arrow::datatypes::DataType;
 use inlet_error::{Error, Result, excerpt};
-use inlet_values::{Misread, push_json_string, same_name, type_name};
+use inlet_values::{Misread, same_name, type_name};
 
 use crate::input::Input;
 use crate::options::Mode;
@@ -66,7 +66,7 @@ fn cure(text: &str, data_type: &DataType) -> String {
 
 pub(crate) fn json_string(text: &str) -> String {
     let mut json = String::new();
-    push_json_string(text, &mut json);
+    inlet_json::push_string(text, &mut json);
     json
 }
 

@@ -106,15 +106,7 @@ pub(crate) struct CsvOptions {
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct JsonOptions {
-    pub no_single_quotes: bool,
-    pub no_special_numbers: bool,
-    pub comments: bool,
-    pub unquoted_names: bool,
-    pub control_characters: bool,
-    pub leading_zeros: bool,
-    pub any_escape: bool,
-    pub max_depth: Option<usize>,
-    pub max_number_length: Option<usize>,
+    pub dialect: inlet_json::Dialect,
     pub infer_timestamps: bool,
     pub prefer_decimals: bool,
     pub primitives_as_strings: bool,
@@ -237,12 +229,5 @@ impl ReadOptions {
     /// Whether the user has said that records which do not fit may be set aside.
     pub(crate) fn is_lenient(&self) -> bool {
         matches!(self.mode, Some(Mode::Permissive | Mode::DropMalformed)) || self.bad_records_path.is_some()
-    }
-}
-
-impl JsonOptions {
-    /// The limit on nesting, which XML shares.
-    pub fn max_depth(&self) -> usize {
-        self.max_depth.unwrap_or(500)
     }
 }

@@ -68,10 +68,8 @@ pub(crate) fn assign(files: &[Found], names: &[String], options: &ReadOptions) -
             );
         }
         Ok(SourceFile {
-            object: file.object.clone(),
             partition_values: names.iter().map(|name| value_of(name).flatten()).collect(),
-            deleted_rows: None,
-            fallbacks: Vec::new(),
+            ..file.object.clone().into()
         })
     };
     files.iter().map(assign).collect()

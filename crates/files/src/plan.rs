@@ -6,7 +6,6 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, FieldRef};
-use datafusion::physical_optimizer::pruning::PruningPredicate;
 use foldhash::HashMap;
 use inlet_error::{Error, Notice, few};
 
@@ -54,8 +53,6 @@ pub(crate) struct ReadPlan {
     /// The columns that a load takes while it leaves out the rescued-data column, so that what does not fit them
     /// would be lost.
     pub unrescued: Vec<String>,
-    /// Rules out Parquet row groups. Its columns are named as the `source` fields are.
-    pub predicate: Option<Arc<PruningPredicate>>,
     /// The columns of each lower-case name.
     by_name: HashMap<String, Vec<usize>>,
     /// For each column: whether some file had it, and whether some file is known to lack it.
@@ -80,7 +77,6 @@ impl ReadPlan {
             has_corrupt_column,
             is_load: false,
             unrescued: Vec::new(),
-            predicate: None,
             by_name,
             presence,
             notes: Mutex::default(),

@@ -1,21 +1,24 @@
 //! The execution plan that reads files.
 
 mod assemble;
+mod estimate;
 mod feed;
 mod report;
 mod run;
 mod share;
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use datafusion::common::stats::Precision;
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{TreeNodeIterator, TreeNodeRecursion};
 use datafusion::common::{Statistics, internal_err};
+use datafusion::config::ConfigOptions;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::filter_pushdown::{ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation};
 use datafusion::physical_plan::metrics::{BaselineMetrics, Count, ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
@@ -29,15 +32,16 @@ pub use self::share::{Gathering, ScanDefinition, ShareOutcome};
 use crate::hidden::FieldSet;
 use crate::plan::{ReadColumn, ReadPlan};
 use crate::table::{Origin, TableColumn};
-use crate::{FileFilters, FileTable, SourceFile, pool_size};
+use crate::{FileFilters, FileFormat, FileTable, SourceFile, pool_size};
 
 /// Up to this many bytes are read by one partition, in order of their paths.
 const SMALL_SCAN: u64 = 4 << 20;
 
 /// What every execution of a scan does.
+#[derive(Clone)]
 struct Job {
     table: FileTable,
-    files: Vec<SourceFile>,
+    files: Arc<[SourceFile]>,
     filters: FileFilters,
     projection: Vec<usize>,
     plan: Arc<ReadPlan>,
@@ -51,8 +55,10 @@ struct Job {
     limit: Option<usize>,
     partitions: usize,
     counts: Counts,
+    statistics: OnceLock<Statistics>,
 }
 
+#[derive(Clone)]
 struct Counts {
     files_pruned: Count,
     files_read: Count,
@@ -94,8 +100,7 @@ impl FileScanExec {
         let files = filters.keep_listed(listed)?;
         counts.files_pruned.add(listed_count - files.len());
 
-        let (mut plan, shadows) = read_plan(&table, projection);
-        plan.predicate = filters.on_row_groups.clone();
+        let (plan, shadows) = read_plan(&table, projection);
         let is_stored = |column: &TableColumn| matches!(column.origin, Origin::Stored(_));
         let output = |at: &usize| {
             (
@@ -121,7 +126,7 @@ impl FileScanExec {
         );
         let job = Job {
             table,
-            files,
+            files: files.into(),
             filters,
             projection: projection.to_vec(),
             plan: Arc::new(plan),
@@ -132,6 +137,7 @@ impl FileScanExec {
             limit,
             partitions,
             counts,
+            statistics: OnceLock::new(),
         };
         Ok(Self { job: Arc::new(job), properties: Arc::new(properties), metrics, starting: Mutex::default() })
     }
@@ -227,9 +233,34 @@ impl ExecutionPlan for FileScanExec {
 
     fn apply_expressions(
         &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> datafusion::common::Result<TreeNodeRecursion>,
+        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> datafusion::common::Result<TreeNodeRecursion>,
     ) -> datafusion::common::Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
+        // A join fills in its filter only if it finds it here.
+        let FileFilters { on_rows, on_partitions, .. } = &self.job.filters;
+        let conditions = on_rows.iter().chain(on_partitions.iter().map(|(condition, _)| condition));
+        conditions.flat_map(|condition| &condition.parts).apply_until_stop(visit)
+    }
+
+    /// It uses the filters of joins and sorts where it can, but promises nothing.
+    fn handle_child_pushdown_result(
+        &self,
+        _: FilterPushdownPhase,
+        offered: ChildPushdownResult,
+        _: &ConfigOptions,
+    ) -> datafusion::common::Result<FilterPushdownPropagation<Arc<dyn ExecutionPlan>>> {
+        let filters = offered.parent_filters.iter().map(|offer| &offer.filter);
+        let dynamic: Vec<_> = filters.filter(|filter| filter.is::<DynamicFilterPhysicalExpr>()).cloned().collect();
+        let declined = FilterPushdownPropagation::all_unsupported(offered);
+        if dynamic.is_empty() || self.job.limit.is_some() || !self.job.table.may_drop_rows() {
+            return Ok(declined);
+        }
+        let mut job = self.job.as_ref().clone();
+        let output: Vec<_> = job.outputs.iter().map(|(column, _)| column.clone()).collect();
+        let is_parquet = job.table.format == FileFormat::parquet();
+        dynamic.iter().for_each(|filter| job.filters.add_dynamic(filter, &output, is_parquet));
+        let properties = Arc::clone(&self.properties);
+        let scan = Self { job: Arc::new(job), properties, metrics: self.metrics.clone(), starting: Mutex::default() };
+        Ok(declined.with_updated_node(Arc::new(scan)))
     }
 
     fn with_new_children(
@@ -259,14 +290,12 @@ impl ExecutionPlan for FileScanExec {
 
     /// The sizes let a join build its table from the smaller side, and keep a small scan in one partition.
     fn partition_statistics(&self, partition: Option<usize>) -> datafusion::common::Result<Arc<Statistics>> {
-        const BYTES_PER_ROW: usize = 32;
-        let bytes = self.job.files.iter().map(|file| file.object.size as usize).sum::<usize>();
-        let bytes = if partition.is_some() { bytes / self.job.partitions } else { bytes };
-        let unknown = Statistics::new_unknown(&self.job.schema);
-        Ok(Arc::new(
-            unknown
-                .with_total_byte_size(Precision::Inexact(bytes))
-                .with_num_rows(Precision::Inexact(bytes / BYTES_PER_ROW + 1)),
-        ))
+        let mut statistics = self.job.statistics.get_or_init(|| self.job.statistics()).clone();
+        if partition.is_some() {
+            let share = |whole: usize| whole.div_ceil(self.job.partitions);
+            statistics.num_rows = statistics.num_rows.map(share);
+            statistics.total_byte_size = statistics.total_byte_size.map(share);
+        }
+        Ok(Arc::new(statistics))
     }
 }

@@ -3,6 +3,7 @@
 mod filters;
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
@@ -31,6 +32,10 @@ pub type DeletedRows = Arc<dyn Fn() -> BoxFuture<'static, Result<Vec<u64>>> + Se
 pub struct SourceFile {
     /// The file.
     pub object: Object,
+    /// How many rows it has, if that is known without opening it.
+    pub rows: Option<u64>,
+    /// By column name, the range of whole numbers or of days that it has, as a hint for the optimizer.
+    pub bounds: Vec<(String, RangeInclusive<i64>)>,
     /// Its value, as text, for each partition column.
     pub partition_values: Vec<Option<String>>,
     /// Its deleted rows, if it has any.
@@ -39,9 +44,21 @@ pub struct SourceFile {
     pub fallbacks: Vec<(String, ArrayRef)>,
 }
 
+impl SourceFile {
+    /// Among more files than this, finding the bounds of each would cost more than it gains.
+    pub const MOST_WITH_BOUNDS: usize = 500;
+}
+
 impl From<Object> for SourceFile {
     fn from(object: Object) -> Self {
-        Self { object, partition_values: Vec::new(), deleted_rows: None, fallbacks: Vec::new() }
+        Self {
+            object,
+            rows: None,
+            bounds: Vec::new(),
+            partition_values: Vec::new(),
+            deleted_rows: None,
+            fallbacks: Vec::new(),
+        }
     }
 }
 
@@ -250,6 +267,11 @@ impl FileTable {
         let columns: Vec<_> = (0..self.columns.len()).collect();
         Ok(FileScanExec::new(self.clone(), self.files().await?, &columns, FileFilters::default(), None, 1)?
             .execute(0, Arc::default())?)
+    }
+
+    /// Whether a scan may leave out rows that the query has no use for. A load counts them all, as does a lenient read.
+    pub(crate) fn may_drop_rows(&self) -> bool {
+        !(self.is_load || self.options.is_lenient() || self.options.ignore_corrupt_files)
     }
 
     /// Whether its scans record what they read in this very report.

@@ -4,15 +4,16 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
-use arrow::array::{Array, ArrayRef};
+use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment, Sort, WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::{Expr, ScalarUDF, WindowFrame, WindowFrameUnits, WindowFunctionDefinition, lit};
-use inlet_error::{Error, Kind, Result};
+use inlet_error::{Error, Result};
 use inlet_values::{timestamp_ntz_type, timestamp_type};
 
-use crate::kernel::Kernel;
-use crate::value::{Row, Value, build, reader};
+use crate::kernel::{Kernel, Run};
+use crate::output::{Answer, Buffer, Native, Output};
+use crate::row::{Argument, Row, any_null};
 use crate::{CastMode, EvalContext, Recipe, Typed};
 
 const DRAW: &str = "draw";
@@ -307,11 +308,29 @@ impl Call<'_> {
         is_fallible: bool,
         run: impl Fn(&[ArrayRef], usize) -> Result<ArrayRef> + Send + Sync + 'static,
     ) -> Result<Typed> {
+        let (kernel, arguments) = self.kernel(result, is_fallible, Arc::new(run));
+        Ok(kernel.over(arguments))
+    }
+
+    /// Likewise, but a constant argument is an array of one value.
+    pub fn arrays_and_constants(
+        self,
+        result: DataType,
+        is_fallible: bool,
+        run: impl Fn(&[ArrayRef], usize) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Result<Typed> {
+        let (mut kernel, arguments) = self.kernel(result, is_fallible, Arc::new(run));
+        kernel.takes_constants = true;
+        Ok(kernel.over(arguments))
+    }
+
+    fn kernel(self, result: DataType, is_fallible: bool, run: Run) -> (Kernel, Vec<Typed>) {
         let zone = self.rules.zone.map_or(String::new(), |zone| format!("<{zone}>"));
         let is_fallible = is_fallible && !self.is_lenient();
         let sketch: String = self.constants.iter().map(|constant| format!("<{}>", constant.human_display())).collect();
-        let kernel = Kernel::new(format!("{}{sketch}{zone}", self.name), result, is_fallible, self.recipe, run);
-        Ok(kernel.with_constants(self.constants).over(self.args))
+        let mut kernel = Kernel::new(format!("{}{sketch}{zone}", self.name), result, is_fallible, self.recipe, run);
+        kernel.constants = self.constants;
+        (kernel, self.args)
     }
 
     /// A DataFusion function that draws a random value. Each call that is written is one draw, and equals no other.
@@ -319,48 +338,78 @@ impl Call<'_> {
         static CALLS: AtomicI64 = AtomicI64::new(0);
         let value = self.rules.call_udf(&udf, Vec::new())?;
         let same = |arguments: &[ArrayRef], _| Ok(Arc::clone(&arguments[0]));
-        let kernel = Kernel::new(DRAW.to_owned(), value.data_type.clone(), false, self.recipe, same);
+        let kernel = Kernel::new(DRAW.to_owned(), value.data_type.clone(), false, self.recipe, Arc::new(same));
         Ok(kernel.over(vec![value, CALLS.fetch_add(1, Ordering::Relaxed).into()]))
     }
 
-    /// A function of one row, which is NULL if any argument is.
-    pub fn map(
+    /// A function of one row, which is NULL if any argument is. Each batch runs its own copy of `run`.
+    pub fn map<A: Answer<Native: Native>>(
         self,
         wants: &[Want],
         result: Want,
-        run: impl for<'a> Fn(&Row<'_, 'a>) -> Value<'a> + Send + Sync + 'static,
+        run: impl FnMut(Row<'_>) -> A + Shared,
     ) -> Result<Typed> {
-        self.rows(wants, result, false, Box::new(move |row| Ok(run(row))))
+        let call = self.wanting(wants)?;
+        let data_type = call.result_type(&result);
+        let fill = move |arguments: &[Argument<'_>], output: Output, data_type: &DataType| {
+            let mut run = run.clone();
+            output.values(data_type, |at| run(Row { arguments, at }))
+        };
+        call.rows(data_type, A::CAN_FAIL, Box::new(fill))
     }
 
     /// Likewise, for a function that some values make fail.
-    pub fn try_map(
+    pub fn try_map<A: Answer<Native: Native>>(
         self,
         wants: &[Want],
         result: Want,
-        run: impl for<'a> Fn(&Row<'_, 'a>) -> Result<Value<'a>> + Send + Sync + 'static,
+        run: impl FnMut(Row<'_>) -> Result<A> + Shared,
     ) -> Result<Typed> {
-        self.rows(wants, result, true, Box::new(run))
+        self.map(wants, result, run)
     }
 
-    fn rows(self, wants: &[Want], result: Want, is_fallible: bool, run: RowFunction) -> Result<Typed> {
-        let call = self.wanting(wants)?;
-        let data_type =
-            result.data_type().or_else(|| Some(call.args.first()?.data_type.clone())).unwrap_or(DataType::Null);
-        let is_lenient = call.is_lenient();
-        call.arrays(data_type.clone(), is_fallible, move |arguments, rows| {
-            let readers = arguments.iter().map(|argument| reader(argument)).collect::<Result<Vec<_>>>()?;
-            let nulls = arguments.iter().fold(None, |nulls, argument| {
-                arrow::buffer::NullBuffer::union(nulls.as_ref(), argument.logical_nulls().as_ref())
-            });
-            build(&data_type, rows, &mut |at| match nulls
-                .as_ref()
-                .is_none_or(|nulls| nulls.is_valid(at))
-                .then(|| run(&Row { readers: &readers, at }))
-            {
-                Some(Err(error)) if is_lenient && error.kind() == Kind::Data => Ok(Value::Null),
-                result => result.unwrap_or(Ok(Value::Null)),
-            })
+    /// A function of one row that appends its STRING or BINARY to a buffer.
+    pub fn write<B: Buffer, A: Answer<Native = ()>>(
+        self,
+        wants: &[Want],
+        run: impl FnMut(Row<'_>, &mut B) -> A + Shared,
+    ) -> Result<Typed> {
+        let fill = move |arguments: &[Argument<'_>], output: Output, _: &DataType| {
+            let mut run = run.clone();
+            output
+                .expecting(arguments.iter().map(Argument::byte_count).sum())
+                .written(|at, out| run(Row { arguments, at }, out))
+        };
+        self.wanting(wants)?.rows(B::DATA_TYPE, A::CAN_FAIL, Box::new(fill))
+    }
+
+    /// [`Self::write`] for a STRING.
+    pub fn text<A: Answer<Native = ()>>(
+        self,
+        wants: &[Want],
+        run: impl FnMut(Row<'_>, &mut String) -> A + Shared,
+    ) -> Result<Typed> {
+        self.write(wants, run)
+    }
+
+    /// Likewise, for a function that some values make fail.
+    pub fn try_text<A: Answer<Native = ()>>(
+        self,
+        wants: &[Want],
+        run: impl FnMut(Row<'_>, &mut String) -> Result<A> + Shared,
+    ) -> Result<Typed> {
+        self.write(wants, run)
+    }
+
+    /// `Same` stands for the type of the first argument.
+    pub fn result_type(&self, result: &Want) -> DataType {
+        result.data_type().or_else(|| Some(self.args.first()?.data_type.clone())).unwrap_or(DataType::Null)
+    }
+
+    pub fn rows(self, result: DataType, is_fallible: bool, fill: Fill) -> Result<Typed> {
+        let is_lenient = self.is_lenient();
+        self.arrays_and_constants(result.clone(), is_fallible, move |arrays, rows| {
+            fill(&Argument::all(arrays)?, Output::new(rows, any_null(arrays, rows)).lenient(is_lenient), &result)
         })
     }
 
@@ -371,7 +420,12 @@ impl Call<'_> {
     }
 }
 
-type RowFunction = Box<dyn for<'a> Fn(&Row<'_, 'a>) -> Result<Value<'a>> + Send + Sync>;
+type Fill = Box<dyn Fn(&[Argument<'_>], Output, &DataType) -> Result<ArrayRef> + Send + Sync>;
+
+/// What a closure must be for every thread to run a copy of it.
+pub(crate) trait Shared: Clone + Send + Sync + 'static {}
+
+impl<T: Clone + Send + Sync + 'static> Shared for T {}
 
 pub(crate) fn invalid_argument(function: &str, problem: impl std::fmt::Display) -> Error {
     Error::data("INVALID_PARAMETER_VALUE", format!("`{function}`: {problem}."))

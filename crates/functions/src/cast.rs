@@ -1,5 +1,6 @@
 //! Casts: which are allowed when, and how arrays are converted.
 
+mod column;
 mod scalar;
 pub(crate) mod text;
 pub(crate) mod tree;
@@ -10,14 +11,14 @@ use arrow::array::timezone::Tz;
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StringArray, StructArray, new_null_array};
 use arrow::datatypes::{DataType, Fields, TimeUnit};
 use datafusion::logical_expr::cast;
-use inlet_error::{Error, Result, excerpt};
+use inlet_error::{Error, Result};
 use inlet_values::{Conversion, FieldMatch, Fit, Printer, TextRules, canonical, find_field, type_name};
-use inlet_variant::{Variants, is_variant};
+use inlet_variant::{Path, Variants, is_variant};
 
-pub(crate) use self::scalar::{Failure, convert, rescale};
+pub(crate) use self::scalar::{Failure, convert, truncated};
 use crate::coerce::{DAYS, DURATION, digits, is_moment, map_parts};
 use crate::kernel::Kernel;
-use crate::value::{Value, build, reader};
+use crate::output::Output;
 use crate::{EvalContext, Recipe, Typed};
 
 /// Why a value is being converted, which decides what is allowed and what a failure does.
@@ -61,8 +62,8 @@ impl EvalContext {
         let is_fallible =
             !matches!(mode, CastMode::Try | CastMode::Layout) && (*to != DataType::Utf8 || *from == DataType::Binary);
         let recipe = Recipe::of_cast(from, to, mode, self);
-        Ok(Kernel::new(name, to.clone(), is_fallible, recipe, move |arguments, _| caster.apply(&arguments[0], &target))
-            .over(vec![value]))
+        let run = move |arguments: &[ArrayRef], _| caster.apply(&arguments[0], &target);
+        Ok(Kernel::new(name, to.clone(), is_fallible, recipe, Arc::new(run)).over(vec![value]))
     }
 }
 
@@ -141,15 +142,23 @@ impl Caster {
             _ if self.mode == CastMode::Layout => Ok(arrow::compute::cast(array, to)?),
             _ if is_variant(from) => {
                 let variants = Variants::new(array)?;
-                tree::Builder { is_strict: self.mode != CastMode::Try, zone: self.zone, formats: rules }
-                    .variants((0..array.len()).map(|row| variants.get(row)).collect::<Result<_>>()?, to)
+                tree::Builder { is_strict: self.mode != CastMode::Try, zone: self.zone, formats: rules }.variants(
+                    &variants,
+                    array.len(),
+                    &Path(Vec::new()),
+                    to,
+                )
             }
             _ if is_variant(to) => tree::to_variants(array),
-            (DataType::Binary, DataType::Utf8) => self.each(array, to),
-            (_, DataType::Utf8) if from.is_integer() || from.is_decimal() => Ok(arrow::compute::cast(array, to)?),
+            (DataType::Utf8, DataType::Binary) => Ok(arrow::compute::cast(array, to)?),
+            (DataType::Binary, DataType::Utf8) => match StringArray::try_from_binary(array.as_binary().clone()) {
+                Ok(text) => Ok(Arc::new(text)),
+                Err(_) => self.each(array, to),
+            },
             (_, DataType::Utf8) => {
-                let printer = Printer { zone: self.zone, omit_nulls: false };
-                Ok(Arc::new((0..array.len()).map(|row| printer.text(array, row)).collect::<Result<StringArray>>()?))
+                let printer = Printer { zone: self.zone, omit_nulls: false }.column(array.as_ref());
+                let output = Output::new(array.len(), array.logical_nulls()).expecting(12 * array.len());
+                output.written(|row, out| printer.push_text(row, out))
             }
             // Digits below the microsecond go only when a cast asks for that.
             (DataType::Timestamp(TimeUnit::Nanosecond, zone), _) => {
@@ -210,40 +219,19 @@ impl Caster {
         let children = to.iter().enumerate().map(child).collect::<Result<_>>()?;
         Ok(Arc::new(StructArray::try_new_with_length(to.clone(), children, record.nulls().cloned(), record.len())?))
     }
-
-    fn each(self, array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-        let from = array.data_type();
-        let read = reader(array)?;
-        build(to, array.len(), &mut |row| {
-            let failure = match array.is_valid(row).then(|| convert(read(row), from, to, self.zone)) {
-                Some(Ok(value)) => return Ok(value),
-                Some(Err(failure)) if self.mode != CastMode::Try => failure,
-                _ => return Ok(Value::Null),
-            };
-            let text = Printer { zone: self.zone, omit_nulls: false }.text(array, row)?.unwrap_or_default();
-            let (class, problem) = match failure {
-                Failure::Malformed => ("CAST_INVALID_INPUT", "is not a valid"),
-                Failure::Overflow if matches!(self.mode, CastMode::Store | CastMode::StoreByName) => {
-                    ("CAST_OVERFLOW_IN_TABLE_INSERT", "does not fit")
-                }
-                Failure::Overflow if to.is_decimal() => ("NUMERIC_VALUE_OUT_OF_RANGE", "does not fit"),
-                Failure::Overflow => ("CAST_OVERFLOW", "does not fit"),
-            };
-            Err(Error::data(
-                class,
-                format!(
-                    "The {} '{}' {problem} {}. try_cast gives NULL instead.",
-                    type_name(from),
-                    excerpt(&text),
-                    type_name(to)
-                ),
-            ))
-        })
-    }
 }
 
 /// A list or map array without the values that lie outside its rows, as they must not be judged.
 pub(crate) fn compacted(array: &ArrayRef) -> Result<ArrayRef> {
+    let is_compact = |lists: &ListArray| {
+        let offsets = lists.offsets();
+        let is_empty_or_valid = |row: usize| lists.is_valid(row) || offsets[row] == offsets[row + 1];
+        let uses_all = offsets[0] == 0 && offsets[lists.len()] as usize == lists.values().len();
+        uses_all && (lists.null_count() == 0 || (0..lists.len()).all(is_empty_or_valid))
+    };
+    if array.as_list_opt().is_some_and(is_compact) {
+        return Ok(Arc::clone(array));
+    }
     let rows: arrow::array::UInt32Array =
         (0..array.len()).map(|row| array.is_valid(row).then_some(row as u32)).collect();
     Ok(arrow::compute::take(array, &rows, None)?)

@@ -3,21 +3,72 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
-use datafusion::logical_expr::{Case, Expr, Filter, LogicalPlan, lit};
+use datafusion::logical_expr::{BinaryExpr, Case, Expr, Filter, LogicalPlan, Operator, lit};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
+use crate::Typed;
 use crate::kernel::Kernel;
 
 pub(crate) fn can_fail(expr: &Expr) -> bool {
     expr.exists(|expr| Ok(Kernel::of(expr).is_some_and(|kernel| kernel.is_fallible))).unwrap_or(true)
 }
 
+/// Likewise, but a constant such as `1 + 10` is tried.
+fn can_fail_for_a_row(expr: &Expr) -> bool {
+    let mut fails = false;
+    let visit = |part: &Expr| {
+        let Some(kernel) = Kernel::of(part).filter(|kernel| kernel.is_fallible) else {
+            return Ok(TreeNodeRecursion::Continue);
+        };
+        fails = part.any_column_refs() || Typed::new(part.clone(), kernel.result.clone()).constant("").is_err();
+        Ok(if fails { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Jump })
+    };
+    expr.apply(visit).is_err() || fails
+}
+
+/// The conditions that every arm of a guarded `OR` has, and that are safe to test on their own. One may join two tables.
+pub fn implied_by(condition: &Expr) -> Vec<Expr> {
+    let arms = operands(condition, Operator::Or);
+    let has_guard = condition.exists(|part| Ok(unguarded(part).is_some())).unwrap_or(false);
+    let ([first, others @ ..], true) = (&arms[..], has_guard && arms.len() > 1) else { return Vec::new() };
+    let others: Vec<_> = others.iter().map(|arm| operands(arm, Operator::And)).collect();
+    let is_subquery = |part: &Expr| Ok(matches!(part, Expr::Exists(_) | Expr::InSubquery(_) | Expr::ScalarSubquery(_)));
+    let is_safe = |part: &Expr| !(can_fail(part) || part.is_volatile() || part.exists(is_subquery).unwrap_or(true));
+    let shared = operands(first, Operator::And).into_iter().filter(|part| others.iter().all(|arm| arm.contains(part)));
+    shared.filter(|part| is_safe(part)).cloned().collect()
+}
+
+/// What a [`junction`] was made of.
+fn operands(condition: &Expr, operator: Operator) -> Vec<&Expr> {
+    match unguarded(condition).unwrap_or(condition) {
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) if *op == operator => {
+            [operands(left, operator), operands(right, operator)].concat()
+        }
+        _ => vec![condition],
+    }
+}
+
+/// The plain form of a guarded [`junction`].
+fn unguarded(condition: &Expr) -> Option<&Expr> {
+    let Expr::Case(Case { expr: Some(_), when_then_expr: guards, else_expr: Some(plain) }) = condition else {
+        return None;
+    };
+    let Expr::BinaryExpr(BinaryExpr { op: op @ (Operator::And | Operator::Or), .. }) = &**plain else { return None };
+    let guarded = |(settles, answer): &(Box<Expr>, Box<Expr>)| match (&**settles, op) {
+        (Expr::IsFalse(part), Operator::And) if **answer == lit(false) => Some((**part).clone()),
+        (Expr::IsTrue(part), Operator::Or) if **answer == lit(true) => Some((**part).clone()),
+        _ => None,
+    };
+    let parts = guards.iter().map(guarded).collect::<Option<_>>()?;
+    (junction(parts, *op == Operator::And, true) == *condition).then_some(plain)
+}
+
 /// `AND` or `OR` of some conditions, in order. Without `is_guarded` they stay apart, for the optimizer to move.
 pub fn junction(conditions: Vec<Expr>, is_and: bool, is_guarded: bool) -> Expr {
-    if is_guarded && conditions.iter().skip(1).any(can_fail) && !conditions.iter().any(Expr::is_volatile) {
+    if is_guarded && conditions.iter().skip(1).any(can_fail_for_a_row) && !conditions.iter().any(Expr::is_volatile) {
         // A NULL among the conditions shows only once none has settled the answer.
         let settles = conditions
             .iter()

@@ -13,7 +13,8 @@ use inlet_error::Result;
 
 use crate::{Recipe, Typed};
 
-type Run = Arc<dyn Fn(&[ArrayRef], usize) -> Result<ArrayRef> + Send + Sync>;
+/// It is given the arguments and the number of rows.
+pub(crate) type Run = Arc<dyn Fn(&[ArrayRef], usize) -> Result<ArrayRef> + Send + Sync>;
 
 pub(crate) struct Kernel {
     /// The function and its time zone, and for people a sketch of its `constants`.
@@ -24,20 +25,15 @@ pub(crate) struct Kernel {
     /// Whether some values make it fail.
     pub is_fallible: bool,
     pub recipe: Recipe,
+    /// Whether a constant argument is handed over as an array of one value, rather than repeated for each row.
+    pub takes_constants: bool,
     parameters: Vec<DataType>,
     signature: Signature,
     run: Run,
 }
 
 impl Kernel {
-    /// `run` is given the arguments and the number of rows.
-    pub fn new(
-        name: String,
-        result: DataType,
-        is_fallible: bool,
-        recipe: Recipe,
-        run: impl Fn(&[ArrayRef], usize) -> Result<ArrayRef> + Send + Sync + 'static,
-    ) -> Self {
+    pub fn new(name: String, result: DataType, is_fallible: bool, recipe: Recipe, run: Run) -> Self {
         let signature =
             Signature::one_of(vec![TypeSignature::Nullary, TypeSignature::VariadicAny], Volatility::Immutable);
         Self {
@@ -47,13 +43,10 @@ impl Kernel {
             result,
             is_fallible,
             recipe,
+            takes_constants: false,
             signature,
-            run: Arc::new(run),
+            run,
         }
-    }
-
-    pub fn with_constants(self, constants: Vec<Expr>) -> Self {
-        Self { constants, ..self }
     }
 
     pub fn over(mut self, arguments: Vec<Typed>) -> Typed {
@@ -93,6 +86,7 @@ impl ScalarUDFImpl for Kernel {
         // The optimizer tries a condition on NULLs of no type, to learn whether it rejects them.
         let array = |(argument, parameter): (&ColumnarValue, _)| match argument.data_type() {
             DataType::Null => Ok(new_null_array(parameter, rows)),
+            _ if self.takes_constants && matches!(argument, ColumnarValue::Scalar(_)) => argument.to_array(1),
             _ => argument.to_array(rows),
         };
         let arguments = call.args.iter().zip(&self.parameters).map(array).collect::<Result<Vec<_>, _>>()?;

@@ -8,20 +8,25 @@
 mod call;
 mod cast;
 mod coerce;
+mod decimal;
 mod guard;
 mod kernel;
 mod library;
 mod literal;
+mod memo;
+mod numbers;
 mod optimizer;
+mod output;
 mod recipe;
+mod row;
 mod typed;
 mod types;
 mod value;
 
 pub use call::{Aggregation, Function, FunctionKind, Lambdas, Window, depends_on_row_order, is_random_draw};
 pub use cast::CastMode;
-pub use guard::{GuardFallibleFilters, junction, lazy_case};
-pub use library::{PERCENTILE, function, function_names};
+pub use guard::{GuardFallibleFilters, implied_by, junction, lazy_case};
+pub use library::{PERCENTILE, function, function_names, takes_every_row};
 pub use literal::{interval_literal, number_literal};
 pub use optimizer::{key_operator, logical_rules, physical_rules};
 pub use recipe::Recipe;

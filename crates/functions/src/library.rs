@@ -3,18 +3,22 @@
 mod aggregate;
 mod arithmetic;
 mod array;
+mod choice;
 mod clock;
 mod date;
+mod encoding;
 mod generator;
 mod hash;
 mod json;
 mod lambda;
+mod like;
 mod lists;
 mod logic;
 mod map;
 mod math;
 mod pattern;
 mod percentile;
+mod round;
 mod sort_key;
 mod string;
 mod variant;
@@ -26,6 +30,7 @@ use std::sync::LazyLock;
 
 pub(crate) use self::lambda::field_of_each;
 pub use self::percentile::PERCENTILE;
+pub use self::window_aggregate::takes_every_row;
 use crate::{Function, FunctionKind};
 
 /// As many arguments as there are.
@@ -39,14 +44,18 @@ static REGISTRY: LazyLock<BTreeMap<&str, Function>> = LazyLock::new(|| {
         array::FUNCTIONS,
         clock::FUNCTIONS,
         date::FUNCTIONS,
+        encoding::FUNCTIONS,
         generator::FUNCTIONS,
         hash::FUNCTIONS,
         json::FUNCTIONS,
+        json::path::FUNCTIONS,
         lambda::FUNCTIONS,
+        like::FUNCTIONS,
         logic::FUNCTIONS,
         map::FUNCTIONS,
         math::FUNCTIONS,
         pattern::FUNCTIONS,
+        round::FUNCTIONS,
         string::FUNCTIONS,
         variant::FUNCTIONS,
     ];
@@ -63,10 +72,18 @@ pub fn function(name: &str) -> Option<&'static Function> {
 
 /// One of the functions that only other functions call.
 pub(crate) fn helper(name: &str) -> Option<&'static Function> {
-    [aggregate::HELPERS, logic::HELPERS, pattern::HELPERS, sort_key::HELPERS, zero::HELPERS]
-        .into_iter()
-        .flatten()
-        .find(|helper| helper.name == name)
+    [
+        aggregate::HELPERS,
+        choice::HELPERS,
+        json::path::HELPERS,
+        logic::HELPERS,
+        like::HELPERS,
+        sort_key::HELPERS,
+        zero::HELPERS,
+    ]
+    .into_iter()
+    .flatten()
+    .find(|helper| helper.name == name)
 }
 
 /// The name and kind of every function that SQL can call by name, in order.

@@ -8,7 +8,7 @@ mod files;
 use inlet_error::{Error, Result};
 use inlet_storage::Glob;
 use inlet_values::{Pattern, parse_zone};
-use inlet_variant::{Encoded, Path};
+use inlet_variant::Path;
 
 pub use self::files::{csv, json, xml};
 
@@ -50,7 +50,8 @@ pub fn date_patterns(input: &[u8]) {
     let zone = parse_zone("America/St_Johns").ok();
     let read = pattern.read(text, zone).map(|(micros, _)| micros);
     for micros in read.into_iter().chain([i64::MIN, -1, i64::MAX]) {
-        pattern.format(micros, zone).map(|printed| pattern.read(&printed, zone));
+        let mut printed = String::new();
+        pattern.print(micros, zone, &mut printed).map(|()| pattern.read(&printed, zone));
     }
 }
 
@@ -58,8 +59,12 @@ pub fn date_patterns(input: &[u8]) {
 pub fn variant_paths(input: &[u8]) {
     let Some((Ok(path), json)) = two_parts(input).map(|(path, json)| (Path::parse(path), json)) else { return };
     assert_eq!(Path::parse(&path.to_string()).unwrap().to_string(), path.to_string());
-    let array = inlet_variant::VariantColumn(vec![Encoded::from_json(json).ok()]).finish().unwrap();
-    inlet_variant::Variants::new(array.as_ref()).unwrap().get(0).unwrap().map(|value| path.find(value));
+    let mut column = inlet_variant::VariantColumn::default();
+    if column.push_json(json).is_ok() {
+        let array = column.finish().unwrap();
+        let variants = inlet_variant::Variants::new(array.as_ref()).unwrap();
+        assert_eq!(variants.find(0, &path).unwrap(), path.find(variants.get(0).unwrap().unwrap()));
+    }
 }
 
 /// A ledger segment. If it is accepted, it is refused with any one byte changed.

@@ -30,6 +30,8 @@ pub enum Variant {
     Partitioned,
     /// Likewise, and joins sort their inputs.
     SortJoins,
+    /// As usual, but all the tables are Parquet files, whose scans take the filters of joins.
+    Stored,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -45,13 +47,17 @@ pub struct Sessions {
 }
 
 impl Variant {
-    const ALL: [Self; 4] = [Self::Reference, Self::Usual, Self::Partitioned, Self::SortJoins];
+    const ALL: [Self; 5] = [Self::Reference, Self::Usual, Self::Partitioned, Self::SortJoins, Self::Stored];
 
     fn config(self, seed: u64) -> SessionConfig {
         let small_batches = SessionConfig::new().with_batch_size(1 + (seed % 3) as usize);
         match self {
             Self::Reference => SessionConfig::new().with_target_partitions(1),
             Self::Usual => SessionConfig::new().with_target_partitions(1 + (seed % 2) as usize),
+            Self::Stored => SessionConfig::new().with_target_partitions(1 + (seed % 2) as usize).set_usize(
+                "datafusion.optimizer.hash_join_inlist_pushdown_max_distinct_values",
+                (seed % 3) as usize * 3,
+            ),
             Self::Partitioned => small_batches
                 .with_target_partitions(3)
                 .set_usize("datafusion.optimizer.hash_join_single_partition_threshold", (seed % 2) as usize * (1 << 20))
@@ -82,11 +88,16 @@ impl Sessions {
         for variant in Variant::ALL {
             let inlet = Inlet::new(warehouses.path().join(format!("{variant:?}")));
             let context = SessionContext::new_with_state(variant.builder(seed).with_inlet(inlet).build());
-            for table in tables {
-                register(&context, table).await?;
-            }
             let session = context.inlet();
             let format = if seed.is_multiple_of(2) { "delta" } else { "iceberg" };
+            for table in tables {
+                match variant {
+                    Variant::Stored => {
+                        drop(session.sql(&format!("CREATE TABLE {} AS {}", table.name, table.query)).await?)
+                    }
+                    _ => register(&context, table).await?,
+                }
+            }
             session
                 .sql(&format!("CREATE TABLE {STORED} USING {format} PARTITIONED BY (f) AS SELECT * FROM t1"))
                 .await?;

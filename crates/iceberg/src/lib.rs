@@ -15,6 +15,7 @@ mod history;
 mod manifest;
 mod metadata;
 mod metrics;
+mod old_metadata;
 mod operations;
 mod prune;
 mod scan;

@@ -8,7 +8,7 @@ use inlet_table::{Attempt, Holder, TableLocation, conflict, outcome_unknown, rat
 use object_store::ObjectStoreExt;
 use serde_json::Value;
 
-use crate::{unreadable, updates};
+use crate::{old_metadata, unreadable, updates};
 
 const SUFFIX: &str = ".metadata.json";
 const HINT: &str = "metadata/version-hint.text";
@@ -203,9 +203,16 @@ impl Request<'_> {
             let withdrawn = self.withdraw(base, &file).await;
             return withdrawn.map(|()| Attempt::Dropped).map_err(|error| outcome_unknown(folder, &error));
         }
-        let stale =
-            format!("The commit stands, but {HINT} was not updated, so other engines may not see it until the next.");
-        Ok(Attempt::Committed(hinted.err().map(|_| Notice::new("UPKEEP_FAILED", stale))))
+        let failure = match hinted {
+            Err(_) => Some(format!("{HINT} was not updated, so other engines may not see it until the next")),
+            Ok(_) => {
+                let cleaned = old_metadata::clean_up(store, folder, &metadata, number).await;
+                cleaned.err().map(|_| "an old metadata file was not cleaned up".to_owned())
+            }
+        };
+        Ok(Attempt::Committed(
+            failure.map(|what| Notice::new("UPKEEP_FAILED", format!("The commit stands, but {what}."))),
+        ))
     }
 
     /// Takes a commit out of a folder that its table has left. Readers list the folder if there is no hint.

@@ -1,9 +1,11 @@
 //! Skips files by their partitions and their columns' bounds.
 
 use std::collections::HashSet;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, UInt64Array};
+use arrow::datatypes::DataType;
 use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::utils::split_binary;
@@ -72,6 +74,19 @@ fn may_hold(table: &IcebergTable, entry: &Entry, member: &Member, value: &Scalar
             Some(entry.data_file.partition.at(position)?.value(&wanted.data_type())? == wanted)
         });
     comparisons.all(|is_same| is_same)
+}
+
+/// The range of each column of whole numbers or dates that a file's entry tells.
+pub(crate) fn ranges(table: &IcebergTable, file: &ContentFile) -> Vec<(String, RangeInclusive<i64>)> {
+    let range = |member: &Member| {
+        let data_type = member.data_type().ok().filter(|own| own.is_integer() || *own == DataType::Date32)?;
+        let number = |bounds: &ByColumn| match of_column(bounds, member.id)? {
+            Datum::Bytes(bytes) => i64::try_from(from_bytes(bytes, &data_type)?.cast_to(&DataType::Int64).ok()?).ok(),
+            _ => None,
+        };
+        Some((member.name.clone(), number(&file.lower_bounds)?..=number(&file.upper_bounds)?))
+    };
+    table.structure.schema.fields.iter().take(32).filter_map(range).collect()
 }
 
 struct Files<'a> {

@@ -92,7 +92,12 @@ impl IcebergTable {
         let fallback =
             |member: &Member| self.fallback(entry, member).transpose().map(|value| Ok((member.name.clone(), value?)));
         let fallbacks = self.structure.schema.fields.iter().filter_map(fallback).collect::<Result<_>>()?;
-        Ok(SourceFile { fallbacks, ..self.object(file, added.map_or(0, |snapshot| snapshot.timestamp_ms))?.into() })
+        let rows = u64::try_from(file.record_count).ok();
+        Ok(SourceFile {
+            rows,
+            fallbacks,
+            ..self.object(file, added.map_or(0, |snapshot| snapshot.timestamp_ms))?.into()
+        })
     }
 
     /// The value that the file's partition gives a column, if it does.
@@ -139,7 +144,9 @@ impl FileIndex for IcebergTable {
         let deletes = Deletes::new(self, deletes);
         let with_deletes = |entry: &Entry| {
             let file = self.source_file(entry)?;
-            Ok(SourceFile { deleted_rows: deletes.of(entry, &file), ..file })
+            let is_bounded = data.len() <= SourceFile::MOST_WITH_BOUNDS;
+            let bounds = if is_bounded { prune::ranges(self, &entry.data_file) } else { Vec::new() };
+            Ok(SourceFile { deleted_rows: deletes.of(entry, &file), bounds, ..file })
         };
         prune::kept(self, filters, &data).map(with_deletes).collect()
     }

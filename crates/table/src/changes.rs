@@ -49,22 +49,23 @@ impl RowChanges {
         let actions = actions.as_primitive::<Int8Type>();
         let files = files.as_string::<i32>();
         let positions = positions.as_primitive::<Int64Type>();
-        let State { removed, counts, updated } = &mut *self.state();
-        for (row, &action) in actions.values().iter().enumerate() {
-            let is_new = action == RowAction::Insert as i8
-                || {
-                    let file = files.value(row);
-                    let position = positions.value(row).cast_unsigned();
-                    let is_update = action == RowAction::Update as i8;
-                    let is_first = rows_of(removed, file).insert(position);
-                    if !is_first && (is_update || updated.get(file).is_some_and(|rows| rows.contains(position))) {
-                        let message = "Several source rows match one row of the table, so its new value is not certain. Make the source's keys unique.";
-                        return Err(Error::data("DELTA_MULTIPLE_SOURCE_ROW_MATCHING_TARGET_ROW_IN_MERGE", message));
-                    }
-                    is_first && (!is_update || rows_of(updated, file).insert(position))
-                };
-            counts[action as usize] += u64::from(is_new);
+        let mut state = self.state();
+        let mut row = 0;
+        while row < actions.len() {
+            let action = actions.value(row);
+            let is_alike = |other: &usize| actions.value(*other) == action && files.value(*other) == files.value(row);
+            let rows = row..(row..actions.len()).find(|other| !is_alike(other)).unwrap_or(actions.len());
+            state.counts[action as usize] += match action == RowAction::Insert as i8 {
+                true => rows.len() as u64,
+                false => state.remove(
+                    files.value(row),
+                    &positions.values()[rows.clone()],
+                    action == RowAction::Update as i8,
+                )?,
+            };
+            row = rows.end;
         }
+        drop(state);
         let stays = BooleanArray::from_unary(actions, |action| action != RowAction::Delete as i8);
         Ok(filter_record_batch(&batch.project(&(0..kept.len()).collect::<Vec<_>>())?, &stays)?)
     }
@@ -103,6 +104,24 @@ impl RowChanges {
     }
 }
 
-fn rows_of<'a>(files: &'a mut HashMap<String, RoaringTreemap>, file: &str) -> &'a mut RoaringTreemap {
-    files.entry(file.to_owned()).or_default()
+impl State {
+    /// Notes some rows of a file, and says how many of them are new.
+    fn remove(&mut self, file: &str, positions: &[i64], is_update: bool) -> Result<u64> {
+        let removed = self.removed.entry(file.to_owned()).or_default();
+        let updated = self.updated.entry(file.to_owned()).or_default();
+        let mut count = 0;
+        for position in positions.iter().map(|position| position.cast_unsigned()) {
+            if removed.insert(position) {
+                count += 1;
+                if is_update {
+                    updated.insert(position);
+                }
+            } else if is_update || updated.contains(position) {
+                let message = "Several source rows match one row of the table, so its new value is not certain. Make the \
+                               source's keys unique.";
+                return Err(Error::data("DELTA_MULTIPLE_SOURCE_ROW_MATCHING_TARGET_ROW_IN_MERGE", message));
+            }
+        }
+        Ok(count)
+    }
 }

@@ -1,43 +1,76 @@
 //! An order in which rows that are near in each of several columns are near each other.
 
 use arrow::array::{ArrayRef, RecordBatch, UInt64Array};
-use arrow::row::{OwnedRow, RowConverter, SortField};
+use arrow::row::{OwnedRow, Row, RowConverter, SortField};
 use inlet_error::Result;
+
+/// The bits of one column's rank.
+const BITS: usize = 12;
 
 /// Ranks each value among a sample of its column, and interleaves the bits of a row's ranks.
 #[derive(Debug)]
-pub struct ZOrder(Vec<(RowConverter, Vec<OwnedRow>)>);
+pub struct ZOrder(Vec<Dimension>);
+
+#[derive(Debug)]
+struct Dimension {
+    converter: RowConverter,
+    /// In order.
+    sample: Vec<OwnedRow>,
+    prefixes: Vec<u128>,
+    /// What a key gets from a value that so many of the sample are below.
+    bits: Vec<u64>,
+}
 
 impl ZOrder {
-    /// The bits of one column's rank.
-    const BITS: usize = 12;
     /// How many rows the sample should have.
-    pub const SAMPLE_ROWS: usize = 1 << Self::BITS;
+    pub const SAMPLE_ROWS: usize = 1 << BITS;
 
     /// From a sample of the columns.
     pub fn new(sample: &RecordBatch) -> Result<Self> {
-        let sorted = |values: &ArrayRef| {
+        let dimension = |(column, values): (usize, &ArrayRef)| {
             let converter = RowConverter::new(vec![SortField::new(values.data_type().clone())])?;
             let mut rows: Vec<_> =
                 converter.convert_columns(std::slice::from_ref(values))?.iter().map(|row| row.owned()).collect();
             rows.sort();
-            Ok((converter, rows))
+            let prefixes = rows.iter().map(|row| prefix(row.row())).collect();
+            let rank = |below: usize| ((below << BITS) / rows.len().max(1)).min(Self::SAMPLE_ROWS - 1);
+            let bits = (0..=rows.len()).map(|below| spread(rank(below), column, sample.num_columns())).collect();
+            Ok(Dimension { converter, sample: rows, prefixes, bits })
         };
-        sample.columns().iter().map(sorted).collect::<Result<_>>().map(Self)
+        sample.columns().iter().enumerate().map(dimension).collect::<Result<_>>().map(Self)
     }
 
     /// Each row's place in the order.
     pub fn keys(&self, columns: &[ArrayRef]) -> Result<UInt64Array> {
         let mut keys = vec![0_u64; columns.first().map_or(0, |first| first.len())];
-        for (column, ((converter, sample), values)) in self.0.iter().zip(columns).enumerate() {
-            for (key, value) in keys.iter_mut().zip(&converter.convert_columns(std::slice::from_ref(values))?) {
-                let rank = ((sample.partition_point(|known| known.row() < value) << Self::BITS) / sample.len().max(1))
-                    .min(Self::SAMPLE_ROWS - 1);
-                for level in (0..Self::BITS).filter(|level| rank >> (Self::BITS - 1 - level) & 1 == 1) {
-                    *key |= (1_u64 << 63).checked_shr((level * columns.len() + column) as u32).unwrap_or(0);
-                }
-            }
+        for (dimension, values) in self.0.iter().zip(columns) {
+            let values = dimension.converter.convert_columns(std::slice::from_ref(values))?;
+            keys.iter_mut().zip(&values).for_each(|(key, value)| *key |= dimension.bits[dimension.below(value)]);
         }
         Ok(keys.into())
     }
+}
+
+impl Dimension {
+    /// How many of the sample are less than a value.
+    fn below(&self, value: Row<'_>) -> usize {
+        let own = prefix(value);
+        let first = self.prefixes.partition_point(|known| *known < own);
+        let may_tie = value.data().len() > size_of::<u128>() && self.prefixes.get(first) == Some(&own);
+        first + if may_tie { self.sample[first..].partition_point(|known| known.row() < value) } else { 0 }
+    }
+}
+
+/// The first bytes, as a number of the same order.
+fn prefix(value: Row<'_>) -> u128 {
+    let mut bytes = [0; size_of::<u128>()];
+    let length = value.data().len().min(bytes.len());
+    bytes[..length].copy_from_slice(&value.data()[..length]);
+    u128::from_be_bytes(bytes)
+}
+
+/// The bits of a rank, in the places that a key has for one of its columns.
+fn spread(rank: usize, column: usize, columns: usize) -> u64 {
+    let levels = (0..BITS).filter(|level| rank >> (BITS - 1 - level) & 1 == 1);
+    levels.fold(0, |bits, level| bits | (1_u64 << 63).checked_shr((level * columns + column) as u32).unwrap_or(0))
 }

@@ -9,6 +9,7 @@ use arrow::array::{
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Date32Type, Field, Fields, Int8Type, Int16Type, Int32Type, Int64Type, TimeUnit};
 use inlet_error::{Error, Result};
+use inlet_json::{Lexer, Syntax};
 use inlet_variant::{Encoded, VariantColumn, is_variant};
 
 use crate::time::Moment;
@@ -34,7 +35,7 @@ enum Values {
         ends: Vec<i32>,
         bytes: Vec<u8>,
     },
-    Variant(VariantColumn),
+    Variant(Box<VariantColumn>),
     Struct(Fields, Vec<Column>),
     /// A list has one child, and a map two.
     Repeated {
@@ -93,7 +94,7 @@ impl Column {
             DataType::Utf8 | DataType::Binary => {
                 Values::Bytes { ends: ends(), bytes: Vec::with_capacity(rows.min(256) * 64) }
             }
-            variant if is_variant(variant) => Values::Variant(VariantColumn::default()),
+            variant if is_variant(variant) => Values::Variant(Box::default()),
             DataType::Struct(fields) => {
                 Values::Struct(fields.clone(), fields.iter().map(|field| child(field)).collect::<Result<_>>()?)
             }
@@ -171,7 +172,7 @@ impl Column {
                     let moment = Moment::parse(text, rules.timestamp_format.as_deref())
                         .or_else(|misread| date_only(text, rules, misread))?;
                     self.rounded += u64::from(moment.has_nanos());
-                    moment.instant_micros(rules)?
+                    moment.instant_micros(rules.zone)?
                 }
                 Whole::WallTime => {
                     let format = rules.timestamp_ntz_format.as_deref().or(rules.timestamp_format.as_deref());
@@ -189,7 +190,7 @@ impl Column {
             }
             Values::Variant(values) => {
                 let text = std::str::from_utf8(text).map_err(|_| Misread::Invalid)?;
-                values.0.push(Some(Encoded::new(text.into()).map_err(|_| Misread::Invalid)?));
+                values.push(Some(Encoded::new(text.into()).map_err(|_| Misread::Invalid)?));
             }
             Values::Struct(..) | Values::Repeated { .. } | Values::Void => return Err(Misread::Invalid),
         }
@@ -208,12 +209,16 @@ impl Column {
         Ok(())
     }
 
-    /// Adds a value to a VARIANT column.
-    pub fn push_variant(&mut self, value: Encoded) -> Result<(), Misread> {
+    /// Adds a text of JSON to a VARIANT column.
+    pub fn push_variant(&mut self, json: &str) -> Result<(), Misread> {
         let Values::Variant(values) = &mut self.values else { return Err(Misread::Invalid) };
-        values.0.push(Some(value));
-        self.valid.push(true);
-        Ok(())
+        values.push_json(json).map(|()| self.valid.push(true)).map_err(|_| Misread::Invalid)
+    }
+
+    /// Likewise for a lexer's next value. The outer error is for text that is not JSON at all.
+    pub fn push_json_variant(&mut self, lexer: &mut Lexer<'_>) -> Syntax<Result<()>> {
+        let Values::Variant(values) = &mut self.values else { return Ok(Err(Error::internal("not a VARIANT"))) };
+        Ok(values.push_next(lexer)?.map(|()| self.valid.push(true)))
     }
 
     /// Adds a NULL.
@@ -225,7 +230,7 @@ impl Column {
             Values::Float(values) => values.push(0.0),
             Values::Decimal(_, _, values) => values.push(0),
             Values::Bytes { ends, .. } | Values::Repeated { ends, .. } => ends.push(ends.last().copied().unwrap_or(0)),
-            Values::Variant(values) => values.0.push(None),
+            Values::Variant(values) => values.push(None),
             Values::Struct(_, children) => children.iter_mut().for_each(Self::push_null),
             Values::Void => {}
         }
@@ -266,7 +271,7 @@ impl Column {
             Values::Float(values) => values.truncate(rows),
             Values::Decimal(_, _, values) => values.truncate(rows),
             Values::Bytes { ends, bytes } => bytes.truncate(last_end(ends)),
-            Values::Variant(values) => values.0.truncate(rows),
+            Values::Variant(values) => values.truncate(rows),
             Values::Struct(_, children) => children.iter_mut().for_each(|child| child.truncate(rows)),
             Values::Repeated { ends, children } => {
                 let kept = last_end(ends);

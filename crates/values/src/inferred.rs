@@ -1,9 +1,12 @@
 //! Type inference that loses nothing.
 
+use std::ops::Range;
+
 use arrow::datatypes::{DataType, Field, FieldRef};
 use inlet_error::{Error, Result};
 
 use crate::number::{Parts, has_decimal_comma, has_doubtful_dot, plain};
+use crate::quick::{self, Calendar};
 use crate::time::Moment;
 use crate::{NumberStyle, TextRules, list_of, map_of, map_parts, timestamp_type, type_name, widen};
 
@@ -70,6 +73,15 @@ impl InferredFields {
         &mut self.fields[self.next - 1].1
     }
 
+    /// The type of a field that is known under exactly this name. `next` is where to look first, and moves past it.
+    #[inline]
+    pub fn known(&self, name: &[u8], next: &mut usize) -> Option<&InferredType> {
+        let is_at = |at: &usize| self.fields.get(*at).is_some_and(|(known, _)| known.as_bytes() == name);
+        let by_name = || self.positions.get(&str::from_utf8(name).ok()?.to_lowercase()).copied().filter(is_at);
+        *next = (*next..*next + 4).find(is_at).or_else(by_name)? + 1;
+        Some(&self.fields[*next - 1].1)
+    }
+
     /// How many fields there are.
     pub fn count(&self) -> usize {
         self.fields.len()
@@ -112,7 +124,48 @@ impl InferredFields {
     }
 }
 
+impl Digits {
+    /// Whether they have room for a short number in the plain spelling. If so, how many digits follow its dot.
+    #[inline]
+    fn hold(&self, text: &[u8]) -> Option<usize> {
+        let count = |text: &[u8]| text.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let unsigned = text.strip_prefix(b"-").unwrap_or(text);
+        let (whole, rest) = unsigned.split_at(count(unsigned));
+        let scale = match rest {
+            [] => 0,
+            [b'.', fraction @ ..] if self.fractional && count(fraction) == fraction.len() => fraction.len(),
+            _ => return None,
+        };
+        let is_plain = matches!(whole, [b'0'] | [b'1'..=b'9', ..]) && whole.len() + scale <= 15;
+        let has_room = (whole.len() <= self.whole as usize || whole == b"0") && scale <= self.scale as usize;
+        (is_plain && has_room && !self.special && (whole.len() <= 9 || self.beyond_int)).then_some(scale)
+    }
+}
+
 impl InferredType {
+    /// Whether a number is known to leave this type as it is. Most do, and that is quicker to tell than their own type.
+    #[inline]
+    pub fn holds_number(&self, text: &[u8]) -> bool {
+        matches!(self, Self::Number(digits) if digits.hold(text).is_some())
+    }
+
+    /// Likewise for a field of untyped text, given with what surrounds it.
+    #[inline]
+    pub fn holds_text(&self, text: &[u8], field: Range<usize>, rules: &TextRules, calendar: &mut Calendar) -> bool {
+        let has_formats = rules.date_format.is_some() || rules.timestamp_format.is_some();
+        match self {
+            Self::Text => true,
+            _ if has_formats || !rules.special_floats.is_empty() || !rules.numbers.dot_is_decimal() => false,
+            Self::Boolean => quick::boolean(text, field).is_some(),
+            Self::Date => calendar.date(text, field).is_some(),
+            Self::Timestamp => calendar.timestamp(text, field).is_some(),
+            Self::Number(digits) => digits
+                .hold(&text[field.clone()])
+                .is_some_and(|scale| scale != 3 || digits.doubtful_dot || !has_doubtful_dot(&text[field])),
+            _ => false,
+        }
+    }
+
     /// The type of one piece of untyped text.
     pub fn of_text(text: &[u8], rules: &TextRules) -> Self {
         let text = text.trim_ascii();

@@ -15,6 +15,7 @@ mod period;
 mod quick;
 mod render;
 mod rules;
+mod spell;
 mod time;
 mod types;
 
@@ -26,8 +27,8 @@ pub use number::{
 };
 pub use pattern::Pattern;
 pub use period::parse_period;
-pub use quick::append;
-pub use render::{Printer, push_json_string};
+pub use quick::{Calendar, append};
+pub use render::{ColumnPrinter, Printer};
 pub use rules::{Misread, TextRules, parse_zone};
 pub use time::{instant_to_wall, wall_to_instant};
 pub use types::{

@@ -219,7 +219,7 @@ impl<'a> Parts<'a> {
 /// Respells a number without padding or grouping and with a decimal dot.
 pub(crate) fn plain(text: &[u8], style: NumberStyle) -> Result<Cow<'_, [u8]>, Misread> {
     let text = std::str::from_utf8(text).map_err(|_| Misread::Invalid)?.trim();
-    if !text.contains(|c: char| !c.is_ascii_digit() && !"+-eE".contains(c)) {
+    if text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'+' | b'-' | b'e' | b'E')) {
         return Ok(text.as_bytes().into());
     }
     let (sign, rest) = match text.strip_prefix(['-', '\u{2212}']) {

@@ -7,6 +7,7 @@ use chrono::{DateTime, Datelike, NaiveDate, Timelike};
 use inlet_error::{Error, Result};
 
 use crate::Misread;
+use crate::spell::push_padded;
 use crate::time::{MONTHS, Moment, Scanner, WEEKDAYS, Zone, epoch_days, instant_to_wall, nanos_of_day};
 
 const MAX_LENGTH: usize = 256;
@@ -102,31 +103,24 @@ impl Pattern {
     /// `zone` or UTC if the text names none.
     pub fn read(&self, text: &str, zone: Option<Tz>) -> Option<(i64, i64)> {
         let moment = self.parse(text.as_bytes()).ok()?;
-        Some((moment.wall_micros(), moment.instant_micros(&crate::TextRules { zone, ..Default::default() }).ok()?))
+        Some((moment.wall_micros(), moment.instant_micros(zone).ok()?))
     }
 
-    /// Prints an instant as it is in `zone`, or in UTC.
-    pub fn format(&self, micros: i64, zone: Option<Tz>) -> Option<String> {
+    /// Appends an instant as it is in `zone`, or in UTC. Nothing, if it cannot be printed.
+    pub fn print(&self, micros: i64, zone: Option<Tz>, out: &mut String) -> Option<()> {
         let wall = zone.map_or(Some(micros), |zone| instant_to_wall(micros, zone))?;
-        let mut out = String::new();
-        print(
-            &self.0,
-            &DateTime::from_timestamp_micros(wall)?.naive_utc(),
-            (wall - micros) / 1_000_000,
-            zone,
-            &mut out,
-        )
-        .ok()?;
-        Some(out)
+        print(&self.0, &DateTime::from_timestamp_micros(wall)?.naive_utc(), (wall - micros) / 1_000_000, zone, out).ok()
     }
 }
 
 fn read(items: &[Item], rest: &mut Scanner<'_>, found: &mut Found) -> Option<()> {
     for item in items {
         match *item {
+            Item::Literal(ch) if ch.is_ascii() => {
+                rest.0.split_off_first().filter(|first| first.eq_ignore_ascii_case(&(ch as u8)))?;
+            }
             Item::Literal(ch) => {
-                let (start, after) = rest.0.split_at_checked(ch.len_utf8())?;
-                rest.0 = start.eq_ignore_ascii_case(ch.encode_utf8(&mut [0; 4]).as_bytes()).then_some(after)?;
+                rest.0 = rest.0.strip_prefix(ch.encode_utf8(&mut [0; 4]).as_bytes())?;
             }
             Item::Optional(ref inner) => {
                 let mut attempt = (*rest, *found);
@@ -200,7 +194,8 @@ fn print(
         match *item {
             Item::Literal(ch) => out.push(ch),
             Item::Optional(ref inner) => print(inner, time, seconds_east, zone, out)?,
-            Item::Letter('y', 2) => write!(out, "{:02}", time.year().rem_euclid(100))?,
+            Item::Letter('y', 2) => push_padded(time.year().rem_euclid(100).cast_unsigned(), 2, out),
+            Item::Letter('y', count) if time.year() >= 0 => push_padded(time.year().cast_unsigned(), count, out),
             Item::Letter('y', count) => write!(out, "{:0count$}", time.year())?,
             Item::Letter('M' | 'L', count @ 3..) => out.push_str(name(MONTHS[time.month0() as usize], count)),
             Item::Letter('E', count) => {
@@ -211,7 +206,7 @@ fn print(
                 write!(out, "{} quarter", ["1st", "2nd", "3rd", "4th"][quarter as usize - 1])?
             }
             Item::Letter('a', _) => out.push_str(if time.hour() < 12 { "AM" } else { "PM" }),
-            Item::Letter('S', count) => out.push_str(&format!("{:09}", time.nanosecond())[..count]),
+            Item::Letter('S', count) => push_padded(time.nanosecond() / 10_u32.pow(9 - count as u32), count, out),
             Item::Letter('X', _) | Item::Letter('Z', 5) if seconds_east == 0 => out.push('Z'),
             Item::Letter('X' | 'x', 1) if minutes == 0 => write!(out, "{sign}{hours:02}")?,
             Item::Letter('X' | 'x', 3 | 5) | Item::Letter('Z', 5) => write!(out, "{sign}{hours:02}:{minutes:02}")?,
@@ -236,7 +231,7 @@ fn print(
                     's' => time.second(),
                     _ => return Err(std::fmt::Error),
                 };
-                write!(out, "{number:0count$}")?;
+                push_padded(number, count, out);
             }
         }
     }

@@ -114,9 +114,10 @@ pub(crate) fn boolean(text: &[u8], field: Range<usize>) -> Option<i64> {
 
 /// Reads dates and times, and remembers the last date, since the next is often the same.
 #[derive(Default)]
-pub(crate) struct Calendar(Option<((u64, u64), i64)>);
+pub struct Calendar(Option<((u64, u64), i64)>);
 
 impl Calendar {
+    /// Days since 1970.
     #[inline(always)]
     pub fn date(&mut self, text: &[u8], field: Range<usize>) -> Option<i64> {
         (field.len() == 10).then(|| self.days(text, field.start))?

@@ -1,20 +1,25 @@
 //! Values to text and to JSON, as Spark prints them.
 
+mod column;
+
 use std::fmt::Write;
 
 use arrow::array::timezone::Tz;
 use arrow::array::{Array, AsArray};
 use arrow::compute::kernels::cast::cast;
 use arrow::datatypes::{
-    DataType, Date32Type, DurationMicrosecondType, Float32Type, Float64Type, Int64Type, IntervalDayTimeType,
-    IntervalUnit, IntervalYearMonthType, TimeUnit,
+    DataType, Date32Type, Decimal128Type, DurationMicrosecondType, Float32Type, Float64Type, Int32Type, Int64Type,
+    IntervalDayTimeType, IntervalUnit, IntervalYearMonthType, TimeUnit, TimestampMicrosecondType,
 };
 use arrow::util::display::array_value_to_string;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use chrono::{DateTime, Datelike, Days, NaiveDateTime, Timelike};
+use chrono::{DateTime, Datelike, NaiveDateTime, Timelike};
 use inlet_error::{Error, Result};
+use inlet_json::push_string;
 use inlet_variant::{Variant, Variants, is_variant};
 
+pub use self::column::ColumnPrinter;
+use crate::spell::{push_date, push_decimal, push_float, push_fraction, push_integer, push_time};
 use crate::time::offset_at;
 
 /// Prints the values of Arrow arrays.
@@ -26,51 +31,59 @@ pub struct Printer {
     pub omit_nulls: bool,
 }
 
-/// Appends `text` as a JSON string.
-pub fn push_json_string(text: &str, out: &mut String) {
-    let _ = write!(out, "{}", serde_json::Value::from(text));
-}
-
 impl Printer {
     /// A value as `CAST(value AS STRING)` gives it, or nothing for NULL.
     pub fn text(&self, array: &dyn Array, row: usize) -> Result<Option<String>> {
-        let inner =
-            |array: &dyn Array, row| Ok::<_, Error>(self.text(array, row)?.unwrap_or_else(|| "null".to_owned()));
-        let joined = |parts: &mut dyn Iterator<Item = Result<String>>| {
-            Ok::<_, Error>(parts.collect::<Result<Vec<_>>>()?.join(", "))
-        };
-        if is_null(array, row) {
-            return Ok(None);
-        }
-        Ok(Some(match array.data_type() {
-            DataType::Float32 => java_float(array.as_primitive::<Float32Type>().value(row)),
-            DataType::Float64 => java_float(array.as_primitive::<Float64Type>().value(row)),
+        let mut out = String::new();
+        (!is_null(array, row)).then(|| self.push_text(array, row, &mut out).map(|()| out)).transpose()
+    }
+
+    /// Appends that, with `null` for NULL.
+    pub fn push_text(&self, array: &dyn Array, row: usize, out: &mut String) -> Result<()> {
+        match array.data_type() {
+            _ if is_null(array, row) => out.push_str("null"),
+            DataType::Utf8 => out.push_str(array.as_string::<i32>().value(row)),
+            DataType::Boolean => out.push_str(if array.as_boolean().value(row) { "true" } else { "false" }),
+            DataType::Int32 => push_integer(array.as_primitive::<Int32Type>().value(row), out),
+            DataType::Int64 => push_integer(array.as_primitive::<Int64Type>().value(row), out),
+            DataType::Decimal128(_, scale @ 0..) => {
+                push_decimal(array.as_primitive::<Decimal128Type>().value(row), *scale as usize, out)
+            }
+            DataType::Float32 => push_float(array.as_primitive::<Float32Type>().value(row), out),
+            DataType::Float64 => push_float(array.as_primitive::<Float64Type>().value(row), out),
             DataType::Timestamp(_, zone) => {
                 let time = timestamp(array, row)?;
                 let wall = self.zone.filter(|_| zone.is_some()).map_or(time, |zone| time + offset_at(time, zone));
-                let fraction = format!(".{:09}", wall.nanosecond());
-                format!("{}{}", wall.format("%Y-%m-%d %H:%M:%S"), fraction.trim_end_matches('0').trim_end_matches('.'))
+                push_time(wall, ' ', out);
+                if wall.nanosecond() > 0 {
+                    push_fraction(wall.nanosecond(), 1, out);
+                }
             }
-            DataType::Date32 => date(array.as_primitive::<Date32Type>().value(row)),
-            _ if let Some(interval) = interval(array, row) => interval,
-            variant if is_variant(variant) => self.json_text(array, row)?,
-            DataType::Struct(_) => {
-                format!("{{{}}}", joined(&mut array.as_struct().columns().iter().map(|child| inner(child, row)))?)
-            }
+            DataType::Date32 => push_date(array.as_primitive::<Date32Type>().value(row), out),
+            _ if let Some(interval) = interval(array, row) => out.push_str(&interval),
+            variant if is_variant(variant) => self.json(array, row, out)?,
+            DataType::Struct(_) => enclosed(out, ["{", ", ", "}"], array.as_struct().columns(), |child, out| {
+                self.push_text(child, row, out)
+            })?,
             DataType::List(_) => {
-                let items = array.as_list::<i32>().value(row);
-                format!("[{}]", joined(&mut (0..items.len()).map(|item| inner(&items, item)))?)
+                let lists = array.as_list::<i32>();
+                let items = within(lists.offsets(), row);
+                enclosed(out, ["[", ", ", "]"], items, |at, out| self.push_text(lists.values(), at, out))?
             }
             DataType::Map(..) => {
-                let pairs = array.as_map().value(row);
-                let pair = |at| Ok(format!("{} -> {}", inner(pairs.column(0), at)?, inner(pairs.column(1), at)?));
-                format!("{{{}}}", joined(&mut (0..pairs.len()).map(pair))?)
+                let maps = array.as_map();
+                enclosed(out, ["{", ", ", "}"], within(maps.offsets(), row), |at, out| {
+                    self.push_text(maps.keys(), at, out)?;
+                    out.push_str(" -> ");
+                    self.push_text(maps.values(), at, out)
+                })?
             }
             _ => match respelt(array, row)? {
-                Some(plain) => return self.text(&plain, 0),
-                None => array_value_to_string(array, row)?,
+                Some(plain) => self.push_text(&plain, 0, out)?,
+                None => out.push_str(&array_value_to_string(array, row)?),
             },
-        }))
+        }
+        Ok(())
     }
 
     /// A value as JSON.
@@ -87,8 +100,14 @@ impl Printer {
             return Ok(());
         }
         match array.data_type() {
-            DataType::Float32 | DataType::Float64 => push_float(&self.text(array, row)?.unwrap_or_default(), out),
-            DataType::Date32 => push_json_string(&date(array.as_primitive::<Date32Type>().value(row)), out),
+            DataType::Utf8 => push_string(array.as_string::<i32>().value(row), out),
+            DataType::Float32 => push_json_float(array.as_primitive::<Float32Type>().value(row), out),
+            DataType::Float64 => push_json_float(array.as_primitive::<Float64Type>().value(row), out),
+            DataType::Date32 => {
+                out.push('"');
+                self.push_text(array, row, out)?;
+                out.push('"');
+            }
             DataType::Binary => push_base64(array.as_binary::<i32>().value(row), out),
             DataType::Timestamp(_, zone) => self.push_timestamp(timestamp(array, row)?, zone.is_some(), out),
             variant if is_variant(variant) => {
@@ -98,34 +117,32 @@ impl Printer {
                 let children = fields.iter().zip(array.as_struct().columns());
                 enclosed(
                     out,
-                    "{}",
+                    OBJECT,
                     children.filter(|(_, child)| !(self.omit_nulls && is_null(child, row))),
                     |(field, child), out| {
-                        push_json_string(field.name(), out);
+                        push_string(field.name(), out);
                         out.push(':');
                         self.json(child, row, out)
                     },
                 )?;
             }
             DataType::List(_) => {
-                let items = array.as_list::<i32>().value(row);
-                enclosed(out, "[]", 0..items.len(), |item, out| self.json(&items, item, out))?;
+                let lists = array.as_list::<i32>();
+                enclosed(out, ARRAY, within(lists.offsets(), row), |at, out| self.json(lists.values(), at, out))?;
             }
             DataType::Map(..) => {
-                let pairs = array.as_map().value(row);
-                enclosed(out, "{}", 0..pairs.len(), |at, out| {
-                    push_json_string(&self.key(pairs.column(0), at)?, out);
+                let maps = array.as_map();
+                enclosed(out, OBJECT, within(maps.offsets(), row), |at, out| {
+                    push_string(&self.key(maps.keys(), at)?, out);
                     out.push(':');
-                    self.json(pairs.column(1), at, out)
+                    self.json(maps.values(), at, out)
                 })?;
             }
-            _ if let Some(interval) = interval(array, row) => push_json_string(&interval, out),
-            other if other.is_numeric() || *other == DataType::Boolean => {
-                out.push_str(&array_value_to_string(array, row)?)
-            }
+            _ if let Some(interval) = interval(array, row) => push_string(&interval, out),
+            other if other.is_numeric() || *other == DataType::Boolean => self.push_text(array, row, out)?,
             _ => match respelt(array, row)? {
                 Some(plain) => self.json(&plain, 0, out)?,
-                None => push_json_string(&array_value_to_string(array, row)?, out),
+                None => push_string(&array_value_to_string(array, row)?, out),
             },
         }
         Ok(())
@@ -155,31 +172,31 @@ impl Printer {
             Variant::BooleanTrue => out.push_str("true"),
             Variant::BooleanFalse => out.push_str("false"),
             Variant::Int8(_) | Variant::Int16(_) | Variant::Int32(_) | Variant::Int64(_) => {
-                out.push_str(&value.as_int64().unwrap_or(0).to_string())
+                push_integer(value.as_int64().unwrap_or(0), out)
             }
             Variant::Decimal4(value) => out.push_str(&decimal(value.to_string())),
             Variant::Decimal8(value) => out.push_str(&decimal(value.to_string())),
             Variant::Decimal16(value) => out.push_str(&decimal(value.to_string())),
-            Variant::Float(value) => push_float(&java_float(*value), out),
-            Variant::Double(value) => push_float(&java_float(*value), out),
-            Variant::String(text) => push_json_string(text, out),
-            Variant::ShortString(text) => push_json_string(text.as_str(), out),
+            Variant::Float(value) => push_json_float(*value, out),
+            Variant::Double(value) => push_json_float(*value, out),
+            Variant::String(text) => push_string(text, out),
+            Variant::ShortString(text) => push_string(text.as_str(), out),
             Variant::Binary(bytes) => push_base64(bytes, out),
-            Variant::Date(date) => push_json_string(&date.to_string(), out),
-            Variant::Time(time) => push_json_string(&time.to_string(), out),
-            Variant::Uuid(id) => push_json_string(&id.to_string(), out),
+            Variant::Date(date) => push_string(&date.to_string(), out),
+            Variant::Time(time) => push_string(&time.to_string(), out),
+            Variant::Uuid(id) => push_string(&id.to_string(), out),
             Variant::TimestampMicros(time) | Variant::TimestampNanos(time) => {
                 self.push_timestamp(time.naive_utc(), true, out)
             }
             Variant::TimestampNtzMicros(time) | Variant::TimestampNtzNanos(time) => {
                 self.push_timestamp(*time, false, out)
             }
-            Variant::List(list) => drop(enclosed(out, "[]", list.iter(), |item, out| {
+            Variant::List(list) => drop(enclosed(out, ARRAY, list.iter(), |item, out| {
                 self.variant_json(&item, out);
                 Ok(())
             })),
-            Variant::Object(object) => drop(enclosed(out, "{}", object.iter(), |(key, item), out| {
-                push_json_string(key, out);
+            Variant::Object(object) => drop(enclosed(out, OBJECT, object.iter(), |(key, item), out| {
+                push_string(key, out);
                 out.push(':');
                 self.variant_json(&item, out);
                 Ok(())
@@ -191,16 +208,28 @@ impl Printer {
     fn push_timestamp(&self, time: NaiveDateTime, is_instant: bool, out: &mut String) {
         let offset = self.zone.filter(|_| is_instant).map(|zone| offset_at(time, zone));
         let wall = offset.map_or(time, |offset| time + offset);
-        let format = if wall.nanosecond() == 0 { "%Y-%m-%dT%H:%M:%S%.3f" } else { "%Y-%m-%dT%H:%M:%S%.f" };
-        let _ = match offset.filter(|offset| offset.local_minus_utc() != 0) {
-            Some(offset) => write!(out, "\"{}{offset}\"", wall.format(format)),
-            None => write!(out, "\"{}{}\"", wall.format(format), if is_instant { "Z" } else { "" }),
-        };
+        out.push('"');
+        push_time(wall, 'T', out);
+        push_fraction(wall.nanosecond(), 3, out);
+        match offset.filter(|offset| offset.local_minus_utc() != 0) {
+            Some(offset) => write!(out, "{offset}").unwrap_or_default(),
+            None => out.extend(is_instant.then_some('Z')),
+        }
+        out.push('"');
     }
 }
 
+/// What comes before, between and after some parts.
+type Marks = [&'static str; 3];
+const OBJECT: Marks = ["{", ",", "}"];
+const ARRAY: Marks = ["[", ",", "]"];
+
+fn within(offsets: &[i32], row: usize) -> std::ops::Range<usize> {
+    offsets[row] as usize..offsets[row + 1] as usize
+}
+
 fn is_null(array: &dyn Array, row: usize) -> bool {
-    array.is_null(row) || *array.data_type() == DataType::Null
+    array.is_null(row) || array.data_type().is_null()
 }
 
 /// A value of another layout of a type that has its own rules above, as an array of one.
@@ -209,25 +238,29 @@ fn respelt(array: &dyn Array, row: usize) -> Result<Option<arrow::array::ArrayRe
     Ok((plain != *array.data_type()).then(|| cast(&array.slice(row, 1), &plain)).transpose()?)
 }
 
+#[inline(always)]
 fn enclosed<T>(
     out: &mut String,
-    brackets: &str,
-    items: impl Iterator<Item = T>,
+    [opening, separator, closing]: Marks,
+    items: impl IntoIterator<Item = T>,
     mut push: impl FnMut(T, &mut String) -> Result<()>,
 ) -> Result<()> {
-    out.push_str(&brackets[..1]);
-    for (index, item) in items.enumerate() {
+    out.push_str(opening);
+    for (index, item) in items.into_iter().enumerate() {
         if index > 0 {
-            out.push(',');
+            out.push_str(separator);
         }
         push(item, out)?;
     }
-    out.push_str(&brackets[1..]);
+    out.push_str(closing);
     Ok(())
 }
 
 fn timestamp(array: &dyn Array, row: usize) -> Result<NaiveDateTime> {
-    let count = cast(&array.slice(row, 1), &DataType::Int64)?.as_primitive::<Int64Type>().value(0);
+    let count = match array.as_primitive_opt::<TimestampMicrosecondType>() {
+        Some(micros) => micros.value(row),
+        None => cast(&array.slice(row, 1), &DataType::Int64)?.as_primitive::<Int64Type>().value(0),
+    };
     let time = match array.data_type() {
         DataType::Timestamp(TimeUnit::Second, _) => DateTime::from_timestamp(count, 0),
         DataType::Timestamp(TimeUnit::Millisecond, _) => DateTime::from_timestamp_millis(count),
@@ -236,17 +269,6 @@ fn timestamp(array: &dyn Array, row: usize) -> Result<NaiveDateTime> {
     };
     let printable = time.map(|time| time.naive_utc()).filter(|time| time.year().abs() < 260_000);
     printable.ok_or_else(|| Error::data("DATETIME_OVERFLOW", format!("The timestamp {count} is too far off to print.")))
-}
-
-/// A DATE reaches further than the calendar library does, and the calendar repeats every 400 years.
-fn date(days: i32) -> String {
-    const DAYS_IN_400_YEARS: i32 = 146_097;
-    let alike = DateTime::UNIX_EPOCH + Days::new(days.rem_euclid(DAYS_IN_400_YEARS).cast_unsigned().into());
-    let year = alike.year() + 400 * days.div_euclid(DAYS_IN_400_YEARS);
-    match year {
-        0..=9999 => format!("{year:04}-{:02}-{:02}", alike.month(), alike.day()),
-        _ => format!("{year:+05}-{:02}-{:02}", alike.month(), alike.day()),
-    }
 }
 
 fn interval(array: &dyn Array, row: usize) -> Option<String> {
@@ -278,27 +300,13 @@ fn interval(array: &dyn Array, row: usize) -> Option<String> {
     })
 }
 
-fn push_float(text: &str, out: &mut String) {
-    if text.ends_with(|c: char| c.is_ascii_digit()) { out.push_str(text) } else { push_json_string(text, out) }
+fn push_json_float<F: Into<f64> + zmij::Float + std::fmt::LowerExp>(value: F, out: &mut String) {
+    let quote = (!value.into().is_finite()).then_some('"');
+    out.extend(quote);
+    push_float(value, out);
+    out.extend(quote);
 }
 
 fn push_base64(bytes: &[u8], out: &mut String) {
     let _ = write!(out, "\"{}\"", BASE64_STANDARD.encode(bytes));
-}
-
-/// `1.0`, `0.001`, `1.0E-4`, `1.0E7`.
-fn java_float<F: Into<f64> + Copy + std::fmt::LowerExp + std::fmt::Display>(value: F) -> String {
-    let wide: f64 = value.into();
-    let with_point = |digits: &str| if digits.contains('.') { digits.to_owned() } else { format!("{digits}.0") };
-    if wide.is_nan() {
-        "NaN".to_owned()
-    } else if wide.is_infinite() {
-        if wide < 0.0 { "-Infinity" } else { "Infinity" }.to_owned()
-    } else if wide == 0.0 || (1e-3..1e7).contains(&wide.abs()) {
-        with_point(&value.to_string())
-    } else {
-        let scientific = format!("{value:e}");
-        let (digits, exponent) = scientific.split_once('e').unwrap_or((&scientific, "0"));
-        format!("{}E{exponent}", with_point(digits))
-    }
 }

@@ -3,7 +3,7 @@
 use arrow::array::timezone::Tz;
 use chrono::{DateTime, Datelike, Days, FixedOffset, NaiveDate, NaiveDateTime, Offset, TimeZone};
 
-use crate::{Misread, Pattern, TextRules, parse_zone};
+use crate::{Misread, Pattern, parse_zone};
 
 pub(crate) const MICROS_PER_DAY: i64 = 86_400_000_000;
 
@@ -60,8 +60,8 @@ impl Moment {
     }
 
     #[inline]
-    pub fn instant_micros(&self, rules: &TextRules) -> Result<i64, Misread> {
-        match self.zone.or(rules.zone.map(Zone::Named)) {
+    pub fn instant_micros(&self, zone: Option<Tz>) -> Result<i64, Misread> {
+        match self.zone.or(zone.map(Zone::Named)) {
             None => Ok(self.wall_micros()),
             Some(Zone::SecondsEast(seconds)) => Ok(self.wall_micros() - i64::from(seconds) * 1_000_000),
             Some(Zone::Named(zone)) => wall_to_instant(self.wall_micros(), zone).ok_or(Misread::OutOfRange),
@@ -236,11 +236,12 @@ impl Scanner<'_> {
     /// Between `min` and `max` digits, which must be at most nine.
     #[inline]
     pub fn number(&mut self, min: usize, max: usize) -> Option<u32> {
-        let count = self.0.iter().take(max).take_while(|byte| byte.is_ascii_digit()).count();
-        let (digits, rest) = self.0.split_at(count);
+        let digits = self.0.iter().take(max).take_while(|byte| byte.is_ascii_digit());
+        let (count, value) =
+            digits.fold((0, 0), |(count, value), digit| (count + 1, value * 10 + u32::from(digit - b'0')));
         (count >= min).then(|| {
-            self.0 = rest;
-            digits.iter().fold(0, |value, digit| value * 10 + u32::from(digit - b'0'))
+            self.0 = &self.0[count..];
+            value
         })
     }
 

@@ -1,12 +1,13 @@
 use std::collections::HashMap;
-use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, StructArray};
-use arrow::buffer::NullBuffer;
+use arrow::array::{Array, AsArray, BinaryArray, StructArray};
 use arrow::datatypes::{DataType, Field, Fields};
 use arrow::error::ArrowError;
 use inlet_error::{Error, Result};
 use parquet_variant::{Variant, VariantBuilder, VariantMetadata};
+
+use crate::Path;
+use crate::binary::{self, NO_KEYS, SHORT_STRING};
 
 /// Marks the inner `metadata` field, as Spark does. A mark on the outer field would be lost by most expressions,
 /// whereas this one is part of the data type.
@@ -60,25 +61,9 @@ impl Encoded {
         Self::finish(builder)
     }
 
-    pub(crate) fn finish(builder: VariantBuilder) -> Self {
+    fn finish(builder: VariantBuilder) -> Self {
         let (metadata, value) = builder.finish();
         Self { metadata, value }
-    }
-}
-
-/// Collects variants into an array.
-#[derive(Debug, Default)]
-pub struct VariantColumn(pub Vec<Option<Encoded>>);
-
-impl VariantColumn {
-    /// The array of all that was collected.
-    pub fn finish(self) -> Result<ArrayRef> {
-        let part = |pick: fn(&Encoded) -> &[u8]| -> ArrayRef {
-            Arc::new(BinaryArray::from_iter_values(self.0.iter().map(|value| value.as_ref().map_or(&[][..], pick))))
-        };
-        let nulls: NullBuffer = self.0.iter().map(Option::is_some).collect();
-        let parts = vec![part(|encoded| &encoded.metadata), part(|encoded| &encoded.value)];
-        Ok(Arc::new(StructArray::try_new(fields(), parts, Some(nulls))?))
     }
 }
 
@@ -112,6 +97,32 @@ impl<'a> Variants<'a> {
             .or_else(|error| with_empty_key(metadata, value, &error).ok_or(error))
             .map(Some)
             .map_err(|error| Error::data("MALFORMED_VARIANT", format!("A stored VARIANT is damaged: {error}.")))
+    }
+
+    /// The part of a row that a path leads to. Only the bytes on the way to a value that is not nested are looked at.
+    #[inline]
+    pub fn find(&self, row: usize, path: &Path) -> Result<Option<Variant<'a, 'a>>> {
+        match self.scalar_at(row, path) {
+            Some(None) => Ok(None),
+            Some(Some([header, text @ ..]))
+                if header & 3 == SHORT_STRING
+                    && let Ok(text) = str::from_utf8(text) =>
+            {
+                Ok(Some(text.into()))
+            }
+            Some(Some(bytes)) if let Ok(scalar) = Variant::try_new(NO_KEYS, bytes) => Ok(Some(scalar)),
+            _ => Ok(self.get(row)?.and_then(|value| path.find(value))),
+        }
+    }
+
+    /// The bytes at the end of a path, or that there are none. Nothing, if they are nested or the way is damaged.
+    #[inline]
+    pub(crate) fn scalar_at(&self, row: usize, path: &Path) -> Option<Option<&'a [u8]>> {
+        if self.array.is_null(row) {
+            return Some(None);
+        }
+        let found = binary::follow(self.metadata.value(row), self.value.value(row), &path.0)?;
+        found.map_or(Some(None), |value| binary::scalar(value).map(Some))
     }
 }
 

@@ -1,116 +1,204 @@
-//! JSON text to VARIANT. `parquet-variant-json` would turn every decimal into a double, and so lose digits.
+//! JSON to VARIANT. `parquet-variant-json` would turn every decimal into a double, and so lose digits.
 
-use std::borrow::Cow;
+use foldhash::HashMap;
+use inlet_error::excerpt;
+use inlet_json::{Dialect, Elements, Members, Node, NodeKind, index_document};
 
-use inlet_error::{Error, Result, excerpt};
-use parquet_variant::{
-    ObjectFieldBuilder, Variant, VariantBuilder, VariantBuilderExt, VariantDecimal4, VariantDecimal8, VariantDecimal16,
-};
-use serde::de::{Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
-
-use crate::Encoded;
+use crate::binary::{ARRAY, OBJECT, SHORT_STRING};
 
 const MAX_DEPTH: usize = 128;
 
-impl Encoded {
-    /// Parses JSON. Numbers keep their digits, and a key that appears twice is an error.
-    pub fn from_json(json: &str) -> Result<Self> {
-        let mut builder = VariantBuilder::new();
-        let parsed = serde_json::from_str(json).map_err(Into::into).and_then(|raw| append(raw, &mut builder, 0));
-        parsed.map_err(|cause| {
-            Error::data(
-                "MALFORMED_RECORD_IN_PARSING",
-                format!("Cannot read `{}` as a VARIANT: {cause}.", excerpt(json)),
-            )
-        })?;
-        Ok(Self::finish(builder))
+/// The first bytes of primitive values.
+const NULL: u8 = 0;
+const TRUE: u8 = 1 << 2;
+const FALSE: u8 = 2 << 2;
+/// Each wider integer or decimal is the next type.
+const INT8: u8 = 3 << 2;
+const DOUBLE: u8 = 7 << 2;
+const DECIMAL4: u8 = 8 << 2;
+const STRING: u8 = 16 << 2;
+
+/// Why a value cannot be a variant.
+type Refusal = String;
+
+/// Keeps its tables from one document to the next, so that a document allocates nothing.
+#[derive(Debug, Default)]
+pub(crate) struct Encoder {
+    /// For each key that was ever seen, the last document that had it and its id there.
+    known: HashMap<Box<str>, (u64, usize)>,
+    document: u64,
+    /// The document's keys, one after another, and where each starts and ends.
+    keys: Vec<u8>,
+    bounds: Vec<usize>,
+    /// The id of the key and the offset of each part of the objects and arrays that are open.
+    parts: Vec<(usize, usize)>,
+}
+
+impl Encoder {
+    pub fn encode(&mut self, json: Node<'_>, metadata: &mut Vec<u8>, out: &mut Vec<u8>) -> Result<(), Refusal> {
+        self.document += 1;
+        self.keys.clear();
+        self.parts.clear();
+        self.bounds.clear();
+        self.bounds.push(0);
+        self.value(json, out, 0)?;
+        let count = self.bounds.len() - 1;
+        let width = width_of(self.keys.len().max(count));
+        metadata.push(1 | (width - 1) << 6);
+        push_numbers([count].into_iter().chain(self.bounds.iter().copied()), width, metadata);
+        metadata.extend_from_slice(&self.keys);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn value(&mut self, json: Node<'_>, out: &mut Vec<u8>, depth: usize) -> Result<(), Refusal> {
+        let source = json.source();
+        match json.kind() {
+            _ if depth > MAX_DEPTH => return Err(format!("it is nested past the limit of {MAX_DEPTH} levels")),
+            NodeKind::Object => json.members().map_or(Ok(()), |members| self.object(members, out, depth + 1))?,
+            NodeKind::Array => json.elements().map_or(Ok(()), |elements| self.array(elements, out, depth + 1))?,
+            NodeKind::Null => out.push(NULL),
+            NodeKind::Boolean => out.push(if source.starts_with('t') { TRUE } else { FALSE }),
+            NodeKind::Number if source.ends_with(|last: char| last.is_ascii_digit()) => push_number(source, out)
+                .ok_or_else(|| format!("no type can hold all the digits of {}", excerpt(source)))?,
+            NodeKind::Number | NodeKind::String => push_string(&json.text(), out),
+        }
+        Ok(())
+    }
+
+    fn object(&mut self, members: Members<'_>, out: &mut Vec<u8>, depth: usize) -> Result<(), Refusal> {
+        let start = out.len();
+        let first = self.parts.len();
+        for (key, value) in members {
+            let id = self.id_of(&key);
+            self.parts.push((id, out.len() - start));
+            self.value(value, out, depth)?;
+        }
+        let key = |(id, _): &(usize, usize)| &self.keys[self.bounds[*id]..self.bounds[id + 1]];
+        let fields = &mut self.parts[first..];
+        fields.sort_unstable_by(|a, b| key(a).iter().cmp(key(b)));
+        if let Some(pair) = fields.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+            return Err(format!("the key `{}` appears twice", String::from_utf8_lossy(key(&pair[0]))));
+        }
+        self.close(first, start, Some(width_of(self.bounds.len())), out);
+        Ok(())
+    }
+
+    fn array(&mut self, elements: Elements<'_>, out: &mut Vec<u8>, depth: usize) -> Result<(), Refusal> {
+        let start = out.len();
+        let first = self.parts.len();
+        for element in elements {
+            self.parts.push((0, out.len() - start));
+            self.value(element, out, depth)?;
+        }
+        self.close(first, start, None, out);
+        Ok(())
+    }
+
+    /// Puts the header before the values of the parts from `first` on, which begin at `start`. Only an object has ids.
+    #[inline]
+    fn close(&mut self, first: usize, start: usize, id_width: Option<u8>, out: &mut Vec<u8>) {
+        let parts = &self.parts[first..];
+        let length = out.len() - start;
+        let width = width_of(length);
+        let is_large = u8::from(parts.len() > 255);
+        out.push(match id_width {
+            Some(id_width) => OBJECT | (width - 1) << 2 | (id_width - 1) << 4 | is_large << 6,
+            None => ARRAY | (width - 1) << 2 | is_large << 4,
+        });
+        push_numbers([parts.len()].into_iter(), 1 + 3 * is_large, out);
+        if let Some(id_width) = id_width {
+            push_numbers(parts.iter().map(|(id, _)| *id), id_width, out);
+        }
+        push_numbers(parts.iter().map(|(_, offset)| *offset).chain([length]), width, out);
+        out[start..].rotate_left(length);
+        self.parts.truncate(first);
+    }
+
+    #[inline]
+    fn id_of(&mut self, key: &str) -> usize {
+        let new = (self.document, self.bounds.len() - 1);
+        match self.known.get_mut(key) {
+            Some((document, id)) if *document == self.document => return *id,
+            Some(earlier) => *earlier = new,
+            None => drop(self.known.insert(key.into(), new)),
+        }
+        self.keys.extend_from_slice(key.as_bytes());
+        self.bounds.push(self.keys.len());
+        new.1
     }
 }
 
-/// The keys and unparsed values of a JSON object, in order, repeated keys included.
-pub fn members(object: &str) -> serde_json::Result<Vec<(Cow<'_, str>, &RawValue)>> {
-    struct Members;
-
-    impl<'de> Visitor<'de> for Members {
-        type Value = Vec<(Cow<'de, str>, &'de RawValue)>;
-
-        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-            f.write_str("an object")
-        }
-
-        fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-            std::iter::from_fn(|| map.next_entry().transpose()).collect()
-        }
-    }
-
-    serde_json::Deserializer::from_str(object).deserialize_map(Members)
+/// How many bytes a number needs.
+#[inline]
+fn width_of(number: usize) -> u8 {
+    (number.max(1).ilog2() / 8 + 1).min(4) as u8
 }
 
-fn append(
-    raw: &RawValue,
-    builder: &mut impl VariantBuilderExt,
-    depth: usize,
-) -> Result<(), Box<dyn std::error::Error>> {
-    if depth > MAX_DEPTH {
-        return Err(format!("it is nested past the limit of {MAX_DEPTH} levels").into());
+#[inline]
+fn push_numbers(numbers: impl Iterator<Item = usize>, width: u8, out: &mut Vec<u8>) {
+    match width {
+        1 => out.extend(numbers.map(|number| number as u8)),
+        _ => numbers.for_each(|number| out.extend_from_slice(&number.to_le_bytes()[..width.into()])),
     }
-    let text = raw.get();
-    match text.as_bytes().first() {
-        Some(b'{') => {
-            let members = members(text)?;
-            let mut keys: Vec<&str> = members.iter().map(|(key, _)| key.as_ref()).collect();
-            keys.sort_unstable();
-            if let Some(pair) = keys.windows(2).find(|pair| pair[0] == pair[1]) {
-                return Err(format!("the key `{}` appears twice", pair[0]).into());
-            }
-            let mut object = builder.try_new_object()?;
-            for (key, value) in &members {
-                append(value, &mut ObjectFieldBuilder::new(key, &mut object), depth + 1)?;
-            }
-            object.finish();
-        }
-        Some(b'[') => {
-            let mut list = builder.try_new_list()?;
-            for element in serde_json::from_str::<Vec<&RawValue>>(text)? {
-                append(element, &mut list, depth + 1)?;
-            }
-            list.finish();
-        }
-        Some(b'"') => builder.append_value(serde_json::from_str::<String>(text)?.as_str()),
-        Some(b't') => builder.append_value(true),
-        Some(b'f') => builder.append_value(false),
-        Some(b'n') => builder.append_value(Variant::Null),
-        _ => builder
-            .append_value(number(text).ok_or_else(|| format!("no type can hold all the digits of {}", excerpt(text)))?),
-    }
-    Ok(())
 }
 
-fn number(text: &str) -> Option<Variant<'static, 'static>> {
+#[inline]
+fn push_string(text: &str, out: &mut Vec<u8>) {
+    match text.len() {
+        length @ ..64 => out.push((length as u8) << 2 | SHORT_STRING),
+        length => out.extend([STRING].into_iter().chain((length as u32).to_le_bytes())),
+    }
+    out.extend_from_slice(text.as_bytes());
+}
+
+/// Appends some of the low bytes of a number.
+#[inline]
+fn push_low(number: i128, bytes: usize, out: &mut Vec<u8>) {
+    out.extend_from_slice(&number.to_le_bytes());
+    out.truncate(out.len() - 16 + bytes);
+}
+
+/// In the narrowest type that keeps all its digits.
+#[inline]
+fn push_number(text: &str, out: &mut Vec<u8>) -> Option<()> {
     if let Ok(integer) = text.parse::<i64>() {
-        let narrow = i8::try_from(integer).map(Variant::from).or_else(|_| i16::try_from(integer).map(Variant::from));
-        return Some(narrow.or_else(|_| i32::try_from(integer).map(Variant::from)).unwrap_or(integer.into()));
+        let fits = [i8::try_from(integer).is_ok(), i16::try_from(integer).is_ok(), i32::try_from(integer).is_ok()];
+        let steps = fits.iter().filter(|fits| !**fits).count();
+        out.push(INT8 + 4 * steps as u8);
+        push_low(integer.into(), 1 << steps, out);
+        return Some(());
     }
-    let (mantissa, exponent) =
-        text.split_once(['e', 'E']).map_or((text, None), |(mantissa, exponent)| (mantissa, Some(exponent)));
-    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    let digits = format!("{whole}{fraction}");
-    let as_decimal = || {
-        let scale = u8::try_from(
-            i32::try_from(fraction.len()).ok()?.checked_sub(exponent.map_or(Some(0), |e| e.parse().ok())?)?,
-        )
-        .ok()?;
-        let unscaled = digits.parse::<i128>().ok()?;
-        let small = || Some(VariantDecimal4::try_new(unscaled.try_into().ok()?, scale).ok()?.into());
-        let medium = || Some(VariantDecimal8::try_new(unscaled.try_into().ok()?, scale).ok()?.into());
-        small().or_else(medium).or_else(|| Some(VariantDecimal16::try_new(unscaled, scale).ok()?.into()))
-    };
-    let as_double = || {
-        let significant = digits.trim_matches(['-', '0']).len();
-        let value =
-            text.parse::<f64>().ok().filter(|value| value.is_finite() && (*value != 0.0 || significant == 0))?;
-        (significant <= 17).then_some(Variant::Double(value))
-    };
-    if exponent.is_some() { as_double().or_else(as_decimal) } else { as_decimal().or_else(as_double) }
+    match text.bytes().position(|byte| matches!(byte, b'e' | b'E')) {
+        Some(at) => {
+            push_double(text, &text[..at], out).or_else(|| push_decimal(&text[..at], text[at + 1..].parse().ok()?, out))
+        }
+        None => push_decimal(text, 0, out).or_else(|| push_double(text, text, out)),
+    }
+}
+
+fn push_decimal(mantissa: &str, exponent: i32, out: &mut Vec<u8>) -> Option<()> {
+    let decimals = mantissa.bytes().rev().position(|byte| byte == b'.').unwrap_or(0);
+    let scale = u8::try_from(i32::try_from(decimals).ok()?.checked_sub(exponent)?).ok()?;
+    let mut digits = mantissa.bytes().filter(u8::is_ascii_digit);
+    let size = digits.try_fold(0_u128, |size, digit| size.checked_mul(10)?.checked_add((digit - b'0').into()))?;
+    let limits = [(9, 10_u128.pow(9)), (18, 10_u128.pow(18)), (38, 10_u128.pow(38))];
+    let steps = limits.iter().position(|(precision, limit)| scale <= *precision && size < *limit)?;
+    out.extend([DECIMAL4 + 4 * steps as u8, scale]);
+    push_low(if mantissa.starts_with('-') { -size.cast_signed() } else { size.cast_signed() }, 4 << steps, out);
+    Some(())
+}
+
+fn push_double(text: &str, mantissa: &str, out: &mut Vec<u8>) -> Option<()> {
+    let significant = mantissa.trim_matches(['-', '0', '.']).bytes().filter(u8::is_ascii_digit).count();
+    let value = text.parse::<f64>().ok().filter(|value| value.is_finite() && (*value != 0.0 || significant == 0))?;
+    (significant <= 17).then(|| out.extend([DOUBLE].into_iter().chain(value.to_le_bytes())))
+}
+
+/// Whether a text is a JSON number that a variant can hold.
+pub fn is_json_number(text: &str) -> bool {
+    let mut entries = Vec::new();
+    let is_json = index_document(text, &Dialect::STANDARD, &mut entries).is_ok();
+    let number = Node::new(text, &entries).filter(|node| is_json && node.kind() == NodeKind::Number);
+    number.and_then(|number| push_number(number.source(), &mut Vec::new())).is_some()
 }

@@ -4,7 +4,7 @@ use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{self, SortExpr};
 use inlet_error::{Error, Result};
-use inlet_functions::{CastMode, Typed, data_type, interval_literal, junction, number_literal};
+use inlet_functions::{CastMode, Typed, data_type, implied_by, interval_literal, junction, number_literal};
 use inlet_plan::{Call, Case, Expr, ExprKind, Literal, PathStep, SelectItem, SortKey};
 use inlet_values::{Printer, type_name};
 use inlet_variant::{Path, Step};
@@ -33,7 +33,9 @@ impl Binder<'_> {
     /// The condition of a clause. Its `AND`s stay apart, so that the optimizer can move each.
     pub fn predicate(&mut self, expr: &Expr, scope: Scope<'_>, clause: &str) -> Result<Typed> {
         let parts = if let ExprKind::And(parts) = &expr.kind { parts } else { std::slice::from_ref(expr) };
-        Ok(Typed::condition(junction(self.conditions(parts, scope, clause)?, true, false)))
+        let mut conditions = self.conditions(parts, scope, clause)?;
+        conditions.extend(conditions.iter().flat_map(implied_by).collect::<Vec<_>>());
+        Ok(Typed::condition(junction(conditions, true, false)))
     }
 
     fn conditions(&mut self, all: &[Expr], scope: Scope<'_>, what: &str) -> Result<Vec<logical_expr::Expr>> {

@@ -18,7 +18,7 @@ use inlet_session::observer_of;
 
 use super::exec::CommandExec;
 use super::interrupt::interruptible;
-use super::{CommandNode, joins};
+use super::{CommandNode, memory};
 
 type PhysicalPlan = Result<Arc<dyn ExecutionPlan>>;
 
@@ -55,7 +55,7 @@ impl QueryPlanner for WrappingPlanner {
             (None, None) => {
                 let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(CommandPlanner)]);
                 match observer_of(state.config()) {
-                    Some(observer) => interruptible(joins::plan(&planner, plan, state).await?, &observer),
+                    Some(observer) => interruptible(memory::plan(&planner, plan, state).await?, &observer),
                     None => planner.create_physical_plan(plan, state).await,
                 }
             }

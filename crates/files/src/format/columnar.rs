@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, BooleanArray, Int64Array, RecordBatch, StructArray, new_null_array};
-use arrow::compute::{concat, filter, filter_record_batch};
+use arrow::compute::{concat, filter};
 use arrow::datatypes::Fields;
 use datafusion::common::runtime::SpawnedTask;
 use inlet_error::{Error, Result};
@@ -37,10 +37,10 @@ pub(super) fn declared(input: &Input, fields: &Fields) -> Result<InferredFields>
 
 /// Fits the batches of one file to the plan.
 pub(super) struct Adapter {
-    input: Arc<Input>,
-    plan: Arc<ReadPlan>,
+    pub input: Arc<Input>,
+    pub plan: Arc<ReadPlan>,
     format: &'static str,
-    decodings: Decodings,
+    pub decodings: Decodings,
     /// The file's columns that batches must have, in order.
     pub needed: Vec<usize>,
     /// For each of the plan's columns, its position in a batch.
@@ -82,16 +82,13 @@ impl Adapter {
 
     /// Converts a batch of the `needed` columns that starts at `first_row` of the file.
     pub fn adapt(&self, batch: &RecordBatch, first_row: u64) -> Result<Decoded> {
-        let positions = first_row..first_row + batch.num_rows() as u64;
-        let mut row_index = Int64Array::from_iter_values(positions.clone().map(|row| row as i64));
-        let decoded = self.decodings.apply(batch, &self.needed);
-        let mut batch = decoded.map_err(|error| self.input.unreadable(self.format, error.message()))?;
-        if let Some(deleted) = &self.input.deleted_rows {
-            let live: BooleanArray = positions.map(|row| Some(deleted.binary_search(&row).is_err())).collect();
-            batch = filter_record_batch(&batch, &live)?;
-            row_index = Int64Array::from(filter(&row_index, &live)?.to_data());
-        }
+        self.adapt_rows(batch, row_indexes(first_row, batch.num_rows()))
+    }
 
+    /// Likewise, for rows from these positions in the file.
+    pub fn adapt_rows(&self, batch: &RecordBatch, row_index: Int64Array) -> Result<Decoded> {
+        let decoded = self.decodings.apply(batch, &self.needed);
+        let batch = decoded.map_err(|error| self.input.unreadable(self.format, error.message()))?;
         let mut violations: BTreeMap<usize, Vec<Violation>> = BTreeMap::new();
         let convert = |(column, source): (usize, &Option<usize>)| {
             source.map(|at| self.convert(batch.column(at), column, &mut violations)).transpose()
@@ -175,6 +172,10 @@ impl Adapter {
         }
         Ok(concat(&values.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
     }
+}
+
+pub(super) fn row_indexes(first_row: u64, rows: usize) -> Int64Array {
+    Int64Array::from_iter_values((0..rows).map(|row| (first_row + row as u64) as i64))
 }
 
 /// A file as a library has opened it.

@@ -3,6 +3,7 @@
 mod decode;
 mod dialect;
 mod head;
+mod infer;
 mod numbers;
 mod structure;
 
@@ -15,12 +16,11 @@ use inlet_error::{Error, Result};
 use inlet_values::{InferredFields, InferredType};
 
 use self::decode::Decoder;
-use self::dialect::Scanned;
 use self::head::Head;
 use super::rows::Inspection;
 use super::{Format, Piece};
 use crate::ReadOptions;
-use crate::input::{Chunk, Input, TextReader};
+use crate::input::{Input, TextReader};
 use crate::plan::{Binding, ReadPlan};
 use crate::scan::Sink;
 
@@ -67,7 +67,7 @@ impl Format for Csv {
             while infers_types && let Some(chunk) = reader.next(|text| head.dialect.cut(text)).await? {
                 let head = Arc::clone(&head);
                 let options = Arc::clone(&options);
-                inspection.add(chunk, move |chunk| infer(chunk, &head, &options)).await?;
+                inspection.add(chunk, move |chunk| infer::chunk(chunk, &head, &options)).await?;
             }
         }
         inspection.finish().await
@@ -92,29 +92,4 @@ impl Format for Csv {
         }
         Ok(())
     }
-}
-
-/// Broken records are passed over: the scan reports them, with all that it knows.
-fn infer(chunk: &Chunk, head: &Head, options: &ReadOptions) -> Result<InferredFields> {
-    let mut types = vec![InferredType::Unknown; head.names.len()];
-    let mut at = 0;
-    let mut fields = Vec::new();
-    while let Scanned::Record { next, fault, .. } = head.dialect.record(&chunk.text, at, &mut fields) {
-        at = next;
-        for ((position, field), inferred) in fields
-            .iter()
-            .enumerate()
-            .zip(&mut types)
-            .filter(|(_, inferred)| fault.is_none() && **inferred != InferredType::Text)
-        {
-            if let Some(value) = head.dialect.value(&chunk.text, field).filter(|value| !value.trim_ascii().is_empty()) {
-                let found = InferredType::of_text(&value, head.numbers.rules_for_inference(position));
-                inferred.merge(
-                    if options.no_dates && found == InferredType::Date { InferredType::Timestamp } else { found },
-                    None,
-                )?;
-            }
-        }
-    }
-    Ok(head.types(types))
 }

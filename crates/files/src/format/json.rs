@@ -3,7 +3,6 @@
 mod decode;
 mod flat;
 mod infer;
-mod lexer;
 mod records;
 
 use std::sync::Arc;

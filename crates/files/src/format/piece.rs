@@ -12,10 +12,13 @@ use crate::plan::{BATCH_ROWS, Decoded, INFERRED_EARLIER, ReadColumn, ReadPlan};
 
 pub(crate) enum Piece {
     /// Batches that a library makes.
-    Batches(Box<dyn Iterator<Item = Result<Decoded>> + Send>),
+    Batches(Box<dyn Iterator<Item = Result<Decoded>> + Send>, Option<Split>),
     /// Records, which can join those of other pieces in one batch.
     Text(TextPiece),
 }
+
+/// Takes the later half of what is left of a piece for another thread, if that is worth it.
+pub(crate) type Split = Arc<dyn Fn() -> Option<Piece> + Send + Sync>;
 
 /// Each call adds rows until the batch is full, and says whether more follow.
 type Fill = Box<dyn FnMut(&mut Rows<'_>) -> Result<bool> + Send>;
@@ -52,7 +55,7 @@ impl Piece {
     }
 
     pub(super) fn batches(batches: impl Iterator<Item = Result<Decoded>> + Send + 'static) -> Self {
-        Self::Batches(Box::new(batches))
+        Self::Batches(Box::new(batches), None)
     }
 }
 
@@ -61,7 +64,7 @@ impl Iterator for Piece {
 
     fn next(&mut self) -> Option<Result<Decoded>> {
         match self {
-            Self::Batches(batches) => batches.next(),
+            Self::Batches(batches, _) => batches.next(),
             Self::Text(piece) => piece.has_more.then(|| {
                 let batch = TextBatch::new(&piece.plan, piece.chunk.lines)?;
                 piece.add_to(batch)?.finish(&piece.plan)

@@ -6,7 +6,6 @@ use datafusion::common::runtime::SpawnedTask;
 use futures::stream::{FuturesOrdered, StreamExt};
 use inlet_error::{Error, Result};
 use inlet_values::{Column, InferredFields, InferredType};
-use inlet_variant::Encoded;
 
 use crate::ReadOptions;
 use crate::infer::check_width;
@@ -103,6 +102,6 @@ impl<'a> Inspection<'a> {
 /// Untyped text as a JSON value for a VARIANT. A plain number or boolean gets its type.
 pub(super) fn typed_json(text: &str) -> String {
     let is_number =
-        || InferredType::of_number(text.as_bytes()) != InferredType::Text && Encoded::from_json(text).is_ok();
+        || InferredType::of_number(text.as_bytes()) != InferredType::Text && inlet_variant::is_json_number(text);
     if text == "true" || text == "false" || is_number() { text.to_owned() } else { json_string(text) }
 }

@@ -10,7 +10,6 @@ use async_trait::async_trait;
 use futures::TryStreamExt;
 use inlet_error::{Error, Result};
 use inlet_values::{Column, InferredFields, InferredType, Misread, Nested, same_name};
-use inlet_variant::Encoded;
 
 use self::element::{Element, next_row};
 use self::framer::Framer;
@@ -190,8 +189,8 @@ fn push(column: &mut Column, name: &str, group: &[Element], options: &ReadOption
                 }
                 _ if column.holds_variants() => {
                     let json = Element::typed_json(group, tag, options);
-                    let outcome = Encoded::from_json(&json).map_err(|_| Misread::Invalid);
-                    (json, outcome.and_then(|variant| column.push_variant(variant)))
+                    let outcome = column.push_variant(&json);
+                    (json, outcome)
                 }
                 [element] if let Some(markup) = element.markup().filter(|_| column.holds_bytes()) => {
                     (Element::json(group, tag), column.push_text(markup, &options.rules))

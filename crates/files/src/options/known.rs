@@ -147,23 +147,23 @@ pub(super) static KNOWN: &[Known] = known![
     ["maxCharsPerColumn"], "csv", "-1", "The limit on a field's characters; -1 for none",
         |o, v| o.csv.max_chars = (v != "-1").then(|| count(v)).transpose()?;
     ["allowSingleQuotes"], "json", "true", "Strings may be in single quotes",
-        |o, v| o.json.no_single_quotes = !flag(v)?;
+        |o, v| o.json.dialect.no_single_quotes = !flag(v)?;
     ["allowNonNumericNumbers"], "json", "true", "`NaN` and `Infinity` are numbers",
-        |o, v| o.json.no_special_numbers = !flag(v)?;
+        |o, v| o.json.dialect.no_special_numbers = !flag(v)?;
     ["allowComments"], "json", "false", "Skip `//` and `/* */` comments",
-        |o, v| o.json.comments = flag(v)?;
+        |o, v| o.json.dialect.comments = flag(v)?;
     ["allowUnquotedFieldNames"], "json", "false", "Keys need no quotes",
-        |o, v| o.json.unquoted_names = flag(v)?;
+        |o, v| o.json.dialect.unquoted_names = flag(v)?;
     ["allowUnquotedControlChars"], "json", "false", "Strings may hold raw control characters other than line breaks",
-        |o, v| o.json.control_characters = flag(v)?;
+        |o, v| o.json.dialect.control_characters = flag(v)?;
     ["allowNumericLeadingZeros"], "json", "false", "Numbers may start with zeros",
-        |o, v| o.json.leading_zeros = flag(v)?;
+        |o, v| o.json.dialect.leading_zeros = flag(v)?;
     ["allowBackslashEscapingAnyCharacter"], "json", "false", "A backslash may stand before any character",
-        |o, v| o.json.any_escape = flag(v)?;
+        |o, v| o.json.dialect.any_escape = flag(v)?;
     ["maxNestingDepth"], "json xml", "500", "The limit on nesting, at most 1000",
-        |o, v| o.json.max_depth = Some(Some(count(v)?).filter(|depth| *depth <= 1000).ok_or_else(|| wanted("at most 1000"))?);
+        |o, v| o.json.dialect.max_depth = Some(Some(count(v)?).filter(|depth| *depth <= 1000).ok_or_else(|| wanted("at most 1000"))?);
     ["maxNumLen"], "json", "1000", "The limit on a number's length",
-        |o, v| o.json.max_number_length = Some(count(v)?);
+        |o, v| o.json.dialect.max_number_length = Some(count(v)?);
     ["inferTimestamp"], "json", "false", "Infer TIMESTAMP for strings that are timestamps",
         |o, v| o.json.infer_timestamps = flag(v)?;
     ["prefersDecimal"], "json", "false", "Infer DECIMAL rather than DOUBLE",

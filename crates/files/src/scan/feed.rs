@@ -12,10 +12,11 @@ use futures::FutureExt;
 use futures::stream::{self, StreamExt};
 use inlet_error::{Condition, Error, Result};
 use inlet_storage::{Headers, Tags};
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use super::report::Progress;
 use super::{Job, ScanReport};
+use crate::FileFilters;
 use crate::format::Piece;
 use crate::hidden::{Facts, FieldSet};
 use crate::input::{Input, plain_name};
@@ -50,6 +51,7 @@ struct Outlet {
     turn: Option<oneshot::Receiver<()>>,
     /// The first pieces of small files, which go together.
     held: Vec<Work>,
+    large_pieces: Arc<Semaphore>,
 }
 
 impl Outlet {
@@ -65,6 +67,20 @@ impl Outlet {
 }
 
 impl Sink {
+    /// What the scan's rows must pass.
+    pub fn filters(&self) -> &FileFilters {
+        &self.job.filters
+    }
+
+    /// Waits until a large piece of a local file may be fetched, which it then can be in less time than another is
+    /// decoded. So one for each partition is in memory, and one more.
+    pub async fn room_for(&mut self, bytes: u64) -> Option<OwnedSemaphorePermit> {
+        const LARGE: u64 = 8 << 20;
+        let is_limited = bytes >= LARGE && self.job.partitions > 1 && self.job.table.store.is_local();
+        let room = self.outlet.as_ref().filter(|_| is_limited).map(|outlet| Arc::clone(&outlet.large_pieces));
+        room?.acquire_owned().await.ok()
+    }
+
     /// Passes a piece on to be decoded, once there is room.
     pub async fn send(&mut self, piece: Piece) -> Result<()> {
         let Some(outlet) = &mut self.outlet else {
@@ -127,6 +143,7 @@ pub(super) async fn feed(
     let is_local = job.files.first().is_some_and(|file| file.object.location.is_local());
     let large_files = job.partitions.max(if is_local { 2 } else { 8 });
     let memory = Arc::new(Semaphore::new((memory >> 10).clamp(2 * MOST_KIB as usize, large_files * MOST_KIB as usize)));
+    let large_pieces = Arc::new(Semaphore::new(job.partitions + 1));
     let mut reading = JoinSet::<Result<()>>::new();
     let mut previous_done = None;
     while let Some((group, labels)) = lookups.next().await {
@@ -154,10 +171,11 @@ pub(super) async fn feed(
         let turn = previous_done.replace(next_turn).filter(|_| job.partitions == 1);
         let job = Arc::clone(&job);
         let work = work.clone();
+        let large_pieces = Arc::clone(&large_pieces);
         let report = Arc::clone(&report);
         reading.spawn(async move {
             let _held_until_done = (permit, done);
-            job.read_group(group, labels, Outlet { work, turn, held: Vec::new() }, &report).await
+            job.read_group(group, labels, Outlet { work, turn, held: Vec::new(), large_pieces }, &report).await
         });
     }
     while let Some(done) = reading.join_next().await {
@@ -254,6 +272,11 @@ impl Job {
     ) -> Result<()> {
         let file = &self.files[position];
         let table = &self.table;
+        if !self.filters.passes_partition(file) {
+            self.counts.files_pruned.add(1);
+            table.environment.observer.advanced(1, file.object.size);
+            return Ok(());
+        }
         let new_input = || Input {
             requests: self.counts.data_requests.clone(),
             rows_read_by_column: self.counts.rows_read_by_column.clone(),

@@ -1,9 +1,10 @@
 //! One execution of a scan, shared by its partitions: each decodes whichever piece is next.
 
 use std::collections::VecDeque;
+use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, PoisonError, Weak};
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
@@ -14,10 +15,12 @@ use tokio::sync::{Mutex, mpsc};
 
 use super::feed::{OpenFile, Work, feed};
 use super::{Job, ScanReport};
-use crate::format::{Piece, TextBatch};
+use crate::format::{Piece, Split, TextBatch};
 use crate::plan::{BATCH_ROWS, Decoded};
 
 type Queue = Mutex<mpsc::Receiver<Vec<Work>>>;
+
+type Splittable = (Weak<OpenFile>, Weak<<Split as Deref>::Target>);
 
 pub(super) struct Run {
     /// How many fetched bytes may wait to be decoded.
@@ -28,6 +31,8 @@ pub(super) struct Run {
     feeder: OnceLock<(SpawnedTask<()>, Queue)>,
     /// How the feeder ended. Without it, a feeder that died would look like the end of the data.
     ending: Arc<OnceLock<Result<()>>>,
+    /// The pieces under way that can be shared with a partition that has run out of work.
+    splits: std::sync::Mutex<Vec<Splittable>>,
 }
 
 impl Run {
@@ -38,6 +43,7 @@ impl Run {
             report: job.table.report.clone().unwrap_or_default(),
             feeder: OnceLock::new(),
             ending: Arc::default(),
+            splits: std::sync::Mutex::default(),
         }
     }
 
@@ -130,16 +136,30 @@ impl Run {
             });
             (feeder, Mutex::new(receiver))
         });
-        let work = queue.lock().await.recv().await;
-        match work {
-            Some(work) => Ok(Some(work)),
-            None => self
-                .ending
-                .get()
-                .cloned()
-                .unwrap_or_else(|| Err(Error::internal("the scan stopped early")))
-                .map(|()| None),
+        let mut queue = queue.lock().await;
+        let work = match queue.recv().await {
+            Some(work) => Some(work),
+            None => {
+                self.ending.get().cloned().unwrap_or_else(|| Err(Error::internal("the scan stopped early")))?;
+                self.take_share().map(|share| vec![share])
+            }
+        };
+        work.iter().flatten().for_each(|work| self.offer(work));
+        Ok(work)
+    }
+
+    fn offer(&self, (file, piece): &Work) {
+        if let Piece::Batches(_, Some(split)) = piece {
+            let mut splits = self.splits.lock().unwrap_or_else(PoisonError::into_inner);
+            splits.retain(|(_, earlier)| earlier.strong_count() > 0);
+            splits.push((Arc::downgrade(file), Arc::downgrade(split)));
         }
+    }
+
+    /// The latest piece likely has the most left.
+    fn take_share(&self) -> Option<Work> {
+        let splits = self.splits.lock().unwrap_or_else(PoisonError::into_inner);
+        splits.iter().rev().find_map(|(file, split)| Some((file.upgrade()?, split.upgrade()?()?)))
     }
 
     async fn store_bad_records(&self, lines: String) -> Result<()> {

@@ -9,18 +9,18 @@ use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::Expr;
-use datafusion::logical_expr::utils::conjunction;
-use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::{PhysicalExpr, conjunction_opt};
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 use inlet_error::Result;
 use inlet_values::same_name;
 
 use super::{FileTable, Origin, TableColumn};
 use crate::hidden::{self, Facts, FieldSet};
+use crate::row_filter::{Condition, merged};
 use crate::{FileFormat, ReadOptions, SourceFile, partitions};
 
 /// The filters of one scan.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct FileFilters {
     all: Vec<Expr>,
     options: Arc<ReadOptions>,
@@ -29,9 +29,14 @@ pub struct FileFilters {
     /// Those that need a request.
     on_labels: Vec<PerFile>,
     pub(crate) on_row_groups: Option<Arc<PruningPredicate>>,
+    /// Those on columns of Parquet files.
+    pub(crate) on_rows: Vec<Arc<Condition>>,
+    /// Those on partition columns that are known only once the query runs, with their columns.
+    pub(crate) on_partitions: Vec<(Arc<Condition>, Vec<TableColumn>)>,
 }
 
 /// A filter that has one answer for all the rows of a file.
+#[derive(Clone)]
 struct PerFile {
     columns: Vec<TableColumn>,
     fields: FieldSet,
@@ -70,9 +75,55 @@ impl FileFilters {
                 if fields.intersects(FieldSet::HEADERS | FieldSet::TAGS) { &mut on_labels } else { &mut on_listing };
             stage.push(PerFile { columns, fields, predicate });
         }
-        let on_row_groups =
-            (table.format == FileFormat::parquet()).then(|| row_group_predicate(table, filters, session)).flatten();
-        Ok(Self { all: filters.to_vec(), options: Arc::clone(&table.options), on_listing, on_labels, on_row_groups })
+        let options = Arc::clone(&table.options);
+        let of_files = Self { all: filters.to_vec(), options, on_listing, on_labels, ..Self::default() };
+        Ok(if table.format == FileFormat::parquet() { of_files.within_files(table, session) } else { of_files })
+    }
+
+    /// Nothing is lost where a filter cannot be used so: these are applied to the rows again.
+    fn within_files(mut self, table: &FileTable, session: &dyn Session) -> Self {
+        let stored_name = |name: &str| {
+            let column = table.columns.iter().find(|column| column.field.name() == name);
+            column.and_then(TableColumn::stored).map_or_else(String::new, |field| field.name().clone())
+        };
+        let is_usable = |filter: &&Expr| {
+            is_self_contained(filter) && columns_of(table, filter).into_iter().all(|column| column.stored().is_some())
+        };
+        let schema = Arc::new(Schema::new(table.columns.iter().filter_map(TableColumn::stored).collect::<Vec<_>>()));
+        let Ok(columns) = DFSchema::try_from(Arc::clone(&schema)) else { return self };
+        let compile = |filter| session.create_physical_expr(renamed(filter, stored_name).ok()?, &columns).ok();
+        let usable: Vec<_> = self.all.iter().filter(is_usable).filter_map(compile).collect();
+        let pruning = PruningPredicateBuilder::new().with_file_schema(Arc::clone(&schema));
+        self.on_row_groups = conjunction_opt(usable.clone()).and_then(|all| pruning.build(all));
+        if table.may_drop_rows() {
+            let condition = |filter| Condition::new(filter, |at| Some(schema.field(at).clone()));
+            self.on_rows = merged(usable.into_iter().filter_map(condition));
+        }
+        self
+    }
+
+    /// Takes on a filter that a join or a sort will fill in, if it can. Its columns are those of `output`.
+    pub(crate) fn add_dynamic(&mut self, filter: &Arc<dyn PhysicalExpr>, output: &[TableColumn], is_parquet: bool) {
+        let schema = schema_of(output);
+        let of_partition =
+            |at: usize| matches!(output[at].origin, Origin::Partition(_)).then(|| schema.field(at).clone());
+        if let Some(condition) = Condition::dynamic(filter, &schema, of_partition) {
+            let is_used = |column: &&TableColumn| condition.schema.index_of(column.field.name()).is_ok();
+            let columns = output.iter().filter(is_used).cloned().collect();
+            self.on_partitions.push((Arc::new(condition), columns));
+        } else if is_parquet {
+            self.on_rows.extend(Condition::dynamic(filter, &schema, |at| output[at].stored()).map(Arc::new));
+        }
+    }
+
+    /// Whether a file's partition passes what the query has learnt so far.
+    pub(crate) fn passes_partition(&self, file: &SourceFile) -> bool {
+        self.on_partitions.iter().all(|(condition, columns)| {
+            let value =
+                |column: &TableColumn| column.per_file(std::slice::from_ref(file), &[], FieldSet::NONE, &self.options);
+            let values = columns.iter().map(value).collect::<Result<_>>().ok();
+            values.and_then(|values| condition.passing(values)).is_none_or(|passes| passes.value(0))
+        })
     }
 
     /// The filters, all of which a row must pass.
@@ -146,6 +197,16 @@ impl PerFile {
 }
 
 impl TableColumn {
+    /// The field that files have for it, unless it is nested or not theirs.
+    fn stored(&self) -> Option<Field> {
+        match &self.origin {
+            Origin::Stored(stored) if !stored.data_type().is_nested() => {
+                Some(Field::new(stored.name(), stored.data_type().clone(), true))
+            }
+            _ => None,
+        }
+    }
+
     /// A partition or hidden column, with a row for each file.
     pub(crate) fn per_file(
         &self,
@@ -175,25 +236,4 @@ fn renamed(filter: &Expr, rename: impl Fn(&str) -> String) -> Result<Expr> {
         other => Ok(Transformed::no(other)),
     });
     Ok(transformed?.data)
-}
-
-/// Nothing is lost if there is none: these filters are applied to the rows again.
-fn row_group_predicate(table: &FileTable, filters: &[Expr], session: &dyn Session) -> Option<Arc<PruningPredicate>> {
-    let stored = |column: &TableColumn| match &column.origin {
-        Origin::Stored(stored) if !stored.data_type().is_nested() => {
-            Some(Field::new(stored.name(), stored.data_type().clone(), true))
-        }
-        _ => None,
-    };
-    let stored_name = |name: &str| {
-        let column = table.columns.iter().find(|column| column.field.name() == name);
-        column.and_then(stored).map_or_else(String::new, |field| field.name().clone())
-    };
-    let usable = filters.iter().filter(|filter| {
-        is_self_contained(filter) && columns_of(table, filter).into_iter().all(|column| stored(column).is_some())
-    });
-    let filter = conjunction(usable.filter_map(|filter| renamed(filter, stored_name).ok()))?;
-    let schema = Arc::new(Schema::new(table.columns.iter().filter_map(stored).collect::<Vec<_>>()));
-    let predicate = session.create_physical_expr(filter, &DFSchema::try_from(Arc::clone(&schema)).ok()?).ok()?;
-    PruningPredicateBuilder::new().with_file_schema(schema).build(predicate)
 }

@@ -1,10 +1,11 @@
 //! Casts one value.
 
 use arrow::array::timezone::Tz;
-use arrow::datatypes::{DataType, i256};
+use arrow::datatypes::DataType;
 use inlet_values::{instant_to_wall, wall_to_instant};
 
 use super::text;
+use crate::decimal::{rescale, short_to_double};
 use crate::value::{Value, fits};
 
 const MICROS_PER_DAY: i64 = 86_400_000_000;
@@ -65,8 +66,9 @@ pub(crate) fn convert<'a>(
     converted.ok_or(Failure::Overflow)
 }
 
-fn truncated(real: f64) -> Option<i64> {
-    (real.trunc() >= i64::MIN as f64 && real.trunc() <= i64::MAX as f64).then_some(real as i64)
+#[inline]
+pub(crate) fn truncated(real: f64) -> Option<i64> {
+    (i64::MIN as f64..=i64::MAX as f64).contains(&real).then_some(real as i64)
 }
 
 fn exact<'a>(unscaled: i128, scale: i8, to: &DataType) -> Option<Value<'a>> {
@@ -74,29 +76,19 @@ fn exact<'a>(unscaled: i128, scale: i8, to: &DataType) -> Option<Value<'a>> {
     Some(match to {
         DataType::Boolean => (unscaled != 0).into(),
         DataType::Float32 => f64::from(format!("{unscaled}e-{scale}").parse::<f32>().ok()?).into(),
-        DataType::Float64 if unscaled.unsigned_abs() < 1 << 53 && scale <= 22 => (unscaled as f64 / unit as f64).into(),
+        DataType::Float64 if let Some(short) = short_to_double(unscaled, scale.into()) => short.into(),
         DataType::Float64 => format!("{unscaled}e-{scale}").parse::<f64>().ok()?.into(),
         DataType::Decimal128(precision, to_scale) => {
-            rescale(i256::from_i128(unscaled), scale.into(), *precision, (*to_scale).into())?.into()
+            rescale(unscaled, scale.into(), *precision, (*to_scale).into())?.into()
         }
         DataType::Timestamp(_, Some(_)) => i64::try_from(unscaled.checked_mul(1_000_000)? / unit).ok()?.into(),
         _ => i64::try_from(unscaled / unit).ok().filter(|whole| to.is_integer() && fits(*whole, to))?.into(),
     })
 }
 
-/// A decimal at another scale, rounded half up, if it fits the precision.
-pub(crate) fn rescale(unscaled: i256, from_scale: i32, precision: u8, to_scale: i32) -> Option<i128> {
-    let factor = i256::from_i128(10).checked_pow(from_scale.abs_diff(to_scale))?;
-    let rescaled = match to_scale.cmp(&from_scale) {
-        std::cmp::Ordering::Equal => unscaled,
-        std::cmp::Ordering::Greater => unscaled.checked_mul(factor)?,
-        std::cmp::Ordering::Less => unscaled.checked_add(unscaled.signum() * (factor / i256::from_i128(2)))? / factor,
-    };
-    rescaled.to_i128().filter(|value| value.unsigned_abs() < 10u128.pow(precision.min(38).into()))
-}
-
 /// Between dates, instants and wall-clock times.
-fn moment(count: i64, from: &DataType, to: &DataType, zone: Option<Tz>) -> Option<i64> {
+#[inline]
+pub(super) fn moment(count: i64, from: &DataType, to: &DataType, zone: Option<Tz>) -> Option<i64> {
     let wall = match (from, zone) {
         (DataType::Date32, _) => count.checked_mul(MICROS_PER_DAY)?,
         (DataType::Timestamp(_, Some(_)), Some(zone)) => instant_to_wall(count, zone)?,

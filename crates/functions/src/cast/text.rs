@@ -14,11 +14,11 @@ pub(super) fn parse<'a>(text: Cow<'a, str>, to: &DataType, zone: Option<Tz>) -> 
     let trimmed = text.trim_matches(|c: char| c <= ' ' || c == '\u{7f}');
     let value: Option<Value<'a>> = match to {
         DataType::Binary => Some(text.into_owned().into_bytes().into()),
-        DataType::Boolean => match trimmed.to_ascii_lowercase().as_str() {
-            "t" | "true" | "y" | "yes" | "1" => Some(true.into()),
-            "f" | "false" | "n" | "no" | "0" => Some(false.into()),
-            _ => None,
-        },
+        DataType::Boolean => {
+            let among = |spellings: [&str; 5]| spellings.iter().any(|spelling| spelling.eq_ignore_ascii_case(trimmed));
+            let is_true = among(["t", "true", "y", "yes", "1"]);
+            (is_true || among(["f", "false", "n", "no", "0"])).then_some(is_true.into())
+        }
         DataType::Float32 => real::<f32>(trimmed).map(|value| f64::from(value).into()),
         DataType::Float64 => real::<f64>(trimmed).map(Into::into),
         DataType::Decimal128(precision, scale) => Some(decimal(trimmed, *precision, *scale)?.into()),
@@ -44,6 +44,18 @@ fn real<F: std::str::FromStr>(text: &str) -> Option<F> {
 pub(crate) fn decimal(text: &str, precision: u8, scale: i8) -> Result<i128, Failure> {
     parse_decimal(text, precision, scale)
         .map_err(|misread| if misread == Misread::OutOfRange { Failure::Overflow } else { Failure::Malformed })
+}
+
+/// The digits of a number such as `-12.50`, if they are at most 18, and how many follow the dot.
+#[inline]
+pub(super) fn short_decimal(text: &str) -> Option<(i128, i32)> {
+    let unsigned = text.strip_prefix('-').unwrap_or(text).as_bytes();
+    let dot = unsigned.iter().position(|byte| *byte == b'.').unwrap_or(unsigned.len());
+    let fraction = unsigned.get(dot + 1..).unwrap_or_default();
+    let add_digit = |size: i64, digit: &u8| digit.is_ascii_digit().then(|| size * 10 + i64::from(digit - b'0'));
+    let size =
+        (dot > 0 && unsigned.len() <= 18).then(|| unsigned[..dot].iter().chain(fraction).try_fold(0, add_digit))??;
+    Some(((if unsigned.len() < text.len() { -size } else { size }).into(), fraction.len() as i32))
 }
 
 fn digits(text: &str, lengths: std::ops::RangeInclusive<usize>) -> Option<(u32, &str)> {
@@ -78,7 +90,9 @@ fn timestamp(text: &str) -> Option<(i64, Option<Tz>)> {
     let mut micros = 0;
     if let Some(fraction) = rest.strip_prefix('.') {
         let (fraction, after) = fraction.split_at(fraction.bytes().take_while(u8::is_ascii_digit).count());
-        (micros, rest) = (format!("{fraction:0<6}")[..6].parse::<i64>().ok()?, after);
+        micros =
+            fraction.bytes().chain([b'0'; 6]).take(6).fold(0, |micros, digit| micros * 10 + i64::from(digit - b'0'));
+        rest = after;
     }
     let zone = if rest.is_empty() { None } else { Some(parse_zone(rest.trim()).ok()?) };
     let seconds = (clock[0] < 24 && clock[1] < 60 && clock[2] < 60)

@@ -6,29 +6,32 @@ use std::sync::Arc;
 use arrow::array::timezone::Tz;
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StringArray, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, FieldRef, Fields};
 use chrono::{DateTime, NaiveDate};
+use foldhash::HashMap;
 use inlet_error::{Error, Result, excerpt};
 use inlet_values::{Printer, TextRules, timestamp_ntz_type, timestamp_type, type_name};
 use inlet_variant::parquet::{ObjectFieldBuilder, VariantBuilderExt, VariantDecimal16};
-use inlet_variant::{Encoded, Variant, VariantColumn, Variants, is_variant};
+use inlet_variant::{Encoded, Path, Variant, VariantColumn, Variants, is_variant};
 
 use super::convert;
 use crate::coerce::map_parts;
-use crate::value::{Value, build, reader};
+use crate::output::{build, offset};
+use crate::row::Argument;
+use crate::value::Value;
 
 /// A value that carries its own structure.
-pub(crate) trait Node: Sized + Clone {
+pub(crate) trait Node<'a>: Sized + Clone {
     /// The class of the error for one that does not fit its type.
     const MISMATCH: &'static str;
 
     fn is_null(&self) -> bool;
-    fn elements(&self) -> Option<Vec<Self>>;
-    fn members(&self) -> Option<Vec<(String, Self)>>;
-    fn encoded(&self) -> Option<Encoded>;
+    fn elements(&self) -> Option<impl Iterator<Item = Self>>;
+    fn members(&self) -> Option<impl Iterator<Item = (Cow<'a, str>, Self)>>;
+    fn add_to(&self, variants: &mut VariantColumn) -> Result<()>;
     fn json(&self, zone: Option<Tz>) -> String;
     /// Nothing, if it is not a value of that type.
-    fn leaf(&self, to: &DataType, builder: &Builder) -> Option<Value<'static>>;
+    fn leaf(&self, to: &DataType, builder: &Builder) -> Option<Value<'a>>;
 }
 
 pub(crate) struct Builder {
@@ -39,95 +42,137 @@ pub(crate) struct Builder {
 }
 
 impl Builder {
-    pub fn variants(&self, nodes: Vec<Option<Variant<'_, '_>>>, to: &DataType) -> Result<ArrayRef> {
-        self.build(nodes, to)
+    /// The part of each variant that a path leads to.
+    pub fn variants(&self, variants: &Variants<'_>, rows: usize, path: &Path, to: &DataType) -> Result<ArrayRef> {
+        if is_variant(to) {
+            let mut parts = VariantColumn::default();
+            (0..rows).try_for_each(|row| parts.push_part(variants, row, path))?;
+            parts.finish()
+        } else if to.is_nested() {
+            self.build(&(0..rows).map(|row| variants.find(row, path)).collect::<Result<Vec<_>>>()?, to)
+        } else {
+            build(to, rows, &mut |row| self.leaf(&variants.find(row, path)?, to))
+        }
     }
 
-    pub fn build<N: Node>(&self, nodes: Vec<Option<N>>, to: &DataType) -> Result<ArrayRef> {
-        let nulls = |present: &mut dyn Iterator<Item = bool>| Some(present.collect::<NullBuffer>());
-        Ok(match to {
+    pub fn build<'a, N: Node<'a>>(&self, nodes: &[Option<N>], to: &DataType) -> Result<ArrayRef> {
+        match to {
             _ if is_variant(to) => {
-                VariantColumn(nodes.iter().map(|node| node.as_ref()?.encoded()).collect()).finish()?
+                let mut variants = VariantColumn::default();
+                for node in nodes {
+                    if node.as_ref().is_none_or(|node| node.add_to(&mut variants).is_err()) {
+                        variants.push(None);
+                    }
+                }
+                variants.finish()
             }
             DataType::List(element) => {
-                let lists = self.open(&nodes, to, N::elements)?;
-                let offsets = OffsetBuffer::from_lengths(lists.iter().map(|list| list.as_ref().map_or(0, Vec::len)));
-                let nulls = nulls(&mut lists.iter().map(Option::is_some));
-                let values =
-                    self.build(lists.into_iter().flatten().flatten().map(Some).collect(), element.data_type())?;
-                Arc::new(ListArray::try_new(Arc::clone(element), offsets, values, nulls)?)
+                let (elements, offsets, nulls) = self.spread(nodes, to, |node| Some(node.elements()?.map(Some)))?;
+                let values = self.build(&elements, element.data_type())?;
+                Ok(Arc::new(ListArray::try_new(Arc::clone(element), offsets, values, Some(nulls))?))
             }
             DataType::Map(entries, _) if let DataType::Struct(parts) = entries.data_type() => {
-                let maps = self.open(&nodes, to, N::members)?;
-                let offsets = OffsetBuffer::from_lengths(maps.iter().map(|map| map.as_ref().map_or(0, Vec::len)));
-                let nulls = nulls(&mut maps.iter().map(Option::is_some));
-                let (keys, values): (Vec<_>, Vec<_>) =
-                    maps.into_iter().flatten().flatten().map(|(key, value)| (key, Some(value))).unzip();
-                let pairs = StructArray::try_new(
-                    parts.clone(),
-                    vec![Arc::new(StringArray::from(keys)), self.build(values, parts[1].data_type())?],
-                    None,
-                )?;
-                Arc::new(MapArray::try_new(Arc::clone(entries), offsets, pairs, nulls, false)?)
+                let (members, offsets, nulls) = self.spread(nodes, to, N::members)?;
+                let keys = StringArray::from_iter_values(members.iter().map(|(key, _)| key));
+                let values: Vec<_> = members.into_iter().map(|(_, value)| Some(value)).collect();
+                let columns = vec![Arc::new(keys), self.build(&values, parts[1].data_type())?];
+                let pairs = StructArray::try_new(parts.clone(), columns, None)?;
+                Ok(Arc::new(MapArray::try_new(Arc::clone(entries), offsets, pairs, Some(nulls), false)?))
             }
-            DataType::Struct(fields) => {
-                let records = self.open(&nodes, to, N::members)?;
-                let member = |record: &Option<Vec<(String, N)>>, name: &str| {
-                    Some(record.as_ref()?.iter().rfind(|(key, _)| key == name)?.1.clone())
-                };
-                let children = fields.iter().map(|field| {
-                    self.build(records.iter().map(|record| member(record, field.name())).collect(), field.data_type())
-                });
-                Arc::new(StructArray::try_new_with_length(
-                    fields.clone(),
-                    children.collect::<Result<_>>()?,
-                    nulls(&mut records.iter().map(Option::is_some)),
-                    nodes.len(),
-                )?)
-            }
-            _ => {
-                let mut leaves = self.open(&nodes, to, |node| node.leaf(to, self))?;
-                build(to, nodes.len(), &mut |row| Ok(leaves[row].take().unwrap_or(Value::Null)))?
-            }
-        })
+            DataType::Struct(fields) => self.records(nodes, to, fields),
+            _ => build(to, nodes.len(), &mut |row| self.leaf(&nodes[row], to)),
+        }
     }
 
-    fn open<N: Node, T>(
+    /// Of two equal keys the later one counts.
+    fn records<'a, N: Node<'a>>(&self, nodes: &[Option<N>], to: &DataType, fields: &Fields) -> Result<ArrayRef> {
+        const FEW_FIELDS: usize = 8;
+        let names: Vec<_> = fields.iter().map(|field| field.name().as_str()).collect();
+        let few = (names.len() <= FEW_FIELDS).then_some(&names);
+        let positions: HashMap<&str, usize> = names.iter().copied().zip(0..).collect();
+        let mut columns = vec![vec![None; nodes.len()]; fields.len()];
+        let mut present = Vec::with_capacity(nodes.len());
+        for (row, node) in nodes.iter().enumerate() {
+            let members = self.open(node, to, N::members)?;
+            present.push(members.is_some());
+            let Some(members) = members else { continue };
+            for (key, value) in members {
+                let position = match few {
+                    Some(names) => names.iter().rposition(|name| *name == key),
+                    None => positions.get(&*key).copied(),
+                };
+                if let Some(position) = position {
+                    columns[position][row] = Some(value);
+                }
+            }
+        }
+        let child = |field: &FieldRef| self.build(&columns[positions[field.name().as_str()]], field.data_type());
+        let children = fields.iter().map(child).collect::<Result<_>>()?;
+        Ok(Arc::new(StructArray::try_new_with_length(fields.clone(), children, Some(present.into()), nodes.len())?))
+    }
+
+    /// The parts of all the nodes, where those of each end, and which nodes are NULL.
+    fn spread<'a, 'n, N: Node<'a>, I: Iterator>(
         &self,
-        nodes: &[Option<N>],
+        nodes: &'n [Option<N>],
         to: &DataType,
-        open: impl Fn(&N) -> Option<T>,
-    ) -> Result<Vec<Option<T>>> {
-        let open = |node: &N| match open(node) {
+        parts_of: impl Fn(&'n N) -> Option<I>,
+    ) -> Result<(Vec<I::Item>, OffsetBuffer<i32>, NullBuffer)> {
+        let mut all = Vec::with_capacity(nodes.len());
+        let mut offsets = vec![0];
+        let mut present = Vec::with_capacity(nodes.len());
+        for node in nodes {
+            let parts = self.open(node, to, &parts_of)?;
+            present.push(parts.is_some());
+            if let Some(parts) = parts {
+                all.extend(parts);
+            }
+            offsets.push(offset(all.len())?);
+        }
+        Ok((all, OffsetBuffer::new(offsets.into()), present.into()))
+    }
+
+    fn leaf<'a, N: Node<'a>>(&self, node: &Option<N>, to: &DataType) -> Result<Value<'a>> {
+        Ok(self.open(node, to, |node| node.leaf(to, self))?.unwrap_or(Value::Null))
+    }
+
+    #[inline]
+    fn open<'a, 'n, N: Node<'a>, T>(
+        &self,
+        node: &'n Option<N>,
+        to: &DataType,
+        open: impl Fn(&'n N) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let Some(node) = node.as_ref().filter(|node| !node.is_null()) else { return Ok(None) };
+        match open(node) {
             None if self.is_strict => Err(Error::data(
                 N::MISMATCH,
                 format!("The value {} is not a valid {}.", excerpt(&node.json(self.zone)), type_name(to)),
             )),
             opened => Ok(opened),
-        };
-        nodes.iter().map(|node| node.as_ref().filter(|node| !node.is_null()).map_or(Ok(None), open)).collect()
+        }
     }
 }
 
-impl<'a> Node for Variant<'a, 'a> {
+impl<'a> Node<'a> for Variant<'a, 'a> {
     const MISMATCH: &'static str = "INVALID_VARIANT_CAST";
 
     fn is_null(&self) -> bool {
         matches!(self, Variant::Null)
     }
 
-    fn elements(&self) -> Option<Vec<Self>> {
+    fn elements(&self) -> Option<impl Iterator<Item = Self>> {
         let Variant::List(list) = self else { return None };
-        (0..list.len()).map(|at| list.get(at)).collect()
+        Some(list.iter())
     }
 
-    fn members(&self) -> Option<Vec<(String, Self)>> {
+    fn members(&self) -> Option<impl Iterator<Item = (Cow<'a, str>, Self)>> {
         let Variant::Object(object) = self else { return None };
-        Some(object.iter().map(|(key, value)| (key.to_owned(), value)).collect())
+        Some(object.iter().map(|(key, value)| (key.into(), value)))
     }
 
-    fn encoded(&self) -> Option<Encoded> {
-        Encoded::new(self.clone()).ok()
+    fn add_to(&self, variants: &mut VariantColumn) -> Result<()> {
+        Encoded::new(self.clone()).map(|encoded| variants.push(Some(encoded)))
     }
 
     fn json(&self, zone: Option<Tz>) -> String {
@@ -136,12 +181,13 @@ impl<'a> Node for Variant<'a, 'a> {
         json
     }
 
-    fn leaf(&self, to: &DataType, builder: &Builder) -> Option<Value<'static>> {
+    fn leaf(&self, to: &DataType, builder: &Builder) -> Option<Value<'a>> {
         let decimal = |unscaled: i128, scale: u8| (Value::Decimal(unscaled), DataType::Decimal128(38, scale as i8));
         let is_text = *to == DataType::Utf8;
         let (value, from) = match self {
-            _ if let Some(text) = self.as_string() => (text.to_owned().into(), DataType::Utf8),
-            Variant::Binary(bytes) => (bytes.to_vec().into(), DataType::Binary),
+            Variant::String(text) => ((*text).into(), DataType::Utf8),
+            Variant::ShortString(text) => (<&str>::from(*text).into(), DataType::Utf8),
+            Variant::Binary(bytes) => (Value::Bytes((*bytes).into()), DataType::Binary),
             Variant::Date(date) => (date.to_epoch_days().into(), DataType::Date32),
             Variant::TimestampMicros(time) => (time.timestamp_micros().into(), timestamp_type()),
             Variant::TimestampNtzMicros(time) => (time.and_utc().timestamp_micros().into(), timestamp_ntz_type()),
@@ -181,7 +227,7 @@ pub(super) fn is_plain(data_type: &DataType) -> bool {
 
 pub(crate) fn to_variants(array: &ArrayRef) -> Result<ArrayRef> {
     let encode = |row| array.is_valid(row).then(|| Encoded::build(|builder| append(array, row, builder))).transpose();
-    VariantColumn((0..array.len()).map(encode).collect::<Result<_>>()?).finish()
+    (0..array.len()).map(encode).collect::<Result<VariantColumn>>()?.finish()
 }
 
 fn append(array: &dyn Array, row: usize, builder: &mut impl VariantBuilderExt) -> Result<()> {
@@ -212,7 +258,7 @@ fn append(array: &dyn Array, row: usize, builder: &mut impl VariantBuilderExt) -
             })?;
             object.finish();
         }
-        _ => builder.append_value(match (reader(array)?(row), data_type) {
+        _ => builder.append_value(match (Argument::new(&array.slice(row, 1))?.value(0), data_type) {
             (Value::Null, _) => Variant::Null,
             (Value::Boolean(value), _) => value.into(),
             (Value::Text(Cow::Borrowed(text)), _) => text.into(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray};
-use arrow::datatypes::{DataType, Decimal256Type, Float64Type, Int64Type, i256};
+use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, Float64Type, Int64Type, i256};
 use datafusion::common::ScalarValue;
 use datafusion::functions_aggregate::{
     array_agg, average, bit_and_or_xor, bool_and_or, count, covariance, first_last, grouping, min_max, stddev, sum,
@@ -20,7 +20,8 @@ use super::{MANY, PERCENTILE};
 use crate::call::Call;
 use crate::call::Want::{Bool, Double, Long, Same, Text, Type};
 use crate::coerce::mismatch;
-use crate::value::Value;
+use crate::decimal::{Unscaled, narrowest};
+use crate::output::Output;
 use crate::{CastMode, Function, Typed};
 
 pub(super) const AGGREGATES: &[Function] = &[
@@ -117,7 +118,8 @@ fn native(call: &Call<'_>, function: impl Into<WindowFunctionDefinition>) -> Res
             let is_exact = ["count", "min", "max"].contains(&function.name())
                 || function.name() == "sum" && call.type_of(0).is_decimal();
             let retracts = is_exact && !call.aggregation.distinct;
-            Arc::new(AggregateUDF::from(WindowAggregate { function, retracts })).into()
+            let takes_every_row = !call.aggregation.distinct && call.aggregation.filter.is_none();
+            Arc::new(AggregateUDF::from(WindowAggregate { function, retracts, takes_every_row })).into()
         }
         function => function,
     };
@@ -201,34 +203,57 @@ fn exact_sum(call: &mut Call<'_>) -> Result<Option<(Typed, (i32, i32))>> {
 
 /// Divides an exact sum by a count, and holds the result to its type.
 fn narrowed(mut call: Call<'_>, sum: Typed, count: Typed, scale: i32, result: DataType) -> Result<Typed> {
-    let wide = DataType::Decimal256(76, scale as i8);
-    call.args = vec![Typed::new(cast(sum.expr, wide.clone()), wide), count];
+    call.args = vec![sum, count];
     let is_lenient = call.is_lenient();
-    let (precision, result_scale) = crate::coerce::digits(&result).unwrap_or_default();
+    let (precision, to_scale) = crate::coerce::digits(&result).unwrap_or_default();
+    let division = Division { scale, precision: precision as u8, to_scale };
     call.arrays(result.clone(), true, move |arguments, rows| {
-        let sums = arguments[0].as_primitive::<Decimal256Type>();
+        let narrow_sums = arguments[0].as_primitive_opt::<Decimal128Type>();
         let counts = arguments[1].as_primitive::<Int64Type>();
-        crate::value::build(&result, rows, &mut |row| {
-            let narrow = || {
-                let raised =
-                    sums.value(row).checked_mul(i256::from_i128(10).checked_pow((result_scale - scale + 1) as u32)?)?;
-                let value = crate::cast::rescale(
-                    raised.checked_div(i256::from_i128(counts.value(row).into()))?,
-                    result_scale + 1,
-                    precision as u8,
-                    result_scale,
-                )?;
-                if result.is_integer() { i64::try_from(value).ok().map(Value::Whole) } else { Some(value.into()) }
+        let quotient = |row: usize| {
+            let sum = match narrow_sums {
+                Some(sums) => i256::from_i128(sums.value(row)),
+                None => arguments[0].as_primitive::<Decimal256Type>().value(row),
             };
-            match sums.is_valid(row).then(narrow) {
-                Some(None) if !is_lenient => Err(Error::data(
-                    "ARITHMETIC_OVERFLOW",
-                    format!("A sum does not fit {}. try_sum gives NULL instead.", inlet_values::type_name(&result)),
-                )),
-                value => Ok(value.flatten().unwrap_or(Value::Null)),
+            let count = counts.value(row);
+            let of_narrow = sum.to_i128().and_then(|sum| narrowest!(divide_narrow(sum, count, division)));
+            of_narrow.or_else(|| divide(sum, count, division))
+        };
+        let overflow = || {
+            let message =
+                format!("A sum does not fit {}. try_sum gives NULL instead.", inlet_values::type_name(&result));
+            Error::data("ARITHMETIC_OVERFLOW", message)
+        };
+        let output = Output::new(rows, arguments[0].nulls().cloned()).lenient(is_lenient);
+        match result.is_integer() {
+            true => {
+                output.values(&result, |row| quotient(row).and_then(|sum| i64::try_from(sum).ok()).ok_or_else(overflow))
             }
-        })
+            false => output.values(&result, |row| quotient(row).ok_or_else(overflow)),
+        }
     })
+}
+
+/// The scale of a sum, and the precision and scale of its quotient.
+#[derive(Clone, Copy)]
+struct Division {
+    scale: i32,
+    precision: u8,
+    to_scale: i32,
+}
+
+#[inline]
+fn divide_narrow<T: Unscaled>(sum: i128, count: i64, division: Division) -> Option<i128> {
+    divide(T::of(sum)?, count, division)
+}
+
+#[inline]
+fn divide<T: Unscaled>(sum: T, count: i64, Division { scale, precision, to_scale }: Division) -> Option<i128> {
+    match count {
+        0 => None,
+        1 => sum.rescaled(scale, precision, to_scale),
+        _ => (sum.raised(to_scale - scale + 1)? / T::of(count.into())?).rescaled(to_scale + 1, precision, to_scale),
+    }
 }
 
 fn total(mut call: Call<'_>) -> Result<Typed> {

@@ -1,6 +1,6 @@
 //! `+`, `-`, `*`, `/`, `div` and `%`. Nothing wraps around.
 
-use arrow::datatypes::{DataType, i256};
+use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Operator as Native, binary_expr};
 use inlet_error::{Error, Result};
@@ -9,9 +9,10 @@ use inlet_values::type_name;
 use super::clock::{shift, shift_by_calendar};
 use crate::call::Call;
 use crate::call::Want::{Double, Long, Same, Type};
-use crate::cast::rescale;
 use crate::coerce::{CALENDAR, DAYS, DURATION, MONTHS, digits, is_moment, mismatch};
-use crate::value::{Value, fits};
+use crate::decimal::{Unscaled, narrowest};
+use crate::numbers::failing;
+use crate::value::{fits, range_of};
 use crate::{CastMode, Function, Typed};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -57,15 +58,18 @@ fn unary(call: Call<'_>, exact: fn(i128) -> Option<i128>, real: fn(f64) -> f64) 
     let name = call.name;
     let given = call.type_of(0).clone();
     let data_type = if given.is_numeric() || is_interval(&given) { given } else { DataType::Float64 };
-    call.try_map(&[Type(data_type.clone())], Same, move |row| match row.value(0) {
-        Value::Real(value) => Ok(real(value).into()),
-        Value::Decimal(value) => Ok(exact(value).into()),
-        _ => whole(exact(row.whole(0).into()), &data_type).ok_or_else(|| overflow(name, &data_type)),
-    })
+    let wants = [Type(data_type.clone())];
+    match data_type {
+        DataType::Decimal128(..) => call.map(&wants, Same, move |row| exact(row.decimal(0))),
+        _ if data_type.is_floating() => call.map(&wants, Same, move |row| real(row.real(0))),
+        _ => call.try_map(&wants, Same, move |row| {
+            whole(exact(row.whole(0).into()), &data_type).ok_or_else(|| overflow(name, &data_type))
+        }),
+    }
 }
 
-fn whole<'a>(result: Option<i128>, data_type: &DataType) -> Option<Value<'a>> {
-    i64::try_from(result?).ok().filter(|result| fits(*result, data_type)).map(Value::Whole)
+fn whole(result: Option<i128>, data_type: &DataType) -> Option<i64> {
+    i64::try_from(result?).ok().filter(|result| fits(*result, data_type))
 }
 
 fn binary(mut call: Call<'_>, operator: Operator) -> Result<Typed> {
@@ -103,20 +107,28 @@ fn binary(mut call: Call<'_>, operator: Operator) -> Result<Typed> {
 fn integer(call: Call<'_>, operator: Operator) -> Result<Typed> {
     let name = call.name;
     let data_type = call.type_of(0).clone();
-    call.try_map(&[Same], Same, move |row| {
-        let left = i128::from(row.whole(0));
-        let right = i128::from(row.whole(1));
-        let result = match operator {
-            Add => left + right,
-            Subtract => left - right,
-            Multiply => left * right,
-            _ if right == 0 => return Err(by_zero(operator)),
-            Divide | DivideWhole => left / right,
-            PositiveRemainder if left % right < 0 => (left % right + right) % right,
-            Remainder | PositiveRemainder => left % right,
-        };
-        whole(Some(result), &data_type).ok_or_else(|| overflow(name, &data_type))
-    })
+    let (least, most) = range_of(&data_type).into_inner();
+    let fitting = move |result: Option<i64>| result.filter(|result| (least..=most).contains(result));
+    let failure = failing(move |right| failure(operator, right == 0, name, &data_type));
+    match operator {
+        Add => call.binary(&[Same], Same, move |a: i64, b| fitting(a.checked_add(b)), failure),
+        Subtract => call.binary(&[Same], Same, move |a: i64, b| fitting(a.checked_sub(b)), failure),
+        Multiply => call.binary(&[Same], Same, move |a: i64, b| fitting(a.checked_mul(b)), failure),
+        Divide | DivideWhole => call.binary(&[Same], Same, move |a: i64, b| fitting(a.checked_div(b)), failure),
+        Remainder => call.binary(&[Same], Same, |a: i64, b| (b != 0).then(|| a.wrapping_rem(b)), failure),
+        PositiveRemainder => {
+            let remainder = |a: i64, b: i64| if b > 0 { a.rem_euclid(b) } else { a.wrapping_rem(b) };
+            call.binary(&[Same], Same, move |a, b| (b != 0).then(|| remainder(a, b)), failure)
+        }
+    }
+}
+
+fn failure(operator: Operator, is_by_zero: bool, name: &str, data_type: &DataType) -> Error {
+    if is_by_zero && !matches!(operator, Add | Subtract | Multiply) {
+        by_zero(operator)
+    } else {
+        overflow(name, data_type)
+    }
 }
 
 fn real(call: Call<'_>, operator: Operator) -> Result<Typed> {
@@ -127,14 +139,13 @@ fn real(call: Call<'_>, operator: Operator) -> Result<Typed> {
         let result = Typed::new(binary_expr(left.expr.clone(), native, right.expr.clone()), left.data_type.clone());
         return call.rules.call("positive_nan", vec![result]);
     }
-    call.try_map(&[Same], Same, move |row| match (row.real(0), row.real(1)) {
-        (_, 0.0) => Err(by_zero(operator)),
-        (left, right) if operator == Divide => Ok((left / right).into()),
-        (left, right) if operator == PositiveRemainder && left % right < 0.0 => {
-            Ok(((left % right + right) % right).into())
-        }
-        (left, right) => Ok((left % right).into()),
-    })
+    let failure = failing(move |_: f64| by_zero(operator));
+    let remainder =
+        move |a: f64, b: f64| if operator == PositiveRemainder && a % b < 0.0 { (a % b + b) % b } else { a % b };
+    match operator {
+        Divide => call.binary(&[Same], Same, |a, b| (b != 0.0).then_some(a / b), failure),
+        _ => call.binary(&[Same], Same, move |a, b| (b != 0.0).then(|| remainder(a, b)), failure),
+    }
 }
 
 /// Beside a decimal, a whole literal counts with only the digits that it has.
@@ -166,31 +177,55 @@ fn decimal(call: Call<'_>, operator: Operator, (p1, s1): (i32, i32), (p2, s2): (
     };
     let (precision, scale) = digits(&result).unwrap_or_default();
     let wants = [(p1, s1), (p2, s2)].map(|(precision, scale)| Type(DataType::Decimal128(precision as u8, scale as i8)));
-    call.try_map(&wants, Type(result.clone()), move |row| {
-        let left = i256::from_i128(row.decimal(0));
-        let right = i256::from_i128(row.decimal(1));
-        if right == i256::ZERO && !matches!(operator, Add | Subtract | Multiply) {
-            return Err(by_zero(operator));
+    let operation = DecimalOperation { operator, scales: [s1, s2], precision: precision as u8, scale };
+    let result_type = Type(result.clone());
+    let failure = failing(move |right| failure(operator, right == 0, name, &result));
+    let compute = move |left, right| narrowest!(apply(operation, left, right));
+    match operator {
+        DivideWhole => call.binary(&wants, result_type, move |a, b| i64::try_from(compute(a, b)?).ok(), failure),
+        // A result that has all the digits that it could need cannot overflow.
+        Multiply if precision < 38 => call.binary(&wants, result_type, |a: i128, b| Some(a.wrapping_mul(b)), None),
+        Add | Subtract if precision < 38 => {
+            let [left, right] = [s1, s2].map(|own| 10_i128.pow(scale.abs_diff(own)));
+            let right = if operator == Add { right } else { -right };
+            let sum = move |a: i128, b: i128| Some(a.wrapping_mul(left).wrapping_add(b.wrapping_mul(right)));
+            call.binary(&wants, result_type, sum, None)
         }
-        let compute = || {
-            let raised =
-                |value: i256, digits: i32| value.checked_mul(i256::from_i128(10).checked_pow(digits.max(0) as u32)?);
-            let a = raised(left, common_scale - s1)?;
-            let b = raised(right, common_scale - s2)?;
-            let (exact, exact_scale) = match operator {
-                Add => (a.checked_add(b)?, common_scale),
-                Subtract => (a.checked_sub(b)?, common_scale),
-                Multiply => (left.checked_mul(right)?, s1 + s2),
-                // One digit more than is kept decides the rounding.
-                Divide => (raised(left, scale + 1 + s2 - s1)? / raised(right, s1 - s2 - scale - 1)?, scale + 1),
-                DivideWhole => return whole((a / b).to_i128(), &result),
-                PositiveRemainder if (a % b).is_negative() => ((a % b + b) % b, common_scale),
-                Remainder | PositiveRemainder => (a % b, common_scale),
-            };
-            rescale(exact, exact_scale, precision as u8, scale).map(Value::Decimal)
-        };
-        compute().ok_or_else(|| overflow(name, &result))
-    })
+        _ => call.binary(&wants, result_type, compute, failure),
+    }
+}
+
+#[derive(Clone, Copy)]
+struct DecimalOperation {
+    operator: Operator,
+    scales: [i32; 2],
+    /// Of the result.
+    precision: u8,
+    scale: i32,
+}
+
+/// Nothing, if it overflows or divides by zero.
+#[inline(always)]
+fn apply<T: Unscaled>(operation: DecimalOperation, left: i128, right: i128) -> Option<i128> {
+    let DecimalOperation { operator, scales: [s1, s2], precision, scale } = operation;
+    let left = T::of(left)?;
+    let right = T::of(right)?;
+    let (exact, exact_scale) = match operator {
+        Multiply => (left.times(right)?, s1 + s2),
+        Add => (left.raised(s2 - s1)?.plus(right.raised(s1 - s2)?)?, s1.max(s2)),
+        Subtract => (left.raised(s2 - s1)?.plus(-right.raised(s1 - s2)?)?, s1.max(s2)),
+        _ if right == T::ZERO => return None,
+        // One digit more than is kept decides the rounding.
+        Divide => (left.raised(scale + 1 + s2 - s1)? / right.raised(s1 - s2 - scale - 1)?, scale + 1),
+        DivideWhole => (left.raised(s2 - s1)? / right.raised(s1 - s2)?, 0),
+        Remainder | PositiveRemainder => {
+            let divisor = right.raised(s1 - s2)?;
+            let rest = left.raised(s2 - s1)? % divisor;
+            let wraps = operator == PositiveRemainder && rest < T::ZERO;
+            (if wraps { rest.plus(divisor)? % divisor } else { rest }, s1.max(s2))
+        }
+    };
+    exact.rescaled(exact_scale, precision, scale)
 }
 
 /// Nothing, if the operator does not apply to these types.
@@ -223,7 +258,7 @@ fn temporal(mut call: Call<'_>, operator: Operator) -> Result<Option<Typed>> {
             // Like Spark, it compares what the clocks show, so a day that daylight saving shortens is still a day.
             let want = if result == DAYS { Same } else { crate::call::Want::Wall };
             call.try_map(&[want], Type(result.clone()), move |row| {
-                row.whole(0).checked_sub(row.whole(1)).map(Value::Whole).ok_or_else(|| overflow(name, &result))
+                row.whole(0).checked_sub(row.whole(1)).ok_or_else(|| overflow(name, &result))
             })?
         }
         Multiply | Divide if is_interval(&left) && (right.is_numeric() || right == DataType::Utf8) => {

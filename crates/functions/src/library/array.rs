@@ -1,11 +1,11 @@
 //! Arrays.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int32Array, Int64Array, StringArray, new_empty_array};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, new_empty_array};
 use arrow::datatypes::{DataType, Int32Type, Int64Type};
 use arrow::row::Rows;
+use foldhash::HashSet;
 use inlet_error::{Error, Result};
 use inlet_values::{list_of, type_name};
 
@@ -14,10 +14,14 @@ use super::lists::{as_lists, element_type, gather, is_null, keys, pick, pooled, 
 use crate::call::Want::{Bool, Int, Long, Same, Text, Type};
 use crate::call::{Call, invalid_argument};
 use crate::coerce::{common_type, mismatch};
+use crate::output::{Native, Output};
+use crate::row::{Argument, Row, any_null};
 use crate::{CastMode, Function, Typed};
 
 /// The longest array that a function may make of a few numbers.
 const MAX_ELEMENTS: i64 = 16 << 20;
+/// Up to this many elements are compared one by one, which is quicker than making a hash table.
+const FEW: usize = 8;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::scalar("array", 0..=MANY, array),
@@ -38,9 +42,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         }
         call.arrays(DataType::Int32, false, |arguments, rows| {
             let lists = as_lists(&arguments[0]);
-            Ok(Arc::new(
-                (0..rows).map(|row| lists.is_valid(row).then(|| lists.value_length(row))).collect::<Int32Array>(),
-            ))
+            Output::new(rows, lists.nulls().cloned()).values(&DataType::Int32, |row| range(&lists, row).len())
         })
     }),
     Function::scalar("array_contains", 2..=2, |call| {
@@ -149,7 +151,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
                     .is_valid(row)
                     .then(|| checked_length(arguments[1].as_primitive::<Int32Type>().value(row).into()))
                     .transpose()?;
-                Ok(times.map(|times| vec![row; times]))
+                Ok(times.map(|times| std::iter::repeat_n(row, times)))
             })
         })
     }),
@@ -159,17 +161,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
             let lists = arguments[0].as_list::<i32>();
             let text = |argument: usize, row| Some(arguments.get(argument)?.as_string::<i32>().value(row));
             let strings = lists.values().as_string::<i32>();
-            let join = |row| {
-                range(lists, row)
-                    .filter_map(|at| if strings.is_valid(at) { Some(strings.value(at)) } else { text(2, row) })
-                    .collect::<Vec<_>>()
-                    .join(text(1, row).unwrap_or_default())
-            };
-            Ok(Arc::new(
-                (0..rows)
-                    .map(|row| arguments.iter().all(|argument| argument.is_valid(row)).then(|| join(row)))
-                    .collect::<StringArray>(),
-            ))
+            Output::new(rows, any_null(arguments, rows)).written(|row, out| {
+                let part = |at| if strings.is_valid(at) { Some(strings.value(at)) } else { text(2, row) };
+                super::string::join(range(lists, row).filter_map(part), text(1, row).unwrap_or_default(), out)
+            })
         })
     }),
 ];
@@ -206,7 +201,7 @@ pub(super) fn array(call: Call<'_>) -> Result<Typed> {
         } else {
             pooled(&arguments.iter().collect::<Vec<_>>())?
         };
-        gather(&values, rows, |row| Ok(Some(starts.iter().map(|start| start + row).collect())))
+        gather(&values, rows, |row| Ok(Some(starts.iter().map(move |start| start + row))))
     })
 }
 
@@ -283,12 +278,23 @@ impl<'a> Pool<'a> {
     }
 
     fn distinct(&self, elements: Vec<usize>) -> Vec<usize> {
-        let mut seen = HashSet::new();
+        if elements.len() <= FEW {
+            let is_first =
+                |(count, at): &(usize, &usize)| !elements[..*count].iter().any(|other| self.same(**at, *other));
+            return elements.iter().enumerate().filter(is_first).map(|(_, at)| *at).collect();
+        }
+        let mut seen = HashSet::default();
         elements.into_iter().filter(|at| seen.insert(self.key(*at))).collect()
     }
 
     /// Those that are among `others`, or those that are not.
     fn among(&self, elements: Vec<usize>, others: &[usize], are: bool) -> Vec<usize> {
+        if others.len() <= FEW {
+            return elements
+                .into_iter()
+                .filter(|at| others.iter().any(|other| self.same(*at, *other)) == are)
+                .collect();
+        }
         let others: HashSet<_> = others.iter().map(|at| self.key(*at)).collect();
         elements.into_iter().filter(|at| others.contains(&self.key(*at)) == are).collect()
     }
@@ -371,10 +377,10 @@ fn slice(mut call: Call<'_>) -> Result<Typed> {
                 [0, _] | [_, ..0] => {
                     Err(invalid_argument("slice", "the start counts from 1 or -1, and the length cannot be negative"))
                 }
-                [start, length] => Ok(Some(
-                    position(start.into(), range(lists, row).len())?
-                        .map_or(Vec::new(), |first| range(lists, row).skip(first).take(length as usize).collect()),
-                )),
+                [start, length] => {
+                    let first = position(start.into(), range(lists, row).len())?.unwrap_or(usize::MAX);
+                    Ok(Some(range(lists, row).skip(first).take(length as usize)))
+                }
             }
         })
     })
@@ -389,7 +395,7 @@ fn flatten(mut call: Call<'_>) -> Result<Typed> {
         let inner = outer.values().as_list::<i32>();
         gather(inner.values(), rows, |row| {
             Ok((outer.is_valid(row) && range(outer, row).all(|at| inner.is_valid(at)))
-                .then(|| range(outer, row).flat_map(|at| range(inner, at)).collect()))
+                .then(|| range(outer, row).flat_map(|at| range(inner, at))))
         })
     })
 }
@@ -409,10 +415,10 @@ fn sequence(mut call: Call<'_>) -> Result<Typed> {
             .transpose()?,
     );
     call.arrays(list_of(element.clone()), true, move |arguments, rows| {
-        let readers = arguments.iter().map(|argument| crate::value::reader(argument)).collect::<Result<Vec<_>>>()?;
+        let readers = Argument::all(arguments)?;
         let mut values = Vec::new();
         let mut extend = |at: usize| {
-            let row = crate::value::Row { readers: &readers, at };
+            let row = Row { arguments: &readers, at };
             let start = row.whole(0);
             let distance = i128::from(row.whole(1)) - i128::from(row.whole(0));
             let step: i128 = if readers.len() == 3 {
@@ -428,13 +434,11 @@ fn sequence(mut call: Call<'_>) -> Result<Typed> {
             let first = values.len();
             let count = checked_length(distance.checked_div(step).unwrap_or(0) + 1)?;
             values.extend((0..count as i128).map(|index| (i128::from(start) + index * step) as i64));
-            Ok((first..values.len()).collect())
+            Ok(first..values.len())
         };
         let mut lists = (0..rows)
             .map(|row| arguments.iter().all(|argument| argument.is_valid(row)).then(|| extend(row)).transpose())
             .collect::<Result<Vec<_>>>()?;
-        gather(&crate::value::build(&element, values.len(), &mut |at| Ok(values[at].into()))?, rows, |row| {
-            Ok(lists[row].take())
-        })
+        gather(&i64::array(values, None, &element)?, rows, |row| Ok(lists[row].take()))
     })
 }

@@ -1,6 +1,6 @@
 //! Timestamps: parsing, printing, zones, and moving between them.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
 use arrow::array::{AsArray, TimestampMicrosecondArray};
@@ -9,11 +9,12 @@ use datafusion::common::ScalarValue;
 use inlet_error::{Error, Result, excerpt};
 use inlet_values::{Pattern, instant_to_wall, parse_zone, timestamp_ntz_type, timestamp_type, wall_to_instant};
 
-use super::date::{MICROS_PER_DAY, add_months, make_date, overflow, truncate};
+use super::date::{MICROS_PER_DAY, Period, add_months, date, make_date, overflow};
 use crate::call::Want::{Date, Instant, Int, Long, Same, Text, Type, Wall};
 use crate::call::{Call, Want, invalid_argument};
 use crate::coerce::{DAYS, DURATION, MONTHS, is_moment};
-use crate::value::{Row, Value};
+use crate::memo::Memo;
+use crate::row::Row;
 use crate::{CastMode, Function, Typed};
 
 const DEFAULT_FORMAT: &str = "yyyy-MM-dd HH:mm:ss";
@@ -30,17 +31,27 @@ pub(super) const FUNCTIONS: &[Function] = &[
         Ok(call.rules.zone.map_or("UTC".to_owned(), |zone| zone.to_string()).as_str().into())
     }),
     Function::scalar("hour", 1..=1, |call| {
-        call.map(&[Wall], Int, |row| (row.whole(0).rem_euclid(MICROS_PER_DAY) / (3600 * MICROS_PER_SECOND)).into())
+        call.unary(
+            &[Wall],
+            Int,
+            |micros: i64| Some(micros.rem_euclid(MICROS_PER_DAY) / (3600 * MICROS_PER_SECOND)),
+            None,
+        )
     }),
     Function::scalar("minute", 1..=1, |call| {
-        call.map(&[Wall], Int, |row| (row.whole(0).rem_euclid(MICROS_PER_DAY) / (60 * MICROS_PER_SECOND) % 60).into())
+        call.unary(
+            &[Wall],
+            Int,
+            |micros: i64| Some(micros.rem_euclid(MICROS_PER_DAY) / (60 * MICROS_PER_SECOND) % 60),
+            None,
+        )
     }),
     Function::scalar("second", 1..=1, |call| {
-        call.map(&[Wall], Int, |row| (row.whole(0).rem_euclid(MICROS_PER_DAY) / MICROS_PER_SECOND % 60).into())
+        call.unary(&[Wall], Int, |micros: i64| Some(micros.rem_euclid(MICROS_PER_DAY) / MICROS_PER_SECOND % 60), None)
     }),
     Function::scalar("(seconds)", 1..=1, |call| {
         call.map(&[Wall], Type(DataType::Decimal128(8, 6)), |row| {
-            i128::from(row.whole(0).rem_euclid(60 * MICROS_PER_SECOND)).into()
+            i128::from(row.whole(0).rem_euclid(60 * MICROS_PER_SECOND))
         })
     }),
     Function::scalar("to_date try_to_date", 1..=2, |call| parse(call, DataType::Date32)),
@@ -56,12 +67,12 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::scalar("date_format", 2..=2, |call| format(call, Instant, 1)),
     Function::scalar("from_unixtime", 1..=2, |call| format(call.or(1, DEFAULT_FORMAT), Long, MICROS_PER_SECOND)),
     Function::scalar("unix_seconds", 1..=1, |call| {
-        call.map(&[Instant], Long, |row| row.whole(0).div_euclid(MICROS_PER_SECOND).into())
+        call.unary(&[Instant], Long, |micros: i64| Some(micros.div_euclid(MICROS_PER_SECOND)), None)
     }),
     Function::scalar("unix_millis", 1..=1, |call| {
-        call.map(&[Instant], Long, |row| row.whole(0).div_euclid(1000).into())
+        call.unary(&[Instant], Long, |micros: i64| Some(micros.div_euclid(1000)), None)
     }),
-    Function::scalar("unix_micros", 1..=1, |call| call.map(&[Instant], Long, |row| row.value(0))),
+    Function::scalar("unix_micros", 1..=1, |call| call.unary(&[Instant], Long, |micros: i64| Some(micros), None)),
     Function::scalar("timestamp_seconds", 1..=1, |mut call| match call.type_of(0).is_numeric() {
         true => call.rules.cast(call.args.remove(0), &timestamp_type(), CastMode::Explicit),
         false => from_count(call, MICROS_PER_SECOND),
@@ -69,27 +80,28 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::scalar("timestamp_millis", 1..=1, |call| from_count(call, 1000)),
     Function::scalar("timestamp_micros", 1..=1, |call| from_count(call, 1)),
     Function::scalar("from_utc_timestamp", 2..=2, |call| {
-        call.try_map(&[Instant, Text], Instant, |row| {
-            to_wall(row.whole(0), Some(parse_zone(row.text(1))?)).map(Into::into)
-        })
+        let mut zones = zones(&call, 1);
+        call.try_map(&[Instant, Text], Instant, move |row| to_wall(row.whole(0), *zones.get(row.text(1))?))
     }),
     Function::scalar("to_utc_timestamp", 2..=2, |call| {
-        call.try_map(&[Instant, Text], Instant, |row| {
-            to_instant(row.whole(0), Some(parse_zone(row.text(1))?)).map(Into::into)
-        })
+        let mut zones = zones(&call, 1);
+        call.try_map(&[Instant, Text], Instant, move |row| to_instant(row.whole(0), *zones.get(row.text(1))?))
     }),
     Function::scalar("convert_timezone", 2..=3, |mut call| {
         if call.args.len() == 2 {
             call.args.insert(0, call.rules.call("current_timezone", Vec::new())?);
         }
-        call.try_map(&[Text, Text, Type(timestamp_ntz_type())], Wall, |row| {
-            to_wall(to_instant(row.whole(2), Some(parse_zone(row.text(0))?))?, Some(parse_zone(row.text(1))?))
-                .map(Into::into)
+        let [mut sources, mut targets] = [0, 1].map(|position| zones(&call, position));
+        call.try_map(&[Text, Text, Type(timestamp_ntz_type())], Wall, move |row| {
+            to_wall(to_instant(row.whole(2), *sources.get(row.text(0))?)?, *targets.get(row.text(1))?)
         })
     }),
     Function::scalar("date_trunc", 2..=2, |call| {
         let zone = call.rules.zone;
-        call.try_map(&[Text, Instant], Instant, move |row| Ok(truncate_time(row.whole(1), row.text(0), zone)?.into()))
+        let mut units = Memo::new(call.args.first(), |unit| Ok(Truncation::named(unit)));
+        call.try_map(&[Text, Instant], Instant, move |row| {
+            units.get(row.text(0))?.map_or(Ok(None), |unit| unit.apply(row.whole(1), zone))
+        })
     }),
     Function::scalar("make_timestamp make_timestamp_ltz try_make_timestamp", 6..=7, |call| make(call, Instant)),
     Function::scalar("make_timestamp_ntz", 6..=6, |call| make(call, Wall)),
@@ -99,28 +111,34 @@ pub(super) const FUNCTIONS: &[Function] = &[
             Type(DURATION),
             |row| {
                 let minutes = i128::from((row.whole(0) * 24 + row.whole(1)) * 60 + row.whole(2));
-                i64::try_from(minutes * 60_000_000 + row.decimal(3)).map(Into::into).map_err(|_| overflow())
+                i64::try_from(minutes * 60_000_000 + row.decimal(3)).map_err(|_| overflow())
             },
         )
     }),
     Function::scalar("make_ym_interval", 0..=2, |call| {
-        call.or(0, 0).or(1, 0).try_map(&[Int], Type(MONTHS), |row| Ok((row.whole(0) * 12 + row.whole(1)).into()))
+        call.or(0, 0).or(1, 0).try_map(&[Int], Type(MONTHS), |row| Ok(row.whole(0) * 12 + row.whole(1)))
     }),
     Function::scalar("timestampadd", 3..=3, |mut call| {
         let unit = Unit::named(&mut call)?;
         let (want, zone) = clock_of(&call, 1);
-        call.try_map(&[Long, want.clone()], want, move |row| unit.add(row.whole(1), row.whole(0), zone).map(Into::into))
+        call.try_map(&[Long, want.clone()], want, move |row| unit.add(row.whole(1), row.whole(0), zone))
     }),
     Function::scalar("timestampdiff timediff", 3..=3, |mut call| {
         let unit = Unit::named(&mut call)?;
-        call.try_map(&[Wall], Long, move |row| unit.between(row.whole(0), row.whole(1)).map(Into::into))
+        call.try_map(&[Wall], Long, move |row| unit.between(row.whole(0), row.whole(1)))
     }),
 ];
 
+fn zones(call: &Call<'_>, position: usize) -> Memo<Option<Tz>> {
+    Memo::new(call.args.get(position), |name| parse_zone(name).map(Some))
+}
+
+#[inline]
 fn to_wall(instant: i64, zone: Option<Tz>) -> Result<i64> {
     zone.map_or(Some(instant), |zone| instant_to_wall(instant, zone)).ok_or_else(overflow)
 }
 
+#[inline]
 fn to_instant(wall: i64, zone: Option<Tz>) -> Result<i64> {
     zone.map_or(Some(wall), |zone| wall_to_instant(wall, zone)).ok_or_else(overflow)
 }
@@ -135,20 +153,7 @@ fn clock_of(call: &Call<'_>, argument: usize) -> (Want, Option<Tz>) {
 }
 
 fn from_count(call: Call<'_>, micros: i64) -> Result<Typed> {
-    call.try_map(&[Long], Instant, move |row| row.whole(0).checked_mul(micros).map(Into::into).ok_or_else(overflow))
-}
-
-/// The last pattern that was compiled.
-#[derive(Default)]
-struct Cache(Mutex<Option<(String, Arc<Pattern>)>>);
-
-impl Cache {
-    fn get(&self, pattern: &str) -> Result<Arc<Pattern>> {
-        Ok(match &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner) {
-            Some((known, compiled)) if known == pattern => Arc::clone(compiled),
-            other => Arc::clone(&other.insert((pattern.to_owned(), Arc::new(Pattern::new(pattern)?))).1),
-        })
-    }
+    call.try_map(&[Long], Instant, move |row| row.whole(0).checked_mul(micros).ok_or_else(overflow))
 }
 
 fn parse(mut call: Call<'_>, to: DataType) -> Result<Typed> {
@@ -156,7 +161,7 @@ fn parse(mut call: Call<'_>, to: DataType) -> Result<Typed> {
         let mode = if call.is_lenient() { CastMode::Try } else { CastMode::Explicit };
         return call.rules.cast(call.args.remove(0), &to, mode);
     }
-    let cache = Cache::default();
+    let mut patterns = Memo::new(call.args.get(1), Pattern::new);
     let zone = call.rules.zone;
     call.try_map(&[Text], Type(to.clone()), move |row| {
         let unreadable = || {
@@ -169,65 +174,73 @@ fn parse(mut call: Call<'_>, to: DataType) -> Result<Typed> {
                 ),
             )
         };
-        let (wall, instant) = cache.get(row.text(1))?.read(row.text(0), zone).ok_or_else(unreadable)?;
+        let (wall, instant) = patterns.get(row.text(1))?.read(row.text(0), zone).ok_or_else(unreadable)?;
         Ok(match to {
             DataType::Date32 => to_wall(instant, zone)?.div_euclid(MICROS_PER_DAY),
             DataType::Timestamp(_, None) => wall,
             _ => instant,
-        }
-        .into())
+        })
     })
 }
 
 fn format(call: Call<'_>, want: Want, micros: i64) -> Result<Typed> {
-    let cache = Cache::default();
+    let mut patterns = Memo::new(call.args.get(1), Pattern::new);
     let zone = call.rules.zone;
-    call.try_map(&[want, Text], Text, move |row| {
-        let text = cache.get(row.text(1))?.format(row.whole(0).checked_mul(micros).ok_or_else(overflow)?, zone);
-        text.map(Value::from)
-            .ok_or_else(|| Error::unsupported(format!("Printing this time with the pattern '{}'", row.text(1))))
+    call.try_text(&[want, Text], move |row, out| {
+        let pattern = patterns.get(row.text(1))?;
+        let printed = pattern.print(row.whole(0).checked_mul(micros).ok_or_else(overflow)?, zone, out);
+        printed.ok_or_else(|| Error::unsupported(format!("Printing this time with the pattern '{}'", row.text(1))))
     })
 }
 
-fn truncate_time(instant: i64, unit: &str, zone: Option<Tz>) -> Result<Option<i64>> {
-    let wall = to_wall(instant, zone)?;
-    let length = match unit.to_ascii_lowercase().as_str() {
-        "microsecond" => 1,
-        "millisecond" => 1000,
-        "second" => MICROS_PER_SECOND,
-        "minute" => 60 * MICROS_PER_SECOND,
-        "hour" => 3600 * MICROS_PER_SECOND,
-        "day" | "dd" => return to_instant(wall - wall.rem_euclid(MICROS_PER_DAY), zone).map(Some),
-        _ => {
-            return truncate(wall.div_euclid(MICROS_PER_DAY), unit)?
-                .map(|days| to_instant(days * MICROS_PER_DAY, zone))
-                .transpose();
-        }
-    };
-    Ok(Some(instant - wall.rem_euclid(length)))
+#[derive(Clone, Copy)]
+enum Truncation {
+    Micros(i64),
+    Day,
+    Period(Period),
+}
+
+impl Truncation {
+    fn named(unit: &str) -> Option<Self> {
+        Some(match unit.to_ascii_lowercase().as_str() {
+            "microsecond" => Self::Micros(1),
+            "millisecond" => Self::Micros(1000),
+            "second" => Self::Micros(MICROS_PER_SECOND),
+            "minute" => Self::Micros(60 * MICROS_PER_SECOND),
+            "hour" => Self::Micros(3600 * MICROS_PER_SECOND),
+            "day" | "dd" => Self::Day,
+            _ => Self::Period(Period::named(unit)?),
+        })
+    }
+
+    #[inline]
+    fn apply(self, instant: i64, zone: Option<Tz>) -> Result<Option<i64>> {
+        let wall = to_wall(instant, zone)?;
+        let day = match self {
+            Self::Micros(length) => return instant.checked_sub(wall.rem_euclid(length)).ok_or_else(overflow).map(Some),
+            Self::Day => Some(wall.div_euclid(MICROS_PER_DAY)),
+            Self::Period(period) => period.first_day(date(wall.div_euclid(MICROS_PER_DAY))?),
+        };
+        day.map(|day| to_instant(day.checked_mul(MICROS_PER_DAY).ok_or_else(overflow)?, zone)).transpose()
+    }
 }
 
 fn make(call: Call<'_>, result: Want) -> Result<Typed> {
     let session_zone = call.rules.zone.filter(|_| result == Instant);
-    call.try_map(
-        &[Int, Int, Int, Int, Int, Type(DataType::Decimal128(16, 6)), Text],
-        result,
-        move |row: &Row<'_, '_>| {
-            let hour = row.whole(3);
-            let minute = row.whole(4);
-            let micros = row.decimal(5) as i64;
-            if !((0..24).contains(&hour) && (0..60).contains(&minute) && (0..=60 * MICROS_PER_SECOND).contains(&micros))
-            {
-                return Err(Error::data(
-                    "DATETIME_FIELD_OUT_OF_BOUNDS",
-                    "The hour, minute or second of a timestamp is out of range.",
-                ));
-            }
-            let zone = if row.readers.len() == 7 { Some(parse_zone(row.text(6))?) } else { session_zone };
-            to_instant(make_date(row)? * MICROS_PER_DAY + (hour * 60 + minute) * 60 * MICROS_PER_SECOND + micros, zone)
-                .map(Into::into)
-        },
-    )
+    let mut zones = zones(&call, 6);
+    call.try_map(&[Int, Int, Int, Int, Int, Type(DataType::Decimal128(16, 6)), Text], result, move |row: Row<'_>| {
+        let hour = row.whole(3);
+        let minute = row.whole(4);
+        let micros = row.decimal(5) as i64;
+        if !((0..24).contains(&hour) && (0..60).contains(&minute) && (0..=60 * MICROS_PER_SECOND).contains(&micros)) {
+            return Err(Error::data(
+                "DATETIME_FIELD_OUT_OF_BOUNDS",
+                "The hour, minute or second of a timestamp is out of range.",
+            ));
+        }
+        let zone = if row.arguments.len() == 7 { *zones.get(row.text(6))? } else { session_zone };
+        to_instant(make_date(row)? * MICROS_PER_DAY + (hour * 60 + minute) * 60 * MICROS_PER_SECOND + micros, zone)
+    })
 }
 
 /// Months and days move the calendar and keep the time of day. Shorter units are lengths of time.
@@ -277,7 +290,7 @@ impl Unit {
     fn between(self, start: i64, end: i64) -> Result<i64> {
         let elapsed = end.checked_sub(start).ok_or_else(overflow)?;
         let months = |micros: i64| {
-            let date = super::date::date(micros.div_euclid(MICROS_PER_DAY))?;
+            let date = date(micros.div_euclid(MICROS_PER_DAY))?;
             let month = i64::from(chrono::Datelike::year(&date)) * 12 + i64::from(chrono::Datelike::month(&date));
             Ok::<_, Error>(
                 (month * 32 + i64::from(chrono::Datelike::day(&date))) * MICROS_PER_DAY
@@ -298,14 +311,12 @@ pub(super) fn shift(call: Call<'_>, sign: i64) -> Result<Typed> {
     let interval = call.type_of(1).clone();
     let (want, zone) = clock_of(&call, 0);
     match interval {
-        MONTHS if is_date => {
-            call.try_map(&[Same], Date, move |row| add_months(row.whole(0), sign * row.whole(1)).map(Into::into))
-        }
-        DAYS if is_date => call.try_map(&[Same], Date, move |row| Ok((row.whole(0) + sign * row.whole(1)).into())),
+        MONTHS if is_date => call.try_map(&[Same], Date, move |row| add_months(row.whole(0), sign * row.whole(1))),
+        DAYS if is_date => call.try_map(&[Same], Date, move |row| Ok(row.whole(0) + sign * row.whole(1))),
         _ => call.try_map(&[want, Same], Same, move |row| {
             let start = row.whole(0);
             let count = row.whole(1).checked_mul(sign).ok_or_else(overflow)?;
-            let moved = match interval {
+            match interval {
                 MONTHS => Unit::Months(1).add(start, count, zone),
                 DataType::Duration(TimeUnit::Microsecond) => Unit::Micros(1).add(
                     Unit::Days(1).add(start, count / MICROS_PER_DAY, zone)?,
@@ -313,8 +324,7 @@ pub(super) fn shift(call: Call<'_>, sign: i64) -> Result<Typed> {
                     zone,
                 ),
                 _ => Unit::Days(1).add(start, count, zone),
-            };
-            moved.map(Into::into)
+            }
         }),
     }
 }

@@ -85,13 +85,13 @@ fn explode_variant(call: Call<'_>) -> Result<Typed> {
                 for (position, (key, value)) in parts.into_iter().enumerate() {
                     positions.push(position as i32);
                     keys.push(key);
-                    values.0.push(Some(Encoded::new(value)?));
+                    values.push(Some(Encoded::new(value)?));
                 }
             }
             let columns: Vec<ArrayRef> =
                 vec![Arc::new(Int32Array::from(positions)), Arc::new(StringArray::from(keys)), values.finish()?];
             gather(&(Arc::new(StructArray::try_new(fields.clone(), columns, None)?) as ArrayRef), rows, |row| {
-                Ok(Some(ranges[row].clone().collect()))
+                Ok(Some(ranges[row].clone()))
             })
         },
     )

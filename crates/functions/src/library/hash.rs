@@ -1,25 +1,46 @@
 //! Hashes.
 
 use arrow::datatypes::DataType;
-use datafusion::functions::crypto;
 use datafusion_spark::function::hash;
 use inlet_error::{Error, Result};
 use inlet_values::type_name;
+use md5::Md5;
+use sha1::Sha1;
+use sha2::{Digest, Sha224, Sha256, Sha384, Sha512};
 
 use super::MANY;
+use super::encoding::push_hex;
 use crate::call::Call;
 use crate::call::Want::{Bytes, Int, Same};
-use crate::value::{Value, build, reader};
+use crate::output::{Output, Utf8Bytes};
+use crate::row::Argument;
+use crate::value::Value;
 use crate::{Function, Typed};
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function::scalar("md5", 1..=1, |call| call.udf(&[Bytes], crypto::md5())),
-    Function::scalar("sha sha1", 1..=1, |call| call.udf(&[Bytes], hash::sha1())),
-    Function::scalar("sha2", 2..=2, |call| call.udf(&[Bytes, Int], hash::sha2())),
+    Function::scalar("md5", 1..=1, |call| call.write(&[Bytes], |row, out| push_digest::<Md5>(row.bytes(0), out))),
+    Function::scalar("sha sha1", 1..=1, |call| call.write(&[Bytes], |row, out| push_digest::<Sha1>(row.bytes(0), out))),
+    Function::scalar("sha2", 2..=2, |call| {
+        call.write(&[Bytes, Int], |row, out| {
+            match row.whole(1) {
+                224 => push_digest::<Sha224>(row.bytes(0), out),
+                0 | 256 => push_digest::<Sha256>(row.bytes(0), out),
+                384 => push_digest::<Sha384>(row.bytes(0), out),
+                512 => push_digest::<Sha512>(row.bytes(0), out),
+                _ => return None,
+            }
+            Some(())
+        })
+    }),
     Function::scalar("crc32", 1..=1, |call| call.udf(&[Bytes], hash::crc32())),
     Function::scalar("xxhash64", 1..=MANY, |call| flat(call)?.udf(&[Same], hash::xxhash64())),
     Function::scalar("hash", 1..=MANY, |call| murmur(flat(call)?)),
 ];
+
+#[inline]
+fn push_digest<D: Digest>(bytes: &[u8], out: &mut Utf8Bytes) {
+    push_hex(&D::digest(bytes), b'a', out);
+}
 
 /// Spark hashes a decimal of more than 18 digits, and nested values, in ways of their own.
 fn flat(call: Call<'_>) -> Result<Call<'_>> {
@@ -36,11 +57,11 @@ fn flat(call: Call<'_>) -> Result<Call<'_>> {
 fn murmur(call: Call<'_>) -> Result<Typed> {
     const SEED: u32 = 42;
     call.arrays(DataType::Int32, false, |arguments, rows| {
-        let readers = arguments.iter().map(|argument| reader(argument)).collect::<Result<Vec<_>>>()?;
-        build(&DataType::Int32, rows, &mut |row| {
+        let readers = Argument::all(arguments)?;
+        Output::new(rows, None).values(&DataType::Int32, |row| {
             let present = arguments.iter().zip(&readers).filter(|(argument, _)| argument.is_valid(row));
             let hash = present.fold(SEED, |seed, (argument, read)| {
-                match (read(row), argument.data_type().primitive_width()) {
+                match (read.value(row), argument.data_type().primitive_width()) {
                     (Value::Null, _) => seed,
                     (Value::Boolean(value), _) => murmur3(&i32::from(value).to_le_bytes(), seed),
                     (Value::Whole(value), Some(8)) => murmur3(&value.to_le_bytes(), seed),
@@ -56,7 +77,7 @@ fn murmur(call: Call<'_>) -> Result<Typed> {
                     (Value::Bytes(bytes), _) => murmur3(&bytes, seed),
                 }
             });
-            Ok(hash.cast_signed().into())
+            hash.cast_signed()
         })
     })
 }

@@ -1,146 +1,30 @@
 //! JSON and CSV held in strings.
 
 mod node;
+pub(super) mod path;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, StringArray, StructArray};
+use arrow::array::{Array, AsArray, StructArray};
 use arrow::datatypes::DataType;
 use inlet_error::{Error, Result, excerpt};
-use inlet_values::{Column, Pattern, Printer, TextRules, parse_zone, same_name};
-use inlet_variant::{Path, Step, is_variant};
+use inlet_json::{Dialect, Entry, Node, NodeKind, index_document};
+use inlet_values::{Column, Pattern, Printer, TextRules, parse_zone};
+use inlet_variant::is_variant;
 
-use self::node::{Json, standard};
 use crate::call::Call;
-use crate::call::Want::{Int, Text};
-use crate::cast::tree::{Builder, Node};
+use crate::call::Want::Text;
+use crate::cast::tree::Builder;
 use crate::coerce::{map_parts, mismatch};
+use crate::output::Output;
 use crate::{Function, Typed};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::scalar("to_json", 1..=2, to_json),
     Function::scalar("from_json", 2..=3, from_json),
     Function::scalar("from_csv", 2..=3, from_csv),
-    Function::scalar("get_json_object", 2..=2, |call| {
-        call.map(&[Text], Text, |row| {
-            let text = standard(row.text(0));
-            let found = Path::parse(row.text(1))
-                .ok()
-                .zip(Json::parse(&text))
-                .and_then(|(path, json)| select(json, &path.0, false).ok().flatten());
-            found
-                .map(|(text, is_array_of_one)| if is_array_of_one { text[1..text.len() - 1].to_owned() } else { text })
-                .into()
-        })
-    }),
-    Function::scalar("(json_member)", 2..=2, |call| {
-        call.map(&[Text], Text, |row| {
-            let text = standard(row.text(0));
-            let member = Json::parse(&text).and_then(|json| {
-                json.members()?.into_iter().rfind(|(key, value)| key == row.text(1) && !value.is_null())
-            });
-            member.map(|(_, value)| value.text()).into()
-        })
-    }),
-    Function::scalar("json_array_length", 1..=1, |call| {
-        call.map(&[Text], Int, |row| {
-            Json::parse(&standard(row.text(0))).and_then(|json| json.elements()).map(|elements| elements.len()).into()
-        })
-    }),
-    Function::scalar("json_object_keys", 1..=1, |call| {
-        call.wanting(&[Text])?.arrays(inlet_values::list_of(DataType::Utf8), false, |arguments, _| {
-            let mut lists = arrow::array::ListBuilder::new(arrow::array::StringBuilder::new());
-            lists.extend(arguments[0].as_string::<i32>().iter().map(|text| {
-                Some(
-                    Json::parse(&standard(text?))?.members()?.into_iter().map(|(key, _)| Some(key)).collect::<Vec<_>>(),
-                )
-            }));
-            Ok(Arc::new(lists.finish()))
-        })
-    }),
 ];
-
-/// `text:path`.
-pub(super) fn colon_path(mut call: Call<'_>) -> Result<Typed> {
-    if !matches!(call.type_of(0), DataType::Utf8 | DataType::Null) {
-        return Err(mismatch(format!(
-            "A `:` path applies to a VARIANT or a STRING of JSON, not {}.",
-            inlet_values::type_name(call.type_of(0))
-        )));
-    }
-    let path = Path::parse(&call.take_text(1, "path")?.unwrap_or_default())?;
-    call.try_map(&[Text], Text, move |row| {
-        Ok(Json::parse(&standard(row.text(0)))
-            .map(|json| select(json, &path.0, true))
-            .transpose()?
-            .flatten()
-            .map(|(text, _)| text)
-            .into())
-    })
-}
-
-/// What a path leads to, as text, and whether that is the array which `[*]` made of a single match.
-fn select(json: Json<'_>, path: &[Step], ignores_case: bool) -> Result<Option<(String, bool)>> {
-    let mut found = json;
-    for (position, step) in path.iter().enumerate() {
-        let next = match step {
-            Step::Index(index) => found.elements().and_then(|elements| elements.into_iter().nth(*index)),
-            Step::Name(name) | Step::Key(name) => {
-                let is_match =
-                    |key: &str| key == name || (ignores_case && matches!(step, Step::Name(_)) && same_name(key, name));
-                let mut matches = found.members().unwrap_or_default().into_iter().filter(|(key, _)| is_match(key));
-                match (matches.next(), matches.next()) {
-                    (Some((first, _)), Some((second, _))) if first != second => {
-                        return Err(Error::data(
-                            "AMBIGUOUS_REFERENCE_TO_FIELDS",
-                            format!(
-                                "The JSON has both `{first}` and `{second}`. Write ['{name}'] to choose by letter case."
-                            ),
-                        ));
-                    }
-                    (first, _) => first.map(|(_, value)| value),
-                }
-            }
-            Step::Every => {
-                let rest = &path[position + 1..];
-                let within = |element| {
-                    if rest.contains(&Step::Every) {
-                        Ok(select(element, rest, ignores_case)?.map(|(text, _)| text))
-                    } else {
-                        raw_at(element, rest, ignores_case)
-                    }
-                };
-                let parts = found
-                    .elements()
-                    .unwrap_or_default()
-                    .into_iter()
-                    .map(within)
-                    .filter_map(Result::transpose)
-                    .collect::<Result<Vec<_>>>()?;
-                return Ok((!parts.is_empty()).then(|| (format!("[{}]", parts.join(",")), parts.len() == 1)));
-            }
-        };
-        let Some(next) = next else { return Ok(None) };
-        found = next;
-    }
-    Ok((!found.is_null()).then(|| (found.text(), false)))
-}
-
-/// The JSON at the end of a path without `[*]`.
-fn raw_at(json: Json<'_>, path: &[Step], ignores_case: bool) -> Result<Option<String>> {
-    let step = |json: Json<'_>, step: &Step| -> Option<String> {
-        let found = match step {
-            Step::Index(index) => json.elements()?.into_iter().nth(*index)?,
-            Step::Name(name) if ignores_case => json.members()?.into_iter().find(|(key, _)| same_name(key, name))?.1,
-            Step::Name(name) | Step::Key(name) => {
-                json.members()?.into_iter().find(|(key, value)| key == name && !value.is_null())?.1
-            }
-            Step::Every => return None,
-        };
-        Some(found.json(None))
-    };
-    Ok(path.iter().try_fold(json.json(None), |text, next| step(Json::parse(&text)?, next)))
-}
 
 /// Removes the map of options, if the call has one at `position`. Only the `known` ones are allowed.
 fn take_options(call: &mut Call<'_>, position: usize, known: &[&str]) -> Result<Vec<(String, String)>> {
@@ -193,11 +77,10 @@ fn to_json(mut call: Call<'_>) -> Result<Typed> {
         omit_nulls: !options.iter().any(|(_, value)| value.eq_ignore_ascii_case("false")),
     };
     call.arrays(DataType::Utf8, false, move |arguments, rows| {
-        Ok(Arc::new(
-            (0..rows)
-                .map(|row| arguments[0].is_valid(row).then(|| printer.json_text(&arguments[0], row)).transpose())
-                .collect::<Result<StringArray>>()?,
-        ))
+        let printer = printer.column(arguments[0].as_ref());
+        Output::new(rows, arguments[0].logical_nulls())
+            .expecting(32 * rows)
+            .written(|row, out| printer.push_json(row, out))
     })
 }
 
@@ -214,24 +97,39 @@ fn from_json(mut call: Call<'_>) -> Result<Typed> {
         ));
     }
     let builder = builder(&call, &options)?;
-    let is_record = |data_type: &DataType| matches!(data_type, DataType::Struct(_)) && !is_variant(data_type);
-    let lists_records = matches!(&target, DataType::List(element) if is_record(element.data_type()));
     call.wanting(&[Text])?.arrays(target.clone(), builder.is_strict, move |arguments, _| {
-        // Spark reads a lone object as an array of one, and whatever is not a record as a record of NULLs.
-        let respelt = |text: &str| match Json::parse(text) {
-            _ if text.trim().is_empty() => Ok(None),
-            Some(json) if lists_records && json.members().is_some() => Ok(Some(format!("[{text}]"))),
-            Some(json) if !is_record(&target) || json.members().is_some() => Ok(Some(text.to_owned())),
-            _ if builder.is_strict => Err(malformed(text, "JSON of that schema")),
-            _ => Ok(is_record(&target).then(|| "{}".to_owned())),
-        };
-        let texts = arguments[0]
-            .as_string::<i32>()
-            .iter()
-            .map(|text| text.map_or(Ok(None), |text| respelt(&standard(text))))
-            .collect::<Result<Vec<_>>>()?;
-        builder.build(texts.iter().map(|text| Json::parse(text.as_ref()?)).collect(), &target)
+        let mut entries = Vec::new();
+        let mut documents = Vec::new();
+        for text in arguments[0].as_string::<i32>() {
+            let start = entries.len();
+            let text = text.unwrap_or_default();
+            let document = index_as(text, &target, builder.is_strict, &mut entries)?;
+            documents.push((document, start..entries.len()));
+        }
+        let nodes: Vec<_> = documents.iter().map(|(text, range)| Node::new(text, &entries[range.clone()])).collect();
+        builder.build(&nodes, &target)
     })
+}
+
+/// Appends the index of a document, or none for NULL, and gives the text that it is of.
+///
+/// Spark reads a lone object as an array of one, and whatever is not a record as a record of NULLs.
+fn index_as<'a>(text: &'a str, target: &DataType, is_strict: bool, entries: &mut Vec<Entry>) -> Result<Cow<'a, str>> {
+    const DIALECT: Dialect = Dialect { no_special_numbers: false, ..path::DIALECT };
+    let is_record = |data_type: &DataType| matches!(data_type, DataType::Struct(_)) && !is_variant(data_type);
+    let start = entries.len();
+    let _unless_malformed = index_document(text, &DIALECT, entries);
+    let respelt = match (Node::new(text, &entries[start..]).map(Node::kind), target) {
+        (Some(NodeKind::Object), DataType::List(element)) if is_record(element.data_type()) => format!("[{text}]"),
+        (Some(kind), _) if kind == NodeKind::Object || !is_record(target) => return Ok(text.into()),
+        _ if text.trim().is_empty() => String::new(),
+        _ if is_strict => return Err(malformed(text, "JSON of that schema")),
+        _ if is_record(target) => "{}".to_owned(),
+        _ => String::new(),
+    };
+    entries.truncate(start);
+    let _unless_empty = index_document(&respelt, &DIALECT, entries);
+    Ok(respelt.into())
 }
 
 fn from_csv(mut call: Call<'_>) -> Result<Typed> {

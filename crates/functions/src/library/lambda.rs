@@ -5,8 +5,9 @@ use std::sync::Arc;
 use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, Int32Array, ListArray, RecordBatch, RecordBatchOptions, UInt32Array,
 };
-use arrow::compute::{interleave, take};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{filter, interleave, take};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt32Type};
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::Expr;
@@ -116,7 +117,11 @@ impl Body {
         })
     }
 
-    /// `owners` has the row of the call that each value of the `parameters` belongs to.
+    fn captures(&self) -> bool {
+        self.schema.fields().len() > self.parameters
+    }
+
+    /// `owners` has the row of the call that each value of the `parameters` belongs to, if the body captures anything.
     fn evaluate(&self, parameters: &[ArrayRef], arguments: &[ArrayRef], owners: &UInt32Array) -> Result<ArrayRef> {
         let captured = arguments[self.first_captured..]
             .iter()
@@ -127,14 +132,21 @@ impl Body {
         let batch = RecordBatch::try_new_with_options(
             Arc::clone(&self.schema),
             columns,
-            &RecordBatchOptions::new().with_row_count(Some(owners.len())),
+            &RecordBatchOptions::new().with_row_count(Some(parameters[0].len())),
         )?;
-        Ok(self.expr.evaluate(&batch)?.into_array(owners.len())?)
+        Ok(self.expr.evaluate(&batch)?.into_array(parameters[0].len())?)
     }
 }
 
 fn owners(lists: &ListArray) -> UInt32Array {
-    (0..lists.len()).flat_map(|row| range(lists, row).map(move |_| row as u32)).collect()
+    positions(lists, |row, _| row as u32).into()
+}
+
+/// Something for each element, from its row and its index.
+fn positions<T>(lists: &ListArray, of: impl Fn(usize, usize) -> T) -> Vec<T> {
+    let mut all = Vec::with_capacity(lists.values().len());
+    (0..lists.len()).for_each(|row| all.extend((0..range(lists, row).len()).map(|index| of(row, index))));
+    all
 }
 
 /// Evaluates the body for each element with its index, or each entry's key and value, and lets `finish` shape the
@@ -149,21 +161,18 @@ fn over_elements(
         let lists = as_lists(&compacted(&arguments[0])?);
         let parameters = match arguments[0].as_map_opt() {
             Some(_) => lists.values().as_struct().columns().to_vec(),
-            None => vec![
-                Arc::clone(lists.values()),
-                Arc::new((0..lists.len()).flat_map(|row| 0..lists.value_length(row)).collect::<Int32Array>()),
-            ],
+            None if body.parameters == 1 => vec![Arc::clone(lists.values())],
+            None => vec![Arc::clone(lists.values()), Arc::new(Int32Array::from(positions(&lists, |_, at| at as i32)))],
         };
-        finish(&lists, body.evaluate(&parameters, arguments, &owners(&lists))?)
+        let owners = if body.captures() { owners(&lists) } else { UInt32Array::new_null(0) };
+        finish(&lists, body.evaluate(&parameters, arguments, &owners)?)
     })
 }
 
 fn kept(lists: &ListArray, passes: ArrayRef) -> Result<ArrayRef> {
     let passes = passes.as_boolean();
     gather(lists.values(), lists.len(), |row| {
-        Ok(lists
-            .is_valid(row)
-            .then(|| range(lists, row).filter(|at| passes.is_valid(*at) && passes.value(*at)).collect()))
+        Ok(lists.is_valid(row).then(|| range(lists, row).filter(|at| passes.is_valid(*at) && passes.value(*at))))
     })
 }
 
@@ -207,30 +216,46 @@ fn aggregate(mut call: Call<'_>) -> Result<Typed> {
     let finish = has_finish.then(|| Body::bind(&mut call, 1, std::slice::from_ref(&state), None)).transpose()?;
     call.arrays(finish.as_ref().map_or(state, |finish| finish.result.clone()), true, move |arguments, rows| {
         let lists = arguments[0].as_list::<i32>();
-        let mut states = Arc::clone(&arguments[1]);
-        let present: UInt32Array = (0..rows as u32).filter(|row| lists.is_valid(*row as usize)).collect();
-        for step in 0.. {
-            let active: UInt32Array =
-                present.values().iter().copied().filter(|row| step < lists.value_length(*row as usize)).collect();
-            if active.is_empty() {
-                break;
-            }
-            let elements: UInt32Array =
-                active.values().iter().map(|row| (lists.offsets()[*row as usize] + step) as u32).collect();
-            let merged = merge.evaluate(
-                &[take(&states, &active, None)?, take(lists.values(), &elements, None)?],
-                arguments,
-                &active,
-            )?;
-            let source = |row: usize| active.values().binary_search(&(row as u32)).map_or((0, row), |at| (1, at));
-            states = interleave(&[&states, &merged], &(0..rows).map(source).collect::<Vec<_>>())?;
-        }
-        let states = take(&states, &present, None)?;
-        let results = finish
-            .as_ref()
-            .map_or(Ok(Arc::clone(&states)), |finish| finish.evaluate(&[states], arguments, &present))?;
-        super::lists::pick(&results, rows, |row| Ok(present.values().binary_search(&(row as u32)).ok()))
+        let (states, places) = fold(lists, &merge, arguments)?;
+        let present = UInt32Array::from_iter_values((0..rows as u32).filter(|row| lists.is_valid(*row as usize)));
+        let states: Vec<_> = states.iter().map(AsRef::as_ref).collect();
+        let places: Vec<_> = present.values().iter().map(|row| places[*row as usize]).collect();
+        let ends = interleave(&states, &places)?;
+        let results = match &finish {
+            Some(finish) => finish.evaluate(&[ends], arguments, &present)?,
+            None => ends,
+        };
+        let mut next = 0..;
+        super::lists::pick(&results, rows, |row| Ok(lists.is_valid(row).then(|| next.next()).flatten()))
     })
+}
+
+/// The states at those steps where some row ended, and which of them holds each row's last one, and where.
+#[expect(clippy::type_complexity, reason = "it is what `interleave` takes")]
+fn fold(lists: &ListArray, merge: &Body, arguments: &[ArrayRef]) -> Result<(Vec<ArrayRef>, Vec<(usize, usize)>)> {
+    let length = |row: u32| if lists.is_valid(row as usize) { range(lists, row as usize).len() } else { 0 };
+    let mut states = Arc::clone(&arguments[1]);
+    let mut active = UInt32Array::from_iter_values(0..lists.len() as u32);
+    let mut ended = vec![Arc::clone(&states)];
+    let mut places = vec![(0, 0); lists.len()];
+    for step in 0.. {
+        let goes_on =
+            BooleanArray::from(BooleanBuffer::collect_bool(active.len(), |at| step < length(active.value(at))));
+        if goes_on.has_false() {
+            for at in (!goes_on.values()).set_indices() {
+                places[active.value(at) as usize] = (ended.len(), at);
+            }
+            ended.push(Arc::clone(&states));
+            states = filter(&states, &goes_on)?;
+            active = filter(&active, &goes_on)?.as_primitive().clone();
+        }
+        if active.is_empty() {
+            break;
+        }
+        let elements = active.unary::<_, UInt32Type>(|row| (range(lists, row as usize).start + step) as u32);
+        states = merge.evaluate(&[states, take(lists.values(), &elements, None)?], arguments, &active)?;
+    }
+    Ok((ended, places))
 }
 
 /// The shorter array is padded with NULLs.
@@ -258,8 +283,13 @@ fn zip_with(mut call: Call<'_>) -> Result<Typed> {
             arguments,
             &places.iter().map(|(row, _)| *row as u32).collect(),
         )?;
-        let mut next = 0..;
-        gather(&values, rows, |row| Ok(length(row).map(|length| next.by_ref().take(length).collect())))
+        let mut next = 0;
+        gather(&values, rows, |row| {
+            Ok(length(row).map(|length| {
+                next += length;
+                next - length..next
+            }))
+        })
     })
 }
 

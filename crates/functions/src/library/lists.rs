@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, UInt32Array};
-use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::buffer::OffsetBuffer;
 use arrow::compute::{SortOptions, concat, take};
 use arrow::datatypes::{DataType, Field};
 use arrow::row::{RowConverter, Rows, SortField};
@@ -14,8 +14,10 @@ use inlet_values::{Printer, list_of, map_of, type_name};
 use super::zero::with_one_zero;
 use crate::call::Call;
 use crate::coerce::mismatch;
+use crate::output::{Output, offset};
 
 /// Where a row's elements are among the list's values.
+#[inline]
 pub(super) fn range(lists: &ListArray, row: usize) -> Range<usize> {
     lists.offsets()[row] as usize..lists.offsets()[row + 1] as usize
 }
@@ -66,30 +68,38 @@ pub(super) fn is_null(values: &ArrayRef, at: usize) -> bool {
 }
 
 /// One of `values` for each row, or NULL.
+#[inline]
 pub(super) fn pick(
     values: &ArrayRef,
     rows: usize,
     mut choose: impl FnMut(usize) -> Result<Option<usize>>,
 ) -> Result<ArrayRef> {
-    let chosen = (0..rows).map(|row| Ok(choose(row)?.map(|at| at as u32))).collect::<Result<UInt32Array>>()?;
+    let chosen = Output::new(rows, None).values(&DataType::Int32, &mut choose)?;
     Ok(take(values, &chosen, None)?)
 }
 
 /// A list of `values` for each row, or NULL.
-pub(super) fn gather(
+#[inline]
+pub(super) fn gather<I: IntoIterator<Item = usize>>(
     values: &ArrayRef,
     rows: usize,
-    choose: impl FnMut(usize) -> Result<Option<Vec<usize>>>,
+    mut choose: impl FnMut(usize) -> Result<Option<I>>,
 ) -> Result<ArrayRef> {
-    let lists = (0..rows).map(choose).collect::<Result<Vec<_>>>()?;
-    let offsets = OffsetBuffer::from_lengths(lists.iter().map(|list| list.as_ref().map_or(0, Vec::len)));
-    let nulls: NullBuffer = lists.iter().map(Option::is_some).collect();
-    let chosen = UInt32Array::from_iter_values(lists.into_iter().flatten().flatten().map(|at| at as u32));
+    let mut chosen = Vec::with_capacity(values.len());
+    let mut offsets = vec![0; rows + 1];
+    let mut present = vec![false; rows];
+    for row in 0..rows {
+        if let Some(list) = choose(row)? {
+            chosen.extend(list.into_iter().map(|at| at as u32));
+            present[row] = true;
+        }
+        offsets[row + 1] = offset(chosen.len())?;
+    }
     Ok(Arc::new(ListArray::try_new(
         Arc::new(Field::new_list_field(values.data_type().clone(), true)),
-        offsets,
-        take(values, &chosen, None)?,
-        Some(nulls),
+        OffsetBuffer::new(offsets.into()),
+        take(values, &UInt32Array::from(chosen), None)?,
+        present.contains(&false).then(|| present.into()),
     )?))
 }
 
@@ -109,8 +119,9 @@ pub(super) fn to_maps(lists: &ListArray, map_keys: ArrayRef, values: ArrayRef) -
         return Err(Error::data("NULL_MAP_KEY", "A map's key cannot be NULL."));
     }
     let encoded = keys(&map_keys)?;
+    let mut seen = foldhash::HashSet::default();
     for row in 0..lists.len() {
-        let mut seen = std::collections::HashSet::new();
+        seen.clear();
         if let Some(repeated) = range(lists, row).find(|at| !seen.insert(encoded.row(*at))) {
             let key = Printer::default().text(&map_keys, repeated)?.unwrap_or_default();
             return Err(Error::data("DUPLICATED_MAP_KEY", format!("The key {key} is in a map twice.")));

@@ -43,7 +43,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::scalar("isnull", 1..=1, |mut call| Ok(Typed::condition(call.args.remove(0).expr.is_null()))),
     Function::scalar("isnotnull", 1..=1, |mut call| Ok(Typed::condition(call.args.remove(0).expr.is_not_null()))),
     Function::scalar("isnan", 1..=1, |call| {
-        Ok(Typed::condition(call.map(&[Double], Bool, |row| row.real(0).is_nan().into())?.expr.is_true()))
+        Ok(Typed::condition(call.map(&[Double], Bool, |row| row.real(0).is_nan())?.expr.is_true()))
     }),
     Function::scalar("coalesce", 1..=MANY, |call| repeating(call, coalesce)),
     Function::scalar("nvl ifnull", 2..=2, |call| repeating(call, coalesce)),
@@ -77,9 +77,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::scalar("assert_true", 1..=2, |call| {
         let mut call = call.or(1, "An assert_true condition is not true.").wanting(&[Bool, Text])?;
         call.args[0] = Typed::condition(call.args[0].expr.clone().is_true());
-        call.try_map(&[Same], Type(DataType::Null), |row| match row.value(0) {
-            crate::value::Value::Boolean(true) => Ok(crate::value::Value::Null),
-            _ => Err(Error::data("USER_RAISED_EXCEPTION", row.text(1))),
+        call.try_map(&[Same], Type(DataType::Null), |row| match row.boolean(0) {
+            true => Ok(()),
+            false => Err(Error::data("USER_RAISED_EXCEPTION", row.text(1))),
         })
     }),
     Function::scalar("typeof", 1..=1, |call| {
@@ -154,6 +154,9 @@ pub(super) fn case(parts: Vec<Typed>, rules: EvalContext) -> Result<Typed> {
         }
     }
     let results = rules.unify(results, "The results of CASE or `if`")?;
+    if let Some((helper, arguments)) = super::choice::for_picking(&conditions, &results)? {
+        return rules.call(helper, arguments);
+    }
     let data_type = results.first().map_or(DataType::Null, |first| first.data_type.clone());
     let mut results: Vec<_> = results.into_iter().map(|result| result.expr).collect();
     let must_be_lazy = data_type == DataType::Boolean && conditions.iter().skip(1).chain(&results).any(can_fail);
@@ -329,19 +332,19 @@ impl EvalContext {
 }
 
 fn fit_length(call: Call<'_>) -> Result<Typed> {
-    call.try_map(&[Text, Same], Type(DataType::Utf8), |row| {
+    call.try_text(&[Text, Same], |row, out| {
         let text = row.text(0);
         let limit = row.whole(1) as usize;
-        match text.char_indices().nth(limit) {
-            Some((end, _)) if text[end..].bytes().all(|byte| byte == b' ') => Ok(text[..end].into()),
-            Some(_) => Err(Error::data(
-                "EXCEED_LIMIT_LENGTH",
-                format!("'{}' is longer than its column's limit of {limit}.", inlet_error::excerpt(text)),
-            )),
-            None if row.value(2) == true.into() => {
-                Ok(format!("{text}{}", " ".repeat(limit - text.chars().count())).into())
-            }
-            None => Ok(text.into()),
+        let end = if text.len() > limit { text.char_indices().nth(limit).map(|(end, _)| end) } else { None };
+        let (kept, excess) = text.split_at(end.unwrap_or(text.len()));
+        if excess.bytes().any(|byte| byte != b' ') {
+            let message = format!("'{}' is longer than its column's limit of {limit}.", inlet_error::excerpt(text));
+            return Err(Error::data("EXCEED_LIMIT_LENGTH", message));
         }
+        out.push_str(kept);
+        if row.boolean(2) {
+            out.extend(std::iter::repeat_n(' ', limit - kept.chars().count()));
+        }
+        Ok(())
     })
 }

@@ -87,7 +87,7 @@ fn from_arrays(mut call: Call<'_>) -> Result<Typed> {
         let both = |lists: &ArrayRef| {
             let lists = lists.as_list::<i32>();
             compacted(&gather(lists.values(), rows, |row| {
-                Ok(arguments.iter().all(|argument| argument.is_valid(row)).then(|| range(lists, row).collect()))
+                Ok(arguments.iter().all(|argument| argument.is_valid(row)).then(|| range(lists, row)))
             })?)
         };
         let map_keys = both(&arguments[0])?;

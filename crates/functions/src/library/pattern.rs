@@ -1,319 +1,221 @@
-//! `LIKE` and regular expressions.
+//! Functions of regular expressions.
 
-use std::sync::{Arc, Mutex, PoisonError};
+mod java;
 
-use arrow::array::{Array, AsArray, ListBuilder, StringBuilder};
-use arrow::datatypes::{DataType, Int32Type};
-use datafusion::logical_expr::{Expr, Like, lit};
-use inlet_error::{Error, Result};
-use inlet_values::list_of;
-use regex::{Captures, Regex};
+use std::sync::Arc;
 
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, StringArray};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::datatypes::{DataType, Field};
+use inlet_error::Result;
+use inlet_json::any_of;
+use inlet_values::{append, list_of};
+
+use self::java::Matcher;
 use crate::call::Want::{Bool, Int, Text};
 use crate::call::{Call, invalid_argument};
+use crate::memo::Memo;
+use crate::output::{Buffer, Utf8Bytes, offset};
+use crate::row::{Argument, Row, any_null};
 use crate::{Function, Typed};
 
-pub(super) const HELPERS: &[Function] = &[Function::scalar("like_pattern", 2..=2, respell)];
-
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function::scalar("like", 2..=3, |call| like(call, false)),
-    Function::scalar("ilike", 2..=3, |call| like(call, true)),
     Function::scalar("rlike regexp regexp_like", 2..=2, |call| {
-        let cache = Cache::checked(&call)?;
-        let is_fallible = !call.args[1].is_constant();
-        let matches = move |text: &str, pattern: &str| Ok(cache.get(pattern, text)?.is_match(text));
-        match is_fallible {
-            true => call.try_map(&[Text], Bool, move |row| matches(row.text(0), row.text(1)).map(Into::into)),
-            false => call.map(&[Text], Bool, move |row| matches(row.text(0), row.text(1)).ok().into()),
+        let mut matchers = matchers(&call)?;
+        let mut matches = move |row: Row<'_>| Ok(matchers.get(row.text(1))?.is_match(row.text(0)));
+        match call.args[1].is_constant() {
+            true => call.map(&[Text], Bool, move |row| matches(row).ok()),
+            false => call.try_map(&[Text], Bool, matches),
         }
     }),
     Function::scalar("regexp_extract", 2..=3, |call| {
-        let cache = Cache::checked(&call)?;
-        call.or(2, 1).try_map(&[Text, Text, Int], Text, move |row| {
-            let found = cache.get(row.text(1), row.text(0))?.captures(row.text(0));
-            Ok(found.map(|found| group(&found, row.whole(2))).transpose()?.unwrap_or_default().into())
+        let mut matchers = matchers(&call)?;
+        call.or(2, 1).try_text(&[Text, Text, Int], move |row, out| {
+            out.extend(next_group(matchers.get(row.text(1))?, row, &mut 0)?);
+            Ok(())
         })
     }),
     Function::scalar("regexp_substr", 2..=2, |call| {
-        let cache = Cache::checked(&call)?;
-        call.try_map(&[Text], Text, move |row| {
-            Ok(cache
-                .get(row.text(1), row.text(0))?
-                .find(row.text(0))
-                .map(|found| found.as_str())
-                .filter(|found| !found.is_empty())
-                .into())
+        let mut matchers = matchers(&call)?;
+        call.try_text(&[Text], move |row, out| {
+            let found = matchers.get(row.text(1))?.next(row.text(0), &mut 0, false);
+            Ok(found.filter(|found| !found.is_empty()).map(|found| out.push_str(&row.text(0)[found])))
         })
     }),
     Function::scalar("regexp_count", 2..=2, |call| {
-        let cache = Cache::checked(&call)?;
+        let mut matchers = matchers(&call)?;
         call.try_map(&[Text], Int, move |row| {
-            Ok(all_matches(&*cache.get(row.text(1), row.text(0))?, row.text(0)).len().into())
+            let matcher = matchers.get(row.text(1))?;
+            let mut from = 0;
+            Ok(std::iter::from_fn(|| matcher.next(row.text(0), &mut from, false)).count())
         })
     }),
     Function::scalar("regexp_instr", 2..=2, |call| {
-        let cache = Cache::checked(&call)?;
+        let mut matchers = matchers(&call)?;
         call.try_map(&[Text], Int, move |row| {
-            Ok(cache
-                .get(row.text(1), row.text(0))?
-                .find(row.text(0))
-                .map_or(0, |found| row.text(0)[..found.start()].chars().count() + 1)
-                .into())
+            let found = matchers.get(row.text(1))?.next(row.text(0), &mut 0, false);
+            Ok(found.map_or(0, |found| row.text(0)[..found.start].chars().count() + 1))
         })
     }),
     Function::scalar("regexp_replace", 3..=3, |call| {
-        let cache = Cache::checked(&call)?;
-        call.try_map(&[Text], Text, move |row| {
-            replace(&*cache.get(row.text(1), row.text(0))?, row.text(0), row.text(2)).map(Into::into)
-        })
+        let mut matchers = matchers(&call)?;
+        call.try_text(&[Text], move |row, out| replace(matchers.get(row.text(1))?, row.text(0), row.text(2), out))
     }),
     Function::scalar("regexp_extract_all", 2..=3, |call| {
-        strings(call.or(2, 1), |regex, text, index| {
-            all_matches(regex, text).iter().map(|found| group(found, index.into())).collect()
+        strings(call.or(2, 1), |matcher, row, parts| {
+            let mut from = 0;
+            while let Some(group) = next_group(matcher, row, &mut from)? {
+                parts.push(group)?;
+            }
+            Ok(())
         })
     }),
-    Function::scalar("split", 2..=3, |call| {
-        strings(call.or(2, -1), |regex, text, limit| Ok(split(regex, text, limit)))
-    }),
+    Function::scalar("split", 2..=3, split),
 ];
 
-fn like(mut call: Call<'_>, ignores_case: bool) -> Result<Typed> {
-    let escape = if call.args.len() == 3 { call.take_text(2, "escape character")? } else { Some("\\".to_owned()) };
-    let Some(escape) = escape.and_then(|escape| escape.parse::<char>().ok()) else {
-        return Err(Error::request("INVALID_ESCAPE_CHAR", "ESCAPE needs exactly one character."));
-    };
-    let mut call = call.wanting(&[Text])?;
-    let rules = call.rules;
-    let pattern = call.args.remove(1);
-    let pattern = match pattern.expr.as_literal().and_then(|literal| literal.try_as_str().flatten()) {
-        Some(literal) => lit(with_backslashes(literal, escape)?),
-        None => rules.call("like_pattern", vec![pattern, escape.to_string().as_str().into()])?.expr,
-    };
-    Ok(Typed::condition(Expr::Like(Like::new(
-        false,
-        Box::new(call.args.remove(0).expr),
-        Box::new(pattern),
-        None,
-        ignores_case,
-    ))))
+fn matchers(call: &Call<'_>) -> Result<Memo<Matcher>> {
+    Memo::checked(&call.args[1], Matcher::new)
 }
 
-fn respell(call: Call<'_>) -> Result<Typed> {
-    call.try_map(&[Text], Text, |row| {
-        with_backslashes(row.text(0), row.text(1).parse().unwrap_or('\\')).map(Into::into)
-    })
-}
-
-/// The pattern with the only escape character that Arrow knows.
-fn with_backslashes(pattern: &str, escape: char) -> Result<String> {
-    let mut respelt = String::new();
-    let mut chars = pattern.chars();
-    while let Some(ch) = chars.next() {
-        match if ch == escape { (chars.next(), true) } else { (Some(ch), false) } {
-            (Some(special @ ('%' | '_')), true) => respelt.extend(['\\', special]),
-            (Some(ch), is_escaped) if ch == escape || !is_escaped => {
-                respelt.extend((ch == '\\').then_some('\\').into_iter().chain([ch]))
-            }
-            _ => {
-                return Err(Error::data(
-                    "INVALID_FORMAT",
-                    format!("In the pattern '{pattern}', {escape} may only come before %, _ or itself."),
-                ));
-            }
+/// In the next match, the group whose number is the third argument.
+fn next_group<'a>(matcher: &mut Matcher, row: Row<'a>, from: &mut usize) -> Result<Option<&'a str>> {
+    let text = row.text(0);
+    match (row.whole(2), matcher.margins) {
+        (0, _) => Ok(matcher.next(text, from, false).map(|found| &text[found])),
+        (1, Some([before, after])) => {
+            Ok(matcher.next(text, from, false).and_then(|found| text.get(found.start + before..found.end - after)))
         }
-    }
-    Ok(respelt)
-}
-
-/// The last pattern that was compiled: as it stands, and as it must be for text that ends in a line break.
-#[derive(Default)]
-struct Cache(Mutex<Option<(String, [Arc<Regex>; 2])>>);
-
-impl Cache {
-    /// Fails at once if the pattern is a constant that cannot be used.
-    fn checked(call: &Call<'_>) -> Result<Self> {
-        let cache = Self::default();
-        if call.args[1].is_constant()
-            && let Some(pattern) = call.args[1].constant("A pattern")?.try_as_str().flatten()
-        {
-            cache.get(pattern, "")?;
-        }
-        Ok(cache)
-    }
-
-    fn get(&self, pattern: &str, text: &str) -> Result<Arc<Regex>> {
-        let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let (_, compiled) = match &mut *last {
-            Some(entry) if entry.0 == pattern => entry,
-            other => other.insert((pattern.to_owned(), [compile(pattern, "$")?, compile(pattern, "(?m:$)")?])),
-        };
-        // Java's `$` also matches before a line break that ends the text.
-        Ok(Arc::clone(&compiled[usize::from(text.find('\n').is_some_and(|at| at + 1 == text.len()))]))
+        (index, _) => matcher.next(text, from, true).map(|_| matcher.group(text, index)).transpose(),
     }
 }
 
-/// Compiles a Java pattern, whose classes are ASCII only and whose dot stops at every kind of line break.
-fn compile(pattern: &str, end: &str) -> Result<Arc<Regex>> {
-    let mut rust = String::new();
-    let mut chars = pattern.chars();
-    let mut class_depth = 0;
-    let dot_matches_all = pattern
-        .split("(?")
-        .skip(1)
-        .any(|flags| flags.chars().take_while(char::is_ascii_lowercase).any(|flag| flag == 's'));
-    while let Some(ch) = chars.next() {
-        match ch {
-            '\\' => match chars.next() {
-                Some(class @ ('d' | 'w' | 's' | 'D' | 'W' | 'S')) => {
-                    let name = [('d', "digit"), ('w', "word"), ('s', "space")]
-                        .iter()
-                        .find(|(letter, _)| class.eq_ignore_ascii_case(letter))
-                        .map_or("", |(_, name)| name);
-                    rust.push_str(&format!("[[:{}{name}:]]", if class.is_ascii_uppercase() { "^" } else { "" }));
-                }
-                Some('Q') => {
-                    let (quoted, rest) = chars.as_str().split_once("\\E").unwrap_or((chars.as_str(), ""));
-                    rust.push_str(&regex::escape(quoted));
-                    chars = rest.chars();
-                }
-                Some(kind @ ('p' | 'P')) if let Some((name, rest)) = posix_class(chars.as_str()) => {
-                    rust.push_str(&format!("[[:{}{name}:]]", if kind == 'P' { "^" } else { "" }));
-                    chars = rest.chars();
-                }
-                Some(plain) if !plain.is_ascii_alphanumeric() => {
-                    rust.push_str(&regex::escape(plain.encode_utf8(&mut [0; 4])))
-                }
-                other => rust.extend(['\\'].into_iter().chain(other)),
-            },
-            '.' if class_depth == 0 && !dot_matches_all => rust.push_str("[^\n\r\u{85}\u{2028}\u{2029}]"),
-            '$' if class_depth == 0 => rust.push_str(end),
-            '*' | '+' | '?' | '}'
-                if class_depth == 0
-                    && chars.as_str().starts_with('+')
-                    && !rust.ends_with(|c: char| c.is_ascii_alphabetic() && ch == '}') =>
-            {
-                return Err(Error::unsupported(format!("The possessive quantifier in the pattern '{pattern}'")));
-            }
-            '~' => rust.push_str("\\~"),
-            _ => {
-                class_depth += i32::from(ch == '[') - i32::from(ch == ']' && class_depth > 0);
-                rust.push(ch);
-            }
-        }
-    }
-    Regex::new(&rust).map(Arc::new).map_err(|error| {
-        let cause = error.to_string();
-        Error::request(
-            "INVALID_PARAMETER_VALUE.PATTERN",
-            format!(
-                "Cannot use the pattern '{pattern}': {}.",
-                cause.lines().last().unwrap_or_default().trim_start_matches("error: ")
-            ),
-        )
-    })
-}
-
-fn posix_class(text: &str) -> Option<(String, &str)> {
-    const NAMES: [&str; 13] = [
-        "ASCII", "Alnum", "Alpha", "Blank", "Cntrl", "Digit", "Graph", "Lower", "Print", "Punct", "Space", "Upper",
-        "XDigit",
-    ];
-    let (name, rest) = text.strip_prefix('{')?.split_once('}')?;
-    NAMES.contains(&name).then(|| (name.to_ascii_lowercase(), rest))
-}
-
-/// As Java finds them: an empty match may directly follow another match.
-fn all_matches<'a>(regex: &Regex, text: &'a str) -> Vec<Captures<'a>> {
-    let mut matches = Vec::new();
+fn replace(matcher: &mut Matcher, text: &str, replacement: &str, out: &mut String) -> Result<()> {
+    let is_plain = !replacement.bytes().any(|byte| matches!(byte, b'$' | b'\\'));
     let mut from = 0;
-    while let Some(found) = (from <= text.len()).then(|| regex.captures_at(text, from)).flatten() {
-        let whole = found.get_match();
-        from = whole.end()
-            + if whole.is_empty() { text[whole.end()..].chars().next().map_or(1, char::len_utf8) } else { 0 };
-        matches.push(found);
+    let mut copied = 0;
+    while let Some(found) = matcher.next(text, &mut from, !is_plain) {
+        out.push_str(&text[copied..found.start]);
+        copied = found.end;
+        if is_plain { out.push_str(replacement) } else { expand(matcher, text, replacement, out)? }
     }
-    matches
-}
-
-fn group<'a>(found: &Captures<'a>, index: i64) -> Result<&'a str> {
-    let index = usize::try_from(index).ok().filter(|index| *index < found.len());
-    let index = index.ok_or_else(|| {
-        Error::data(
-            "INVALID_PARAMETER_VALUE.REGEX_GROUP_INDEX",
-            format!("The pattern has {} groups, so that index is out of range.", found.len() - 1),
-        )
-    })?;
-    Ok(found.get(index).map_or("", |group| group.as_str()))
+    out.push_str(&text[copied..]);
+    Ok(())
 }
 
 /// In `replacement`, `$1` and `${name}` stand for groups, and a backslash quotes the next character.
-fn replace(regex: &Regex, text: &str, replacement: &str) -> Result<String> {
+fn expand(matcher: &Matcher, text: &str, replacement: &str, out: &mut String) -> Result<()> {
     let invalid =
         || invalid_argument("regexp_replace", format!("the replacement '{replacement}' has a stray $ or backslash"));
-    let mut replaced = String::new();
-    let mut copied = 0;
-    for found in all_matches(regex, text) {
-        replaced.push_str(&text[std::mem::replace(&mut copied, found.get_match().end())..found.get_match().start()]);
-        let mut chars = replacement.chars();
-        while let Some(ch) = chars.next() {
-            match ch {
-                '\\' => replaced.push(chars.next().ok_or_else(invalid)?),
-                '$' if let Some((name, rest)) =
-                    chars.as_str().strip_prefix('{').and_then(|rest| rest.split_once('}')) =>
-                {
-                    regex.capture_names().flatten().find(|known| *known == name).ok_or_else(invalid)?;
-                    replaced.push_str(found.name(name).map_or("", |group| group.as_str()));
-                    chars = rest.chars();
-                }
-                '$' => {
-                    let mut index = chars.next().and_then(|digit| digit.to_digit(10)).ok_or_else(invalid)?;
-                    while let Some(longer) = chars
-                        .clone()
-                        .next()
-                        .and_then(|digit| Some(index * 10 + digit.to_digit(10)?))
-                        .filter(|longer| (*longer as usize) < found.len())
-                    {
-                        index = longer;
-                        chars.next();
-                    }
-                    replaced.push_str(group(&found, index.into())?);
-                }
-                _ => replaced.push(ch),
+    let mut chars = replacement.chars();
+    while let Some(ch) = chars.next() {
+        match ch {
+            '\\' => out.push(chars.next().ok_or_else(invalid)?),
+            '$' if let Some((name, rest)) = chars.as_str().strip_prefix('{').and_then(|rest| rest.split_once('}')) => {
+                let index = matcher.regex().capture_names().position(|known| known == Some(name));
+                out.push_str(matcher.group(text, index.ok_or_else(invalid)? as i64)?);
+                chars = rest.chars();
             }
+            '$' => {
+                let mut index = chars.next().and_then(|digit| digit.to_digit(10)).ok_or_else(invalid)?;
+                while let Some(digit) = chars.clone().next().and_then(|digit| digit.to_digit(10))
+                    && ((index * 10 + digit) as usize) < matcher.regex().captures_len()
+                {
+                    index = index * 10 + digit;
+                    chars.next();
+                }
+                out.push_str(matcher.group(text, index.into())?);
+            }
+            _ => out.push(ch),
         }
     }
-    Ok(replaced + &text[copied..])
+    Ok(())
 }
 
-fn split<'a>(regex: &Regex, text: &'a str, limit: i32) -> Vec<&'a str> {
-    let mut parts = Vec::new();
-    let mut start = 0;
-    let is_cut =
-        |found: &regex::Match<'_>| found.end() > 0 && !(regex.as_str().is_empty() && found.start() == text.len());
-    for found in all_matches(regex, text).iter().map(Captures::get_match).filter(is_cut).take(if limit > 0 {
-        limit as usize - 1
-    } else {
-        usize::MAX
-    }) {
-        parts.push(&text[std::mem::replace(&mut start, found.end())..found.start()]);
+fn split(mut call: Call<'_>) -> Result<Typed> {
+    let pattern = call.args[1].expr.as_literal().and_then(|pattern| pattern.try_as_str().flatten());
+    let mark = pattern.and_then(|pattern| Matcher::new(pattern).ok()?.literal?.byte());
+    let Some(mark) = mark.filter(|_| call.args.len() == 2) else { return strings(call.or(2, -1), split_at_matches) };
+    call.take_text(1, "pattern")?;
+    let run = move |arguments: &[ArrayRef], _| split_at_byte(arguments[0].as_string(), mark);
+    call.wanting(&[Text])?.arrays(list_of(DataType::Utf8), false, run)
+}
+
+/// One search goes through the text of all the rows.
+fn split_at_byte(texts: &StringArray, mark: u8) -> Result<ArrayRef> {
+    let bytes = texts.value_data();
+    let bounds = texts.value_offsets();
+    let mut kept = Vec::with_capacity((bounds[texts.len()] - bounds[0]) as usize + 64);
+    let mut offsets = vec![0];
+    let mut ends = vec![0];
+    let mut next_mark = any_of(bytes, bounds[0] as usize, [mark]);
+    for row in bounds.windows(2) {
+        let mut start = row[0] as usize;
+        let end = row[1] as usize;
+        while next_mark < end {
+            append(&mut kept, bytes, start, next_mark - start);
+            offsets.push(kept.len() as i32);
+            start = next_mark + 1;
+            next_mark = any_of(bytes, start, [mark]);
+        }
+        append(&mut kept, bytes, start, end - start);
+        offsets.push(kept.len() as i32);
+        ends.push(offset(offsets.len() - 1)?);
     }
-    parts.push(&text[start..]);
-    parts
+    lists_of(Utf8Bytes(kept).array(OffsetBuffer::new(offsets.into()), None)?, ends, texts.nulls().cloned())
+}
+
+fn lists_of(strings: ArrayRef, ends: Vec<i32>, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+    let element = Arc::new(Field::new_list_field(DataType::Utf8, true));
+    Ok(Arc::new(ListArray::try_new(element, OffsetBuffer::new(ends.into()), strings, nulls)?))
+}
+
+fn split_at_matches(matcher: &mut Matcher, row: Row<'_>, parts: &mut Parts) -> Result<()> {
+    let text = row.text(0);
+    let limit = row.whole(2);
+    if let (Some(mark), ..=0) = (&matcher.literal, limit) {
+        return mark.split(text).try_for_each(|part| parts.push(part));
+    }
+    let cuts_at_end = !matcher.regex().as_str().is_empty();
+    let mut from = 0;
+    let mut start = 0;
+    let matches = std::iter::from_fn(|| matcher.next(text, &mut from, false));
+    let cuts = matches.filter(|found| found.end > 0 && (cuts_at_end || found.start < text.len()));
+    for cut in cuts.take(if limit > 0 { limit as usize - 1 } else { usize::MAX }) {
+        parts.push(&text[start..cut.start])?;
+        start = cut.end;
+    }
+    parts.push(&text[start..])
+}
+
+/// The strings of all the rows.
+struct Parts {
+    text: String,
+    offsets: Vec<i32>,
+}
+
+impl Parts {
+    #[inline]
+    fn push(&mut self, part: &str) -> Result<()> {
+        self.text.push_str(part);
+        offset(self.text.len()).map(|end| self.offsets.push(end))
+    }
 }
 
 /// A function of a text, a pattern and a number that gives an array of strings.
-fn strings(call: Call<'_>, find: for<'a> fn(&Regex, &'a str, i32) -> Result<Vec<&'a str>>) -> Result<Typed> {
-    let cache = Cache::checked(&call)?;
-    call.wanting(&[Text, Text, Int])?.arrays(list_of(DataType::Utf8), true, move |arguments, rows| {
-        let mut lists = ListBuilder::new(StringBuilder::new());
-        for row in 0..rows {
-            let [text, pattern] = [0, 1].map(|at| arguments[at].as_string::<i32>().value(row));
-            let found = arguments
-                .iter()
-                .all(|argument| argument.is_valid(row))
-                .then(|| find(&*cache.get(pattern, text)?, text, arguments[2].as_primitive::<Int32Type>().value(row)));
-            lists.append_option(found.transpose()?.map(|found| found.into_iter().map(Some)));
+fn strings(call: Call<'_>, find: fn(&mut Matcher, Row<'_>, &mut Parts) -> Result<()>) -> Result<Typed> {
+    let matchers = matchers(&call)?;
+    call.wanting(&[Text, Text, Int])?.arrays_and_constants(list_of(DataType::Utf8), true, move |arrays, rows| {
+        let mut matchers = matchers.clone();
+        let arguments = &Argument::all(arrays)?;
+        let nulls = any_null(arrays, rows);
+        let mut parts = Parts { text: String::new(), offsets: vec![0] };
+        let mut ends = vec![0];
+        for row in (0..rows).map(|at| Row { arguments, at }) {
+            if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row.at)) {
+                find(matchers.get(row.text(1))?, row, &mut parts)?;
+            }
+            ends.push(offset(parts.offsets.len() - 1)?);
         }
-        Ok(Arc::new(lists.finish()))
+        lists_of(parts.text.array(OffsetBuffer::new(parts.offsets.into()), None)?, ends, nulls)
     })
 }

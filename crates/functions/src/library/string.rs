@@ -2,164 +2,137 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, StringArray};
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, StringArray};
 use arrow::datatypes::DataType;
-use base64::Engine;
-use base64::engine::general_purpose::{GeneralPurpose, GeneralPurposeConfig, STANDARD};
 use datafusion::functions::string;
 use datafusion_spark::function::{string as spark, url};
 use inlet_error::{Error, Result};
 use inlet_values::list_of;
+use memchr::memmem::Finder;
 
 use super::MANY;
+use crate::call::Call;
 use crate::call::Want::{Bool, Bytes, Int, Long, Same, Text, Type};
-use crate::call::{Call, invalid_argument};
-use crate::value::{Row, Value};
+use crate::memo::Memo;
+use crate::output::Output;
+use crate::row::Row;
 use crate::{Function, Typed};
 
 /// The longest string that a function may make of a short one.
 const MAX_LENGTH: usize = 128 << 20;
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function::scalar("upper ucase", 1..=1, |call| call.map(&[Text], Text, |row| row.text(0).to_uppercase().into())),
-    Function::scalar("lower lcase", 1..=1, |call| call.map(&[Text], Text, |row| row.text(0).to_lowercase().into())),
-    Function::scalar("initcap", 1..=1, |call| {
-        call.map(&[Text], Text, |row| {
-            row.text(0).to_lowercase().split(' ').map(capitalized).collect::<Vec<_>>().join(" ").into()
-        })
-    }),
+    Function::scalar("upper ucase", 1..=1, |call| recase(call, <[u8]>::to_ascii_uppercase, str::to_uppercase)),
+    Function::scalar("lower lcase", 1..=1, |call| recase(call, <[u8]>::to_ascii_lowercase, str::to_lowercase)),
+    Function::scalar("initcap", 1..=1, |call| call.text(&[Text], |row, out| capitalize(row.text(0), out))),
     Function::scalar("length len char_length character_length", 1..=1, |call| match call.type_of(0) {
-        DataType::Binary => call.map(&[Bytes], Int, |row| row.bytes(0).len().into()),
-        _ => call.map(&[Text], Int, |row| row.text(0).chars().count().into()),
+        DataType::Binary => call.map(&[Bytes], Int, |row| row.bytes(0).len()),
+        _ => call.map(&[Text], Int, |row| length(row.text(0))),
     }),
-    Function::scalar("octet_length", 1..=1, |call| {
-        text_or_bytes(call)?.map(&[Same], Int, |row| row.bytes(0).len().into())
-    }),
-    Function::scalar("bit_length", 1..=1, |call| {
-        text_or_bytes(call)?.map(&[Same], Int, |row| (row.bytes(0).len() * 8).into())
-    }),
+    Function::scalar("octet_length", 1..=1, |call| text_or_bytes(call)?.map(&[Same], Int, |row| row.bytes(0).len())),
+    Function::scalar("bit_length", 1..=1, |call| text_or_bytes(call)?.map(&[Same], Int, |row| row.bytes(0).len() * 8)),
     Function::scalar("concat", 0..=MANY, concat),
     Function::scalar("concat_ws", 1..=MANY, concat_with_separator),
     Function::scalar("substring substr", 2..=3, |call| match call.type_of(0) {
-        DataType::Binary => call.or(2, i32::MAX).map(&[Bytes, Int], Bytes, |row| {
-            row.bytes(0)[span(row.bytes(0).len(), row.whole(1), row.whole(2))].to_vec().into()
+        DataType::Binary => call.or(2, i32::MAX).write(&[Bytes, Int], |row, out: &mut Vec<u8>| {
+            out.extend_from_slice(&row.bytes(0)[span(row.bytes(0).len(), row.whole(1), row.whole(2))])
         }),
         _ => call
             .or(2, i32::MAX)
-            .map(&[Text, Int], Text, |row| substring(row.text(0), row.whole(1), row.whole(2)).into()),
+            .text(&[Text, Int], |row, out| out.push_str(substring(row.text(0), row.whole(1), row.whole(2)))),
     }),
     Function::scalar("left", 2..=2, |mut call| {
         call.args.insert(1, 1.into());
         call.rules.call("substring", call.args)
     }),
     Function::scalar("right", 2..=2, |call| {
-        call.map(&[Text, Int], Text, |row| {
-            if row.whole(1) <= 0 { "" } else { substring(row.text(0), -row.whole(1), i32::MAX.into()) }.into()
+        call.text(&[Text, Int], |row, out| {
+            out.extend((row.whole(1) > 0).then(|| substring(row.text(0), -row.whole(1), i32::MAX.into())))
         })
     }),
-    Function::scalar("btrim", 1..=2, |call| {
-        call.or(1, " ").map(&[Text], Text, |row| row.text(0).trim_matches(|c| row.text(1).contains(c)).into())
-    }),
-    Function::scalar("trim", 1..=2, |call| {
-        trim_set_last(call).map(&[Text], Text, |row| row.text(0).trim_matches(|c| row.text(1).contains(c)).into())
-    }),
-    Function::scalar("ltrim", 1..=2, |call| {
-        trim_set_last(call).map(&[Text], Text, |row| row.text(0).trim_start_matches(|c| row.text(1).contains(c)).into())
-    }),
-    Function::scalar("rtrim", 1..=2, |call| {
-        trim_set_last(call).map(&[Text], Text, |row| row.text(0).trim_end_matches(|c| row.text(1).contains(c)).into())
-    }),
+    Function::scalar("btrim", 1..=2, trim::<true, true>),
+    Function::scalar("trim", 1..=2, |call| trim::<true, true>(trim_set_last(call))),
+    Function::scalar("ltrim", 1..=2, |call| trim::<true, false>(trim_set_last(call))),
+    Function::scalar("rtrim", 1..=2, |call| trim::<false, true>(trim_set_last(call))),
     Function::scalar("lpad", 2..=3, |call| {
-        only_text(call)?
-            .or(2, " ")
-            .try_map(&[Text, Int, Text], Text, |row| pad(row).map(|(text, padding)| (padding + text).into()))
+        only_text(call)?.or(2, " ").try_text(&[Text, Int, Text], |row, out| {
+            pad(row, out).map(|()| out.push_str(substring(row.text(0), 1, row.whole(1))))
+        })
     }),
     Function::scalar("rpad", 2..=3, |call| {
-        only_text(call)?
-            .or(2, " ")
-            .try_map(&[Text, Int, Text], Text, |row| pad(row).map(|(text, padding)| format!("{text}{padding}").into()))
+        only_text(call)?.or(2, " ").try_text(&[Text, Int, Text], |row, out| {
+            out.push_str(substring(row.text(0), 1, row.whole(1)));
+            pad(row, out)
+        })
     }),
-    Function::scalar("repeat", 2..=2, |call| call.try_map(&[Text, Int], Text, |row| repeat(row.text(0), row.whole(1)))),
-    Function::scalar("space", 1..=1, |call| call.try_map(&[Int], Text, |row| repeat(" ", row.whole(0)))),
+    Function::scalar("repeat", 2..=2, |call| {
+        call.try_text(&[Text, Int], |row, out| repeat(row.text(0), row.whole(1), out))
+    }),
+    Function::scalar("space", 1..=1, |call| call.try_text(&[Int], |row, out| repeat(" ", row.whole(0), out))),
     Function::scalar("replace", 2..=3, |call| {
-        call.or(2, "").map(&[Text], Text, |row| {
-            if row.text(1).is_empty() { row.value(0) } else { row.text(0).replace(row.text(1), row.text(2)).into() }
+        let mut needles = needles(&call, 1);
+        call.or(2, "").text(&[Text], move |row, out| {
+            join(needles.get(row.text(1)).ok()?.split(row.text(0)), row.text(2), out);
+            Some(())
         })
     }),
     Function::scalar("translate", 3..=3, |call| {
-        call.map(&[Text], Text, |row| {
-            let translate = |c: char| {
-                row.text(1).chars().position(|from| from == c).map_or(Some(c), |at| row.text(2).chars().nth(at))
-            };
-            row.text(0).chars().filter_map(translate).collect::<String>().into()
+        call.text(&[Text], |row, out| {
+            let [from, to] = [row.text(1), row.text(2)];
+            let translate = |c: char| from.chars().position(|from| from == c).map_or(Some(c), |at| to.chars().nth(at));
+            out.extend(row.text(0).chars().filter_map(translate))
         })
     }),
     Function::scalar("overlay", 3..=4, |call| {
-        only_text(call)?.or(3, -1).map(&[Text, Text, Int], Text, |row| {
-            let replaced = if row.whole(3) >= 0 { row.whole(3) } else { row.text(1).chars().count() as i64 };
-            [
-                substring(row.text(0), 1, row.whole(2) - 1),
-                row.text(1),
-                substring(row.text(0), row.whole(2) + replaced, i32::MAX.into()),
-            ]
-            .concat()
-            .into()
+        only_text(call)?.or(3, -1).text(&[Text, Text, Int], |row, out| {
+            let replaced = if row.whole(3) >= 0 { row.whole(3) } else { length(row.text(1)) as i64 };
+            out.push_str(substring(row.text(0), 1, row.whole(2) - 1));
+            out.push_str(row.text(1));
+            out.push_str(substring(row.text(0), row.whole(2) + replaced, i32::MAX.into()));
         })
     }),
     Function::scalar("reverse", 1..=1, |call| match call.type_of(0) {
         DataType::List(_) => super::array::reverse(call),
-        _ => call.map(&[Text], Text, |row| row.text(0).chars().rev().collect::<String>().into()),
+        _ => call.text(&[Text], |row, out| out.extend(row.text(0).chars().rev())),
     }),
-    Function::scalar("instr", 2..=2, |call| call.map(&[Text], Int, |row| locate(row.text(1), row.text(0), 1).into())),
+    Function::scalar("instr", 2..=2, |call| {
+        let mut needles = needles(&call, 1);
+        call.map(&[Text], Int, move |row| Some(needles.get(row.text(1)).ok()?.locate(row.text(0), 1)))
+    }),
     Function::scalar("locate position", 2..=3, |mut call| {
         // Spark finds nothing from a NULL position, rather than giving NULL.
         call = call.or(2, 1).wanting(&[Text, Text, Int])?;
         let start = call.args[2].clone();
         let rules = call.rules;
-        let found = call.map(&[Same], Int, |row| locate(row.text(0), row.text(1), row.whole(2)).into())?;
+        let mut needles = needles(&call, 0);
+        let locate = move |row: Row<'_>| Some(needles.get(row.text(0)).ok()?.locate(row.text(1), row.whole(2)));
+        let found = call.map(&[Same], Int, locate)?;
         super::logic::case(vec![Typed::condition(start.expr.is_null()), 0.into(), found], rules)
     }),
-    Function::scalar("contains", 2..=2, |call| call.map(&[Text], Bool, |row| row.text(0).contains(row.text(1)).into())),
-    Function::scalar("startswith", 2..=2, |call| {
-        call.map(&[Text], Bool, |row| row.text(0).starts_with(row.text(1)).into())
-    }),
-    Function::scalar("endswith", 2..=2, |call| {
-        call.map(&[Text], Bool, |row| row.text(0).ends_with(row.text(1)).into())
-    }),
+    Function::scalar("contains", 2..=2, |call| call.map(&[Text], Bool, |row| row.text(0).contains(row.text(1)))),
+    Function::scalar("startswith", 2..=2, |call| call.map(&[Text], Bool, |row| row.text(0).starts_with(row.text(1)))),
+    Function::scalar("endswith", 2..=2, |call| call.map(&[Text], Bool, |row| row.text(0).ends_with(row.text(1)))),
     Function::scalar("split_part", 3..=3, |call| {
-        call.try_map(&[Text, Text, Int], Text, |row| {
-            let parts: Vec<_> =
-                if row.text(1).is_empty() { vec![row.text(0)] } else { row.text(0).split(row.text(1)).collect() };
-            Ok(super::array::position(row.whole(2), parts.len())?.map_or("", |at| parts[at]).into())
+        let mut needles = needles(&call, 1);
+        call.try_text(&[Text, Text, Int], move |row, out| {
+            let mark = needles.get(row.text(1))?;
+            let count = if row.whole(2) < 0 { mark.split(row.text(0)).count() } else { usize::MAX };
+            let position = super::array::position(row.whole(2), count)?;
+            out.extend(position.and_then(|at| mark.split(row.text(0)).nth(at)));
+            Ok(())
         })
     }),
     Function::scalar("substring_index", 3..=3, |call| {
-        call.map(&[Text, Text, Int], Text, |row| {
-            match (row.text(0), row.text(1), row.whole(2)) {
-                (_, "", _) | (_, _, 0) => "",
-                (text, mark, count @ 1..) => {
-                    text.match_indices(mark).nth(count as usize - 1).map_or(text, |(at, _)| &text[..at])
-                }
-                (text, mark, count) => text
-                    .rmatch_indices(mark)
-                    .nth(count.unsigned_abs() as usize - 1)
-                    .map_or(text, |(at, _)| &text[at + mark.len()..]),
-            }
-            .into()
-        })
+        call.text(&[Text, Text, Int], |row, out| out.push_str(up_to(row.text(0), row.text(1), row.whole(2))))
     }),
     Function::scalar("find_in_set", 2..=2, |call| {
-        call.map(&[Text], Int, |row| {
-            row.text(1).split(',').position(|item| item == row.text(0)).map_or(0, |at| at + 1).into()
-        })
+        call.map(&[Text], Int, |row| row.text(1).split(',').position(|item| item == row.text(0)).map_or(0, |at| at + 1))
     }),
     Function::scalar("ascii", 1..=1, |call| {
-        call.map(&[Text], Int, |row| row.text(0).chars().next().map_or(0, u32::from).into())
+        call.map(&[Text], Int, |row| row.text(0).chars().next().map_or(0, u32::from))
     }),
     Function::scalar("char chr", 1..=1, |call| {
-        call.map(&[Long], Text, |row| {
-            if row.whole(0) < 0 { String::new() } else { char::from(row.whole(0) as u8).to_string() }.into()
-        })
+        call.text(&[Long], |row, out| out.extend((row.whole(0) >= 0).then(|| char::from(row.whole(0) as u8))))
     }),
     Function::scalar("levenshtein", 2..=2, |call| call.udf(&[Text], string::levenshtein())),
     Function::scalar("soundex", 1..=1, |call| call.udf(&[Text], spark::soundex())),
@@ -170,45 +143,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::scalar("parse_url", 2..=3, |call| call.udf(&[Text], url::parse_url())),
     Function::scalar("try_parse_url", 2..=3, |call| call.udf(&[Text], url::try_parse_url())),
     Function::scalar("uuid", 0..=0, |call| call.random(string::uuid())),
-    Function::scalar("hex", 1..=1, |call| match call.type_of(0).is_numeric() {
-        true => call.map(&[Long], Text, |row| format!("{:X}", row.whole(0)).into()),
-        false => text_or_bytes(call)?
-            .map(&[Same], Text, |row| row.bytes(0).iter().map(|byte| format!("{byte:02X}")).collect::<String>().into()),
-    }),
-    Function::scalar("unhex", 1..=1, |call| {
-        call.map(&[Text], Bytes, |row| {
-            let digits = row.text(0).chars().map(|digit| digit.to_digit(16)).collect::<Option<Vec<_>>>();
-            digits
-                .map(|digits| {
-                    digits
-                        .rchunks(2)
-                        .rev()
-                        .map(|pair| pair.iter().fold(0, |byte, digit| byte << 4 | *digit as u8))
-                        .collect::<Vec<_>>()
-                })
-                .into()
-        })
-    }),
-    Function::scalar("base64", 1..=1, |call| {
-        call.map(&[Bytes], Text, |row| {
-            row.bytes(0).chunks(57).map(|line| STANDARD.encode(line)).collect::<Vec<_>>().join("\r\n").into()
-        })
-    }),
-    Function::scalar("unbase64", 1..=1, |call| {
-        call.try_map(&[Text], Bytes, |row| {
-            let config = GeneralPurposeConfig::new()
-                .with_decode_padding_mode(base64::engine::DecodePaddingMode::Indifferent)
-                .with_decode_allow_trailing_bits(true);
-            let decoded = GeneralPurpose::new(&base64::alphabet::STANDARD, config)
-                .decode(row.text(0).replace(char::is_whitespace, ""));
-            decoded.map(Value::from).map_err(|error| invalid_argument("unbase64", error))
-        })
-    }),
-    Function::scalar("encode", 2..=2, |call| in_utf8(call, DataType::Utf8, DataType::Binary)),
-    Function::scalar("decode", 2..=2, |call| in_utf8(call, DataType::Binary, DataType::Utf8)),
 ];
 
-fn text_or_bytes(call: Call<'_>) -> Result<Call<'_>> {
+pub(super) fn text_or_bytes(call: Call<'_>) -> Result<Call<'_>> {
     if *call.type_of(0) == DataType::Binary { Ok(call) } else { call.wanting(&[Text]) }
 }
 
@@ -220,24 +157,74 @@ fn only_text(call: Call<'_>) -> Result<Call<'_>> {
     }
 }
 
+/// A batch that is all ASCII changes case in one pass.
+fn recase(call: Call<'_>, of_ascii: fn(&[u8]) -> Vec<u8>, of_any: fn(&str) -> String) -> Result<Typed> {
+    call.wanting(&[Text])?.arrays(DataType::Utf8, false, move |arguments, rows| {
+        let texts = arguments[0].as_string::<i32>();
+        let offsets = texts.offsets();
+        let bytes = &texts.value_data()[offsets[0] as usize..offsets[rows] as usize];
+        if !bytes.is_ascii() {
+            let output = Output::new(rows, texts.nulls().cloned());
+            return output.written(|row, out: &mut String| out.push_str(&of_any(texts.value(row))));
+        }
+        let offsets = offsets.clone().subtract(offsets[0]);
+        Ok(Arc::new(StringArray::try_new(offsets, of_ascii(bytes).into(), texts.nulls().cloned())?))
+    })
+}
+
+fn capitalize(text: &str, out: &mut String) {
+    let mut starts_word = true;
+    if text.is_ascii() {
+        for letter in text.bytes() {
+            out.push(if starts_word { letter.to_ascii_uppercase() } else { letter.to_ascii_lowercase() }.into());
+            starts_word = letter == b' ';
+        }
+        return;
+    }
+    for letter in text.to_lowercase().chars() {
+        if starts_word {
+            out.extend(letter.to_uppercase())
+        } else {
+            out.push(letter)
+        }
+        starts_word = letter == ' ';
+    }
+}
+
 /// With two arguments, `trim` takes the characters first.
 fn trim_set_last(mut call: Call<'_>) -> Call<'_> {
     call.args.reverse();
-    call.or(1, " ")
+    call
 }
 
-fn capitalized(word: &str) -> String {
-    let mut chars = word.chars();
-    chars.next().into_iter().flat_map(char::to_uppercase).chain(chars).collect()
+fn trim<const START: bool, const END: bool>(call: Call<'_>) -> Result<Typed> {
+    #[inline(always)]
+    fn without(mut text: &str, [start, end]: [bool; 2], is_cut: impl Fn(char) -> bool) -> &str {
+        text = if start { text.trim_start_matches(&is_cut) } else { text };
+        if end { text.trim_end_matches(&is_cut) } else { text }
+    }
+    match call.args.len() {
+        1 => call.text(&[Text], |row, out| out.push_str(without(row.text(0), [START, END], |c| c == ' '))),
+        _ => call.text(&[Text], |row, out| {
+            out.push_str(without(row.text(0), [START, END], |c| row.text(1).chars().any(|cut| cut == c)))
+        }),
+    }
+}
+
+#[inline]
+fn length(text: &str) -> usize {
+    if text.is_ascii() { text.len() } else { text.chars().count() }
 }
 
 /// What `count` items from `start` cover of `length`. A negative start counts from the end.
+#[inline]
 fn span(length: usize, start: i64, count: i64) -> std::ops::Range<usize> {
     let first = if start < 0 { length as i64 + start } else { (start - 1).max(0) };
     let [first, end] = [first, first + count].map(|at| at.clamp(0, length as i64) as usize);
     first..end.max(first)
 }
 
+#[inline]
 fn substring(text: &str, start: i64, count: i64) -> &str {
     if text.is_ascii() {
         return &text[span(text.len(), start, count)];
@@ -247,12 +234,77 @@ fn substring(text: &str, start: i64, count: i64) -> &str {
     &text[offset(range.start)..offset(range.end)]
 }
 
-fn locate(needle: &str, text: &str, start: i64) -> usize {
-    let rest = substring(text, start, i32::MAX.into());
-    match start {
-        ..1 => 0,
-        _ if needle.is_empty() => 1,
-        _ => rest.find(needle).map_or(0, |at| start as usize + rest[..at].chars().count()),
+/// Text to look for.
+#[derive(Clone)]
+pub(super) struct Needle(Finder<'static>);
+
+fn needles(call: &Call<'_>, position: usize) -> Memo<Needle> {
+    Memo::new(call.args.get(position), |text| Ok(Needle::new(text)))
+}
+
+impl Needle {
+    pub fn new(text: &str) -> Self {
+        Self(Finder::new(text).into_owned())
+    }
+
+    /// The text before its first occurrence, and that after.
+    #[inline(always)]
+    pub fn split_once<'a>(&self, text: &'a str) -> Option<(&'a str, &'a str)> {
+        let at = match self.0.needle() {
+            [] => return None,
+            [byte] => inlet_json::any_of(text.as_bytes(), 0, [*byte]),
+            _ => self.0.find(text.as_bytes())?,
+        };
+        Some((text.get(..at)?, text.get(at + self.0.needle().len()..)?))
+    }
+
+    /// Its byte, if it has only one.
+    pub fn byte(&self) -> Option<u8> {
+        if let [byte] = self.0.needle() { Some(*byte) } else { None }
+    }
+
+    /// An empty one splits nothing.
+    #[inline]
+    pub fn split<'a>(&self, text: &'a str) -> impl Iterator<Item = &'a str> {
+        let mut rest = Some(text);
+        std::iter::from_fn(move || {
+            let text = rest?;
+            let halves = self.split_once(text);
+            rest = halves.map(|(_, after)| after);
+            Some(halves.map_or(text, |(before, _)| before))
+        })
+    }
+
+    /// Its position at or after `start`, or zero.
+    fn locate(&self, text: &str, start: i64) -> usize {
+        let rest = if start == 1 { text } else { substring(text, start, i32::MAX.into()) };
+        match start {
+            ..1 => 0,
+            _ if self.0.needle().is_empty() => 1,
+            _ => self.split_once(rest).map_or(0, |(before, _)| start as usize + length(before)),
+        }
+    }
+}
+
+/// All before the `count`th mark, or after it if that counts from the end.
+fn up_to<'a>(text: &'a str, mark: &str, count: i64) -> &'a str {
+    let skipped = (count.unsigned_abs() as usize).saturating_sub(1);
+    let found = match (mark.parse::<char>(), count) {
+        _ if mark.is_empty() || count == 0 => return "",
+        (Ok(letter), 1..) => text.match_indices(letter).nth(skipped),
+        (Ok(letter), _) => text.rmatch_indices(letter).nth(skipped),
+        (Err(_), 1..) => text.match_indices(mark).nth(skipped),
+        (Err(_), _) => text.rmatch_indices(mark).nth(skipped),
+    };
+    found.map_or(text, |(at, _)| if count > 0 { &text[..at] } else { &text[at + mark.len()..] })
+}
+
+#[inline]
+pub(super) fn join<'a>(mut parts: impl Iterator<Item = &'a str>, separator: &str, out: &mut String) {
+    out.extend(parts.next());
+    for part in parts {
+        out.push_str(separator);
+        out.push_str(part);
     }
 }
 
@@ -264,35 +316,27 @@ fn check_length(bytes: usize) -> Result<()> {
     }
 }
 
-fn repeat<'a>(text: &str, times: i64) -> Result<Value<'a>> {
-    check_length(text.len() * times.max(0) as usize).map(|()| text.repeat(times.max(0) as usize).into())
+fn repeat(text: &str, times: i64, out: &mut String) -> Result<()> {
+    let times = if text.is_empty() { 0 } else { times.max(0) as usize };
+    check_length(text.len() * times).map(|()| out.extend(std::iter::repeat_n(text, times)))
 }
 
-fn pad<'a>(row: &Row<'_, 'a>) -> Result<(&'a str, String)> {
-    let text = substring(row.text(0), 1, row.whole(1));
-    let missing = row.whole(1) - row.text(0).chars().count() as i64;
-    check_length(missing.max(0) as usize)?;
-    Ok((text, row.text(2).chars().cycle().take(missing.max(0) as usize).collect()))
-}
-
-fn in_utf8(mut call: Call<'_>, from: DataType, to: DataType) -> Result<Typed> {
-    match call.take_text(1, "character set")? {
-        Some(charset) if charset.eq_ignore_ascii_case("utf-8") => {
-            call.rules.cast(call.wanting(&[Type(from)])?.args.remove(0), &to, crate::CastMode::Explicit)
-        }
-        _ => Err(Error::unsupported(format!("`{}` with a character set other than 'UTF-8'", call.name))),
-    }
+/// Appends what the text lacks of its length.
+fn pad(row: Row<'_>, out: &mut String) -> Result<()> {
+    let missing = (row.whole(1) - length(row.text(0)) as i64).max(0) as usize;
+    check_length(missing).map(|()| out.extend(row.text(2).chars().cycle().take(missing)))
 }
 
 fn concat(call: Call<'_>) -> Result<Typed> {
+    let count = call.args.len();
     if call.args.iter().any(|argument| matches!(argument.data_type, DataType::List(_))) {
         super::array::concat(call)
-    } else if !call.args.is_empty() && call.args.iter().all(|argument| argument.data_type == DataType::Binary) {
-        call.map(&[Bytes], Bytes, |row| {
-            (0..row.readers.len()).map(|at| row.bytes(at)).collect::<Vec<_>>().concat().into()
+    } else if count > 0 && call.args.iter().all(|argument| argument.data_type == DataType::Binary) {
+        call.write(&[Bytes], move |row, out: &mut Vec<u8>| {
+            (0..count).for_each(|at| out.extend_from_slice(row.bytes(at)))
         })
     } else {
-        call.map(&[Text], Text, |row| (0..row.readers.len()).map(|at| row.text(at)).collect::<String>().into())
+        call.text(&[Text], move |row, out| (0..count).for_each(|at| out.push_str(row.text(at))))
     }
 }
 
@@ -307,19 +351,23 @@ fn concat_with_separator(call: Call<'_>) -> Result<Typed> {
     };
     let wants: Vec<_> = call.args.iter().enumerate().map(want).collect();
     call.wanting(&wants)?.arrays(DataType::Utf8, false, |arguments, rows| {
-        let join = |row: usize| {
-            let strings = arguments[1..].iter().filter(|argument| argument.is_valid(row)).flat_map(|argument| {
-                match argument.as_list_opt::<i32>() {
-                    Some(lists) => super::lists::range(lists, row).map(|at| (lists.values(), at)).collect(),
-                    None => vec![(argument, row)],
+        let separators = arguments[0].as_string::<i32>();
+        let parts: Vec<_> = arguments[1..].iter().map(strings_and_lists).collect();
+        Output::new(rows, separators.nulls().cloned()).written(|row, out: &mut String| {
+            let separator = separators.value(row);
+            let mut before = "";
+            for (strings, lists) in parts.iter().filter(|(_, lists)| lists.is_none_or(|lists| lists.is_valid(row))) {
+                let range = lists.map_or(row..row + 1, |lists| super::lists::range(lists, row));
+                for at in range.filter(|at| strings.is_valid(*at)) {
+                    out.push_str(std::mem::replace(&mut before, separator));
+                    out.push_str(strings.value(at));
                 }
-            });
-            let parts: Vec<_> = strings
-                .filter(|(strings, at)| strings.is_valid(*at))
-                .map(|(strings, at)| strings.as_string::<i32>().value(at))
-                .collect();
-            arguments[0].is_valid(row).then(|| parts.join(arguments[0].as_string::<i32>().value(row)))
-        };
-        Ok(Arc::new((0..rows).map(join).collect::<StringArray>()))
+            }
+        })
     })
+}
+
+fn strings_and_lists(argument: &ArrayRef) -> (&StringArray, Option<&ListArray>) {
+    let lists = argument.as_list_opt::<i32>();
+    (lists.map_or(argument, ListArray::values).as_string(), lists)
 }

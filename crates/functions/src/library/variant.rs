@@ -6,7 +6,7 @@ use arrow::array::{AsArray, BooleanArray, StringArray};
 use arrow::datatypes::DataType;
 use inlet_error::{Error, Result};
 use inlet_values::TextRules;
-use inlet_variant::{Encoded, Path, Step, Variant, VariantColumn, VariantSchema, Variants, is_variant, variant_type};
+use inlet_variant::{Path, Step, Variant, VariantColumn, VariantSchema, Variants, is_variant, variant_type};
 
 use crate::call::Call;
 use crate::call::Want::{Text, Type};
@@ -18,23 +18,20 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::scalar("parse_json try_parse_json", 1..=1, |call| {
         let is_lenient = call.is_lenient();
         call.wanting(&[Text])?.arrays(variant_type(), true, move |arguments, _| {
-            let parse =
-                |json| if is_lenient { Ok(Encoded::from_json(json).ok()) } else { Encoded::from_json(json).map(Some) };
-            VariantColumn(
-                arguments[0]
-                    .as_string::<i32>()
-                    .iter()
-                    .map(|json| json.map_or(Ok(None), parse))
-                    .collect::<Result<_>>()?,
-            )
-            .finish()
+            let mut variants = VariantColumn::default();
+            for json in arguments[0].as_string::<i32>() {
+                match json.map(|json| variants.push_json(json)) {
+                    Some(Ok(())) => {}
+                    Some(Err(error)) if !is_lenient => return Err(error),
+                    _ => variants.push(None),
+                }
+            }
+            variants.finish()
         })
     }),
-    Function::scalar(
-        ":",
-        2..=2,
-        |call| if is_variant(call.type_of(0)) { get(call) } else { super::json::colon_path(call) },
-    ),
+    Function::scalar(":", 2..=2, |call| {
+        if is_variant(call.type_of(0)) { get(call) } else { super::json::path::colon_path(call) }
+    }),
     Function::scalar("variant_get try_variant_get", 2..=3, get),
     Function::scalar("is_variant_null", 1..=1, |call| {
         call.wanting(&[Type(variant_type())])?.arrays(DataType::Boolean, false, |arguments, rows| {
@@ -91,13 +88,7 @@ fn get(mut call: Call<'_>) -> Result<Typed> {
     }
     let builder = Builder { is_strict: !call.is_lenient(), zone: call.rules.zone, formats: TextRules::default() };
     call.wanting(&[Type(variant_type())])?.arrays(target.clone(), !is_variant(&target), move |arguments, rows| {
-        let variants = Variants::new(&arguments[0])?;
-        builder.variants(
-            (0..rows)
-                .map(|row| Ok(variants.get(row)?.and_then(|variant| path.find(variant))))
-                .collect::<Result<_>>()?,
-            &target,
-        )
+        builder.variants(&Variants::new(&arguments[0])?, rows, &path, &target)
     })
 }
 

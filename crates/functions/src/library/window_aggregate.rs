@@ -19,6 +19,13 @@ pub(super) struct WindowAggregate {
     pub function: Arc<AggregateUDF>,
     /// Whether it takes a row out exactly. Otherwise each frame is aggregated anew, as Spark does.
     pub retracts: bool,
+    /// Whether the call has neither `FILTER` nor `DISTINCT`, which a physical plan does not show.
+    pub takes_every_row: bool,
+}
+
+/// Whether this is one of inlet's aggregates over a window, in a call without `FILTER` or `DISTINCT`.
+pub fn takes_every_row(function: &AggregateUDF) -> bool {
+    function.inner().downcast_ref::<WindowAggregate>().is_some_and(|aggregate| aggregate.takes_every_row)
 }
 
 impl AggregateUDFImpl for WindowAggregate {

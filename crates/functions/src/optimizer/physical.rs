@@ -6,18 +6,20 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinSide, Result};
-use datafusion::config::ConfigOptions;
+use datafusion::config::{ConfigOptions, OptimizerOptions};
 use datafusion::physical_expr::{LexOrdering, OrderingRequirements};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::filter::FilterExec;
-use datafusion::physical_plan::joins::SortMergeJoinExec;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
+use datafusion::physical_plan::joins::{HashJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
@@ -47,7 +49,7 @@ const REVIEWED: &[(&str, Option<Guard>)] = &[
     ("TopKRepartition", None),
     ("PushdownSort", None),
     ("EnsureCooperative", Some(with_pauses_before_windows)),
-    ("FilterPushdown(Post)", Some(where_filters_move_safely)),
+    ("FilterPushdown(Post)", Some(where_dynamic_filters_move_safely)),
     ("SanityCheckPlan", Some(with_missing_sorts)),
 ];
 
@@ -85,9 +87,32 @@ impl PhysicalOptimizerRule for Guarded {
 /// The rule follows a column downwards by its name alone, so it gets only the parts of a plan in which that is enough.
 /// It also copies a projection's expressions into a filter, which may double at each one.
 fn where_filters_move_safely(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    in_parts_without(|node| Ok(misleads_a_filter(node)), rule, plan, config)
+}
+
+/// The filters of joins and sorts also pass a step that has taken over a limit, and would change which rows it keeps.
+/// Those of `min` and `max` know nothing of NaN.
+fn where_dynamic_filters_move_safely(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    let passes_with_limit = |node: &Plan| {
+        let takes_filters = node.is::<FilterExec>()
+            || node.is::<CoalescePartitionsExec>()
+            || node.is::<HashJoinExec>()
+            || node.is::<CooperativeExec>();
+        takes_filters && node.fetch().is_some()
+    };
+    let mut config = config.clone();
+    config.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+    in_parts_without(|node| Ok(misleads_a_filter(node) || passes_with_limit(node)), rule, plan, &config)
+}
+
+fn misleads_a_filter(node: &Plan) -> bool {
     const MOST_COMPUTING_STEPS: usize = 4;
-    let is_unsafe = |node: &Plan| Ok(repeats_a_name(node) || computing_steps(node) > MOST_COMPUTING_STEPS);
-    in_parts_without(is_unsafe, rule, plan, config)
+    repeats_a_name(node) || renames_in_a_union(node) || computing_steps(node) > MOST_COMPUTING_STEPS
+}
+
+fn renames_in_a_union(node: &Plan) -> bool {
+    let names = |step: &Plan| step.schema().fields().iter().map(|field| field.name().clone()).collect::<Vec<_>>();
+    node.is::<UnionExec>() && node.children().into_iter().any(|input| names(input) != names(node))
 }
 
 fn repeats_a_name(node: &Plan) -> bool {
@@ -180,12 +205,32 @@ fn with_heeded_conditions(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Re
         )?;
         Ok(Transformed::yes(Arc::new(heeding) as Plan))
     };
-    Ok(rule.optimize(plan, config)?.transform_up(mend)?.data)
+    Ok(rule.optimize(plan, &with_larger_shared_tables(config))?.transform_up(mend)?.data)
+}
+
+/// On a few cores, one hash table for all costs less than dealing out the rows of the larger side. A limit that someone
+/// has set stays.
+fn with_larger_shared_tables(config: &ConfigOptions) -> ConfigOptions {
+    const SHARED_BYTES: usize = 256 << 20;
+    const SHARED_ROWS: usize = 4 << 20;
+    let mut config = config.clone();
+    let cores = config.execution.target_partitions.max(1);
+    let usual = OptimizerOptions::default();
+    let own = &mut config.optimizer;
+    if own.hash_join_single_partition_threshold == usual.hash_join_single_partition_threshold
+        && own.hash_join_single_partition_threshold_rows == usual.hash_join_single_partition_threshold_rows
+    {
+        own.hash_join_single_partition_threshold =
+            (SHARED_BYTES / cores).max(usual.hash_join_single_partition_threshold);
+        own.hash_join_single_partition_threshold_rows =
+            (SHARED_ROWS / cores).max(usual.hash_join_single_partition_threshold_rows);
+    }
+    config
 }
 
 /// Applies a rule to the largest parts of a plan that have no such step.
 fn in_parts_without(
-    is_unsafe: fn(&Plan) -> Result<bool>,
+    is_unsafe: impl Fn(&Plan) -> Result<bool> + Copy,
     rule: &Rule,
     plan: Plan,
     config: &ConfigOptions,

@@ -1,7 +1,8 @@
 //! Sends each row to a file of its partition, in bounded memory however many partitions there are.
 //!
-//! Rows wait until they fill the writer's memory. Those of the few largest partitions then go to their files, and the
-//! others to a temporary file until the end, so that no partition is cut into many small files.
+//! Rows wait until they fill the writer's memory. Those of the few largest partitions, and of any that the input has
+//! left behind, then go to their files. The others go to a temporary file until the end, so that no partition is cut into
+//! many small files.
 
 use std::sync::{Arc, PoisonError};
 
@@ -49,6 +50,8 @@ struct Partition {
     /// A waiting batch, and a row of it.
     rows: Vec<(usize, usize)>,
     file: Option<Box<FileWriter>>,
+    /// Whether it once seemed to have ended.
+    was_passed: bool,
 }
 
 impl Writer {
@@ -109,6 +112,14 @@ impl Writer {
         for idle in self.partitions.iter_mut().filter(|partition| partition.rows.is_empty()) {
             idle.close(output).await?;
         }
+        let passed = self.partitions.iter_mut().filter(|partition| partition.seems_passed(waiting.len()));
+        let close = async |partition: &mut Partition| {
+            partition.was_passed = true;
+            partition.drain(&waiting, &self.spill, output).await?;
+            partition.close(output).await
+        };
+        let closing: Vec<_> = passed.map(close).collect();
+        futures::stream::iter(closing).buffer_unordered(most_open).try_collect::<()>().await?;
         let mut open = self.partitions.iter().filter(|partition| partition.file.is_some()).count();
         for partition in &mut self.partitions {
             if partition.file.is_some() || (partition.rows.len() > large && open < most_open) {
@@ -144,6 +155,14 @@ impl Writer {
 }
 
 impl Partition {
+    /// Whether it has had many rows, and then none for a while. It is believed once, which costs at most one more file.
+    fn seems_passed(&self, waiting_batches: usize) -> bool {
+        const MANY_ROWS: usize = 2048;
+        const QUIET_BATCHES: usize = 2;
+        let is_quiet = self.rows.last().is_some_and(|(batch, _)| batch + QUIET_BATCHES < waiting_batches);
+        is_quiet && self.rows.len() >= MANY_ROWS && !self.was_passed
+    }
+
     /// Writes its spilled and its waiting rows.
     async fn drain(&mut self, waiting: &[RecordBatch], spill: &Spill, output: &Output) -> Result<()> {
         for spilled in std::mem::take(&mut self.spilled) {

@@ -3,8 +3,7 @@
 use std::ops::Range;
 
 use inlet_error::{Error, Result, few};
-use inlet_values::{Column, push_json_string};
-use inlet_variant::Encoded;
+use inlet_values::Column;
 
 use super::dialect::{Field, Scanned, extent};
 use super::head::Head;
@@ -330,15 +329,15 @@ impl Decoder {
         let mut json = String::new();
         for (name, field) in self.head.names.iter().zip(fields) {
             json.push(if json.is_empty() { '{' } else { ',' });
-            push_json_string(name, &mut json);
+            inlet_json::push_string(name, &mut json);
             json.push(':');
             match self.head.dialect.value(&rows.chunk.text, field).as_deref().map(String::from_utf8_lossy) {
                 None => json.push_str("null"),
                 Some(value) => json.push_str(&typed_json(&value)),
             }
         }
-        if let (Ok(variant), Some(column)) = (Encoded::from_json(&format!("{json}}}")), rows.columns.first_mut()) {
-            let _ = column.push_variant(variant);
+        if let Some(column) = rows.columns.first_mut() {
+            let _ = column.push_variant(&format!("{json}}}"));
         }
         rows.pad_row();
     }

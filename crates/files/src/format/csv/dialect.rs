@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use inlet_json::any_of;
 use memchr::{memchr, memrchr2};
 
 use super::structure::Marks;
 use crate::ReadOptions;
-use crate::format::search::any_of;
 
 #[derive(Debug, Clone)]
 pub(super) struct Dialect {

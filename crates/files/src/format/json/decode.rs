@@ -3,11 +3,10 @@
 use arrow::datatypes::{DataType, Fields};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use inlet_error::{Result, excerpt};
+use inlet_json::{Lexer, Syntax, Token};
 use inlet_values::{Column, Misread, Nested, NumberStyle, TextRules, same_name};
-use inlet_variant::Encoded;
 
 use super::flat::Flat;
-use super::lexer::{Lexer, Syntax, Token};
 use super::records::{Record, Records};
 use crate::format::rows::Rows;
 use crate::malformed::{Violation, json_string};
@@ -41,7 +40,7 @@ pub(super) fn fill(rows: &mut Rows<'_>, records: &mut Records) -> Result<bool> {
             Some(_) => whole_record(lexer, rows, &rules),
             None => record(lexer, rows, &rules, &mut keys),
         };
-        let text = match records.next(chunk, &options.json, read)? {
+        let text = match records.next(chunk, &options.json.dialect, read)? {
             None => return Ok(false),
             Some(Record::Read(text, ())) => text,
             Some(Record::Broken(text, reason)) => {
@@ -147,8 +146,10 @@ fn value(
     rules: &Policy<'_>,
     violations: &mut Vec<Violation>,
 ) -> Syntax<()> {
+    if column.holds_variants() {
+        return variant(lexer, column, name, violations);
+    }
     let (text, outcome) = match lexer.token()? {
-        token if column.holds_variants() => return variant(lexer, token, column, name, violations),
         Token::Null => {
             column.push_null();
             return Ok(());
@@ -182,19 +183,10 @@ fn value(
     Ok(())
 }
 
-fn variant(
-    lexer: &mut Lexer<'_>,
-    token: Token<'_>,
-    column: &mut Column,
-    name: &str,
-    violations: &mut Vec<Violation>,
-) -> Syntax<()> {
-    match Encoded::from_json(&lexer.json(token)?) {
-        Ok(variant) => drop(column.push_variant(variant)),
-        Err(error) => {
-            column.push_null();
-            violations.push(Violation::record(format!("column `{name}`: {}", error.message().trim_end_matches('.'))));
-        }
+fn variant(lexer: &mut Lexer<'_>, column: &mut Column, name: &str, violations: &mut Vec<Violation>) -> Syntax<()> {
+    if let Err(error) = column.push_json_variant(lexer)? {
+        column.push_null();
+        violations.push(Violation::record(format!("column `{name}`: {}", error.message().trim_end_matches('.'))));
     }
     Ok(())
 }

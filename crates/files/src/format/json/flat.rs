@@ -7,11 +7,11 @@ use std::ops::Range;
 
 use arrow::datatypes::DataType;
 use foldhash::{HashMap, HashMapExt};
+use inlet_json::{digits_end, string_end};
 use inlet_values::{Column, TextRules};
 
 use super::records::Records;
 use crate::format::rows::Rows;
-use crate::format::search::{digits_end, string_end};
 use crate::plan::{BATCH_ROWS, ReadPlan};
 
 const MOST_RECORDS: usize = 128;
@@ -64,7 +64,7 @@ impl<'a> Flat<'a> {
         let (values, one_column) = Default::default();
         let keys = Vec::with_capacity(plan.columns.len());
         let by_spelling = HashMap::with_capacity(plan.columns.len());
-        let has_own_limits = options.json.max_number_length.or(options.json.max_depth).is_some();
+        let has_own_limits = options.json.dialect.max_number_length.or(options.json.dialect.max_depth).is_some();
         (options.variant_column.is_none()
             && !has_own_limits
             && !plan.columns.is_empty()

@@ -1,9 +1,9 @@
 //! Infers the columns of JSON records.
 
 use inlet_error::Result;
+use inlet_json::{Lexer, Syntax, Token};
 use inlet_values::{InferredFields, InferredType};
 
-use super::lexer::{Lexer, Syntax, Token};
 use super::records::{Record, Records};
 use crate::ReadOptions;
 use crate::input::Chunk;
@@ -15,15 +15,12 @@ const MAX_TYPE_DEPTH: usize = 32;
 pub(super) fn chunk(chunk: &Chunk, mut records: Records, options: &ReadOptions) -> Result<InferredFields> {
     let mut fields = InferredFields::default();
     let mut first_fault = None;
-    // A record that turns out to be broken must leave no trace, so its syntax is checked first.
-    let check = |lexer: &mut Lexer<'_>| match lexer.token()? {
-        Token::Object => skip(lexer, Token::Object),
-        _ => Err("a record must be an object".into()),
-    };
-    while let Some(record) = records.next(chunk, &options.json, check)? {
+    // A record that turns out to be broken must leave no trace, so it is first only compared with what is known.
+    while let Some(record) = records.next(chunk, &options.json.dialect, |lexer| is_known_record(lexer, &fields))? {
         match record {
-            Record::Read(text, ()) => {
-                let mut lexer = Lexer::new(&chunk.text, text.start + 1, &options.json);
+            Record::Read(_, true) => {}
+            Record::Read(text, false) => {
+                let mut lexer = Lexer::new(&chunk.text, text.start + 1, &options.json.dialect);
                 members(&mut lexer, &mut fields, 0, options).map_err(inlet_error::Error::internal)?;
             }
             Record::Broken(..) if options.mode == Some(Mode::Permissive) => {
@@ -36,6 +33,48 @@ pub(super) fn chunk(chunk: &Chunk, mut records: Records, options: &ReadOptions) 
         Some((at, reason)) => Err(chunk.input.malformed(format!("{}: {reason}", chunk.place(at).position))),
         None => Ok(fields),
     }
+}
+
+/// Reads a record, and says whether it is sure to change no type.
+fn is_known_record(lexer: &mut Lexer<'_>, fields: &InferredFields) -> Syntax<bool> {
+    match lexer.token()? {
+        Token::Object => are_known(lexer, fields),
+        _ => Err("a record must be an object".into()),
+    }
+}
+
+fn are_known(lexer: &mut Lexer<'_>, fields: &InferredFields) -> Syntax<bool> {
+    let mut all_known = true;
+    let mut is_first = true;
+    let mut next = 0;
+    while let Some((key, _)) = lexer.key(std::mem::take(&mut is_first), &[])? {
+        let inferred = fields.known(&key, &mut next);
+        all_known &= is_known(lexer, inferred.unwrap_or(&InferredType::Text))? && inferred.is_some();
+    }
+    Ok(all_known)
+}
+
+#[inline(always)]
+fn is_known(lexer: &mut Lexer<'_>, inferred: &InferredType) -> Syntax<bool> {
+    Ok(match (lexer.token()?, inferred) {
+        (Token::Object, InferredType::Struct(fields)) => are_known(lexer, fields)?,
+        (Token::Array, InferredType::List(elements)) => are_known_elements(lexer, elements)?,
+        (token @ (Token::Object | Token::Array), _) => {
+            skip(lexer, token).map(|()| matches!(inferred, InferredType::Text))?
+        }
+        (Token::Null, _) | (_, InferredType::Text) | (Token::Boolean(_), InferredType::Boolean) => true,
+        (Token::Number(text), _) => inferred.holds_number(text),
+        _ => false,
+    })
+}
+
+fn are_known_elements(lexer: &mut Lexer<'_>, inferred: &InferredType) -> Syntax<bool> {
+    let mut all_known = true;
+    let mut is_first = true;
+    while lexer.has_element(std::mem::take(&mut is_first))? {
+        all_known &= is_known(lexer, inferred)?;
+    }
+    Ok(all_known)
 }
 
 fn skip(lexer: &mut Lexer<'_>, token: Token<'_>) -> Syntax<()> {

@@ -3,24 +3,22 @@
 use std::ops::Range;
 
 use inlet_error::Result;
+use inlet_json::{Dialect, Lexer, Syntax, any_of};
 use memchr::{memchr2, memrchr2};
 
-use super::lexer::{Lexer, Syntax};
 use crate::ReadOptions;
-use crate::format::search::any_of;
 use crate::input::{Chunk, lines};
-use crate::options::JsonOptions;
 
 /// Cuts JSON text between records.
 pub(super) struct Framer {
-    options: JsonOptions,
+    options: Dialect,
     /// Whether the last cut was between two elements of an outermost array.
     pub in_array: bool,
 }
 
 impl Framer {
     pub fn new(options: &ReadOptions) -> Self {
-        Self { options: options.json, in_array: false }
+        Self { options: options.json.dialect, in_array: false }
     }
 
     pub fn cut(&mut self, text: &[u8]) -> Option<usize> {
@@ -124,7 +122,7 @@ impl Records {
     pub fn next<T>(
         &mut self,
         chunk: &Chunk,
-        options: &JsonOptions,
+        options: &Dialect,
         read: impl FnOnce(&mut Lexer<'_>) -> Syntax<T>,
     ) -> Result<Option<Record<T>>> {
         let mut lexer = Lexer::new(&chunk.text, self.at, options);

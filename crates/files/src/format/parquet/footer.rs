@@ -5,8 +5,11 @@ use arrow::datatypes::TimeUnit;
 use bytes::Bytes;
 use datafusion::datasource::physical_plan::parquet::Int96Coercer;
 use inlet_error::Result;
+use parquet::DecodeResult;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader};
+use parquet::file::metadata::{
+    PageIndexPolicy, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataPushDecoder, ParquetMetaDataReader,
+};
 use parquet::schema::types::SchemaDescPtr;
 
 use super::quirks;
@@ -59,6 +62,27 @@ impl Footer {
         let parsed = parse(footer).or_else(|error| parse(&quirks::without_private_fields(footer).ok_or(error)?));
         let (metadata, declared) = parsed.map_err(|error| input.unreadable("Parquet", error))?;
         Ok(Self { metadata, declared, tail })
+    }
+
+    /// Fetches where each page is and its bounds. An index that cannot be read is done without.
+    pub async fn add_page_index(&mut self, input: &Input) -> Result<()> {
+        let bare = self.metadata.metadata().as_ref().clone();
+        let Ok(decoder) = ParquetMetaDataPushDecoder::try_new_with_metadata(input.object.size, bare) else {
+            return Ok(());
+        };
+        let mut decoder = decoder.with_page_index_policy(PageIndexPolicy::Optional);
+        let Ok(DecodeResult::NeedsData(ranges)) = decoder.try_decode() else { return Ok(()) };
+        for range in ranges.into_iter().filter(|range| range.start < range.end && range.end <= input.object.size) {
+            let _unless_refused = decoder.push_range(range.clone(), self.bytes(input, range).await?);
+        }
+        let options =
+            ArrowReaderOptions::new().with_skip_arrow_metadata(true).with_schema(self.metadata.schema().clone());
+        if let Ok(DecodeResult::Data(indexed)) = decoder.try_decode()
+            && let Ok(metadata) = ArrowReaderMetadata::try_new(Arc::new(indexed), options)
+        {
+            self.metadata = metadata;
+        }
+        Ok(())
     }
 
     /// Where the bytes that came with it start.

@@ -1,30 +1,43 @@
 //! A row group's bytes, fetched and ready to be decoded.
 
+use std::iter::Flatten;
 use std::ops::Range;
+use std::sync::Arc;
 
+use arrow::datatypes::FieldRef;
 use bytes::Bytes;
 use inlet_error::Result;
 use parquet::DecodeResult;
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader, RowSelection, RowSelectionPolicy};
 use parquet::arrow::push_decoder::ParquetPushDecoderBuilder;
 use parquet::basic::Compression;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::checksum::Checksum;
+use super::dictionary::keeping_dictionaries;
 use super::footer::Footer;
 use super::quirks;
 use crate::input::Input;
 use crate::plan::BATCH_ROWS;
 
+pub(super) type Reader = Flatten<std::option::IntoIter<ParquetRecordBatchReader>>;
+
 pub(super) struct RowGroup {
     file: ArrowReaderMetadata,
+    /// The same, read with its dictionaries kept.
+    with_dictionaries: Option<ArrowReaderMetadata>,
     index: usize,
+    /// Those of its rows whose pages were fetched.
+    pub rows: Range<usize>,
     /// The top-level columns that were fetched, in order.
     pub columns: Vec<usize>,
     ranges: Vec<Range<u64>>,
     parts: Vec<Bytes>,
+    /// Its place among the groups that a scan may have in memory.
+    pub room: Option<OwnedSemaphorePermit>,
 }
 
 impl RowGroup {
@@ -32,15 +45,17 @@ impl RowGroup {
     pub async fn fetch(
         input: &Input,
         footer: &Footer,
-        index: usize,
+        (index, rows): (usize, Range<usize>),
         columns: &[usize],
         checksum: Option<&mut Checksum>,
     ) -> Result<Self> {
         let file = footer.metadata.clone();
+        let with_dictionaries = keeping_dictionaries(&file, file.metadata().row_group(index), columns);
         let columns = columns.to_vec();
-        let mut group = Self { file, index, columns, ranges: Vec::new(), parts: Vec::new() };
+        let mut group =
+            Self { file, with_dictionaries, index, rows, columns, ranges: Vec::new(), parts: Vec::new(), room: None };
         let DecodeResult::NeedsData(ranges) =
-            group.decode(&group.columns).map_err(|error| input.unreadable("Parquet", error))?
+            group.decode(&group.columns, group.rows.start).map_err(|error| input.unreadable("Parquet", error))?
         else {
             return Ok(group);
         };
@@ -80,13 +95,21 @@ impl RowGroup {
         self.file.metadata().row_group(self.index)
     }
 
-    /// The batches of some of the columns that were fetched. Nothing, if it has no rows.
-    pub fn read(&self, columns: &[usize]) -> Result<Option<ParquetRecordBatchReader>, ParquetError> {
-        match self.decode(columns)? {
-            DecodeResult::Data(batches) => Ok(Some(batches)),
-            DecodeResult::Finished => Ok(None),
-            DecodeResult::NeedsData(_) => Err(ParquetError::General("part of a row group was not fetched".into())),
-        }
+    /// The fields of the columns that were fetched, none of which is a dictionary.
+    pub fn fields(&self) -> Vec<FieldRef> {
+        self.columns.iter().map(|column| Arc::clone(&self.file.schema().fields()[*column])).collect()
+    }
+
+    /// The batches of some of the columns that were fetched, from one of the rows on.
+    pub fn read_from(&self, columns: &[usize], start: usize) -> Result<Reader, ParquetError> {
+        let batches = match self.decode(columns, start)? {
+            DecodeResult::Data(batches) => Some(batches),
+            DecodeResult::Finished => None,
+            DecodeResult::NeedsData(_) => {
+                return Err(ParquetError::General("part of a row group was not fetched".into()));
+            }
+        };
+        Ok(batches.into_iter().flatten())
     }
 
     /// The first chunk of a top-level column, and its bytes if they were fetched.
@@ -100,12 +123,18 @@ impl RowGroup {
         Some((chunk, self.parts[at].slice(offset..offset + length as usize)))
     }
 
-    fn decode(&self, columns: &[usize]) -> Result<DecodeResult<ParquetRecordBatchReader>, ParquetError> {
-        let mut decoder = ParquetPushDecoderBuilder::new_with_metadata(self.file.clone())
-            .with_projection(ProjectionMask::roots(self.file.parquet_schema(), columns.iter().copied()))
+    fn decode(&self, columns: &[usize], start: usize) -> Result<DecodeResult<ParquetRecordBatchReader>, ParquetError> {
+        let file = self.with_dictionaries.as_ref().unwrap_or(&self.file);
+        let mut builder = ParquetPushDecoderBuilder::new_with_metadata(file.clone())
+            .with_projection(ProjectionMask::roots(file.parquet_schema(), columns.iter().copied()))
             .with_row_groups(vec![self.index])
-            .with_batch_size(BATCH_ROWS)
-            .build()?;
+            .with_batch_size(BATCH_ROWS);
+        let all = self.metadata().num_rows() as usize;
+        if (start..self.rows.end) != (0..all) {
+            let wanted = RowSelection::from_consecutive_ranges(std::iter::once(start..self.rows.end), all);
+            builder = builder.with_row_selection(wanted).with_row_selection_policy(RowSelectionPolicy::Selectors);
+        }
+        let mut decoder = builder.build()?;
         decoder.push_ranges(self.ranges.clone(), self.parts.clone())?;
         decoder.try_next_reader()
     }

@@ -12,6 +12,7 @@ use bytes::Bytes;
 use parquet::errors::Result;
 use parquet::file::metadata::ColumnChunkMetaData;
 
+use super::dictionary::expanded;
 use super::group::RowGroup;
 
 tokio::task_local! {
@@ -72,7 +73,7 @@ impl SourceChunk {
 
     /// Decodes it again, into the same arrays as before.
     pub fn reread(&self) -> Result<impl Iterator<Item = Result<ArrayRef>>> {
-        let batches = self.group.read(&[self.group.columns[self.position]])?;
-        Ok(batches.into_iter().flatten().map(|batch| Ok(Arc::clone(batch?.column(0)))))
+        let batches = self.group.read_from(&[self.group.columns[self.position]], 0)?;
+        Ok(batches.map(|batch| Ok(expanded(batch?.column(0))?)))
     }
 }

@@ -146,7 +146,7 @@ fn element(
     depth: usize,
     options: &ReadOptions,
 ) -> Parsed<Element> {
-    let limit = options.json.max_depth();
+    let limit = options.json.dialect.max_depth();
     if depth >= limit {
         return Err(format!("a row is nested past the limit of {limit} levels, which `maxNestingDepth` raises").into());
     }

@@ -2,18 +2,73 @@
 
 use std::borrow::Cow;
 
-use crate::format::search::string_end;
-use crate::options::JsonOptions;
+use crate::{digits_end, push_string, string_end};
 
 const MAX_NUMBER_LENGTH: usize = 1000;
+const MAX_DEPTH: usize = 500;
+
+/// What is read besides standard JSON. The default is a file's: single quotes, `NaN` and the like, and trailing commas.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Dialect {
+    /// Refuse `'text'`.
+    pub no_single_quotes: bool,
+    /// Refuse `NaN` and `Infinity`.
+    pub no_special_numbers: bool,
+    /// Refuse a comma before a closing bracket.
+    pub no_trailing_commas: bool,
+    /// Skip `//` and `/* */`.
+    pub comments: bool,
+    /// Allow a key without quotes.
+    pub unquoted_names: bool,
+    /// Allow a control character within a string, but for a line break.
+    pub control_characters: bool,
+    /// Allow `007`.
+    pub leading_zeros: bool,
+    /// Let a backslash quote any character.
+    pub any_escape: bool,
+    /// Read half of a surrogate pair as `?`, as Java does.
+    pub half_surrogates: bool,
+    /// The limit on nesting, if not the usual one.
+    pub max_depth: Option<usize>,
+    /// The limit on a number's characters, if not the usual one.
+    pub max_number_length: Option<usize>,
+}
+
+impl Dialect {
+    /// JSON and nothing more.
+    pub const STANDARD: Self = Self {
+        no_single_quotes: true,
+        no_special_numbers: true,
+        no_trailing_commas: true,
+        comments: false,
+        unquoted_names: false,
+        control_characters: false,
+        leading_zeros: false,
+        any_escape: false,
+        half_surrogates: false,
+        max_depth: Some(usize::MAX),
+        max_number_length: Some(usize::MAX),
+    };
+
+    /// The limit on nesting.
+    #[inline]
+    pub fn max_depth(&self) -> usize {
+        self.max_depth.unwrap_or(MAX_DEPTH)
+    }
+}
 
 /// Why the text is not JSON, or is past a limit. The lexer's position says where.
-pub(super) type Syntax<T> = Result<T, Cow<'static, str>>;
+pub type Syntax<T> = Result<T, Cow<'static, str>>;
 
-pub(super) enum Token<'a> {
+/// The start of a value.
+pub enum Token<'a> {
+    /// `null`.
     Null,
+    /// As it is spelt.
     Boolean(&'a [u8]),
+    /// As it is spelt.
     Number(&'a [u8]),
+    /// Without its quotes and escapes.
     String(Cow<'a, [u8]>),
     /// Its members follow; see [`Lexer::key`].
     Object,
@@ -21,15 +76,20 @@ pub(super) enum Token<'a> {
     Array,
 }
 
-pub(super) struct Lexer<'a> {
+/// Reads tokens.
+pub struct Lexer<'a> {
+    /// All the text.
     pub text: &'a [u8],
+    /// How far it has come.
     pub at: usize,
     depth: usize,
-    options: &'a JsonOptions,
+    options: &'a Dialect,
 }
 
 impl<'a> Lexer<'a> {
-    pub fn new(text: &'a [u8], at: usize, options: &'a JsonOptions) -> Self {
+    /// A lexer that starts at a position.
+    #[inline]
+    pub fn new(text: &'a [u8], at: usize, options: &'a Dialect) -> Self {
         Self { text, at, depth: 0, options }
     }
 
@@ -88,35 +148,45 @@ impl<'a> Lexer<'a> {
         if !self.has_more(is_first, b'}')? {
             return Ok(None);
         }
-        let quote = self.peek();
+        self.peek();
         if !likely.is_empty() && self.eat(likely) {
             return Ok(Some((Cow::Borrowed(&[]), true)));
         }
-        let key = match quote {
-            Some(b'"') => self.string(b'"')?,
-            Some(b'\'') if !self.options.no_single_quotes => self.string(b'\'')?,
-            _ => {
-                let rest = &self.text[self.at..];
-                let name = &rest[..rest
-                    .iter()
-                    .take_while(|byte| byte.is_ascii_alphanumeric() || b"_$".contains(byte) || **byte > 127)
-                    .count()];
-                if name.is_empty() || !self.options.unquoted_names {
-                    return Err(self.expected(if name.is_empty() {
-                        "a key"
-                    } else {
-                        "a quoted key (see `allowUnquotedFieldNames`)"
-                    }));
-                }
-                self.at += name.len();
-                name.into()
+        let key = self.name()?;
+        self.colon()?;
+        Ok(Some((key, false)))
+    }
+
+    #[inline(always)]
+    pub(crate) fn name(&mut self) -> Syntax<Cow<'a, [u8]>> {
+        match self.peek() {
+            Some(b'"') => self.string(b'"'),
+            Some(b'\'') if !self.options.no_single_quotes => self.string(b'\''),
+            _ => self.unquoted_name().map(Cow::Borrowed),
+        }
+    }
+
+    #[cold]
+    fn unquoted_name(&mut self) -> Syntax<&'a [u8]> {
+        let rest = &self.text[self.at..];
+        let is_letter = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_$".contains(byte) || **byte > 127;
+        match rest.iter().take_while(is_letter).count() {
+            0 => Err(self.expected("a key")),
+            _ if !self.options.unquoted_names => Err(self.expected("a quoted key (see `allowUnquotedFieldNames`)")),
+            length => {
+                self.at += length;
+                Ok(&rest[..length])
             }
-        };
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn colon(&mut self) -> Syntax<()> {
         if self.peek() != Some(b':') {
             return Err(self.expected("a colon"));
         }
         self.at += 1;
-        Ok(Some((key, false)))
+        Ok(())
     }
 
     /// Whether an array has another element.
@@ -125,12 +195,11 @@ impl<'a> Lexer<'a> {
         self.has_more(is_first, b']')
     }
 
-    /// A comma before the closing bracket is allowed: it has only one reading.
     #[inline(always)]
-    fn has_more(&mut self, is_first: bool, closing: u8) -> Syntax<bool> {
+    pub(crate) fn has_more(&mut self, is_first: bool, closing: u8) -> Syntax<bool> {
         let has_comma = !is_first && self.peek() == Some(b',');
         self.at += usize::from(has_comma);
-        if self.peek() == Some(closing) {
+        if self.peek() == Some(closing) && !(has_comma && self.options.no_trailing_commas) {
             (self.at, self.depth) = (self.at + 1, self.depth.saturating_sub(1));
             return Ok(false);
         }
@@ -138,34 +207,32 @@ impl<'a> Lexer<'a> {
     }
 
     /// Reads the rest of the value that `token` starts, and appends it as standard JSON without blanks.
-    pub fn copy(&mut self, token: Token<'_>, out: &mut Vec<u8>) -> Syntax<()> {
-        let quoted = |text: &[u8], out: &mut Vec<u8>| {
-            out.extend(crate::malformed::json_string(&String::from_utf8_lossy(text)).bytes())
-        };
+    fn copy(&mut self, token: Token<'_>, out: &mut String) -> Syntax<()> {
+        let quoted = |text: &[u8], out: &mut String| push_string(&String::from_utf8_lossy(text), out);
         let start = out.len() + 1;
-        let separate = |out: &mut Vec<u8>| out.extend((out.len() > start).then_some(b','));
+        let separate = |out: &mut String| out.extend((out.len() > start).then_some(','));
         match token {
-            Token::Null => out.extend(b"null"),
+            Token::Null => out.push_str("null"),
             Token::Number(text) if !text.last().is_some_and(u8::is_ascii_digit) => quoted(text, out),
-            Token::Boolean(text) | Token::Number(text) => out.extend(text),
+            Token::Boolean(text) | Token::Number(text) => out.push_str(&String::from_utf8_lossy(text)),
             Token::String(text) => quoted(&text, out),
             Token::Object => {
-                out.push(b'{');
+                out.push('{');
                 while let Some((key, _)) = self.key(out.len() == start, &[])? {
                     separate(out);
                     quoted(&key, out);
-                    out.push(b':');
+                    out.push(':');
                     self.token().and_then(|token| self.copy(token, out))?;
                 }
-                out.push(b'}');
+                out.push('}');
             }
             Token::Array => {
-                out.push(b'[');
+                out.push('[');
                 while self.has_element(out.len() == start)? {
                     separate(out);
                     self.token().and_then(|token| self.copy(token, out))?;
                 }
-                out.push(b']');
+                out.push(']');
             }
         }
         Ok(())
@@ -173,9 +240,8 @@ impl<'a> Lexer<'a> {
 
     /// The rest of the value that `token` starts, as standard JSON.
     pub fn json(&mut self, token: Token<'_>) -> Syntax<String> {
-        let mut json = Vec::new();
-        self.copy(token, &mut json)?;
-        Ok(String::from_utf8_lossy(&json).into_owned())
+        let mut json = String::new();
+        self.copy(token, &mut json).map(|()| json)
     }
 
     #[inline(always)]
@@ -231,19 +297,27 @@ impl<'a> Lexer<'a> {
             b'n' => value.push(b'\n'),
             b'r' => value.push(b'\r'),
             b't' => value.push(b'\t'),
-            b'u' => {
-                let first = self.code_unit()?;
-                let second =
-                    ((0xd800..0xdc00).contains(&first) && self.eat(b"\\u")).then(|| self.code_unit()).transpose()?;
-                let decoded = char::decode_utf16([first].into_iter().chain(second)).next().and_then(Result::ok);
-                value
-                    .extend(decoded.ok_or("a string holds half of a surrogate pair")?.encode_utf8(&mut [0; 4]).bytes());
-            }
-            b'"' | b'\'' | b'\\' | b'/' => value.push(letter),
+            b'u' => value.extend(self.unicode_escape()?.encode_utf8(&mut [0; 4]).bytes()),
+            b'"' | b'\\' | b'/' => value.push(letter),
+            b'\'' if !self.options.no_single_quotes => value.push(letter),
             _ if self.options.any_escape => value.push(letter),
             _ => return Err("a string holds an unknown escape (see `allowBackslashEscapingAnyCharacter`)".into()),
         }
         Ok(())
+    }
+
+    fn unicode_escape(&mut self) -> Syntax<char> {
+        let first = self.code_unit()?;
+        let after_first = self.at;
+        let second = ((0xd800..0xdc00).contains(&first) && self.eat(b"\\u")).then(|| self.code_unit()).transpose()?;
+        match char::decode_utf16([first].into_iter().chain(second)).next() {
+            Some(Ok(decoded)) => Ok(decoded),
+            _ if self.options.half_surrogates => {
+                self.at = after_first;
+                Ok('?')
+            }
+            _ => Err("a string holds half of a surrogate pair".into()),
+        }
     }
 
     fn code_unit(&mut self) -> Syntax<u16> {
@@ -255,7 +329,7 @@ impl<'a> Lexer<'a> {
 
     #[inline(always)]
     fn digits(&mut self) -> usize {
-        let count = self.text[self.at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let count = digits_end(self.text, self.at) - self.at;
         self.at += count;
         count
     }
@@ -295,6 +369,7 @@ impl<'a> Lexer<'a> {
         word.map(Token::Number).ok_or_else(|| self.expected("a value"))
     }
 
+    /// Says what stands where `what` should be.
     #[cold]
     pub fn expected(&self, what: &str) -> Cow<'static, str> {
         let rest = &self.text[self.at..];

@@ -4,17 +4,17 @@
 
 use wide::u8x16;
 
-/// The position of the first of three bytes at or after `from`, or the end of `text`.
+/// The position of the first of a few bytes at or after `from`, or the end of `text`.
 #[inline(always)]
-pub(super) fn any_of(text: &[u8], from: usize, [a, b, c]: [u8; 3]) -> usize {
+pub fn any_of<const N: usize>(text: &[u8], from: usize, wanted: [u8; N]) -> usize {
     let lanes =
-        |lanes: u8x16| lanes.simd_eq(u8x16::splat(a)) | lanes.simd_eq(u8x16::splat(b)) | lanes.simd_eq(u8x16::splat(c));
-    first(text, from, lanes, |byte| byte == a || byte == b || byte == c)
+        |lanes: u8x16| wanted.iter().fold(u8x16::ZERO, |found, byte| found | lanes.simd_eq(u8x16::splat(*byte)));
+    first(text, from, lanes, |byte| wanted.contains(&byte))
 }
 
 /// The position of the first quote, backslash or control character at or after `from`, or the end of `text`.
 #[inline(always)]
-pub(super) fn string_end(text: &[u8], from: usize, quote: u8) -> usize {
+pub fn string_end(text: &[u8], from: usize, quote: u8) -> usize {
     let lanes = |lanes: u8x16| {
         let is_control = (lanes & u8x16::splat(0xe0)).simd_eq(u8x16::splat(0));
         lanes.simd_eq(u8x16::splat(quote)) | lanes.simd_eq(u8x16::splat(b'\\')) | is_control
@@ -24,7 +24,7 @@ pub(super) fn string_end(text: &[u8], from: usize, quote: u8) -> usize {
 
 /// The position of the first byte at or after `from` that is no digit, or the end of `text`.
 #[inline(always)]
-pub(super) fn digits_end(text: &[u8], from: usize) -> usize {
+pub fn digits_end(text: &[u8], from: usize) -> usize {
     let lanes = |lanes: u8x16| (lanes ^ u8x16::splat(b'0')).max(u8x16::splat(10)).simd_eq(lanes ^ u8x16::splat(b'0'));
     first(text, from, lanes, |byte| !byte.is_ascii_digit())
 }
@@ -38,5 +38,5 @@ fn first(text: &[u8], mut at: usize, in_lanes: impl Fn(u8x16) -> u8x16, is_it: i
         }
         at += 16;
     }
-    (at..text.len()).find(|at| is_it(text[*at])).unwrap_or(text.len())
+    text.get(at..).and_then(|rest| rest.iter().position(|byte| is_it(*byte))).map_or(text.len(), |found| at + found)
 }

@@ -1,0 +1,80 @@
+//! Strings that a row group stores as a dictionary stay one until the rows that are not wanted have gone.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, StringArray};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::{DataType, Int32Type, Schema};
+use arrow::error::ArrowError;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::basic::{ConvertedType, Encoding};
+use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
+
+const LEAST_ROWS: i64 = 1024;
+
+/// How to read a file so that those of its `columns` that are dictionaries in this group stay so.
+pub(super) fn keeping_dictionaries(
+    file: &ArrowReaderMetadata,
+    group: &RowGroupMetaData,
+    columns: &[usize],
+) -> Option<ArrowReaderMetadata> {
+    let mut fields = (group.num_rows() >= LEAST_ROWS).then(|| file.schema().fields().to_vec())?;
+    for (leaf, _) in group.columns().iter().enumerate().filter(|(_, chunk)| is_all_dictionary(chunk)) {
+        let column = file.parquet_schema().get_column_root_idx(leaf);
+        if columns.binary_search(&column).is_ok() && *fields[column].data_type() == DataType::Utf8 {
+            let dictionary = DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into());
+            Arc::make_mut(&mut fields[column]).set_data_type(dictionary);
+        }
+    }
+    let schema = Schema::new_with_metadata(fields, file.schema().metadata().clone());
+    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true).with_schema(Arc::new(schema));
+    ArrowReaderMetadata::try_new(Arc::clone(file.metadata()), options).ok()
+}
+
+/// A wrong guess costs only time. A plain string takes at least four bytes.
+fn is_all_dictionary(chunk: &ColumnChunkMetaData) -> bool {
+    let by_size = chunk.dictionary_page_offset().is_some() && chunk.uncompressed_size() / 3 < chunk.num_values();
+    let by_pages = |used: &parquet::basic::EncodingMask| {
+        used.is_only(Encoding::RLE_DICTIONARY) || used.is_only(Encoding::PLAIN_DICTIONARY)
+    };
+    chunk.column_descr().converted_type() == ConvertedType::UTF8
+        && chunk.page_encoding_stats_mask().map_or(by_size, by_pages)
+}
+
+/// The strings of a dictionary, or any other array as it is.
+pub(super) fn expanded(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+    let Some(dictionary) = array.as_dictionary_opt::<Int32Type>() else { return Ok(Arc::clone(array)) };
+    let values = dictionary.values().as_string::<i32>();
+    let bounds = values.value_offsets();
+    let keys = dictionary.keys().values();
+    let mut offsets = vec![0; keys.len() + 1];
+    let mut length = 0_usize;
+    for (row, (key, end)) in keys.iter().zip(&mut offsets[1..]).enumerate() {
+        let own = bounds.get(*key as usize..).and_then(<[_]>::first_chunk).map_or(0, |[start, end]| end - start);
+        length += own as usize * usize::from(dictionary.keys().is_valid(row));
+        *end = length as i32;
+    }
+    i32::try_from(length).map_err(|_| ArrowError::OffsetOverflowError(length))?;
+    let bytes = copied(values.value_data(), keys.iter().map(|key| bounds.get(*key as usize).copied()), &offsets);
+    Ok(Arc::new(StringArray::try_new(OffsetBuffer::new(offsets.into()), bytes.into(), dictionary.nulls().cloned())?))
+}
+
+/// Copying a fixed length, and letting the next string overwrite the excess, is quicker than an exact copy.
+fn copied(source: &[u8], starts: impl Iterator<Item = Option<i32>>, offsets: &[i32]) -> Vec<u8> {
+    const STRIDE: usize = 32;
+    const SHORT_SOURCE: usize = 4096;
+    let padded = (source.len() <= SHORT_SOURCE).then(|| [source, &[0; STRIDE]].concat());
+    let source = padded.as_deref().unwrap_or(source);
+    let length = offsets.last().map_or(0, |end| *end as usize);
+    let mut bytes = vec![0; length + STRIDE];
+    for (start, ends) in starts.zip(offsets.windows(2)) {
+        let from = &source[start.unwrap_or(0) as usize..];
+        let to = &mut bytes[ends[0] as usize..];
+        match ((ends[1] - ends[0]) as usize, from.first_chunk::<STRIDE>(), to.first_chunk_mut::<STRIDE>()) {
+            (..=STRIDE, Some(from), Some(to)) => *to = *from,
+            (own, ..) => to[..own].copy_from_slice(&from[..own]),
+        }
+    }
+    bytes.truncate(length);
+    bytes
+}

@@ -1,0 +1,105 @@
+//! A `CASE` whose parts cost next to nothing computes them all, and picks from them in one pass.
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::compute::interleave;
+use arrow::datatypes::DataType;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
+use inlet_error::Result;
+use inlet_values::append;
+
+use super::MANY;
+use crate::kernel::Kernel;
+use crate::output::{Output, Utf8Bytes};
+use crate::{Function, Typed};
+
+const NAME: &str = "first_true";
+const MOST_BRANCHES: usize = 8;
+
+/// Its arguments are conditions and results in turn, and then the result for no condition.
+pub(super) const HELPERS: &[Function] = &[Function::scalar(NAME, 3..=MANY, |call| {
+    let result = call.type_of(1).clone();
+    call.arrays_and_constants(result, false, pick)
+})];
+
+/// The arguments of that helper, if it suits them.
+pub(super) fn for_picking(conditions: &[Expr], results: &[Typed]) -> Result<Option<(&'static str, Vec<Typed>)>> {
+    let Some(data_type) = results.first().map(|first| &first.data_type) else { return Ok(None) };
+    // For one condition, DataFusion has such a way itself, but not a quick one for strings.
+    let is_slow = *data_type == DataType::Utf8 || data_type.is_primitive() && conditions.len() > 1;
+    let mut parts = conditions.iter().chain(results.iter().map(|result| &result.expr));
+    let reads_rows = conditions.iter().all(Expr::any_column_refs);
+    if !(is_slow && reads_rows && (1..=MOST_BRANCHES).contains(&conditions.len()) && parts.all(is_cheap)) {
+        return Ok(None);
+    }
+    let branches = conditions.iter().cloned().map(Typed::condition).zip(results.iter().cloned());
+    let otherwise = results.get(conditions.len()).cloned().map_or_else(|| Typed::null(data_type), Ok)?;
+    Ok(Some((NAME, branches.flat_map(<[_; 2]>::from).chain([otherwise]).collect())))
+}
+
+/// Whether it only compares columns and constants, which cannot fail.
+fn is_cheap(value: &Expr) -> bool {
+    const MOST_NODES: usize = 16;
+    let is_costly = |part: &Expr| {
+        Ok(!match part {
+            Expr::Column(_)
+            | Expr::Literal(..)
+            | Expr::IsNull(_)
+            | Expr::IsNotNull(_)
+            | Expr::Not(_)
+            | Expr::InList(_) => true,
+            Expr::Cast(cast) => cast.expr.as_literal().is_some(),
+            Expr::BinaryExpr(BinaryExpr { op, .. }) => op.is_logic_operator() || is_comparison(*op),
+            other => Kernel::of(other).is_some_and(|kernel| kernel.name.starts_with(NAME)),
+        })
+    };
+    !crate::has_more_nodes(value, MOST_NODES) && !value.exists(is_costly).unwrap_or(true)
+}
+
+fn is_comparison(operator: Operator) -> bool {
+    use Operator::{Eq, Gt, GtEq, IsNotDistinctFrom, Lt, LtEq, NotEq};
+    matches!(operator, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsNotDistinctFrom)
+}
+
+fn pick(arguments: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
+    let (branches, otherwise) = arguments.as_chunks::<2>();
+    let results: Vec<_> = branches.iter().map(|[_, result]| result).chain(otherwise).map(AsRef::as_ref).collect();
+    let mut chosen = vec![branches.len() as u8; rows];
+    for (number, [condition, _]) in branches.iter().enumerate().rev() {
+        let condition = condition.as_boolean();
+        let holds = condition.nulls().map_or(condition.values().clone(), |nulls| condition.values() & nulls.inner());
+        match holds.len() == rows {
+            true => holds.set_indices().for_each(|row| chosen[row] = number as u8),
+            false if holds.value(0) => chosen.fill(number as u8),
+            false => {}
+        }
+    }
+    // A constant has its one value in every row.
+    let masks: Vec<_> = results.iter().map(|result| if result.len() == 1 { 0 } else { usize::MAX }).collect();
+    let place = |row: usize| (usize::from(chosen[row]), row & masks[usize::from(chosen[row])]);
+    match results[0].data_type() {
+        DataType::Utf8 => pick_text(&results, rows, place),
+        _ => Ok(interleave(&results, &(0..rows).map(place).collect::<Vec<_>>())?),
+    }
+}
+
+fn pick_text(results: &[&dyn Array], rows: usize, place: impl Fn(usize) -> (usize, usize)) -> Result<ArrayRef> {
+    let texts: Vec<_> = results.iter().map(|result| result.as_string::<i32>()).collect();
+    // `append` is quickest with some bytes to spare after a string.
+    let padded: Vec<_> = texts
+        .iter()
+        .map(|text| (text.value_data().len() < 1024).then(|| [text.value_data(), &[0; 64]].concat()))
+        .collect();
+    let sources: Vec<_> = texts
+        .iter()
+        .zip(&padded)
+        .map(|(text, padded)| (*text, padded.as_deref().unwrap_or(text.value_data())))
+        .collect();
+    let bytes = texts.iter().map(|text| text.value_data().len()).max().unwrap_or(0);
+    Output::new(rows, None).expecting(bytes.min(64 * rows)).written(|row, Utf8Bytes(out): &mut Utf8Bytes| {
+        let (number, at) = place(row);
+        let (text, bytes) = sources[number];
+        let bounds = &text.value_offsets()[at..at + 2];
+        text.is_valid(at).then(|| append(out, bytes, bounds[0] as usize, (bounds[1] - bounds[0]) as usize))
+    })
+}

@@ -1,0 +1,161 @@
+//! Java's regular expressions, on the `regex` crate.
+
+use std::ops::Range;
+
+use inlet_error::{Error, Result};
+use regex::{CaptureLocations, Regex};
+
+use crate::library::string::Needle;
+
+/// A pattern, and room for the groups of one match.
+#[derive(Clone)]
+pub(super) struct Matcher {
+    /// As it stands, and as it must be for text that ends in its only line break, before which Java's `$` also matches.
+    regexes: [(Regex, CaptureLocations); 2],
+    /// Which of them made the last match.
+    used: usize,
+    /// The text that it matches, if there is only one.
+    pub literal: Option<Needle>,
+    /// If it is one group between plain texts, their lengths. Finding a match is much quicker than finding its groups.
+    pub margins: Option<[usize; 2]>,
+}
+
+impl Matcher {
+    pub fn new(pattern: &str) -> Result<Self> {
+        let with_groups = |regex: Regex| (regex.clone(), regex.capture_locations());
+        let plain = compile(pattern, "$")?;
+        let before_break = if pattern.contains('$') { compile(pattern, "(?m:$)")? } else { plain.clone() };
+        let literal = only_text(pattern).map(Needle::new);
+        Ok(Self { regexes: [plain, before_break].map(with_groups), used: 0, literal, margins: margins(pattern) })
+    }
+
+    pub fn regex(&self) -> &Regex {
+        &self.regexes[0].0
+    }
+
+    #[inline]
+    fn choose(&mut self, text: &str) -> &mut (Regex, CaptureLocations) {
+        self.used = text.strip_suffix('\n').is_some_and(|line| !line.contains('\n')).into();
+        &mut self.regexes[self.used]
+    }
+
+    pub fn is_match(&mut self, text: &str) -> bool {
+        self.choose(text).0.is_match(text)
+    }
+
+    /// The next match in a search that has come to `from`. As in Java, an empty one may directly follow another.
+    #[inline]
+    pub fn next(&mut self, text: &str, from: &mut usize, with_groups: bool) -> Option<Range<usize>> {
+        let (regex, groups) = if *from == 0 { self.choose(text) } else { &mut self.regexes[self.used] };
+        let found = match with_groups {
+            _ if *from > text.len() => None,
+            true => regex.captures_read_at(groups, text, *from),
+            false => regex.find_at(text, *from),
+        }?;
+        let step = if found.is_empty() { text[found.end()..].chars().next().map_or(1, char::len_utf8) } else { 0 };
+        *from = found.end() + step;
+        Some(found.range())
+    }
+
+    /// A group of the last match, which was found with its groups.
+    pub fn group<'a>(&self, text: &'a str, index: i64) -> Result<&'a str> {
+        let groups = &self.regexes[self.used].1;
+        let index = usize::try_from(index).ok().filter(|index| *index < groups.len()).ok_or_else(|| {
+            Error::data(
+                "INVALID_PARAMETER_VALUE.REGEX_GROUP_INDEX",
+                format!("The pattern has {} groups, so that index is out of range.", groups.len() - 1),
+            )
+        })?;
+        Ok(groups.get(index).map_or("", |(start, end)| &text[start..end]))
+    }
+}
+
+/// The text of a pattern that has no special character, or is one that is quoted.
+fn only_text(pattern: &str) -> Option<&str> {
+    match pattern.as_bytes() {
+        [] => None,
+        [b'\\', quoted] if quoted.is_ascii_punctuation() => pattern.get(1..),
+        _ => is_plain(pattern).then_some(pattern),
+    }
+}
+
+fn is_plain(text: &str) -> bool {
+    !text.contains(|c| r"\.+*?()|[]{}^$".contains(c))
+}
+
+fn margins(pattern: &str) -> Option<[usize; 2]> {
+    let (before, rest) = pattern.split_once('(')?;
+    let (group, after) = rest.split_once(')')?;
+    let is_one_group = !(group.starts_with('?') || group.contains('(') || group.contains("\\Q"));
+    (is_one_group && is_plain(before) && is_plain(after)).then_some([before.len(), after.len()])
+}
+
+/// Compiles a Java pattern, whose classes are ASCII only and whose dot stops at every kind of line break.
+fn compile(pattern: &str, end: &str) -> Result<Regex> {
+    let mut rust = String::new();
+    let mut chars = pattern.chars();
+    let mut class_depth = 0;
+    let dot_matches_all = pattern
+        .split("(?")
+        .skip(1)
+        .any(|flags| flags.chars().take_while(char::is_ascii_lowercase).any(|flag| flag == 's'));
+    while let Some(ch) = chars.next() {
+        match ch {
+            '\\' => match chars.next() {
+                Some(class @ ('d' | 'w' | 's' | 'D' | 'W' | 'S')) => {
+                    let name = [('d', "digit"), ('w', "word"), ('s', "space")]
+                        .iter()
+                        .find(|(letter, _)| class.eq_ignore_ascii_case(letter))
+                        .map_or("", |(_, name)| name);
+                    rust.push_str(&format!("[[:{}{name}:]]", if class.is_ascii_uppercase() { "^" } else { "" }));
+                }
+                Some('Q') => {
+                    let (quoted, rest) = chars.as_str().split_once("\\E").unwrap_or((chars.as_str(), ""));
+                    rust.push_str(&regex::escape(quoted));
+                    chars = rest.chars();
+                }
+                Some(kind @ ('p' | 'P')) if let Some((name, rest)) = posix_class(chars.as_str()) => {
+                    rust.push_str(&format!("[[:{}{name}:]]", if kind == 'P' { "^" } else { "" }));
+                    chars = rest.chars();
+                }
+                Some(plain) if !plain.is_ascii_alphanumeric() => {
+                    rust.push_str(&regex::escape(plain.encode_utf8(&mut [0; 4])))
+                }
+                other => rust.extend(['\\'].into_iter().chain(other)),
+            },
+            '.' if class_depth == 0 && !dot_matches_all => rust.push_str("[^\n\r\u{85}\u{2028}\u{2029}]"),
+            '$' if class_depth == 0 => rust.push_str(end),
+            '*' | '+' | '?' | '}'
+                if class_depth == 0
+                    && chars.as_str().starts_with('+')
+                    && !rust.ends_with(|c: char| c.is_ascii_alphabetic() && ch == '}') =>
+            {
+                return Err(Error::unsupported(format!("The possessive quantifier in the pattern '{pattern}'")));
+            }
+            '~' => rust.push_str("\\~"),
+            _ => {
+                class_depth += i32::from(ch == '[') - i32::from(ch == ']' && class_depth > 0);
+                rust.push(ch);
+            }
+        }
+    }
+    Regex::new(&rust).map_err(|error| {
+        let cause = error.to_string();
+        Error::request(
+            "INVALID_PARAMETER_VALUE.PATTERN",
+            format!(
+                "Cannot use the pattern '{pattern}': {}.",
+                cause.lines().last().unwrap_or_default().trim_start_matches("error: ")
+            ),
+        )
+    })
+}
+
+fn posix_class(text: &str) -> Option<(String, &str)> {
+    const NAMES: [&str; 13] = [
+        "ASCII", "Alnum", "Alpha", "Blank", "Cntrl", "Digit", "Graph", "Lower", "Print", "Punct", "Space", "Upper",
+        "XDigit",
+    ];
+    let (name, rest) = text.strip_prefix('{')?.split_once('}')?;
+    NAMES.contains(&name).then(|| (name.to_ascii_lowercase(), rest))
+}
