@@ -6,8 +6,9 @@ use std::sync::Arc;
 use arrow::array::AsArray;
 use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field, SchemaRef};
+use datafusion::dataframe::DataFrame;
 use datafusion::functions::math::random;
-use datafusion::logical_expr::{ColumnarValue, Expr, LogicalPlan, Volatility, create_udf};
+use datafusion::logical_expr::{ColumnarValue, Expr, LogicalPlan, Volatility, create_udf, ident};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use futures::stream::{self, StreamExt};
 use inlet_binder::assign::listed;
@@ -191,30 +192,37 @@ async fn compact(
     order: &[usize],
 ) -> Result<Written> {
     let columns = &table.definition().columns;
-    let mut rows = session.frame(copies(
+    let rows = session.frame(copies(
         &mut session.binder(),
         table.provider(session.environment())?.with_files(files),
         columns,
     )?)?;
-    let mut keys: Vec<_> = order.iter().map(|at| Expr::from(rows.schema().qualified_field(*at))).collect();
-    if keys.len() > 1 {
-        let sample = rows
-            .clone()
-            .select(keys.clone())?
-            .sort_by(vec![random().call(Vec::new())])?
-            .limit(0, Some(ZOrder::SAMPLE_ROWS))?;
-        let schema = Arc::clone(sample.schema().inner());
-        let z_order = ZOrder::new(&concat_batches(&schema, &sample.collect().await?)?)?;
-        let key = move |values: &[ColumnarValue]| {
-            Ok(ColumnarValue::Array(Arc::new(z_order.keys(&ColumnarValue::values_to_arrays(values)?)?)))
-        };
-        let types = schema.fields().iter().map(|field| field.data_type().clone()).collect();
-        keys = vec![create_udf("z_order", types, DataType::UInt64, Volatility::Immutable, Arc::new(key)).call(keys)];
-    }
-    if !keys.is_empty() {
-        rows = rows.sort_by(keys)?;
-    }
-    // Each partition of the plan would write files of its own.
-    store_copies(session, layout, columns, Arc::new(CoalescePartitionsExec::new(rows.create_physical_plan().await?)))
-        .await
+    let keys: Vec<_> = order.iter().map(|at| Expr::from(rows.schema().qualified_field(*at))).collect();
+    let rows = match keys.len() {
+        0 => rows,
+        1 => rows.sort_by(keys)?,
+        _ => in_z_order(rows, keys).await?,
+    };
+    // One writer takes all the rows, since each would write files of its own. Sorting them in one partition then
+    // saves a merge.
+    let (mut state, plan) = rows.into_parts();
+    state.config_mut().options_mut().optimizer.repartition_sorts = false;
+    let plan = CoalescePartitionsExec::new(state.create_physical_plan(&plan).await?);
+    store_copies(session, layout, columns, Arc::new(plan)).await
+}
+
+async fn in_z_order(rows: DataFrame, keys: Vec<Expr>) -> Result<DataFrame> {
+    const KEY: &str = "z order";
+    let shuffled = rows.clone().select(keys.clone())?.sort_by(vec![random().call(Vec::new())])?;
+    let sample = shuffled.limit(0, Some(ZOrder::SAMPLE_ROWS))?;
+    let schema = Arc::clone(sample.schema().inner());
+    let z_order = ZOrder::new(&concat_batches(&schema, &sample.collect().await?)?)?;
+    let key = move |values: &[ColumnarValue]| {
+        Ok(ColumnarValue::Array(Arc::new(z_order.keys(&ColumnarValue::values_to_arrays(values)?)?)))
+    };
+    let types = schema.fields().iter().map(|field| field.data_type().clone()).collect();
+    let key = create_udf("z_order", types, DataType::UInt64, Volatility::Immutable, Arc::new(key)).call(keys);
+    let columns: Vec<_> = rows.schema().columns().into_iter().map(Expr::from).collect();
+    let with_key = rows.select(columns.iter().cloned().chain([key.alias(KEY)]))?;
+    Ok(with_key.sort_by(vec![ident(KEY)])?.select(columns)?)
 }

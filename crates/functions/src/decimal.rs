@@ -33,12 +33,6 @@ pub(crate) trait Unscaled: Copy + Ord + Div<Output = Self> + Rem<Output = Self> 
         }
     }
 
-    /// The quotient and the remainder.
-    #[inline(always)]
-    fn divided(self, by: Self) -> (Self, Self) {
-        (self / by, self % by)
-    }
-
     /// With that many zeros after it, if the number is above zero.
     #[inline(always)]
     fn raised(self, digits: i32) -> Option<Self> {
@@ -49,24 +43,25 @@ pub(crate) trait Unscaled: Copy + Ord + Div<Output = Self> + Rem<Output = Self> 
     #[inline(always)]
     fn rounded(self, digits: u32, rounding: Rounding) -> Option<Self> {
         let unit = Self::power_of_ten(digits)?;
+        let size = self.max(-self);
+        let two = Self::of(2)?;
+        let bias = match (rounding, self < Self::ZERO) {
+            _ if digits == 0 => Self::ZERO,
+            (Rounding::HalfUp, _) => unit / two,
+            (Rounding::HalfEven, _) => (unit / two).plus((size / unit % two).plus(-Self::ONE)?)?,
+            (Rounding::Up, false) | (Rounding::Down, true) => unit.plus(-Self::ONE)?,
+            (Rounding::Up, true) | (Rounding::Down, false) => Self::ZERO,
+        };
+        let biased = size.plus(bias)?;
         // A division by a constant is a multiplication.
-        let (kept, rest) = match digits {
-            1 => self.divided(Self::of(10)?),
-            2 => self.divided(Self::of(100)?),
-            3 => self.divided(Self::of(1000)?),
-            4 => self.divided(Self::of(10_000)?),
-            _ => self.divided(unit),
+        let kept = match digits {
+            1 => biased / Self::of(10)?,
+            2 => biased / Self::of(100)?,
+            3 => biased / Self::of(1000)?,
+            4 => biased / Self::of(10_000)?,
+            _ => biased / unit,
         };
-        let size = rest.max(-rest);
-        let to_half = size.plus(size)?.cmp(&unit);
-        let moves_outwards = match rounding {
-            Rounding::HalfUp => to_half.is_ge(),
-            Rounding::HalfEven => to_half.is_gt() || (to_half.is_eq() && kept % Self::of(2)? != Self::ZERO),
-            Rounding::Up => rest > Self::ZERO,
-            Rounding::Down => rest < Self::ZERO,
-        };
-        let outwards = if self < Self::ZERO { -Self::ONE } else { Self::ONE };
-        kept.plus(std::hint::select_unpredictable(moves_outwards, outwards, Self::ZERO))
+        Some(if self < Self::ZERO { -kept } else { kept })
     }
 
     /// At another scale, rounded half up, if it fits the precision.
@@ -184,19 +179,19 @@ pub(crate) fn short_to_double(unscaled: i128, scale: i32) -> Option<f64> {
     (unscaled.unsigned_abs() < 1 << 53).then(|| unscaled as i64 as f64 / unit)
 }
 
-/// A double's shortest spelling, rounded to the nearest at `scale` and unscaled, if that has at most 14 digits.
+/// A double's shortest spelling, rounded to the nearest at `scale` and unscaled, if that has at most 13 digits.
 ///
-/// The point halfway between the candidates then has at most 15, so it is itself the shortest spelling of its double.
+/// The point halfway between the candidates then has at most 14, so it is itself the shortest spelling of its double.
 #[inline]
 pub(crate) fn short_from_double(value: f64, scale: i32, rounding: Rounding) -> Option<i128> {
     let scaled = value.abs() * EXACT_POWERS.get(usize::try_from(scale).ok()?)?;
-    let below = (scaled < 1e14).then_some(scaled as i64)?;
-    let halfway = short_to_double((below * 10 + 5).into(), scale + 1)?;
-    let moves_outwards = match rounding {
-        Rounding::Up | Rounding::Down => return None,
-        Rounding::HalfEven if value.abs() == halfway => below % 2 == 1,
-        _ => value.abs() >= halfway,
-    };
-    let size = below + i64::from(moves_outwards);
+    let is_to_nearest = matches!(rounding, Rounding::HalfUp | Rounding::HalfEven);
+    let mut size = (is_to_nearest && scaled < 1e13).then_some((scaled + 0.5) as i64)?;
+    if (scaled - size as f64).abs() > 0.45 {
+        let below = scaled as i64;
+        let halfway = short_to_double((below * 10 + 5).into(), scale + 1)?;
+        let stays_even = rounding == Rounding::HalfEven && value.abs() == halfway && below % 2 == 0;
+        size = below + i64::from(value.abs() >= halfway && !stays_even);
+    }
     Some((if value < 0.0 { -size } else { size }).into())
 }

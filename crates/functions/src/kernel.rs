@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, new_null_array};
+use arrow::array::{ArrayRef, StringArray, new_null_array};
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{
@@ -86,7 +86,7 @@ impl ScalarUDFImpl for Kernel {
         // The optimizer tries a condition on NULLs of no type, to learn whether it rejects them.
         let array = |(argument, parameter): (&ColumnarValue, _)| match argument.data_type() {
             DataType::Null => Ok(new_null_array(parameter, rows)),
-            _ if self.takes_constants && matches!(argument, ColumnarValue::Scalar(_)) => argument.to_array(1),
+            _ if let (ColumnarValue::Scalar(constant), true) = (argument, self.takes_constants) => alone(constant),
             _ => argument.to_array(rows),
         };
         let arguments = call.args.iter().zip(&self.parameters).map(array).collect::<Result<Vec<_>, _>>()?;
@@ -96,6 +96,16 @@ impl ScalarUDFImpl for Kernel {
         } else {
             ColumnarValue::Array(result)
         })
+    }
+}
+
+/// An array of one value. A string has some bytes after it, which makes it quicker to copy.
+fn alone(constant: &ScalarValue) -> datafusion::common::Result<ArrayRef> {
+    match constant {
+        ScalarValue::Utf8(Some(text)) => {
+            Ok(Arc::new(StringArray::from(vec![text.as_str(), &" ".repeat(64)]).slice(0, 1)))
+        }
+        other => other.to_array(),
     }
 }
 

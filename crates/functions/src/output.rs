@@ -14,7 +14,7 @@ use arrow::datatypes::{
     IntervalYearMonthType, TimeUnit, TimestampMicrosecondType,
 };
 use inlet_error::{Error, Kind, Result};
-use inlet_values::{positive_nan, type_name};
+use inlet_values::{append, positive_nan, type_name};
 
 use crate::row::unsupported_type;
 use crate::value::Value;
@@ -229,6 +229,15 @@ impl Buffer for Vec<u8> {
 
 /// The bytes of a STRING array, which are checked only once they are all there.
 pub(crate) struct Utf8Bytes(pub Vec<u8>);
+
+impl Utf8Bytes {
+    /// Appends one of some strings.
+    #[inline(always)]
+    pub fn copy(&mut self, texts: &StringArray, at: usize) {
+        let bounds = &texts.value_offsets()[at..at + 2];
+        append(&mut self.0, texts.value_data(), bounds[0] as usize, (bounds[1] - bounds[0]) as usize);
+    }
+}
 
 impl Buffer for Utf8Bytes {
     const DATA_TYPE: DataType = DataType::Utf8;

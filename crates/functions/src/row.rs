@@ -160,6 +160,12 @@ impl<'a> Row<'a> {
         if let (Values::Text(values), at) = self.locate(argument) { values.value(at) } else { "" }
     }
 
+    /// The array of a STRING, and where it has this row's.
+    #[inline(always)]
+    pub fn texts(self, argument: usize) -> Option<(&'a StringArray, usize)> {
+        if let (Values::Text(values), at) = self.locate(argument) { Some((values, at)) } else { None }
+    }
+
     /// Of a BINARY or a STRING.
     #[inline(always)]
     pub fn bytes(self, argument: usize) -> &'a [u8] {

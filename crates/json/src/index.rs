@@ -13,6 +13,14 @@ const NO_PARENT: u32 = u32::MAX;
 
 /// Reads the next value, and appends its entries. Their positions count from where the lexer stood.
 pub fn index(lexer: &mut Lexer<'_>, entries: &mut Vec<Entry>) -> Syntax<()> {
+    let mut own = *lexer;
+    let outcome = index_with(&mut own, entries);
+    *lexer = own;
+    outcome
+}
+
+#[inline(always)]
+fn index_with(lexer: &mut Lexer<'_>, entries: &mut Vec<Entry>) -> Syntax<()> {
     let origin = lexer.at;
     let place = |lexer: &Lexer<'_>| (lexer.at - origin) as u32;
     let count_of = |text: Cow<'_, [u8]>| if matches!(text, Cow::Owned(_)) { ESCAPED + 1 } else { 1 };

@@ -77,6 +77,7 @@ pub enum Token<'a> {
 }
 
 /// Reads tokens.
+#[derive(Clone, Copy)]
 pub struct Lexer<'a> {
     /// All the text.
     pub text: &'a [u8],
@@ -93,13 +94,23 @@ impl<'a> Lexer<'a> {
         Self { text, at, depth: 0, options }
     }
 
+    /// Does something rare on a copy. The lexer's own address is then never taken, so it can stay in registers.
+    #[inline(always)]
+    fn aside<T>(&mut self, rare: impl FnOnce(&mut Self) -> T) -> T {
+        let mut copy = *self;
+        let result = rare(&mut copy);
+        self.at = copy.at;
+        result
+    }
+
     /// The next byte that is not blank or part of a comment.
     #[inline(always)]
     pub fn peek(&mut self) -> Option<u8> {
         loop {
             match *self.text.get(self.at)? {
+                byte if byte > b' ' && byte != b'/' => return Some(byte),
                 b' ' | b'\n' | b'\r' | b'\t' => self.at += 1,
-                b'/' if self.options.comments && self.skip_comment() => {}
+                b'/' if self.options.comments && self.aside(Self::skip_comment) => {}
                 byte => return Some(byte),
             }
         }
@@ -137,7 +148,7 @@ impl<'a> Lexer<'a> {
             Some(b'f') if self.eat(b"false") => Ok(Token::Boolean(b"false")),
             Some(b'n') if self.eat(b"null") => Ok(Token::Null),
             Some(b'\'') if !self.options.no_single_quotes => self.string(b'\'').map(Token::String),
-            _ => self.special_number(),
+            _ => self.aside(Self::special_number),
         }
     }
 
@@ -162,7 +173,7 @@ impl<'a> Lexer<'a> {
         match self.peek() {
             Some(b'"') => self.string(b'"'),
             Some(b'\'') if !self.options.no_single_quotes => self.string(b'\''),
-            _ => self.unquoted_name().map(Cow::Borrowed),
+            _ => self.aside(Self::unquoted_name).map(Cow::Borrowed),
         }
     }
 
@@ -259,10 +270,13 @@ impl<'a> Lexer<'a> {
             self.at += 1;
             return Ok(self.text[start..self.at - 1].into());
         }
-        self.escaped_string(self.text[start..self.at].to_vec(), quote).map(Cow::Owned)
+        self.aside(|lexer| lexer.escaped_string(start, quote)).map(Cow::Owned)
     }
 
-    fn escaped_string(&mut self, mut value: Vec<u8>, quote: u8) -> Syntax<Vec<u8>> {
+    /// The string began at `start`, and is plain up to here.
+    #[inline(never)]
+    fn escaped_string(&mut self, start: usize, quote: u8) -> Syntax<Vec<u8>> {
+        let mut value = self.text[start..self.at].to_vec();
         loop {
             let byte = self
                 .text
@@ -341,7 +355,7 @@ impl<'a> Lexer<'a> {
         let whole = self.digits();
         if whole == 0 {
             self.at = start;
-            return self.special_number();
+            return self.aside(Self::special_number);
         }
         if whole > 1 && self.text[self.at - whole] == b'0' && !self.options.leading_zeros {
             return Err("a number starts with a zero (see `allowNumericLeadingZeros`)".into());
@@ -371,7 +385,7 @@ impl<'a> Lexer<'a> {
 
     /// Says what stands where `what` should be.
     #[cold]
-    pub fn expected(&self, what: &str) -> Cow<'static, str> {
+    pub fn expected(self, what: &str) -> Cow<'static, str> {
         let rest = &self.text[self.at..];
         let found =
             String::from_utf8_lossy(&rest[..rest.iter().take(20).take_while(|byte| !b"\n\r".contains(byte)).count()]);

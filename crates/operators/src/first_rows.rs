@@ -12,6 +12,7 @@ use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 
 use crate::Plan;
 use crate::replaced::{Operator, ReplacedExec};
@@ -63,8 +64,9 @@ fn above_window(node: &Plan, column: usize, count: usize) -> Option<Plan> {
 }
 
 fn below_window(node: &Plan, first_rows: FirstRows) -> Option<Plan> {
-    if let Some(pause) = node.downcast_ref::<CooperativeExec>() {
-        return replace_children_if_necessary(Arc::clone(node), vec![below_window(pause.input(), first_rows)?]).ok();
+    if node.is::<CooperativeExec>() || node.is::<SortPreservingMergeExec>() {
+        let input = below_window(node.children().pop().filter(|_| node.fetch().is_none())?, first_rows)?;
+        return replace_children_if_necessary(Arc::clone(node), vec![input]).ok();
     }
     let sort = Sort { first_rows: Some(first_rows), ..Sort::of(node)? };
     Some(ReplacedExec::plan(Arc::clone(node), Operator::Sort(sort)))

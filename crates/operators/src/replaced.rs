@@ -84,7 +84,10 @@ pub(crate) struct Task {
 
 impl Task {
     pub async fn send(&mut self, batch: RecordBatch) -> Result<()> {
-        self.output.send(Ok(batch)).await.map_err(|_| internal_datafusion_err!("nothing reads these rows any more"))
+        self.output.send(Ok(batch)).await.map_err(|_| internal_datafusion_err!("nothing reads these rows any more"))?;
+        // The reader has been woken on this thread, and another may now take over this task.
+        tokio::task::yield_now().await;
+        Ok(())
     }
 
     /// Has DataFusion's own step do the rest, beginning with some rows that were already taken from the input.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{JoinType, Result};
-use datafusion::logical_expr::{Aggregate, Expr, Join, LogicalPlan, ident};
+use datafusion::logical_expr::{Aggregate, Expr, Join, LogicalPlan, Projection, ident};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 const KEY: &str = "distinct key ";
@@ -29,7 +29,9 @@ impl OptimizerRule for DistinctSemiJoinKeys {
         }
         let name = |at: usize| format!("{KEY}{at}");
         let keys = join.on.iter().enumerate().map(|(at, (_, key))| key.clone().alias(name(at)));
-        let right = Aggregate::try_new(Arc::clone(&join.right), keys.collect(), Vec::new())?;
+        // The join's filter passes a grouping only where that renames nothing.
+        let keys = LogicalPlan::Projection(Projection::try_new(keys.collect(), Arc::clone(&join.right))?);
+        let right = Aggregate::try_new(Arc::new(keys), (0..join.on.len()).map(name).map(ident).collect(), Vec::new())?;
         let on = join.on.iter().enumerate().map(|(at, (left, _))| (left.clone(), ident(name(at)))).collect();
         let right = Arc::new(LogicalPlan::Aggregate(right));
         Ok(Transformed::yes(LogicalPlan::Join(Join { right, on, ..join.clone() })))

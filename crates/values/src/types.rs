@@ -34,12 +34,13 @@ pub fn map_parts(map: &DataType) -> Option<(&DataType, &DataType)> {
 }
 
 /// Whether two names are the same but for letter case.
-#[inline]
+#[inline(always)]
 pub fn same_name(a: &str, b: &str) -> bool {
     let differ = |(a, b): (u8, u8)| (a | b).is_ascii() && !a.eq_ignore_ascii_case(&b);
-    if a.bytes().zip(b.bytes()).next().is_some_and(differ) {
-        return false;
-    }
+    !a.bytes().zip(b.bytes()).next().is_some_and(differ) && (a == b || differ_only_in_case(a, b))
+}
+
+fn differ_only_in_case(a: &str, b: &str) -> bool {
     a.eq_ignore_ascii_case(b) || (!(a.is_ascii() && b.is_ascii()) && a.to_lowercase() == b.to_lowercase())
 }
 

@@ -82,7 +82,8 @@ fn field<'a>(object: &'a [u8], key: &[u8], keys: &Keys<'_>) -> Option<Option<&'a
     let ids = Numbers::take(&mut rest, count, header >> 4)?;
     let offsets = Numbers::take(&mut rest, count + 1, header >> 2)?;
     for at in 0..count {
-        if keys.get(ids.get(at)?)? == key {
+        let own = keys.get(ids.get(at)?)?;
+        if own.len() == key.len() && own.iter().eq(key) {
             return rest.get(offsets.get(at)?..offsets.get(count)?).map(Some);
         }
     }

@@ -24,14 +24,26 @@ type Refusal = String;
 /// Keeps its tables from one document to the next, so that a document allocates nothing.
 #[derive(Debug, Default)]
 pub(crate) struct Encoder {
-    /// For each key that was ever seen, the last document that had it and its id there.
-    known: HashMap<Box<str>, (u64, usize)>,
+    /// Every key so far, and where each is among them.
+    known: Vec<Key>,
+    places: HashMap<Box<str>, usize>,
+    /// The last key, since what followed it before likely follows it again.
+    last: usize,
     document: u64,
     /// The document's keys, one after another, and where each starts and ends.
     keys: Vec<u8>,
     bounds: Vec<usize>,
     /// The id of the key and the offset of each part of the objects and arrays that are open.
     parts: Vec<(usize, usize)>,
+}
+
+#[derive(Debug)]
+struct Key {
+    name: Box<str>,
+    /// The last document that had it, and its id there.
+    document: u64,
+    id: usize,
+    next: usize,
 }
 
 impl Encoder {
@@ -45,7 +57,8 @@ impl Encoder {
         let count = self.bounds.len() - 1;
         let width = width_of(self.keys.len().max(count));
         metadata.push(1 | (width - 1) << 6);
-        push_numbers([count].into_iter().chain(self.bounds.iter().copied()), width, metadata);
+        push_size(count, width, metadata);
+        self.bounds.iter().for_each(|bound| push_size(*bound, width, metadata));
         metadata.extend_from_slice(&self.keys);
         Ok(())
     }
@@ -106,26 +119,39 @@ impl Encoder {
             Some(id_width) => OBJECT | (width - 1) << 2 | (id_width - 1) << 4 | is_large << 6,
             None => ARRAY | (width - 1) << 2 | is_large << 4,
         });
-        push_numbers([parts.len()].into_iter(), 1 + 3 * is_large, out);
+        push_size(parts.len(), 1 + 3 * is_large, out);
         if let Some(id_width) = id_width {
-            push_numbers(parts.iter().map(|(id, _)| *id), id_width, out);
+            parts.iter().for_each(|(id, _)| push_size(*id, id_width, out));
         }
-        push_numbers(parts.iter().map(|(_, offset)| *offset).chain([length]), width, out);
+        parts.iter().for_each(|(_, offset)| push_size(*offset, width, out));
+        push_size(length, width, out);
         out[start..].rotate_left(length);
         self.parts.truncate(first);
     }
 
     #[inline]
-    fn id_of(&mut self, key: &str) -> usize {
-        let new = (self.document, self.bounds.len() - 1);
-        match self.known.get_mut(key) {
-            Some((document, id)) if *document == self.document => return *id,
-            Some(earlier) => *earlier = new,
-            None => drop(self.known.insert(key.into(), new)),
+    fn id_of(&mut self, name: &str) -> usize {
+        let likely = self.known.get(self.last).map(|last| last.next).filter(|next| *self.known[*next].name == *name);
+        self.last = likely.unwrap_or_else(|| self.learn(name));
+        let key = &mut self.known[self.last];
+        if key.document != self.document {
+            key.document = self.document;
+            key.id = self.bounds.len() - 1;
+            self.keys.extend_from_slice(name.as_bytes());
+            self.bounds.push(self.keys.len());
         }
-        self.keys.extend_from_slice(key.as_bytes());
-        self.bounds.push(self.keys.len());
-        new.1
+        key.id
+    }
+
+    /// Where a key is among the known ones. It is then expected after the last.
+    fn learn(&mut self, name: &str) -> usize {
+        let place = self.places.get(name).copied().unwrap_or(self.known.len());
+        if place == self.known.len() {
+            self.known.push(Key { name: name.into(), document: 0, id: 0, next: place });
+            self.places.insert(name.into(), place);
+        }
+        self.known[self.last].next = place;
+        place
     }
 }
 
@@ -135,11 +161,11 @@ fn width_of(number: usize) -> u8 {
     (number.max(1).ilog2() / 8 + 1).min(4) as u8
 }
 
-#[inline]
-fn push_numbers(numbers: impl Iterator<Item = usize>, width: u8, out: &mut Vec<u8>) {
+#[inline(always)]
+fn push_size(number: usize, width: u8, out: &mut Vec<u8>) {
     match width {
-        1 => out.extend(numbers.map(|number| number as u8)),
-        _ => numbers.for_each(|number| out.extend_from_slice(&number.to_le_bytes()[..width.into()])),
+        1 => out.push(number as u8),
+        _ => out.extend_from_slice(&number.to_le_bytes()[..width.into()]),
     }
 }
 

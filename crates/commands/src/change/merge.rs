@@ -38,12 +38,13 @@ pub(super) fn bind(
     let has = |matched| merge.clauses.iter().any(|clause| clause.matched == matched);
     let join_type = match (has(Matched::OnlySource), has(Matched::OnlyTarget)) {
         (false, false) => JoinType::Inner,
-        (true, false) => JoinType::Right,
-        (false, true) => JoinType::Left,
+        (true, false) => JoinType::Left,
+        (false, true) => JoinType::Right,
         (true, true) => JoinType::Full,
     };
+    // Unless the optimizer knows better, it makes its hash table of the left side.
     let joined =
-        LogicalPlanBuilder::new(target.rows.plan.clone()).join_on(source.plan.clone(), join_type, [on])?.build()?;
+        LogicalPlanBuilder::new(source.plan.clone()).join_on(target.rows.plan.clone(), join_type, [on])?.build()?;
 
     let mut choices = Vec::new();
     let mut actions = Vec::new();

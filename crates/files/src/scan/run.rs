@@ -55,6 +55,9 @@ impl Run {
                     let Some(work) = run.next_work().await? else { return Ok(None) };
                     queue = work.into();
                 }
+                // A task that this one has woken, such as the feeder or another partition, waits on this very thread
+                // until it yields.
+                tokio::task::yield_now().await;
                 if let Some(batch) = run.decode(&mut queue).await? {
                     return Ok(Some((batch, (run, queue))));
                 }

@@ -6,7 +6,6 @@ use arrow::datatypes::DataType;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use inlet_error::Result;
-use inlet_values::append;
 
 use super::MANY;
 use crate::kernel::Kernel;
@@ -85,21 +84,9 @@ fn pick(arguments: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
 
 fn pick_text(results: &[&dyn Array], rows: usize, place: impl Fn(usize) -> (usize, usize)) -> Result<ArrayRef> {
     let texts: Vec<_> = results.iter().map(|result| result.as_string::<i32>()).collect();
-    // `append` is quickest with some bytes to spare after a string.
-    let padded: Vec<_> = texts
-        .iter()
-        .map(|text| (text.value_data().len() < 1024).then(|| [text.value_data(), &[0; 64]].concat()))
-        .collect();
-    let sources: Vec<_> = texts
-        .iter()
-        .zip(&padded)
-        .map(|(text, padded)| (*text, padded.as_deref().unwrap_or(text.value_data())))
-        .collect();
-    let bytes = texts.iter().map(|text| text.value_data().len()).max().unwrap_or(0);
-    Output::new(rows, None).expecting(bytes.min(64 * rows)).written(|row, Utf8Bytes(out): &mut Utf8Bytes| {
+    let bytes = texts.iter().map(|text| text.value_data().len()).sum::<usize>();
+    Output::new(rows, None).expecting(bytes.min(64 * rows)).written(|row, out: &mut Utf8Bytes| {
         let (number, at) = place(row);
-        let (text, bytes) = sources[number];
-        let bounds = &text.value_offsets()[at..at + 2];
-        text.is_valid(at).then(|| append(out, bytes, bounds[0] as usize, (bounds[1] - bounds[0]) as usize))
+        texts[number].is_valid(at).then(|| out.copy(texts[number], at))
     })
 }

@@ -9,7 +9,7 @@ use crate::call::Call;
 use crate::call::Want::{Double, Long, Same, Type};
 use crate::cast::truncated;
 use crate::coerce::digits;
-use crate::decimal::{Rounding, drop_digits, rescale, short_from_double, short_to_double};
+use crate::decimal::{Rounding, drop_digits, has_at_most, rescale, short_from_double, short_to_double};
 use crate::numbers::failing;
 use crate::value::range_of;
 use crate::{CastMode, Function, Typed};
@@ -62,6 +62,7 @@ fn round(mut call: Call<'_>, rounding: Rounding) -> Result<Typed> {
         DataType::Decimal128((whole.max(1 - places) + kept).min(38) as u8, kept as i8)
     };
     let rounded = move |unscaled: i128| match drop_digits(unscaled, scale - places, rounding)? {
+        rounded if places >= 0 => Some(rounded).filter(|rounded| has_at_most(*rounded, 38)),
         0 => Some(0),
         rounded => rescale(rounded, places.min(scale), 38, kept),
     };

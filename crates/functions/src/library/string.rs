@@ -14,7 +14,7 @@ use super::MANY;
 use crate::call::Call;
 use crate::call::Want::{Bool, Bytes, Int, Long, Same, Text, Type};
 use crate::memo::Memo;
-use crate::output::Output;
+use crate::output::{Output, Utf8Bytes};
 use crate::row::Row;
 use crate::{Function, Typed};
 
@@ -336,7 +336,9 @@ fn concat(call: Call<'_>) -> Result<Typed> {
             (0..count).for_each(|at| out.extend_from_slice(row.bytes(at)))
         })
     } else {
-        call.text(&[Text], move |row, out| (0..count).for_each(|at| out.push_str(row.text(at))))
+        call.write(&[Text], move |row, out: &mut Utf8Bytes| {
+            (0..count).filter_map(|at| row.texts(at)).for_each(|(texts, at)| out.copy(texts, at))
+        })
     }
 }
 
@@ -353,14 +355,24 @@ fn concat_with_separator(call: Call<'_>) -> Result<Typed> {
     call.wanting(&wants)?.arrays(DataType::Utf8, false, |arguments, rows| {
         let separators = arguments[0].as_string::<i32>();
         let parts: Vec<_> = arguments[1..].iter().map(strings_and_lists).collect();
-        Output::new(rows, separators.nulls().cloned()).written(|row, out: &mut String| {
-            let separator = separators.value(row);
-            let mut before = "";
-            for (strings, lists) in parts.iter().filter(|(_, lists)| lists.is_none_or(|lists| lists.is_valid(row))) {
-                let range = lists.map_or(row..row + 1, |lists| super::lists::range(lists, row));
-                for at in range.filter(|at| strings.is_valid(*at)) {
-                    out.push_str(std::mem::replace(&mut before, separator));
-                    out.push_str(strings.value(at));
+        let bytes = parts.iter().map(|(strings, _)| strings.value_data().len() + rows).sum();
+        Output::new(rows, separators.nulls().cloned()).expecting(bytes).written(|row, out: &mut Utf8Bytes| {
+            let mut is_first = true;
+            let mut add = |strings: &StringArray, at: usize| {
+                if strings.is_valid(at) {
+                    if !std::mem::take(&mut is_first) {
+                        out.copy(separators, row);
+                    }
+                    out.copy(strings, at);
+                }
+            };
+            for (strings, lists) in &parts {
+                match lists {
+                    None => add(strings, row),
+                    Some(lists) if lists.is_valid(row) => {
+                        super::lists::range(lists, row).for_each(|at| add(strings, at))
+                    }
+                    Some(_) => {}
                 }
             }
         })

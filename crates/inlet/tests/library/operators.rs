@@ -47,7 +47,7 @@ async fn assert_as_plain(own: &Fixture, rows: usize, queries: &[String], sign: &
         fixture.run(&table(rows)).await;
     }
     for query in queries {
-        let plan = format!("EXPLAIN {query}");
+        let plan = format!("EXPLAIN ANALYZE {query}");
         assert!(own.run(&plan).await.concat().contains(sign), "{query}");
         assert!(!plain.run(&plan).await.concat().contains(sign), "{query}");
         assert!(own.run(query).await == plain.run(query).await, "{query}");

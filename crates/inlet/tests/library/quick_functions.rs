@@ -107,7 +107,7 @@ async fn json_and_variants() {
     let json = format!("to_json({record})");
     let schema = "long BIGINT, text STRING, list ARRAY<INT>, deep STRUCT<money: DECIMAL(18,6), wide: STRING>";
     let listed = "to_json(array(struct(long, text, real)))";
-    let long_list = "to_json(sequence(0, int(id) % 300))";
+    let long_list = "to_json(sequence(id, id + id % 300))";
     assert_alike(&[
         (&format!("from_json({json}, '{schema}')"), record),
         (&format!("{json}:TEXT"), "text"),
@@ -117,7 +117,7 @@ async fn json_and_variants() {
         (&format!("parse_json({json}):list[0]::INT"), "small"),
         (&format!("parse_json({json})::STRUCT<{schema}>"), record),
         (&format!("to_json(parse_json({long_list}))"), long_list),
-        (&format!("parse_json({long_list}):[280]::INT"), "if(id % 300 >= 280, 280, NULL)"),
+        (&format!("parse_json({long_list}):[280]::INT"), "if(id % 300 >= 280, id + 280, NULL)"),
         (&format!("'{{\"k\":' || {listed} || '}}'"), "to_json(map('k', array(struct(long, text, real))))"),
     ])
     .await;

@@ -1,11 +1,12 @@
-//! Finds the fields of many records at once, 64 bytes at a time.
+//! Finds the fields of many records at once, 64 bytes at a time, with the widest vectors that the processor has.
 //!
 //! It takes on only regular text: each quote opens a field, closes one or is doubled, and each record has the same
 //! number of fields. It says when text is not, and [`Dialect::record`](super::dialect::Dialect::record) then reads it.
 
 use std::ops::Range;
 
-use wide::u8x16;
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x64};
 
 /// How much text is indexed at a time, so that it is still in the cache when its columns are parsed.
 const WINDOW: usize = 24 << 10;
@@ -46,7 +47,7 @@ impl Carry {
 impl Marks {
     /// The block at `at`. Past its end, the text is taken to be line ends.
     #[inline(always)]
-    fn block(self, text: &[u8], at: usize, carry: &mut Carry) -> Block {
+    fn block<S: Simd>(self, simd: S, text: &[u8], at: usize, carry: &mut Carry) -> Block {
         let padded;
         let bytes = match text[at..].first_chunk::<64>() {
             Some(bytes) => bytes,
@@ -55,16 +56,10 @@ impl Marks {
                 &padded
             }
         };
-        let mut quotes = 0;
-        let mut separators = 0;
-        let mut line_ends = 0;
-        for (part, lanes) in bytes.as_chunks::<16>().0.iter().enumerate() {
-            let is = |byte| u8x16::from_array(*lanes).simd_eq(u8x16::splat(byte));
-            let bits = |lanes: u8x16| u64::from(lanes.to_bitmask()) << (16 * part);
-            quotes |= bits(is(self.quote));
-            separators |= bits(is(self.separator));
-            line_ends |= bits(is(self.line_ends[0]) | is(self.line_ends[1]));
-        }
+        let lanes = u8x64::from_slice(simd, bytes);
+        let quotes = lanes.simd_eq(self.quote).to_bitmask();
+        let separators = lanes.simd_eq(self.separator).to_bitmask();
+        let line_ends = (lanes.simd_eq(self.line_ends[0]) | lanes.simd_eq(self.line_ends[1])).to_bitmask();
         // A byte is inside quotes if an odd number of them have come so far.
         let inside = [1, 2, 4, 8, 16, 32].iter().fold(quotes, |odd, shift| odd ^ odd << shift) ^ carry.inside;
         let separators = separators & !inside;
@@ -87,11 +82,16 @@ impl Marks {
 
     /// The length of the whole records in `text`, which starts with one and ends a line, if its quotes are regular.
     pub fn whole_records(self, text: &[u8]) -> Option<usize> {
+        dispatch!(Level::new(), simd => self.whole_records_with(simd, text))
+    }
+
+    #[inline(always)]
+    fn whole_records_with<S: Simd>(self, simd: S, text: &[u8]) -> Option<usize> {
         let mut carry = Carry::START;
         let mut misplaced = 0;
         let mut last = (0, 0);
         for at in (0..text.len()).step_by(64) {
-            let block = self.block(text, at, &mut carry);
+            let block = self.block(simd, text, at, &mut carry);
             misplaced |= block.misplaced;
             last = if block.line_ends == 0 { last } else { (at + 64, block.line_ends) };
         }
@@ -124,6 +124,11 @@ impl Index {
     /// Indexes up to `most` records from `from` on, and gives their number. If they are not regular, the error is about
     /// how many there are.
     pub fn find(&mut self, text: &[u8], from: usize, most: usize) -> Result<usize, usize> {
+        dispatch!(Level::new(), simd => self.find_with(simd, text, from, most))
+    }
+
+    #[inline(always)]
+    fn find_with<S: Simd>(&mut self, simd: S, text: &[u8], from: usize, most: usize) -> Result<usize, usize> {
         let marks = self.marks;
         let mut ends = std::mem::take(&mut self.ends);
         let mut carry = Carry::START;
@@ -136,7 +141,7 @@ impl Index {
         ends.clear();
         self.is_escaped.fill(false);
         while at <= text.len() && records < most && (at < enough || records == 0) && misplaced == 0 {
-            let block = marks.block(text, at, &mut carry);
+            let block = marks.block(simd, text, at, &mut carry);
             let mut bits = block.separators | block.record_ends;
             let mut doubled = block.doubled;
             while doubled != 0 {

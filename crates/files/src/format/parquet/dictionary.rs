@@ -6,11 +6,13 @@ use arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Int32Type, Schema};
 use arrow::error::ArrowError;
+use inlet_values::append;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::{ConvertedType, Encoding};
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 
 const LEAST_ROWS: i64 = 1024;
+const SHORT_SOURCE: usize = 4096;
 
 /// How to read a file so that those of its `columns` that are dictionaries in this group stay so.
 pub(super) fn keeping_dictionaries(
@@ -47,34 +49,24 @@ pub(super) fn expanded(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
     let values = dictionary.values().as_string::<i32>();
     let bounds = values.value_offsets();
     let keys = dictionary.keys().values();
-    let mut offsets = vec![0; keys.len() + 1];
-    let mut length = 0_usize;
-    for (row, (key, end)) in keys.iter().zip(&mut offsets[1..]).enumerate() {
-        let own = bounds.get(*key as usize..).and_then(<[_]>::first_chunk).map_or(0, |[start, end]| end - start);
-        length += own as usize * usize::from(dictionary.keys().is_valid(row));
-        *end = length as i32;
-    }
-    i32::try_from(length).map_err(|_| ArrowError::OffsetOverflowError(length))?;
-    let bytes = copied(values.value_data(), keys.iter().map(|key| bounds.get(*key as usize).copied()), &offsets);
-    Ok(Arc::new(StringArray::try_new(OffsetBuffer::new(offsets.into()), bytes.into(), dictionary.nulls().cloned())?))
-}
-
-/// Copying a fixed length, and letting the next string overwrite the excess, is quicker than an exact copy.
-fn copied(source: &[u8], starts: impl Iterator<Item = Option<i32>>, offsets: &[i32]) -> Vec<u8> {
-    const STRIDE: usize = 32;
-    const SHORT_SOURCE: usize = 4096;
-    let padded = (source.len() <= SHORT_SOURCE).then(|| [source, &[0; STRIDE]].concat());
+    let source = values.value_data();
+    // `append` is quickest with some bytes to spare after a string.
+    let padded = (source.len() <= SHORT_SOURCE).then(|| [source, &[0; 64]].concat());
     let source = padded.as_deref().unwrap_or(source);
-    let length = offsets.last().map_or(0, |end| *end as usize);
-    let mut bytes = vec![0; length + STRIDE];
-    for (start, ends) in starts.zip(offsets.windows(2)) {
-        let from = &source[start.unwrap_or(0) as usize..];
-        let to = &mut bytes[ends[0] as usize..];
-        match ((ends[1] - ends[0]) as usize, from.first_chunk::<STRIDE>(), to.first_chunk_mut::<STRIDE>()) {
-            (..=STRIDE, Some(from), Some(to)) => *to = *from,
-            (own, ..) => to[..own].copy_from_slice(&from[..own]),
-        }
+    let mut bytes =
+        Vec::with_capacity(keys.len() * (values.value_data().len() / values.len().max(1) + 1).min(256) + 64);
+    let mut copy = |key: i32, is_valid: bool| {
+        let [start, end] = bounds.get(key as usize..).and_then(<[_]>::first_chunk).copied().unwrap_or_default();
+        append(&mut bytes, source, start as usize, (end - start) as usize * usize::from(is_valid));
+        bytes.len() as i32
+    };
+    let mut offsets = Vec::with_capacity(keys.len() + 1);
+    offsets.push(0);
+    match dictionary.nulls() {
+        None => offsets.extend(keys.iter().map(|key| copy(*key, true))),
+        Some(nulls) => offsets.extend(keys.iter().enumerate().map(|(row, key)| copy(*key, nulls.is_valid(row)))),
     }
-    bytes.truncate(length);
-    bytes
+    i32::try_from(bytes.len()).map_err(|_| ArrowError::OffsetOverflowError(bytes.len()))?;
+    bytes.shrink_to(2 * bytes.len());
+    Ok(Arc::new(StringArray::try_new(OffsetBuffer::new(offsets.into()), bytes.into(), dictionary.nulls().cloned())?))
 }
