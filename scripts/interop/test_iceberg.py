@@ -6,6 +6,7 @@ import time
 import uuid
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -117,6 +118,32 @@ def test_manifests_are_merged(lake):
     table = lake.theirs()
     assert len(table.current_snapshot().manifests(table.io)) < 40
     assert sorted(scan(table)) == [(n,) for n in range(70)]
+
+
+@pytest.mark.parametrize(
+    ("properties", "files", "whole"),
+    [
+        ("", 106, 101),
+        ("TBLPROPERTIES ('write.metadata.delete-after-commit.enabled' = 'false')", 106, 106),
+        (
+            "TBLPROPERTIES ('write.metadata.delete-after-commit.enabled' = 'true',"
+            " 'write.metadata.previous-versions-max' = '3')",
+            4,
+            4,
+        ),
+    ],
+)
+def test_old_metadata_files_do_not_pile_up(inlet, properties, files, whole):
+    lake = Lake(inlet, None)
+    inserts = "".join(f"INSERT INTO t VALUES ({n});" for n in range(105))
+    lake.rows(f"CREATE TABLE t (n INT) USING iceberg {properties}; {inserts}")
+    table = lake.theirs()
+    found = list(Path(table.location().removeprefix("file://")).glob("metadata/v*.metadata.json"))
+    assert (len(found), sum("snapshots" in file.read_text() for file in found)) == (files, whole)
+    assert len(scan(table)) == 105
+    assert lake.rows("SELECT n FROM t VERSION AS OF 1") == [(0,)]
+    for file in (file for file in found if "snapshots" not in file.read_text()):
+        assert "ICEBERG_METADATA_SUPERSEDED" in inlet.error(f"SELECT * FROM iceberg.`{file}`")
 
 
 @pytest.mark.parametrize("version", [1, 2])

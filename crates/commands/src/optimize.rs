@@ -203,11 +203,8 @@ async fn compact(
         1 => rows.sort_by(keys)?,
         _ => in_z_order(rows, keys).await?,
     };
-    // One writer takes all the rows, since each would write files of its own. Sorting them in one partition then
-    // saves a merge.
-    let (mut state, plan) = rows.into_parts();
-    state.config_mut().options_mut().optimizer.repartition_sorts = false;
-    let plan = CoalescePartitionsExec::new(state.create_physical_plan(&plan).await?);
+    // Each partition of the plan would write files of its own.
+    let plan = CoalescePartitionsExec::new(rows.create_physical_plan().await?);
     store_copies(session, layout, columns, Arc::new(plan)).await
 }
 

@@ -97,7 +97,9 @@ pub(crate) async fn load(table_location: &TableLocation) -> Result<Option<Loaded
     let is_ours =
         |number: &u64| file != table_location.folder && numbered_file(&folder, *number).is_ok_and(|ours| ours == file);
     let origin = file_number(&file).filter(is_ours).map_or(Origin::Foreign(file.clone()), Origin::Numbered);
-    Ok(Some(Loaded { json: serde_json::from_slice(&bytes).map_err(|error| unreadable(&file, error))?, origin, folder }))
+    let json = serde_json::from_slice(&bytes).map_err(|error| unreadable(&file, error))?;
+    old_metadata::check_whole(&json, &file)?;
+    Ok(Some(Loaded { json, origin, folder }))
 }
 
 /// A file may be superseded and deleted between being found and being read. The table is then still there.

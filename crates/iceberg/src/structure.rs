@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::metadata::{BEFORE_PARTITION_IDS, Metadata, Spec, SpecField};
+use crate::old_metadata::CUTS_DOWN;
 use crate::schema::{self, Member, Schema, Type};
 use crate::transform::Transform;
 
@@ -17,6 +18,11 @@ pub(crate) const FORMAT_VERSION: &str = "format-version";
 pub(crate) const POINTER: &str = "inlet.pointer.";
 const COMMENT: &str = "comment";
 const CONSTRAINTS: &str = "inlet.rules";
+
+/// Whether a property is our own bookkeeping, which no statement shows or changes.
+fn is_hidden(key: &str) -> bool {
+    key.starts_with(POINTER) || key == CUTS_DOWN
+}
 
 /// The ids of the schema and the spec are settled when it is committed.
 #[derive(Debug, Clone, PartialEq)]
@@ -63,7 +69,7 @@ impl Structure {
             last_column_id: metadata.last_column_id,
             spec: metadata.spec(metadata.default_spec_id).cloned().unwrap_or_default(),
             last_partition_id: ids.chain(metadata.last_partition_id).fold(BEFORE_PARTITION_IDS, i32::max),
-            properties: metadata.properties.clone().into_iter().filter(|(key, _)| !key.starts_with(POINTER)).collect(),
+            properties: metadata.properties.clone().into_iter().filter(|(key, _)| !is_hidden(key)).collect(),
         }
     }
 

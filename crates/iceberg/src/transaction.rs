@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use crate::history::{self, OPERATION};
 use crate::metadata::{FOLLOWS, MAIN, Metadata, Snapshot, SpecField};
+use crate::old_metadata::CUTS_DOWN;
 use crate::operations::{Origin, Request};
 use crate::schema::{self, Use};
 use crate::snapshot::SnapshotWriter;
@@ -262,7 +263,7 @@ impl Transaction for IcebergTransaction {
         let removed: Vec<_> = old
             .properties
             .keys()
-            .filter(|key| !structure.properties.contains_key(*key) && !pointers.contains_key(*key))
+            .filter(|key| !structure.properties.contains_key(*key) && !pointers.contains_key(*key) && *key != CUTS_DOWN)
             .collect();
         updates.extend((!changed.is_empty()).then(|| json!({ "action": "set-properties", "updates": changed })));
         updates.extend((!removed.is_empty()).then(|| json!({ "action": "remove-properties", "removals": removed })));

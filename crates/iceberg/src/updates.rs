@@ -3,10 +3,11 @@
 use serde_json::{Map, Value, json};
 
 use crate::metadata::{BEFORE_PARTITION_IDS, MAIN};
+use crate::old_metadata::CUTS_DOWN;
 
 /// What a new table's updates start from.
 pub(crate) fn blank() -> Value {
-    json!({ "last-sequence-number": 0, "last-partition-id": BEFORE_PARTITION_IDS, "properties": {} })
+    json!({ "last-sequence-number": 0, "last-partition-id": BEFORE_PARTITION_IDS, "properties": { CUTS_DOWN: "true" } })
 }
 
 pub(crate) fn apply(metadata: &mut Value, updates: &[Value]) {
