@@ -190,7 +190,7 @@ impl Column {
             }
             Values::Variant(values) => {
                 let text = std::str::from_utf8(text).map_err(|_| Misread::Invalid)?;
-                values.push(Some(Encoded::new(text.into()).map_err(|_| Misread::Invalid)?));
+                values.push(Some(Encoded::new(text.into())));
             }
             Values::Struct(..) | Values::Repeated { .. } | Values::Void => return Err(Misread::Invalid),
         }

@@ -39,11 +39,11 @@ pub struct Encoded {
 }
 
 impl Encoded {
-    /// Encodes a value, or a part of another variant.
-    pub fn new(value: Variant<'_, '_>) -> Result<Self> {
+    /// Encodes a value, or a part of a variant that [`Variants`] has checked. A second check would refuse an empty key.
+    pub fn new(value: Variant<'_, '_>) -> Self {
         let mut builder = VariantBuilder::new();
-        builder.try_append_value(value)?;
-        Ok(Self::finish(builder))
+        builder.append_value(value);
+        Self::finish(builder)
     }
 
     /// Encodes whatever `append` adds to the builder.

@@ -51,7 +51,7 @@ impl VariantColumn {
     pub fn push_part(&mut self, variants: &Variants<'_>, row: usize, path: &Path) -> Result<()> {
         match variants.scalar_at(row, path) {
             Some(Some(scalar)) => self.push_bytes(NO_KEYS, scalar),
-            _ => self.push(variants.find(row, path)?.and_then(|part| Encoded::new(part).ok())),
+            _ => self.push(variants.find(row, path)?.map(Encoded::new)),
         }
         Ok(())
     }

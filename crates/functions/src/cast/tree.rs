@@ -172,7 +172,8 @@ impl<'a> Node<'a> for Variant<'a, 'a> {
     }
 
     fn add_to(&self, variants: &mut VariantColumn) -> Result<()> {
-        Encoded::new(self.clone()).map(|encoded| variants.push(Some(encoded)))
+        variants.push(Some(Encoded::new(self.clone())));
+        Ok(())
     }
 
     fn json(&self, zone: Option<Tz>) -> String {

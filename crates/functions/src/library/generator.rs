@@ -85,7 +85,7 @@ fn explode_variant(call: Call<'_>) -> Result<Typed> {
                 for (position, (key, value)) in parts.into_iter().enumerate() {
                     positions.push(position as i32);
                     keys.push(key);
-                    values.push(Some(Encoded::new(value)?));
+                    values.push(Some(Encoded::new(value)));
                 }
             }
             let columns: Vec<ArrayRef> =
