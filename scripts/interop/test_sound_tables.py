@@ -213,6 +213,16 @@ def test_partitions_and_bounds_are_as_iceberg_wants_them(inlet):
     assert inlet.rows(f"SELECT name FROM {ICEBERG} WHERE d = {wide}") == [("abcd",)]
 
 
+def test_a_load_of_nothing_new_mends_a_stale_version_hint(inlet):
+    (inlet.home / "a.csv").write_text("1\n")
+    copy = f"COPY INTO {ICEBERG} BY POSITION FROM 'a.csv' FILEFORMAT = CSV"
+    inlet.run(f"CREATE TABLE {ICEBERG} (n INT); {copy}")
+    hint = inlet.home / "t/metadata/version-hint.text"
+    hint.write_text("1")
+    inlet.run(copy)
+    assert hint.read_text() == "2"
+
+
 def test_vacuum_leaves_no_gap_after_a_stale_version_hint(inlet):
     inlet.run(f"CREATE TABLE {ICEBERG} (n INT); " + f"INSERT INTO {ICEBERG} VALUES (1); " * 4)
     metadata = inlet.home / "t/metadata"

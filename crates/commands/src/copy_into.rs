@@ -204,6 +204,7 @@ impl Command for CopyInto {
                     .await
                     .into_iter()
                     .for_each(|notice| session.observer.notice(notice));
+                self.target.table.finish_last_commit().await?;
             } else {
                 write.commit(OnConflict::PassOtherLoads(&load)).await?;
             }

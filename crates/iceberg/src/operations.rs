@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use inlet_catalog::{IcebergCommit, IcebergCommitter};
 use inlet_error::{Error, Kind, Notice, Result};
-use inlet_storage::{Location, Store};
+use inlet_storage::{Location, Store, storage_error};
 use inlet_table::{Attempt, Holder, TableLocation, conflict, outcome_unknown, ratify};
 use object_store::ObjectStoreExt;
 use serde_json::Value;
@@ -45,6 +45,13 @@ impl Loaded {
         };
         let identity = serde_json::from_slice::<Identity>(&found).ok();
         Ok(identity.is_some_and(|identity| identity.table_uuid.as_deref() == self.json["table-uuid"].as_str()))
+    }
+
+    /// Writes the hint that its writer died before writing. Some engines read no further than the hint.
+    pub async fn mend_hint(&self, store: &Store) -> Result<()> {
+        let Origin::Numbered(number) = self.origin else { return Ok(()) };
+        let is_stale = version_hint(store, &self.folder).await?.is_some_and(|hint| hint < number);
+        if is_stale { write_hint(store, &self.folder, number).await } else { Ok(()) }
     }
 
     /// Whether the folder holds this table, more than so many `commits` later.
@@ -118,6 +125,19 @@ async fn read_latest_file(table_location: &TableLocation) -> Result<Option<(Loca
 /// The number from which readers look for the latest metadata file.
 pub(crate) async fn version_hint(store: &Store, folder: &Location) -> Result<Option<u64>> {
     Ok(store.read(&folder.join(HINT)?).await?.and_then(|hint| str::from_utf8(&hint).ok()?.trim().parse().ok()))
+}
+
+/// A racing writer may have made a later file, and hinted at it first. So the hint follows such files.
+async fn write_hint(store: &Store, folder: &Location, mut number: u64) -> Result<()> {
+    let hint = folder.join(HINT)?;
+    loop {
+        let stored = store.objects().put(hint.key(), number.to_string().into()).await;
+        stored.map_err(|error| storage_error("write", &hint, &error))?;
+        number += 1;
+        if store.head(&numbered_file(folder, number)?).await?.is_none() {
+            return Ok(());
+        }
+    }
 }
 
 async fn latest_file(TableLocation { store, folder, .. }: &TableLocation) -> Result<Option<Location>> {
@@ -197,7 +217,7 @@ impl Request<'_> {
         if !self.table_location.create_commit(&file, metadata.to_string().into()).await? {
             return Ok(Attempt::Conflict);
         }
-        let hinted = store.objects().put(folder.join(HINT)?.key(), number.to_string().into()).await;
+        let hinted = write_hint(store, folder, number).await;
         // No store can make a write depend on another file, so the table may have been dropped since that was checked.
         if let Some(base) = self.base
             && !base.is_on_record(self.table_location).await.unwrap_or(true)

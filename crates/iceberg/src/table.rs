@@ -242,6 +242,10 @@ impl Table for IcebergTable {
         Ok(Arc::new(if let Some(version) = version { self.earlier(version)? } else { self.reopen().await? }))
     }
 
+    async fn finish_last_commit(&self) -> Result<()> {
+        self.loaded.mend_hint(&self.table_location.store).await
+    }
+
     async fn begin(&self, change: &Change) -> Result<Box<dyn Transaction>> {
         Ok(Box::new(IcebergTransaction::begin(self, change)?))
     }

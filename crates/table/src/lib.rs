@@ -157,6 +157,11 @@ pub trait Table: Debug + Send + Sync {
     /// The table at `version`, or else as it is now.
     async fn at(&self, version: Option<u64>) -> Result<Arc<dyn Table>>;
 
+    /// Does what the last writer left undone if it died just after its commit. Any new commit does so too.
+    async fn finish_last_commit(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Starts a change to this version, or refuses one that the table forbids. It writes nothing.
     async fn begin(&self, change: &Change) -> Result<Box<dyn Transaction>>;
 }
