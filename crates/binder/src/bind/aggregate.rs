@@ -182,6 +182,7 @@ impl Binder<'_> {
         }
         let mut unique: Vec<Expr> = Vec::new();
         keys.iter().for_each(|key| unique.extend((!unique.contains(&key.expr)).then(|| key.expr.clone())));
+        let has_sets = sets.is_some();
         let has_empty_set = sets.iter().flatten().any(Vec::is_empty);
         let grouping = match sets {
             Some(sets) => vec![Expr::GroupingSet(GroupingSet::GroupingSets(
@@ -203,7 +204,11 @@ impl Binder<'_> {
         // In Spark, grouping sets of no rows have no total.
         let plan = filtered(plan, has_empty_set.then(|| Typed::condition(ident(row_count).gt(lit(0_i64)))))?;
         for value in values {
-            replace(value, &replacements)?;
+            match replacements.iter().find(|(old, _)| has_sets && *old == value.expr) {
+                // Even a literal is NULL in the sets that leave it out.
+                Some((_, key)) => value.expr = key.clone(),
+                None => replace(value, &replacements)?,
+            }
             if let Some(stray) = value.expr.column_refs().into_iter().find(|column| !plan.schema().has_column(column)) {
                 let attribute = input.iter().find(|attribute| attribute.value.expr.try_as_col() == Some(stray));
                 let message = format!(
