@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::functions_aggregate::count::count_all;
-use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, Projection, lit};
+use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, Projection, cast, lit};
 use datafusion::prelude::ident;
 use inlet_error::{Error, Result};
 use inlet_functions::{Typed, depends_on_row_order};
@@ -66,6 +66,18 @@ pub(super) fn replace(value: &mut Typed, replacements: &[(Expr, Expr)]) -> Resul
     };
     value.expr = std::mem::take(&mut value.expr).transform_down(swap)?.data;
     Ok(())
+}
+
+/// Even a literal is NULL in the grouping sets that leave it out, so there it must be something that [`replace`] replaces.
+pub(super) fn make_replaceable(value: &mut Typed) {
+    if value.expr.as_literal().is_some() {
+        value.expr = cast(std::mem::take(&mut value.expr), value.data_type.clone());
+    }
+}
+
+/// Whether any item of `GROUP BY` is a `ROLLUP`, `CUBE` or `GROUPING SETS`.
+pub(super) fn has_sets(items: &[Grouping]) -> bool {
+    items.iter().any(|item| !matches!(item, Grouping::Key(_)))
 }
 
 /// Whether anything within a call is of some kind.
@@ -135,8 +147,15 @@ impl Binder<'_> {
     fn listed_groups(&mut self, items: &[Grouping], outputs: &[Attribute], scope: Scope<'_>) -> Result<Groups> {
         let mut groups = Groups::default();
         let mut sets = vec![Vec::new()];
+        let has_sets = has_sets(items);
         for item in items {
-            let mut position = |key| groups.position(self.positional(key, outputs, scope, "GROUP BY")?);
+            let mut position = |key| {
+                let mut key = self.positional(key, outputs, scope, "GROUP BY")?;
+                if has_sets {
+                    make_replaceable(&mut key);
+                }
+                groups.position(key)
+            };
             let lists = item.lists().into_iter().map(|list| list.iter().map(&mut position).collect());
             let lists = lists.collect::<Result<Vec<_>>>()?;
             let is_large_cube = matches!(item, Grouping::Cube(_)) && lists.len() > MAX_CUBE_KEYS;
@@ -144,7 +163,7 @@ impl Binder<'_> {
             let choices = grouping_sets(item, lists);
             sets = sets.iter().flat_map(|set| choices.iter().map(move |choice| [&set[..], choice].concat())).collect();
         }
-        groups.sets = items.iter().any(|item| !matches!(item, Grouping::Key(_))).then_some(sets);
+        groups.sets = has_sets.then_some(sets);
         Ok(groups)
     }
 
@@ -182,7 +201,6 @@ impl Binder<'_> {
         }
         let mut unique: Vec<Expr> = Vec::new();
         keys.iter().for_each(|key| unique.extend((!unique.contains(&key.expr)).then(|| key.expr.clone())));
-        let has_sets = sets.is_some();
         let has_empty_set = sets.iter().flatten().any(Vec::is_empty);
         let grouping = match sets {
             Some(sets) => vec![Expr::GroupingSet(GroupingSet::GroupingSets(
@@ -204,11 +222,7 @@ impl Binder<'_> {
         // In Spark, grouping sets of no rows have no total.
         let plan = filtered(plan, has_empty_set.then(|| Typed::condition(ident(row_count).gt(lit(0_i64)))))?;
         for value in values {
-            match replacements.iter().find(|(old, _)| has_sets && *old == value.expr) {
-                // Even a literal is NULL in the sets that leave it out.
-                Some((_, key)) => value.expr = key.clone(),
-                None => replace(value, &replacements)?,
-            }
+            replace(value, &replacements)?;
             if let Some(stray) = value.expr.column_refs().into_iter().find(|column| !plan.schema().has_column(column)) {
                 let attribute = input.iter().find(|attribute| attribute.value.expr.try_as_col() == Some(stray));
                 let message = format!(

@@ -7,10 +7,10 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Filter, LogicalPlan, LogicalPlanBuilder};
 use inlet_error::{Error, Result};
 use inlet_functions::{Typed, has_more_nodes, is_random_draw};
-use inlet_plan::{Expr, Relation, Select, SelectItem};
+use inlet_plan::{Expr, GroupBy, Relation, Select, SelectItem};
 use inlet_values::same_name;
 
-use super::aggregate::{Groups, has_aggregate, has_window, outermost, replace};
+use super::aggregate::{Groups, has_aggregate, has_sets, has_window, make_replaceable, outermost, replace};
 use super::query::Key;
 use super::{Attribute, Binder, BoundRelation, Scope, Visibility, refuse_if};
 
@@ -88,7 +88,10 @@ impl Binder<'_> {
 
     /// Applies a select list and its clauses to `input`, which stands for the rows of its `FROM` and `WHERE`.
     pub(super) fn select(&mut self, mut input: BoundRelation, select: &Select) -> Result<BoundRelation> {
-        let outputs = self.outputs(&mut input, select)?;
+        let mut outputs = self.outputs(&mut input, select)?;
+        if matches!(&select.group_by, Some(GroupBy::Items(items)) if has_sets(items)) {
+            outputs.iter_mut().for_each(|output| make_replaceable(&mut output.value));
+        }
         let mut clauses = self.clauses(select, outputs, &input.attributes)?;
         let is_aggregated = clauses.is_aggregated();
         let mut plan = input.plan;
