@@ -17,6 +17,10 @@ impl Bindings for OperationBindings<'_> {
         self.0.options.parameters.get(name).map(String::as_str).or_else(setting).map(str::to_owned)
     }
 
+    fn argument(&self, name: &str) -> Option<&Expr> {
+        self.0.options.arguments.get(name)
+    }
+
     fn substitutes(&self) -> bool {
         !self.0.settings.is(keys::SUBSTITUTE, "false")
     }

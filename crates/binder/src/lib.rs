@@ -18,7 +18,8 @@ mod row_order;
 pub mod rows;
 
 pub use bind::{
-    Attribute, Binder, BoundRelation, SESSION_FUNCTIONS, Scope, Visibility, filtered, has_aggregate, has_window,
+    Attribute, Binder, BoundRelation, Lineage, SESSION_FUNCTIONS, Scope, Visibility, filtered, has_aggregate,
+    has_window,
 };
 pub use lower::{file_scans, is_shared};
 pub use resolve::{Resolved, Resolver, declared_columns, table_as_of, take_option};

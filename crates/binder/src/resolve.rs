@@ -3,6 +3,7 @@
 mod describe;
 mod information_schema;
 mod loads;
+mod paths;
 
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use inlet_catalog::{Relation, TableName};
 use inlet_error::{Error, Result};
 use inlet_files::{Columns, EntryPoint, FileFormat, FileSource, Hint};
 use inlet_functions::{data_type, declared_fields};
-use inlet_plan::{Load, Name, Pairs};
+use inlet_plan::{Expr, Load, Name, Pairs, TimeTravel};
 use inlet_session::{
     AsOf, Checkpoint, CurrentSchema, DatasetInfo, Description, EVENTS_FOLDER, Files, Intent, OverlayEntry, Request,
     Session, Source, TemporaryView,
@@ -25,6 +26,7 @@ use inlet_table::Table;
 
 use self::describe::{detail, history};
 use self::loads::{load_history, streamed_files};
+use crate::BindExt;
 
 /// Opens what names and paths stand for. This is all the I/O that binding needs.
 #[derive(Clone, Copy)]
@@ -207,6 +209,7 @@ impl Resolver<'_> {
         let qualifier = vec![name];
         let source = match view {
             Some(TemporaryView::Query(view)) => Source::View { view: view.clone(), qualifier, is_temporary: true },
+            Some(TemporaryView::Frame(view)) => Source::Frame { view: view.clone(), qualifier },
             Some(TemporaryView::Files { format, path, options, columns }) => {
                 self.source_at(format, path, options, columns.clone()).await?.qualified(qualifier)
             }
@@ -251,6 +254,9 @@ impl Resolver<'_> {
                     .map_err(|_| Error::request("INVALID_OPTION_VALUE", "`versionAsOf` must be a version number."))?,
             ));
         }
+        if let Some(time) = take_option(&mut options, "timestampAsOf") {
+            as_of = Some(self.0.binder().as_of(&TimeTravel::Timestamp(Expr::string(time)))?);
+        }
         if let Some((key, _)) = options.first() {
             return Err(Error::unsupported(format!("The option `{key}` for reading a table")));
         }
@@ -277,7 +283,8 @@ impl Resolver<'_> {
 
     /// Files that are just as an earlier operation found them need not have their columns inferred again.
     async fn load(&self, load: &Load, earlier: Option<Source>) -> Result<Source> {
-        let Load { format, path, options, schema } = load;
+        let Load { format, paths, options, schema } = load;
+        let path = &paths::as_one_glob(self.0, paths).await?;
         let columns = schema.as_deref().map(declared_fields).transpose()?.unwrap_or_default();
         let (Some(Source::Files { table, qualifier }), None) = (earlier, self.0.table_format(format)) else {
             return self.source_at(format, path, options, columns).await;

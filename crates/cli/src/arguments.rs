@@ -61,6 +61,10 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Run a PySpark script, with `spark` and `display` defined
+    Run(crate::serve_command::RunArguments),
+    /// Serve Spark Connect to PySpark and Scala programs, and print the URL
+    Serve(crate::serve_command::ServeArguments),
     /// Run .slt files, each in a fresh warehouse
     Test {
         /// Files, or folders to search

@@ -39,7 +39,13 @@ pub struct WorkerArguments {
     #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:7001")]
     listen: std::net::SocketAddr,
 
-    /// The worker's certificate
+    #[command(flatten)]
+    tls: TlsArguments,
+}
+
+#[derive(Clone, Args)]
+pub struct TlsArguments {
+    /// The server's certificate
     #[arg(long, value_name = "PEM", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
 
@@ -54,6 +60,17 @@ fn token() -> Option<String> {
 
 fn read(path: &Path) -> Result<String> {
     Script::File(path.to_owned()).read()
+}
+
+impl TlsArguments {
+    /// The certificate and the key, if they are given.
+    pub fn read(&self) -> Result<Option<(String, String)>> {
+        self.tls_cert
+            .as_ref()
+            .zip(self.tls_key.as_ref())
+            .map(|(certificate, key)| Ok((read(certificate)?, read(key)?)))
+            .transpose()
+    }
 }
 
 impl ClusterArguments {
@@ -84,8 +101,8 @@ impl WorkerArguments {
         if let Some(token) = token() {
             worker = worker.with_token(&token)?;
         }
-        if let Some((certificate, key)) = self.tls_cert.as_ref().zip(self.tls_key.as_ref()) {
-            worker = worker.with_tls(read(certificate)?, read(key)?);
+        if let Some((certificate, key)) = self.tls.read()? {
+            worker = worker.with_tls(certificate, key);
         }
         let listener = worker.listen(self.listen)?;
         reporter.line(&format!("Listening on {}", listener.address()));
@@ -97,7 +114,7 @@ impl WorkerArguments {
 }
 
 /// The first process of a container gets no signal that it does not ask for.
-async fn stop_signal() -> std::io::Result<()> {
+pub async fn stop_signal() -> std::io::Result<()> {
     #[cfg(unix)]
     {
         let mut termination = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;

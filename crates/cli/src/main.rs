@@ -15,6 +15,7 @@ mod output;
 mod pipeline_command;
 mod properties;
 mod reporter;
+mod serve_command;
 mod shell;
 mod tests_command;
 
@@ -48,7 +49,7 @@ fn main() -> ExitCode {
         outcome
     });
     match outcome {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(code) => code,
         // These are the codes that the signals themselves would give.
         Err(error) if error.is(inlet::Condition::OutputClosed) => ExitCode::from(141),
         Err(error) => {
@@ -58,24 +59,28 @@ fn main() -> ExitCode {
     }
 }
 
-async fn run(arguments: Arguments, mut scripts: Vec<Script>, reporter: &Arc<Reporter>) -> Result<()> {
-    if arguments.command.is_some() && !scripts.is_empty() {
-        return Err(Error::request("INVALID_ARGUMENT", "-c and -f cannot go with a subcommand."));
-    } else if let Some(Command::Test { paths }) = &arguments.command {
-        return tests_command::run(&arguments, paths, reporter).await;
-    } else if let Some(Command::Worker(worker)) = &arguments.command {
-        return worker.serve(arguments.memory_limit, reporter).await;
-    }
-    let shell = Shell::new(&arguments, Arc::clone(reporter))?;
-    match arguments.command {
+async fn run(arguments: Arguments, scripts: Vec<Script>, reporter: &Arc<Reporter>) -> Result<ExitCode> {
+    let shell = || Shell::new(&arguments, Arc::clone(reporter));
+    match &arguments.command {
+        None => run_scripts(shell()?, scripts).await,
+        Some(_) if !scripts.is_empty() => {
+            Err(Error::request("INVALID_ARGUMENT", "-c and -f cannot go with a subcommand."))
+        }
+        Some(Command::Run(script)) => return script.run(&shell()?).await.map(ExitCode::from),
+        Some(Command::Serve(server)) => server.serve(&shell()?).await,
+        Some(Command::Test { paths }) => tests_command::run(&arguments, paths, reporter).await,
+        Some(Command::Worker(worker)) => worker.serve(arguments.memory_limit, reporter).await,
         Some(Command::Pipeline(action)) => {
-            return tokio::spawn(pipeline_command::run(shell, action)).await.map_err(Error::internal)?;
+            tokio::spawn(pipeline_command::run(shell()?, action.clone())).await.map_err(Error::internal)?
         }
         Some(Command::Comments(action)) => {
-            return tokio::spawn(comments_command::run(shell, action)).await.map_err(Error::internal)?;
+            tokio::spawn(comments_command::run(shell()?, action.clone())).await.map_err(Error::internal)?
         }
-        _ => {}
     }
+    .map(|()| ExitCode::SUCCESS)
+}
+
+async fn run_scripts(shell: Shell, mut scripts: Vec<Script>) -> Result<()> {
     if scripts.is_empty() && std::io::stdin().is_terminal() {
         return interactive::run(&shell).await;
     } else if scripts.is_empty() {

@@ -9,7 +9,7 @@ use inlet::datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use inlet::datafusion::arrow::util::pretty::pretty_format_batches_with_schema;
 use inlet::{Error, Kind, Printer, Result};
 
-use crate::reporter::printable;
+use inlet::printable;
 
 /// A table's columns are as wide as its rows need, so a long result is printed as several tables.
 const TABLE_ROWS: usize = 10_000;

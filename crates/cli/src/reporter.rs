@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use inlet::pipeline::{Event, State};
-use inlet::{Error, Notice, Observer};
+use inlet::{Error, Notice, Observer, printable};
 use serde_json::json;
 
 use crate::cancellation::Cancellation;
@@ -31,19 +31,6 @@ struct Progress {
     started: Instant,
     files: u64,
     files_done: u64,
-}
-
-/// Whether a character could command a terminal, or reorder what it shows.
-pub fn is_unsafe(ch: char) -> bool {
-    (ch.is_control() && !matches!(ch, '\n' | '\t')) || matches!(ch, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// Text with such characters spelt out.
-pub fn printable(text: &str) -> String {
-    if !text.contains(is_unsafe) {
-        return text.to_owned();
-    }
-    text.chars().map(|ch| if is_unsafe(ch) { format!("\\u{:04x}", u32::from(ch)) } else { ch.to_string() }).collect()
 }
 
 impl Reporter {

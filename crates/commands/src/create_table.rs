@@ -115,7 +115,10 @@ pub(crate) async fn plan(session: &Session, create: &inlet_plan::CreateTable) ->
         if_exists: create.if_exists,
         definition: declared(create)?,
         rows: create.query.as_ref(),
-        options: WriteOptions::default(),
+        options: match create.writer_options.is_empty() {
+            true => WriteOptions::default(),
+            false => WriteOptions::new(session, &create.writer_options)?,
+        },
     };
     creation.plan(session).await
 }

@@ -18,6 +18,7 @@ mod describe;
 mod destination;
 mod driver;
 mod drop;
+mod export;
 mod insert;
 mod namespace;
 mod node;

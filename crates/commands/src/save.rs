@@ -1,34 +1,45 @@
-//! The writer builder's write, which is a `CREATE TABLE` or an `INSERT`.
+//! The writer builder's write, which is a `CREATE TABLE`, an `INSERT` or an export.
 
 use datafusion::logical_expr::LogicalPlan;
+use inlet_binder::take_option;
 use inlet_error::{Error, Result};
-use inlet_plan::{IfExists, Matching, Name, Save, SaveMode};
+use inlet_plan::{IfExists, Matching, Name, Save, SaveMode, SaveTarget};
 use inlet_session::{Permission, Session};
 use inlet_storage::Access;
 use inlet_table::{Definition, Partitioning};
 
-use crate::Destination;
 use crate::create_table::{Creation, or_initialize};
 use crate::insert::Insertion;
 use crate::write_options::WriteOptions;
+use crate::{Destination, export};
 
 pub(crate) async fn plan(session: &Session, save: &Save) -> Result<LogicalPlan> {
-    let options = WriteOptions::new(session, &save.writer.options)?;
     let format = save.writer.format.as_deref();
+    if let (SaveTarget::Path(path), Some(format)) = (&save.target, format)
+        && session.table_format(format).is_none()
+    {
+        session.require_permission(Permission::Dml)?;
+        return export::plan(session, save, path, format).await;
+    }
+    let mut options = save.writer.options.clone();
+    let location = take_option(&mut options, "path");
+    let options = WriteOptions::new(session, &options)?;
     let name = session.saved_name(&save.target, format)?;
-    let destination = Destination::find(session, &name, format, None).await?;
+    let destination = Destination::find(session, &name, format, location.as_deref()).await?;
     let if_exists = match save.mode {
         SaveMode::Overwrite if options.overwrites_schema => IfExists::Replace,
         SaveMode::Append | SaveMode::Overwrite if destination.is_taken() => {
             session.require_permission(Permission::Dml)?;
             return or_initialize(session, &name, insert(session, &name, save, options).await).await;
         }
+        SaveMode::Overwrite if location.is_some() => IfExists::Replace,
         SaveMode::Ignore => IfExists::Keep,
         _ => IfExists::Fail,
     };
     session.require_permission(Permission::Ddl)?;
     let partitioned_by = save.writer.partitioned_by.iter().map(Partitioning::by).collect();
-    let definition = Definition { partitioned_by, ..Definition::default() };
+    let definition =
+        Definition { partitioned_by, clustered_by: save.writer.clustered_by.clone(), ..Definition::default() };
     Creation { destination, if_exists, definition, rows: Some(&save.rows), options }.plan(session).await
 }
 
@@ -39,6 +50,12 @@ async fn insert(session: &Session, name: &Name, save: &Save, options: WriteOptio
     if !(given.is_empty() || given.join(",").eq_ignore_ascii_case(&own.join(","))) {
         let message = format!("{target} is partitioned by [{}].", own.join(", "));
         return Err(Error::request("DELTA_METADATA_MISMATCH", message));
+    }
+    let given = &save.writer.clustered_by;
+    if !given.is_empty()
+        && !given.join(",").eq_ignore_ascii_case(&target.table.detail().await?.clustering_columns.join(","))
+    {
+        return Err(Error::request("DELTA_METADATA_MISMATCH", format!("{target} is not clustered by these columns.")));
     }
     let overwrite = save.mode == SaveMode::Overwrite;
     Insertion { target, overwrite, matching: &Matching::Name, partition: &[], options, rows: &save.rows }

@@ -1,6 +1,8 @@
-//! `CREATE VIEW`. A view keeps its text, and is bound anew for each use.
+//! `CREATE VIEW`. A view keeps its text or its DataFrame, and is bound anew for each use.
 
-use arrow::datatypes::Field;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field};
 use datafusion::logical_expr::LogicalPlan;
 use inlet_binder::assign::check_unique;
 use inlet_binder::{BindExt, Resolver, take_option};
@@ -8,10 +10,11 @@ use inlet_catalog::{TableName, ViewEntry};
 use inlet_error::{Error, Result};
 use inlet_files::{EntryPoint, FileFormat};
 use inlet_functions::data_type;
-use inlet_plan::{Column, IfExists, Pairs, ViewBody};
-use inlet_session::{Files, Session, TemporaryView};
-use inlet_sql::parse_query;
+use inlet_plan::{Column, Cte, IfExists, Load, Pairs, Relation, TableAlias, ViewBody};
+use inlet_session::{Files, FrameView, Session, TemporaryView};
+use inlet_sql::{parse_query, quote_name, too_deep};
 use inlet_storage::{Access, Selection};
+use inlet_values::sql_type_name;
 
 use crate::{Command, CommandNode, Execution, Input};
 
@@ -22,6 +25,11 @@ pub(super) async fn create(session: &Session, create: &inlet_plan::CreateView) -
     let own_name = if create.temporary { name.table.clone() } else { name.to_string() };
     let view = match &create.body {
         ViewBody::Files { columns, format, options } => over_files(session, columns, format, options.clone()).await?,
+        ViewBody::Frame(_) if !create.temporary => return Err(Error::unsupported("A stored view of a DataFrame")),
+        ViewBody::Frame(rows) => {
+            let rows = with_temporary_views(session, rows, 0)?;
+            TemporaryView::Frame(FrameView { rows, current: session.settings.current.clone(), sees_temporary: false })
+        }
         ViewBody::Query { columns, sql } => {
             TemporaryView::Query(over_query(session, create, columns, sql, &own_name).await?)
         }
@@ -123,6 +131,39 @@ pub async fn over_query(
         pipeline: None,
         time_zone: Some(session.settings.zone_name().to_owned()),
     })
+}
+
+/// The rows, with the temporary views that they read as those are now. So a view can be replaced by one made from it.
+fn with_temporary_views(session: &Session, rows: &Arc<Relation>, depth: usize) -> Result<Arc<Relation>> {
+    if depth > session.settings.max_depth() {
+        return Err(too_deep(session.settings.max_depth()));
+    }
+    let mut captured: Vec<Cte> = Vec::new();
+    for name in rows.tables_read() {
+        let own_name = name.0.concat().to_lowercase();
+        let is_new = captured.iter().all(|known| known.alias.name != own_name);
+        let Some(view) = session.settings.temporary_view(&name).filter(|_| is_new) else { continue };
+        let mut alias = TableAlias { name: own_name, columns: Vec::new(), position: None };
+        let query = match view {
+            TemporaryView::Frame(view) => Arc::clone(&view.rows),
+            TemporaryView::Query(view) => {
+                alias.columns = view.columns.iter().map(|(own, _)| own.clone()).collect();
+                with_temporary_views(session, &Arc::new(parse_query(&view.sql)?), depth + 1)?
+            }
+            TemporaryView::Files { format, path, options, columns } => {
+                let declared = DataType::Struct(columns.clone().into());
+                let schema = (!columns.is_empty()).then(|| sql_type_name(&declared, quote_name));
+                Arc::new(Relation::Load(Load {
+                    format: format.clone(),
+                    paths: vec![path.clone()],
+                    options: options.clone(),
+                    schema,
+                }))
+            }
+        };
+        captured.push(Cte { alias, query });
+    }
+    Ok(if captured.is_empty() { Arc::clone(rows) } else { Arc::new(Relation::With(captured, Arc::clone(rows))) })
 }
 
 /// The options and the path are checked now. The files are listed again, and their columns settled, for each use.

@@ -54,6 +54,7 @@ impl State {
             partitions: self.partition_columns.iter().map(partition).collect::<Result<_>>()?,
             target_file_size: size.unwrap_or(Layout::USUAL_FILE_SIZE),
             encodings: encodings.unless_set_in(&self.configuration)?,
+            plain: None,
         })
     }
 }

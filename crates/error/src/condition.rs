@@ -11,6 +11,8 @@ pub enum Condition {
     ConcurrentWrite,
     /// Rows have a column that their table lacks.
     ExtraColumns,
+    /// No function has this name.
+    FunctionNotFound,
     /// The table's catalog does not allow this change.
     ManagedTable,
     /// Whoever read the output has stopped.
@@ -43,6 +45,7 @@ impl From<Condition> for &'static str {
             Condition::Cancelled => "STATEMENT_CANCELLED",
             Condition::ConcurrentWrite => "CONCURRENT_WRITE",
             Condition::ExtraColumns => "INCOMPATIBLE_DATA_FOR_TABLE.EXTRA_COLUMNS",
+            Condition::FunctionNotFound => "UNRESOLVED_ROUTINE",
             Condition::ManagedTable => "UNSUPPORTED_FEATURE.MANAGED_TABLE",
             Condition::OutputClosed => "OUTPUT_CLOSED",
             Condition::PathNotFound => "PATH_NOT_FOUND",

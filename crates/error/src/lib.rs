@@ -215,3 +215,16 @@ pub fn excerpt(value: &str) -> String {
         None => value.to_owned(),
     }
 }
+
+/// Whether a character could command a terminal, or reorder what it shows.
+pub fn is_unsafe(ch: char) -> bool {
+    (ch.is_control() && !matches!(ch, '\n' | '\t')) || matches!(ch, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Text with such characters spelt out.
+pub fn printable(text: &str) -> String {
+    if !text.contains(is_unsafe) {
+        return text.to_owned();
+    }
+    text.chars().map(|ch| if is_unsafe(ch) { format!("\\u{:04x}", u32::from(ch)) } else { ch.to_string() }).collect()
+}

@@ -81,6 +81,7 @@ impl IcebergTransaction {
             target_file_size: size.unwrap_or(Layout::USUAL_FILE_SIZE),
             encodings: if is_ours_alone { Encodings::All } else { Encodings::Basic }
                 .unless_set_in(&structure.properties)?,
+            plain: None,
         };
         let location = location.trim_end_matches('/').to_owned();
         Ok(Self {

@@ -20,6 +20,7 @@
 #[cfg(feature = "cluster")]
 pub mod cluster;
 mod dataset;
+mod front_end;
 mod install;
 mod reader;
 mod run;
@@ -31,12 +32,14 @@ mod writer;
 
 pub use datafusion;
 pub use dataset::Dataset;
+pub use front_end::{Described, FrontEnd};
 pub use inlet_catalog as catalog;
-pub use inlet_error::{Condition, Error, Kind, Notice, Result};
+pub use inlet_error::{Condition, Error, Kind, Notice, Result, is_unsafe, printable};
 pub use inlet_files::{FileTable, Observer, option_table};
 pub use inlet_functions::{FunctionKind, function_names};
 #[cfg(feature = "pipeline")]
 pub use inlet_pipeline as pipeline;
+pub use inlet_plan as plan;
 pub use inlet_plan::{Name, SaveMode};
 pub use inlet_secret::may_hold_secret;
 pub use inlet_sql::{Piece, is_complete, parse_name, quote_name, quote_string, split};
@@ -47,7 +50,7 @@ pub use inlet_values::{Printer, parse_size};
 pub use install::{Inlet, SessionStateBuilderExt};
 pub use reader::Reader;
 pub use session::{Session, SessionContextExt};
-pub use stream::{Stream, StreamReader, StreamWriter, StreamingQuery, Trigger};
+pub use stream::{MicroBatch, Stream, StreamReader, StreamState, StreamWriter, StreamingQuery, Trigger};
 pub use writer::Writer;
 
 /// The nodes that statements are planned to, for a host that inspects plans or assembles its own physical planner.

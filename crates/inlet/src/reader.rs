@@ -41,7 +41,8 @@ impl Reader {
 
     /// Lists the files at a path or glob and settles their columns, or opens the table there.
     pub async fn load(self, path: &str) -> Result<Dataset> {
-        let load = Load { format: self.format, path: path.to_owned(), options: self.options, schema: self.schema };
+        let load =
+            Load { format: self.format, paths: vec![path.to_owned()], options: self.options, schema: self.schema };
         Dataset::new(&self.session, Relation::Load(load), Lookups::default()).await
     }
 

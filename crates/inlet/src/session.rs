@@ -30,8 +30,8 @@ impl SessionContextExt for SessionContext {
 /// Runs Databricks SQL, with Spark's meaning, in a context that inlet is installed on.
 #[derive(Clone)]
 pub struct Session {
-    host: SessionContext,
-    options: Arc<OperationOptions>,
+    pub(crate) host: SessionContext,
+    pub(crate) options: Arc<OperationOptions>,
 }
 
 impl Session {

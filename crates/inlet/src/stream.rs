@@ -1,14 +1,15 @@
 //! The stream builders.
 
+mod query;
+
 use std::time::Duration;
 
-use inlet_error::{Error, Result};
+use inlet_error::Result;
 use inlet_plan::{Relation, SaveTarget, WriterOptions};
 use inlet_sql::{parse_expression, parse_name, parse_select_item};
-use inlet_streams::{Outcome, RefreshMode, Target, stream_of_path, stream_of_table};
-use tokio::sync::watch;
-use tokio::task::JoinHandle;
+use inlet_streams::{stream_of_path, stream_of_table};
 
+pub use self::query::{MicroBatch, StreamState, StreamingQuery};
 use crate::Session;
 
 /// Reads what arrives in a folder or table, as Spark's `DataStreamReader` does.
@@ -25,7 +26,7 @@ impl StreamReader {
         Self { session, format: "delta".to_owned(), options: Vec::new() }
     }
 
-    /// `cloudFiles`, or a table format. The default is `delta`.
+    /// `cloudFiles`, a file format or a table format. The default is `delta`.
     pub fn format(self, format: impl Into<String>) -> Self {
         Self { format: format.into(), ..self }
     }
@@ -138,44 +139,6 @@ impl StreamWriter {
     }
 
     async fn spawn(self, table: SaveTarget) -> Result<StreamingQuery> {
-        let target = Target::of_writer(&self.stream.session.begin()?, self.stream.rows, &table, self.writer).await?;
-        let (stop, is_stopped) = watch::channel(false);
-        Ok(StreamingQuery { task: tokio::spawn(run(target, self.trigger, is_stopped)), stop })
-    }
-}
-
-async fn run(mut target: Target, trigger: Trigger, mut is_stopped: watch::Receiver<bool>) -> Result<Outcome> {
-    let mut total = Outcome::default();
-    loop {
-        let started = tokio::time::Instant::now();
-        total.add(target.step(if trigger == Trigger::Once { RefreshMode::Backlog } else { RefreshMode::Batch }).await?);
-        let pause = match trigger {
-            _ if total.has_more => Duration::ZERO,
-            Trigger::Interval(interval) => interval,
-            _ => return Ok(total),
-        };
-        if tokio::time::timeout(pause.saturating_sub(started.elapsed()), is_stopped.changed()).await.is_ok() {
-            return Ok(total);
-        }
-    }
-}
-
-/// A running stream. Dropping it stops the stream after its current batch.
-#[must_use]
-pub struct StreamingQuery {
-    task: JoinHandle<Result<Outcome>>,
-    stop: watch::Sender<bool>,
-}
-
-impl StreamingQuery {
-    /// Waits until its trigger is done, or a batch fails.
-    pub async fn await_termination(self) -> Result<Outcome> {
-        self.task.await.map_err(Error::internal)?
-    }
-
-    /// Lets its current batch end, and takes no other.
-    pub async fn stop(self) -> Result<Outcome> {
-        self.stop.send_replace(true);
-        self.await_termination().await
+        StreamingQuery::start(&self.stream.session, self.stream.rows, table, self.writer, self.trigger).await
     }
 }

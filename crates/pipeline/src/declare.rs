@@ -1,15 +1,11 @@
-//! Reads the definitions in a pipeline's files.
-
-use std::collections::BTreeSet;
-use std::path::PathBuf;
+//! Reads a pipeline's definitions.
 
 use inlet_error::{Error, Result};
-use inlet_plan::{Flow, Name, ObjectKind, Relation, Statement};
+use inlet_plan::{Flow, Name, ObjectKind, Relation, Statement, ViewBody};
 use inlet_sql::{parse_query, split};
 
 use crate::graph::{Kind, Node, Read, SourceLine, Work};
 use crate::scope::Scope;
-use crate::spec::unreadable;
 
 /// A flow that is declared apart from its target, which may come later.
 struct LooseFlow {
@@ -26,18 +22,42 @@ struct Declarations {
     flows: Vec<LooseFlow>,
 }
 
-/// Each file starts in `scope`, and what it changes there holds for the rest of that file.
-pub(crate) fn nodes(scope: &Scope, files: &BTreeSet<PathBuf>) -> Result<Vec<Node>> {
+/// A part of a pipeline. Each starts with the pipeline's settings, and what it changes holds for the rest of that part.
+pub enum Library {
+    /// A script.
+    Sql {
+        /// What errors call it.
+        file: String,
+        /// Its statements.
+        text: String,
+    },
+    /// What a program has declared in one place.
+    Statements {
+        /// The program's file.
+        file: String,
+        /// The line there.
+        line: u64,
+        /// The statements.
+        statements: Vec<Statement>,
+    },
+}
+
+pub(crate) fn nodes(scope: &Scope, libraries: Vec<Library>) -> Result<Vec<Node>> {
     let mut all = Declarations::default();
-    for file in files {
-        let text = std::fs::read_to_string(file).map_err(|error| unreadable("PATH_NOT_FOUND", file, error))?;
+    for library in libraries {
         let mut scope = scope.clone();
-        for piece in split(&text) {
-            let place = SourceLine { file: file.display().to_string(), line: piece.origin.0 };
-            scope
-                .parse(piece)
+        let mut add = |parse: &dyn Fn(&Scope) -> Result<Statement>, place: SourceLine| {
+            parse(&scope)
                 .and_then(|statement| all.add(statement, &mut scope, &place))
-                .map_err(|error| place.locate(error))?;
+                .map_err(|error| place.locate(error))
+        };
+        match library {
+            Library::Sql { file, text } => split(&text).into_iter().try_for_each(|piece| {
+                add(&|scope| scope.parse(piece), SourceLine { file: file.clone(), line: piece.origin.0 })
+            })?,
+            Library::Statements { file, line, statements } => statements
+                .iter()
+                .try_for_each(|statement| add(&|_| Ok(statement.clone()), SourceLine { file: file.clone(), line }))?,
         }
     }
     for flow in &all.flows {
@@ -80,6 +100,12 @@ impl Declarations {
             }
             Statement::CreateSink { name, format, options } => {
                 (Name(vec![name]), Kind::Sink, Vec::new(), Work::Table(Box::new(scope.sink(&format, options)?)))
+            }
+            Statement::CreateView(ref create)
+                if let (ViewBody::Frame(rows), true) = (&create.body, create.temporary) =>
+            {
+                scope.declare_frame(&create.name, rows)?;
+                (create.name.clone(), Kind::TemporaryView, reads(rows, scope, place), Work::Nothing)
             }
             Statement::CreateView(create) => {
                 let sql = scope.declare_view(&create)?.to_owned();

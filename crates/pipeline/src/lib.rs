@@ -14,23 +14,41 @@ mod scope;
 mod spec;
 mod update;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use datafusion::execution::context::SessionContext;
 use inlet_error::Result;
-use inlet_plan::{Name, ObjectKind, Substitution};
+use inlet_plan::{Name, ObjectKind, Pairs, Substitution};
 use inlet_session::{OperationOptions, Session};
+use inlet_storage::Location;
 
+pub use self::declare::Library;
 pub use self::event::{Event, State};
 use self::graph::{Node, Work};
 pub use self::init::init;
 use self::scope::Scope;
-use self::spec::Spec;
+use self::spec::{Spec, unreadable};
 pub use self::update::{Control, Refresh};
 
 /// The parameter that holds the folder of a pipeline's spec.
 const ROOT: &str = "pipeline.root";
+
+/// All that a spec and its files say.
+pub struct Definition {
+    /// What marks the pipeline's tables as its own.
+    pub name: String,
+    /// The folder of its event log and private tables.
+    pub storage: Location,
+    /// The catalog of its short names, if not the session's.
+    pub catalog: Option<String>,
+    /// Their schema, likewise.
+    pub schema: Option<String>,
+    /// Its settings.
+    pub configuration: Pairs,
+    /// Its datasets and flows.
+    pub libraries: Vec<Library>,
+}
 
 /// A pipeline whose graph is sound.
 pub struct Pipeline {
@@ -47,15 +65,31 @@ impl Pipeline {
     pub async fn load(host: &SessionContext, spec: Option<&Path>, mut options: OperationOptions) -> Result<Self> {
         let spec = Spec::read(spec)?;
         options.parameters.insert(ROOT.to_owned(), spec.root.display().to_string());
-        let mut scope = Scope::new(Session::new(host, Arc::new(options))?, &spec.name, spec.storage()?);
-        spec.configuration.iter().try_for_each(|(key, value)| scope.set(key, Substitution::text(value)))?;
-        for (kind, name) in
-            [(ObjectKind::Catalog, &spec.catalog), (ObjectKind::Schema, &spec.database.clone().or(spec.schema.clone()))]
-        {
-            name.iter().try_for_each(|name| scope.enter(kind, &Name(vec![name.clone()])))?;
+        let read = |file: &PathBuf| {
+            let text = std::fs::read_to_string(file).map_err(|error| unreadable("PATH_NOT_FOUND", file, error))?;
+            Ok(Library::Sql { file: file.display().to_string(), text })
+        };
+        let definition = Definition {
+            libraries: spec.files()?.iter().map(read).collect::<Result<_>>()?,
+            storage: spec.storage()?,
+            name: spec.name,
+            catalog: spec.catalog,
+            schema: spec.database.or(spec.schema),
+            configuration: spec.configuration.into_iter().collect(),
+        };
+        Self::new(host, definition, options).await
+    }
+
+    /// Likewise, for one that a program has put together.
+    pub async fn new(host: &SessionContext, definition: Definition, options: OperationOptions) -> Result<Self> {
+        let Definition { name, storage, catalog, schema, configuration, libraries } = definition;
+        let mut scope = Scope::new(Session::new(host, Arc::new(options))?, &name, storage);
+        configuration.iter().try_for_each(|(key, value)| scope.set(key, Substitution::text(value)))?;
+        for (kind, name) in [(ObjectKind::Catalog, catalog), (ObjectKind::Schema, schema)] {
+            name.into_iter().try_for_each(|name| scope.enter(kind, &Name(vec![name])))?;
         }
-        let nodes = graph::ordered(declare::nodes(&scope, &spec.files()?)?).await?;
-        Ok(Self { name: spec.name, scope, nodes })
+        let nodes = graph::ordered(declare::nodes(&scope, libraries)?).await?;
+        Ok(Self { name, scope, nodes })
     }
 
     /// The names of its tables, stored views and sinks, in an order in which they can be refreshed.

@@ -8,7 +8,7 @@ use inlet_commands::over_query;
 use inlet_error::{Condition, Error, Result};
 use inlet_files::{FileTable, StoredColumn};
 use inlet_plan::{CreateDataset, CreateView, Name, ObjectKind, Pairs, Statement, Substitution, ViewBody};
-use inlet_session::{CurrentSchema, DatasetInfo, Intent, OverlayEntry, Permission, Session, Source};
+use inlet_session::{CurrentSchema, DatasetInfo, FrameView, Intent, OverlayEntry, Permission, Session, Source};
 use inlet_sql::{Piece, parse_name};
 use inlet_storage::{Access, Location, Store};
 use inlet_streams::Target;
@@ -138,6 +138,15 @@ impl Scope {
             OverlayEntry::Source(Source::View { view, qualifier, is_temporary: create.temporary }),
         );
         Ok(sql)
+    }
+
+    /// Has the pipeline's queries read a DataFrame by a name.
+    pub fn declare_frame(&self, name: &Name, rows: &Arc<inlet_plan::Relation>) -> Result<()> {
+        let view =
+            FrameView { rows: Arc::clone(rows), current: self.session.settings.current.clone(), sees_temporary: true };
+        let qualifier = vec![self.table_name(name)?.table];
+        self.overlay(qualifier.clone(), OverlayEntry::Source(Source::Frame { view, qualifier }));
+        Ok(())
     }
 
     /// Fails if the pipeline may not store this view, and else gives the one that it stored before.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{DataType, Name, Relation, Window, WindowSpec};
+use crate::{DataType, FrameId, Name, Relation, Window, WindowSpec};
 
 /// Where something starts in a user's script. Both numbers count from 1.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,6 +32,15 @@ pub enum ExprKind {
         /// Whether it is one word without quotes, which in some places is a keyword such as `DEFAULT`.
         may_be_keyword: bool,
     },
+    /// A column of one DataFrame, as in `df["id"]`, perhaps with struct fields after it.
+    FrameColumn {
+        /// The DataFrame.
+        frame: FrameId,
+        /// All the parts.
+        name: Name,
+        /// Whether it means a hidden column, even if a data column has its name.
+        is_hidden: bool,
+    },
     /// A word such as `current_date`: the column of that name if there is one, and else the function.
     ColumnOrCall(String),
     /// In `ORDER BY` or `GROUP BY`, an item of the select list, counted from 1.
@@ -55,6 +64,8 @@ pub enum ExprKind {
     },
     /// `value.name`.
     Field(Box<Expr>, String),
+    /// A struct in which the field at a path has a new value, or without one is left out.
+    WithField(Box<Expr>, Name, Option<Box<Expr>>),
     /// `value[index]`.
     Index(Box<Expr>, Box<Expr>),
     /// `value:path`.
@@ -112,6 +123,10 @@ pub struct Star {
     pub qualifier: Name,
     /// The columns of `EXCEPT`.
     pub except: Vec<String>,
+    /// The DataFrame that the columns must be of.
+    pub frame: Option<FrameId>,
+    /// A regular expression that their names must match.
+    pub pattern: Option<String>,
 }
 
 /// A call of a function.
@@ -226,6 +241,27 @@ impl Expr {
         ExprKind::Literal(Literal::String(text.into())).into()
     }
 
+    /// A constant number, as it would be written.
+    pub fn number(digits: impl ToString) -> Self {
+        ExprKind::Literal(Literal::Number(digits.to_string())).into()
+    }
+
+    /// A call with no clauses.
+    pub fn call(function: &str, arguments: Vec<Expr>) -> Self {
+        ExprKind::Call(Box::new(Call::new(function, arguments))).into()
+    }
+
+    /// `CAST` of it.
+    #[must_use]
+    pub fn cast(self, to: DataType) -> Self {
+        ExprKind::Cast { value: Box::new(self), to, is_try: false }.into()
+    }
+
+    /// It as an item of a select list, under a name.
+    pub fn alias(self, name: impl Into<String>) -> SelectItem {
+        SelectItem::Aliased { expr: self, aliases: vec![name.into()] }
+    }
+
     /// Whether it is this word, without quotes and in any letter case.
     pub fn is_keyword(&self, word: &str) -> bool {
         match &self.kind {
@@ -238,7 +274,9 @@ impl Expr {
     pub fn children(&self) -> Vec<&Expr> {
         use ExprKind::*;
         match &self.kind {
-            Column { .. } | ColumnOrCall(_) | Ordinal(_) | Literal(_) | Star(_) | Subquery(_) | Exists(_) => Vec::new(),
+            Column { .. } | FrameColumn { .. } | ColumnOrCall(_) | Ordinal(_) | Literal(_) | Star(_) => Vec::new(),
+            Subquery(_) | Exists(_) => Vec::new(),
+            WithField(value, _, field) => [value].into_iter().chain(field).map(|part| &**part).collect(),
             Cast { value, .. } | Field(value, _) | JsonPath(value, _) | Not(value) | Is(value, _) => vec![value],
             InSubquery(value, _) => vec![value],
             Index(value, index) => vec![value, index],
@@ -309,6 +347,6 @@ impl SelectItem {
 impl Star {
     /// Whether it is `*` and nothing more.
     pub fn is_plain(&self) -> bool {
-        self.qualifier.0.is_empty() && self.except.is_empty()
+        self.qualifier.0.is_empty() && self.except.is_empty() && self.frame.is_none() && self.pattern.is_none()
     }
 }

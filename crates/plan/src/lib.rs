@@ -9,6 +9,7 @@
 
 mod data_type;
 mod expr;
+mod frame;
 mod name;
 mod references;
 mod relation;
@@ -19,6 +20,7 @@ pub use data_type::DataType;
 pub use expr::{
     Call, Case, Expr, ExprKind, Lambda, Literal, NullTreatment, PathStep, Position, SelectItem, SortKey, Star,
 };
+pub use frame::{FrameId, Pivot, Step, Unpivot};
 pub use name::Name;
 pub use relation::*;
 pub use statement::*;

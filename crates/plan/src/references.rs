@@ -16,7 +16,7 @@ impl Expr {
     /// The first part of each name in it.
     pub fn columns_read(&self) -> impl Iterator<Item = &str> {
         self.descendants().filter_map(|expr| match &expr.kind {
-            ExprKind::Column { name, .. } => name.0.first().map(String::as_str),
+            ExprKind::Column { name, .. } | ExprKind::FrameColumn { name, .. } => name.0.first().map(String::as_str),
             ExprKind::ColumnOrCall(name) => Some(name),
             _ => None,
         })
@@ -62,12 +62,18 @@ impl Relation {
         ctes.truncate(outer_ctes);
     }
 
+    /// Whether it reads a stream itself, rather than through a view.
+    #[recursive::recursive]
+    pub fn has_stream(&self) -> bool {
+        matches!(self, Self::Stream(_)) || self.inputs().into_iter().any(Self::has_stream)
+    }
+
     fn inputs(&self) -> Vec<&Self> {
         use Relation::*;
         match self {
             OneRow | Table(_) | Load(_) | TableFunction(..) | Values(_) | Extension(_) => Vec::new(),
             Stream(input) | Subquery(input) | Alias(input, _) | Filter(input, _) | Sort(input, _) => vec![input],
-            With(_, input) => vec![input],
+            With(_, input) | Step(input, _) => vec![input],
             Join(join) => vec![&join.left, &join.right],
             LateralView(view) => vec![&view.input],
             Select(select) => vec![&select.input],
@@ -85,6 +91,7 @@ impl Relation {
             Self::LateralView(view) => vec![&view.generator],
             Self::Filter(_, condition) => vec![condition],
             Self::Select(select) => select.expressions(),
+            Self::Step(_, step) => step.expressions(),
             Self::Sort(_, keys) => keys.iter().map(|key| &key.expr).collect(),
             _ => Vec::new(),
         }

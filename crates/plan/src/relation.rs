@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use crate::{Call, Expr, Name, Pairs, Position, SelectItem, SortKey, WindowSpec};
+use crate::{Call, Expr, Name, Pairs, Position, SelectItem, SortKey, Step, WindowSpec};
 
 /// Some rows. Inputs are shared, so adding a step copies nothing.
 #[derive(Debug, Clone)]
@@ -40,6 +40,8 @@ pub enum Relation {
     SetOperation(SetOperation),
     /// `WITH`, and the query that may read its tables.
     With(Vec<Cte>, Arc<Relation>),
+    /// What a method makes of a DataFrame.
+    Step(Arc<Relation>, Box<Step>),
     /// Rows that a host has planned itself. The binder takes a DataFusion `LogicalPlan`.
     Extension(Arc<dyn Any + Send + Sync>),
 }
@@ -71,8 +73,8 @@ pub enum TimeTravel {
 pub struct Load {
     /// A file or table format.
     pub format: String,
-    /// A path or glob.
-    pub path: String,
+    /// At least one path or glob.
+    pub paths: Vec<String>,
     /// The reader options.
     pub options: Pairs,
     /// The declared columns, as in `id INT, name STRING`.
@@ -204,7 +206,7 @@ pub struct Limit {
     pub offset: Option<Expr>,
 }
 
-/// Two relations whose columns pair up by position.
+/// Two relations whose columns pair up.
 #[derive(Debug, Clone)]
 pub struct SetOperation {
     /// The first, which names the columns.
@@ -215,6 +217,19 @@ pub struct SetOperation {
     pub operator: SetOperator,
     /// `ALL`.
     pub is_all: bool,
+    /// Which columns go together.
+    pub pairing: Pairing,
+}
+
+/// Which columns of two relations, and which of their struct fields, go together.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Pairing {
+    /// Those in the same place.
+    Position,
+    /// Those of the same name. Each side must have them all.
+    Name,
+    /// Those of the same name. One that a side lacks is NULL there.
+    NameOrNull,
 }
 
 /// How two relations are combined.

@@ -5,6 +5,8 @@ mod changes;
 mod flows;
 mod save;
 
+use std::sync::Arc;
+
 use inlet_secret::Secret;
 
 pub use self::alter::*;
@@ -282,6 +284,8 @@ pub struct CreateTable {
     pub properties: Pairs,
     /// `AS query`.
     pub query: Option<Relation>,
+    /// A writer builder's options, such as `userMetadata`.
+    pub writer_options: Pairs,
 }
 
 /// A column to partition by, with the name and any number of the function that is applied to it.
@@ -312,6 +316,8 @@ pub enum ViewBody {
         /// The query's SQL.
         sql: String,
     },
+    /// A DataFrame. Only a temporary view can have one.
+    Frame(Arc<Relation>),
     /// `[(columns)] USING format OPTIONS (...)`.
     Files {
         /// The declared schema, if any.
@@ -437,4 +443,24 @@ pub enum Validate {
     All,
     /// The first so many rows.
     Rows(usize),
+}
+
+impl CreateTable {
+    /// A table with no columns and no clauses.
+    pub fn new(name: Name, if_exists: IfExists) -> Self {
+        Self {
+            name,
+            if_exists,
+            columns: Vec::new(),
+            checks: Vec::new(),
+            clustered_by: Vec::new(),
+            format: None,
+            partitioned_by: Vec::new(),
+            location: None,
+            comment: None,
+            properties: Vec::new(),
+            query: None,
+            writer_options: Vec::new(),
+        }
+    }
 }

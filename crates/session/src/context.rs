@@ -8,6 +8,7 @@ use datafusion::execution::context::{SQLOptions, SessionContext, SessionState};
 use inlet_error::{Error, Result};
 use inlet_files::{Environment, Observer};
 use inlet_functions::EvalContext;
+use inlet_plan::Expr;
 use inlet_storage::{Mount, Stores};
 use inlet_table::{Commit, Table, TableFormat};
 
@@ -35,6 +36,8 @@ pub struct Services {
 pub struct OperationOptions {
     /// Its parameters.
     pub parameters: Parameters,
+    /// Those that have a type, as constants. Each `?` is named by its position, from 1.
+    pub arguments: HashMap<String, Expr>,
     /// The kinds of statement that it may run.
     pub sql: SQLOptions,
     /// Who hears of it and may cancel it, if not the session's observer.

@@ -30,4 +30,4 @@ pub use lookups::{AsOf, Description, Lookups, Overlay, OverlayEntry, Request, So
 pub use names::CurrentSchema;
 pub use open::{Files, Intent, NamedTable, registered_definition};
 pub use permission::Permission;
-pub use settings::{Settings, TemporaryView, keys, zone_named};
+pub use settings::{FrameView, Settings, TemporaryView, keys, zone_named};

@@ -10,7 +10,7 @@ use inlet_files::FileTable;
 use inlet_plan::{Load, Name, Pairs};
 use inlet_table::Table;
 
-use crate::CurrentSchema;
+use crate::{CurrentSchema, FrameView};
 
 /// Something that a query reads, with its constants worked out.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -128,13 +128,23 @@ pub enum Source {
         /// Whether it may read temporary views and variables.
         is_temporary: bool,
     },
+    /// Likewise, a temporary view of a DataFrame.
+    Frame {
+        /// Its definition.
+        view: FrameView,
+        /// Its name.
+        qualifier: Vec<String>,
+    },
 }
 
 impl Source {
     /// The same under another name.
     #[must_use]
     pub fn qualified(mut self, name: Vec<String>) -> Self {
-        let (Self::Files { qualifier, .. } | Self::Other { qualifier, .. } | Self::View { qualifier, .. }) = &mut self;
+        let (Self::Files { qualifier, .. }
+        | Self::Other { qualifier, .. }
+        | Self::View { qualifier, .. }
+        | Self::Frame { qualifier, .. }) = &mut self;
         *qualifier = name;
         self
     }
@@ -156,6 +166,20 @@ impl Lookups {
     /// None yet, for an operation that may spare itself work by what an `earlier` one found.
     pub fn after(earlier: Arc<Self>) -> Self {
         Self { earlier: Some(earlier), ..Self::default() }
+    }
+
+    /// The files that it and the earlier operations have loaded last, for a later one to come [after](Self::after).
+    #[must_use]
+    pub fn recent_loads(&self) -> Self {
+        const KEPT: usize = 16;
+        let mut loads: Vec<(Request, Result<Source>)> = Vec::new();
+        for (request, answer) in self.all().into_iter().chain(self.earlier.iter().flat_map(|earlier| earlier.all())) {
+            let is_new = loads.iter().all(|(known, _)| *known != request);
+            if is_new && matches!(request, Request::Load(_)) && loads.len() < KEPT {
+                loads.push((request, answer));
+            }
+        }
+        Self { answers: Mutex::new(loads), ..Self::default() }
     }
 
     /// The same answers, to which others can be added apart.
@@ -210,11 +234,10 @@ impl Lookups {
         let moves_to_relative =
             |(key, path): &(String, String)| key.to_lowercase().ends_with("movedestination") && is_relative(path);
         locked(&self.answers).iter().any(|(request, _)| match request {
-            Request::ReadFiles { path, options }
-            | Request::Load(Load { path, options, .. })
-            | Request::Stream(StreamSource::Files { path, options }) => {
+            Request::ReadFiles { path, options } | Request::Stream(StreamSource::Files { path, options }) => {
                 is_relative(path) || options.iter().any(moves_to_relative)
             }
+            Request::Load(load) => load.paths.iter().any(|path| is_relative(path)),
             Request::Named { name, .. } | Request::Stream(StreamSource::Table { name, .. }) => {
                 matches!(&name.0[..], [_, path] if path.contains(['/', '.']) && is_relative(path))
             }

@@ -12,7 +12,7 @@ use datafusion::common::ScalarValue;
 use inlet_catalog::{CatalogSettings, DEFAULT_CATALOG, DEFAULT_SCHEMA, ViewEntry};
 use inlet_error::{Error, Notice, Result, suggestion};
 use inlet_files::{Environment, Observer};
-use inlet_plan::{Name, Pairs, Substitution};
+use inlet_plan::{Name, Pairs, Relation, Substitution};
 use inlet_secret::Secret;
 use inlet_storage::{SettingEffect, hadoop_key, setting_effect};
 use inlet_values::{parse_size, parse_zone};
@@ -86,6 +86,8 @@ const KNOWN: &[(&str, Option<&str>, Values)] = &[
 pub enum TemporaryView {
     /// One of a query.
     Query(ViewEntry),
+    /// One of a DataFrame.
+    Frame(FrameView),
     /// One of the files or table at a path.
     Files {
         /// `USING`.
@@ -97,6 +99,17 @@ pub enum TemporaryView {
         /// The declared columns, if any.
         columns: Vec<Field>,
     },
+}
+
+/// A DataFrame that has been given a name.
+#[derive(Clone)]
+pub struct FrameView {
+    /// Its rows.
+    pub rows: Arc<Relation>,
+    /// Where its short names are looked up.
+    pub current: CurrentSchema,
+    /// False if `rows` holds the temporary views that it reads, as they were when it was made.
+    pub sees_temporary: bool,
 }
 
 /// A session's settings, current schema, temporary views and variables. It has no `Debug`, since values may be secrets.

@@ -13,6 +13,7 @@ mod dialect;
 mod expand;
 mod lexical;
 mod parse;
+mod print;
 mod script;
 mod streams;
 mod substitute;
@@ -21,9 +22,10 @@ mod translate;
 
 pub use depth::{USUAL_DEPTH, too_deep};
 pub use parse::{
-    parse_expression, parse_hints, parse_name, parse_query, parse_schema, parse_select_item, parse_statement,
-    parse_type,
+    parse_columns, parse_expression, parse_hints, parse_name, parse_query, parse_schema, parse_select_item,
+    parse_statement, parse_type, split_column_name,
 };
+pub use print::{column_name, to_sql, type_sql};
 pub use script::{Piece, is_complete, split};
 pub use substitute::Bindings;
 pub use tokens::{quote_name, quote_string};

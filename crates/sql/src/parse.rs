@@ -18,6 +18,7 @@ use inlet_secret::may_hold_secret;
 use self::cursor::{Cursor, Parsed};
 use crate::depth::with_steps_for;
 use crate::expand::expand_sql;
+use crate::lexical::quoted;
 use crate::substitute::NoBindings;
 use crate::translate::{Translator, data_type};
 use crate::{Bindings, Piece};
@@ -40,8 +41,12 @@ pub fn parse_schema(text: &str) -> Result<DataType> {
         Some(_) => Err(Error::unsupported("DEFAULT or GENERATED in a schema for reading")),
         None => Ok((column.name, column.data_type)),
     };
-    let columns = stored(text, |cursor| cursor.separated(create::column))?;
-    Ok(DataType::Struct(columns.into_iter().map(field).collect::<Result<_>>()?))
+    Ok(DataType::Struct(parse_columns(text)?.into_iter().map(field).collect::<Result<_>>()?))
+}
+
+/// Parses a list of columns as `CREATE TABLE` has it.
+pub fn parse_columns(text: &str) -> Result<Vec<Column>> {
+    stored(text, |cursor| cursor.separated(create::column))
 }
 
 /// Parses one expression.
@@ -57,6 +62,30 @@ pub fn parse_select_item(text: &str) -> Result<SelectItem> {
 /// Parses a possibly qualified name.
 pub fn parse_name(text: &str) -> Result<Name> {
     stored(text, Cursor::name)
+}
+
+/// The parts of a name that a program gives a column by. Only dots and backticks mean anything in it.
+pub fn split_column_name(text: &str) -> Result<Name> {
+    let invalid = || {
+        Error::request("INVALID_ATTRIBUTE_NAME_SYNTAX", format!("The backticks or dots in {text} are out of place."))
+    };
+    let mut parts = Vec::new();
+    let mut rest = text;
+    loop {
+        let is_quoted = rest.starts_with('`');
+        let mut length = if is_quoted { 0 } else { rest.find('.').unwrap_or(rest.len()) };
+        // A doubled backtick looks like the end of one quoted part and the start of another.
+        while rest[length..].starts_with('`') {
+            length += quoted(&rest[length..]).ok_or_else(invalid)?;
+        }
+        let (part, after) = rest.split_at(length);
+        parts.push(if is_quoted { part[1..length - 1].replace("``", "`") } else { part.to_owned() });
+        match after.strip_prefix('.') {
+            Some(after) => rest = after,
+            None if after.is_empty() => return Ok(Name(parts)),
+            None => return Err(invalid()),
+        }
+    }
 }
 
 /// Parses a type.

@@ -1,5 +1,5 @@
-//! Puts values in the place of `:name`, and names in the place of `IDENTIFIER(...)`. Each value becomes one token, so
-//! nothing in it is ever read as SQL.
+//! Puts values in the place of `:name` and `?`, and names in the place of `IDENTIFIER(...)`. A string becomes one token,
+//! so nothing in it is ever read as SQL.
 
 use inlet_error::{Error, Result};
 use inlet_plan::{Expr, Substitution};
@@ -8,14 +8,19 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::dialect::InletDialect;
 use crate::parse::cursor::Parsed;
-use crate::parse_name;
-use crate::tokens::{is_word, touches};
+use crate::tokens::{is_word, tokenize, touches};
 use crate::translate::Translator;
+use crate::{parse_name, to_sql};
 
 /// What parsing needs to know of a session.
 pub trait Bindings {
     /// The value of the parameter `:name`, if it has one.
     fn parameter(&self, name: &str) -> Option<String>;
+
+    /// The constant that a program has given `:name`, if it has. Each `?` is named by its position, from 1.
+    fn argument(&self, _name: &str) -> Option<&Expr> {
+        None
+    }
 
     /// Whether `${name}` is replaced. Otherwise it is text like any other.
     fn substitutes(&self) -> bool {
@@ -61,17 +66,18 @@ impl Bindings for NoBindings {
 pub(crate) fn substitute(tokens: Vec<TokenWithSpan>, bindings: &dyn Bindings) -> Parsed<Vec<TokenWithSpan>> {
     let mut out: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
     let mut open_brackets = Vec::new();
+    let mut marks = 0;
     let mut tokens = tokens.into_iter().peekable();
     while let Some(token) = tokens.next() {
         match &token.token {
             Token::Colon if let Some(name) = parameter_name(out.last(), &token, tokens.peek()) => {
-                let unbound =
-                    || Error::request("UNBOUND_SQL_PARAMETER", format!("The parameter :{name} has no value."));
-                let value = Token::SingleQuotedString(bindings.parameter(&name).ok_or_else(unbound)?);
-                out.push(TokenWithSpan::new(
-                    value,
-                    tokens.next().map_or(token.span, |name| token.span.union(&name.span)),
-                ));
+                let span = tokens.next().map_or(token.span, |name| token.span.union(&name.span));
+                out.extend(value_of(&name, bindings)?.into_iter().map(|value| TokenWithSpan::new(value, span)));
+            }
+            Token::Placeholder(mark) if mark == "?" && bindings.argument(&(marks + 1).to_string()).is_some() => {
+                marks += 1;
+                let value = value_of(&marks.to_string(), bindings)?;
+                out.extend(value.into_iter().map(|value| TokenWithSpan::new(value, token.span)));
             }
             Token::Period if bindings.is_in_pipeline() && ends_in_live(&out) => drop(out.pop()),
             Token::LParen => {
@@ -101,6 +107,14 @@ pub(crate) fn substitute(tokens: Vec<TokenWithSpan>, bindings: &dyn Bindings) ->
         }
     }
     Ok(out)
+}
+
+fn value_of(parameter: &str, bindings: &dyn Bindings) -> Parsed<Vec<Token>> {
+    if let Some(constant) = bindings.argument(parameter) {
+        return Ok(tokenize(&to_sql(constant)?)?.into_iter().map(|token| token.token).collect());
+    }
+    let unbound = || Error::request("UNBOUND_SQL_PARAMETER", format!("The parameter :{parameter} has no value."));
+    Ok(vec![Token::SingleQuotedString(bindings.parameter(parameter).ok_or_else(unbound)?)])
 }
 
 fn is_identifier_clause(token: &TokenWithSpan) -> bool {

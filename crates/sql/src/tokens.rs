@@ -76,10 +76,10 @@ pub(crate) fn spell<'a>(tokens: impl Iterator<Item = &'a TokenWithSpan>) -> Stri
     sql
 }
 
-/// Tokens that were put in the place of one other have its span, and only words among them need a space.
+/// Tokens that were put in the place of one other have its span, and only words and numbers among them need a space.
 fn are_apart(first: &TokenWithSpan, second: &TokenWithSpan) -> bool {
     match first.span == second.span {
-        true => matches!((&first.token, &second.token), (Token::Word(_), Token::Word(_))),
+        true => matches!((&first.token, &second.token), (Token::Word(_) | Token::Number(..), Token::Word(_))),
         false => !touches(first, second),
     }
 }

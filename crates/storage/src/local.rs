@@ -87,6 +87,19 @@ pub(crate) async fn delete_folder(key: &Path) -> Result<()> {
     blocking(key, std::fs::remove_dir_all).await
 }
 
+pub(crate) async fn rename(from: &Path, to: &Path) -> Result<()> {
+    let to = path_of(to);
+    blocking(from, move |from| write::rename(&from, &to)).await
+}
+
+/// Deletes a folder, and then each that holds it below `root`, as long as they are empty.
+pub(crate) async fn delete_empty_folders(folder: &Path, root: &Path) {
+    let root = path_of(root);
+    let delete =
+        move |folder: PathBuf| folder.ancestors().take_while(|next| *next != root).try_for_each(std::fs::remove_dir);
+    drop(blocking(folder, delete).await);
+}
+
 pub(crate) async fn read_whole(objects: impl Iterator<Item = &Object>) -> Vec<Option<Bytes>> {
     let files: Vec<_> = objects.map(|file| (path_of(file.location.key()), file.size, file.etag.clone())).collect();
     let read = |(path, size, listed): (PathBuf, u64, Option<String>)| {

@@ -277,6 +277,24 @@ impl Store {
         found(self.objects.delete(location.key()).await, "delete", location).map(drop)
     }
 
+    /// Deletes a file below `root`. On a disk, the folders between them go too once they are empty.
+    pub async fn delete_with_folders(&self, location: &Location, root: &Location) -> Result<()> {
+        self.delete(location).await?;
+        if let Some((file, root)) = self.on_disk(location).zip(self.on_disk(root)) {
+            local::delete_empty_folders(&file.key().parent().unwrap_or_default(), root.key()).await;
+        }
+        Ok(())
+    }
+
+    /// Moves a file. In a cloud that takes a copy and a deletion.
+    pub async fn rename(&self, from: &Location, to: &Location) -> Result<()> {
+        let moved = match self.on_disk(from).zip(self.on_disk(to)) {
+            Some((from, to)) => local::rename(from.key(), to.key()).await,
+            None => self.objects.rename(from.key(), to.key()).await,
+        };
+        moved.map_err(|error| storage_error("move", from, &error))
+    }
+
     /// Deletes a folder and all that it holds, without following symbolic links.
     pub async fn delete_folder(&self, folder: &Location) -> Result<()> {
         let deleted = if folder.is_local() {

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use inlet_binder::take_option;
+use futures::future::BoxFuture;
+use inlet_binder::{BoundRelation, take_option};
 use inlet_error::{Error, Result, suggestion};
 use inlet_files::FileFormat;
 use inlet_plan::{Call, Expr, Name, Pairs, Relation, SaveTarget, TableRead, WriterOptions};
@@ -13,12 +14,16 @@ use crate::Target;
 use crate::flow::Flow;
 use crate::options::without_prefix;
 
-/// The stream of the files at a path if `format` is `cloudFiles`, and else that of the table there.
+/// The stream of the table at a path, or of the files there if `format` is `cloudFiles` or that of the files.
 pub fn stream_of_path(session: &Session, format: &str, path: &str, options: &Pairs) -> Result<Relation> {
-    if !format.eq_ignore_ascii_case("cloudFiles") {
+    if session.table_format(format).is_some() {
         return Ok(stream_of_table(session.path_name(Some(format), path)?, options));
     }
-    let named_arguments = constants(&with_auto_loader_defaults(options)?);
+    let mut options = options.clone();
+    if !format.eq_ignore_ascii_case("cloudFiles") {
+        options.push(("format".to_owned(), format.to_owned()));
+    }
+    let named_arguments = constants(&with_auto_loader_defaults(&options)?);
     let call = Call { named_arguments, ..Call::new("read_files", vec![Expr::string(path)]) };
     Ok(Relation::Stream(Arc::new(Relation::TableFunction(Box::new(call), None))))
 }
@@ -44,7 +49,19 @@ fn with_auto_loader_defaults(options: &Pairs) -> Result<Pairs> {
     Ok(options.iter().cloned().chain(defaults.map(|(name, _)| (name.to_owned(), "false".to_owned()))).collect())
 }
 
+/// Binds rows that may read streams, as if none had been started.
+#[inline(never)]
+pub fn bind_unstarted<'a>(session: &'a Session, rows: &Relation) -> BoxFuture<'a, Result<BoundRelation>> {
+    let flow = inlet_plan::Flow { is_once: false, query: rows.clone(), sql: String::new(), changes: None };
+    Box::pin(Flow::new(session.clone(), "unstarted", flow).bind_unstarted())
+}
+
 impl Target {
+    /// What tells its first flow from all others, for as long as that keeps its checkpoint.
+    pub fn flow_id(&self) -> &str {
+        self.flows.first().and_then(|flow| flow.chain.stream_name()).unwrap_or_default()
+    }
+
     /// The table that a stream's rows are appended to. It makes the checkpoint if there is none.
     pub async fn of_writer(
         session: &Session,
@@ -61,6 +78,7 @@ impl Target {
         let checkpoint = Checkpoint::open(session, &checkpoint, name.0.clone()).await?;
         let mut target = Self { user_metadata, ..Self::sink(session, name, writer.format) };
         target.declared.partitioned_by = writer.partitioned_by.iter().map(Partitioning::by).collect();
+        target.declared.clustered_by = writer.clustered_by;
         let flow = inlet_plan::Flow { is_once: false, query: rows, sql: String::new(), changes: None };
         target.flows.push(Flow::new(target.session.clone(), &checkpoint.id, flow));
         Ok(target)

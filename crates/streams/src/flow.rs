@@ -141,6 +141,18 @@ impl Flow {
         })
     }
 
+    pub async fn bind_unstarted(mut self) -> Result<BoundRelation> {
+        let step = StepContext {
+            table: None,
+            chain: self.chain.clone(),
+            mode: RefreshMode::Batch,
+            is_frozen: false,
+            is_view: false,
+        };
+        let session = self.session.clone();
+        Ok(self.bind_query(&session, &step, &mut None, &Arc::default()).await?.0)
+    }
+
     /// Whenever the binder stops at a stream, answers it with its next batch. That takes the `ledger`.
     async fn bind_query(
         &mut self,
@@ -191,7 +203,9 @@ impl Flow {
                     Resolved::Other(Source::Files { table, qualifier }) if session.overlay.is_some() => {
                         MicroBatch::of(*table, qualifier)
                     }
-                    Resolved::Other(view @ Source::View { .. }) => return Ok(Opened::View(view)),
+                    Resolved::Other(view @ (Source::View { .. } | Source::Frame { .. })) => {
+                        return Ok(Opened::View(view));
+                    }
                     _ => {
                         return Err(Error::unsupported(format!(
                             "STREAM on {name}, which is neither a table nor read_files,"

@@ -26,7 +26,7 @@ mod store;
 mod tables;
 mod target;
 
-pub use builder::{stream_of_path, stream_of_table};
+pub use builder::{bind_unstarted, stream_of_path, stream_of_table};
 pub use outcome::Outcome;
 pub use refresh::{plan_create, plan_refresh};
 pub use target::{RefreshMode, Target};

@@ -5,6 +5,8 @@
 pub struct Outcome {
     /// How many commits brought the table up to date.
     pub commits: u64,
+    /// The rows that they took from their streams.
+    pub rows_read: u64,
     /// The rows that they wrote.
     pub rows: u64,
     /// The rows that expectations dropped.
@@ -19,6 +21,7 @@ impl Outcome {
     /// Counts a later step too.
     pub fn add(&mut self, later: Self) {
         self.commits += later.commits;
+        self.rows_read += later.rows_read;
         self.rows += later.rows;
         self.dropped += later.dropped;
         self.has_more = later.has_more;

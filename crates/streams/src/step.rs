@@ -7,6 +7,7 @@ use futures::future::BoxFuture;
 use inlet_binder::BindExt;
 use inlet_commands::{Destination, OnConflict, TableWrite, reads_table};
 use inlet_error::{Condition, Error, Result};
+use inlet_files::ScanFindings;
 use inlet_ingest::{Chain, Ledger};
 use inlet_session::{DatasetInfo, Permission, Session, Source};
 use inlet_table::{Change, Column, Commit, Definition, Removal, Table};
@@ -223,7 +224,7 @@ impl Target {
                         (files, table.table_version().map(|read| read.version)).hash(&mut hasher);
                     }
                     Source::View { view, .. } => view.sql.hash(&mut hasher),
-                    Source::Other { .. } => rand::random::<u64>().hash(&mut hasher),
+                    Source::Other { .. } | Source::Frame { .. } => rand::random::<u64>().hash(&mut hasher),
                 }
             }
         }
@@ -272,7 +273,9 @@ impl Target {
         }
         let mut has_progress = false;
         for (part, state) in parts.iter().zip(states).filter(|(part, _)| part.batch.is_due) {
-            has_progress |= record(part, state, write).await?;
+            let findings = part.report.take();
+            counts.lock().unwrap_or_else(PoisonError::into_inner).rows_read += findings.rows();
+            has_progress |= record(part, findings, state, write).await?;
         }
         Ok(has_progress)
     }
@@ -301,8 +304,12 @@ impl Target {
 }
 
 /// Writes a flow's segment for the commit to point to, and says false if it has nothing to record.
-async fn record(part: &BoundFlow, state: serde_json::Value, write: &mut TableWrite<'_>) -> Result<bool> {
-    let findings = part.report.take();
+async fn record(
+    part: &BoundFlow,
+    findings: ScanFindings,
+    state: serde_json::Value,
+    write: &mut TableWrite<'_>,
+) -> Result<bool> {
     let Some(progress) = &part.batch.progress else { return Ok(false) };
     let metrics = &mut write.commit.metrics;
     findings.metrics().for_each(|(name, count)| *metrics.entry(name).or_default() += count);

@@ -31,8 +31,8 @@ pub use describe::{Detail, HistoryEntry};
 pub use ratify::{Holder, ratify};
 pub use transaction::{Attempt, Change, Commit, GARBAGE_AGE, Removal, Transaction, conflict, dropped, outcome_unknown};
 pub use write::{
-    ColumnStats, DataFile, Delegate, Derive, Encodings, Layout, PartitionField, WriteConstraints, WriteDefinition,
-    Written, write_rows,
+    ColumnStats, CsvStyle, DataFile, Delegate, Derive, Encodings, Layout, PartitionField, PlainFormat, TextFormat,
+    WriteConstraints, WriteDefinition, Written, write_no_rows, write_rows,
 };
 pub use zorder::ZOrder;
 

@@ -1,4 +1,4 @@
-//! Writes a plan's rows as Parquet files, each partition of the plan on a task of its own.
+//! Writes a plan's rows as files, each partition of the plan on a task of its own.
 
 mod constraints;
 mod delegate;
@@ -8,12 +8,13 @@ mod partitioned;
 mod schema;
 mod spill;
 mod statistics;
+mod text;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::FieldRef;
+use arrow::datatypes::{FieldRef, Schema};
 use datafusion::common::ScalarValue;
 use datafusion::common::runtime::JoinSet;
 use datafusion::execution::TaskContext;
@@ -25,7 +26,9 @@ use inlet_storage::{Location, Store};
 
 pub use self::constraints::WriteConstraints;
 pub use self::delegate::{Delegate, WriteDefinition};
+use self::file::FileWriter;
 use self::partitioned::Writer;
+pub use self::text::{CsvStyle, TextFormat};
 
 /// How a table stores rows.
 #[derive(Debug, Clone)]
@@ -44,6 +47,17 @@ pub struct Layout {
     pub target_file_size: usize,
     /// What the table's readers can be expected to decode.
     pub encodings: Encodings,
+    /// The format of its files, if they are plain files that no table has.
+    pub plain: Option<PlainFormat>,
+}
+
+/// The format of plain files. Only their folders say which partition they are in.
+#[derive(Debug, Clone)]
+pub enum PlainFormat {
+    /// Parquet.
+    Parquet,
+    /// One of lines.
+    Text(Box<TextFormat>),
 }
 
 /// The Parquet encodings that a table's files may use.
@@ -95,7 +109,7 @@ impl std::fmt::Debug for PartitionField {
     }
 }
 
-/// A finished Parquet file.
+/// A finished file.
 #[derive(Debug, Clone)]
 pub struct DataFile {
     /// Its path below the table's folder.
@@ -172,6 +186,12 @@ impl Drop for Cancellation {
             runtime.spawn(async move { Written { files, ..Written::default() }.discard(&layout).await });
         }
     }
+}
+
+/// Stores a file that has only the columns of an unpartitioned layout.
+pub async fn write_no_rows(layout: &Layout) -> Result<DataFile> {
+    let fields: Vec<_> = layout.columns.iter().flatten().cloned().collect();
+    FileWriter::new(layout, &[], Arc::new(Schema::new(fields)), file::PART_SIZE)?.finish().await
 }
 
 /// Runs `input`, whose columns are those that `rules` describe, and stores its rows. On failure no file is left.

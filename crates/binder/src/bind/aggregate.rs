@@ -115,6 +115,10 @@ fn grouping_sets(item: &Grouping, lists: Vec<Vec<usize>>) -> Vec<Vec<usize>> {
 }
 
 impl Groups {
+    pub fn of(keys: Vec<Typed>) -> Self {
+        Self { keys, sets: None }
+    }
+
     /// The position of a key, which is added if it is new.
     fn position(&mut self, key: Typed) -> Result<usize> {
         if has_aggregate(&key) || has_window(&key) {
@@ -136,10 +140,7 @@ impl Binder<'_> {
             }
             GroupBy::All => {
                 let is_key = |value: &&Typed| !has_aggregate(value) && !has_window(value) && !value.is_constant();
-                Ok(Groups {
-                    keys: outputs.iter().map(|output| &output.value).filter(is_key).cloned().collect(),
-                    sets: None,
-                })
+                Ok(Groups::of(outputs.iter().map(|output| &output.value).filter(is_key).cloned().collect()))
             }
         }
     }

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use datafusion::execution::SessionStateDefaults;
 use datafusion::logical_expr::WindowFunctionDefinition;
-use inlet_error::{Error, Result, suggestion};
+use inlet_error::{Condition, Error, Result, suggestion};
 use inlet_files::is_hidden_name;
 use inlet_functions::{Aggregation, FunctionKind, Lambdas, Typed, function, function_names};
 use inlet_plan::{Call, ExprKind, Lambda, NullTreatment};
@@ -78,7 +78,7 @@ impl Binder<'_> {
             (None, Some(_)) => self.host_call(name, values, aggregation),
             (None, None) => {
                 let nearest = suggestion(name, function_names().map(|(name, _)| name).chain(SESSION_FUNCTIONS));
-                Err(Error::request("UNRESOLVED_ROUTINE", format!("There is no function `{name}`.{nearest}")))
+                Err(Error::request(Condition::FunctionNotFound, format!("There is no function `{name}`.{nearest}")))
             }
         }
     }

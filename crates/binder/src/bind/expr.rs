@@ -54,6 +54,7 @@ impl Binder<'_> {
     fn any_expr(&mut self, expr: &ExprKind, scope: Scope<'_>) -> Result<Typed> {
         match expr {
             ExprKind::Column { name, .. } => self.resolve(&name.0, scope),
+            ExprKind::FrameColumn { frame, name, is_hidden } => self.resolve_in_frame(*frame, name, *is_hidden, scope),
             ExprKind::ColumnOrCall(name) if scope.has_column(name) => self.resolve(std::slice::from_ref(name), scope),
             ExprKind::ColumnOrCall(name) => self.call(&Call::new(name, Vec::new()), scope),
             ExprKind::Literal(literal) => self.literal(literal),
@@ -63,6 +64,11 @@ impl Binder<'_> {
                 self.rules.cast(self.expr(value, scope)?, &data_type(to), mode)
             }
             ExprKind::Field(value, name) => self.expr(value, scope)?.field(name, self.rules),
+            ExprKind::WithField(value, path, field) => {
+                let field = field.as_ref().map(|field| self.expr(field, scope)).transpose()?;
+                let value = self.expr(value, scope)?;
+                self.with_field(value, &path.0, field)
+            }
             ExprKind::Index(value, index) => self.index(value, index, scope),
             ExprKind::JsonPath(value, steps) => {
                 let path = Path(steps.iter().map(path_step).collect()).to_string();
@@ -117,6 +123,7 @@ impl Binder<'_> {
         let index = self.expr(index, scope)?;
         match value.data_type {
             DataType::Struct(_) => value.field(&index.constant("A field's name")?.to_string(), self.rules),
+            DataType::List(_) if let Some(name) = field_name(&index) => value.field(name, self.rules),
             _ => self.rules.call("[]", vec![value, index]),
         }
     }
@@ -162,6 +169,11 @@ impl Binder<'_> {
         let arguments = fields.into_iter().flat_map(|field| [field.name.as_str().into(), field.value]);
         self.rules.call("named_struct", arguments.collect())
     }
+}
+
+/// An index of an array that is no number names a field of its structs.
+fn field_name(index: &Typed) -> Option<&str> {
+    index.expr.as_literal()?.try_as_str()?.filter(|name| name.trim().parse::<i64>().is_err())
 }
 
 fn path_step(step: &PathStep) -> Step {

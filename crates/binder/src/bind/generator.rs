@@ -83,6 +83,18 @@ impl Binder<'_> {
         Ok(attributes)
     }
 
+    /// Repeats each row of `plan` for each of these rows of values, which have one type in each column.
+    pub(super) fn stacked(
+        &mut self,
+        plan: &mut LogicalPlan,
+        rows: Vec<Vec<Typed>>,
+        names: &[String],
+    ) -> Result<Vec<Attribute>> {
+        let count = Typed::from(i32::try_from(rows.len()).map_err(Error::internal)?);
+        let rows = self.rules.call("stack", [count].into_iter().chain(rows.into_iter().flatten()).collect())?;
+        self.generate(plan, Generator { rows, is_outer: false }, names)
+    }
+
     pub(super) fn lateral_view(&mut self, view: &LateralView) -> Result<BoundRelation> {
         let mut input = self.relation(&view.input)?;
         let generator = self.generator(&view.generator, input.scope())?;

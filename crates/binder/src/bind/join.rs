@@ -70,7 +70,8 @@ impl Binder<'_> {
         Ok(right)
     }
 
-    fn join_bound(&mut self, left: BoundRelation, right: BoundRelation, join: &Join) -> Result<BoundRelation> {
+    fn join_bound(&mut self, mut left: BoundRelation, mut right: BoundRelation, join: &Join) -> Result<BoundRelation> {
+        left.attributes.iter_mut().chain(&mut right.attributes).for_each(|attribute| attribute.lineage.join());
         let shared = shared_columns(&left, &right, &join.condition)?;
         let both = [&left.attributes[..], &right.attributes].concat();
         let condition = self.join_condition(&join.condition, &shared, &both)?;
@@ -113,8 +114,8 @@ impl Binder<'_> {
                 JoinKind::Full => {
                     Attribute::new(left.name, self.rules.call("coalesce", vec![left.value, right.value])?)
                 }
-                JoinKind::Right => Attribute::new(right.name, right.value),
-                _ => Attribute::new(left.name, left.value),
+                JoinKind::Right => right.unqualified(),
+                _ => left.unqualified(),
             });
         }
         if kind == JoinKind::Full && !merged.is_empty() {

@@ -44,6 +44,7 @@ impl Binder<'_> {
             Relation::Limit(limit) => self.limit(limit),
             Relation::SetOperation(operation) => self.nested(|binder| binder.set_operation(operation)),
             Relation::With(definitions, query) => self.with(definitions, query),
+            Relation::Step(..) => self.data_frame(relation),
             Relation::Extension(plan) => match plan.downcast_ref::<LogicalPlan>() {
                 Some(plan) => self.adopt(plan.clone()),
                 None => Err(Error::unsupported("A relation that is no plan of DataFusion's")),

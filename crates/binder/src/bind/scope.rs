@@ -7,10 +7,11 @@ use datafusion::common::TableReference;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 use inlet_error::{Error, Result, few, suggestion};
 use inlet_functions::Typed;
-use inlet_plan::{Name, WindowSpec};
+use inlet_plan::{Expr as Unresolved, ExprKind, FrameId, Name, WindowSpec};
 use inlet_values::same_name;
 
-use super::Binder;
+use super::lineage::find_in_frame;
+use super::{Binder, Lineage};
 use crate::row_order::in_order;
 
 /// Which names reach a column.
@@ -22,6 +23,8 @@ pub enum Visibility {
     Qualified,
     /// Absent from `*`, and used only when nothing else has its name.
     Hidden,
+    /// Left out by a step of a DataFrame. It is carried along like a hidden one, for a later filter or sort that names it.
+    LeftOut,
 }
 
 /// A column as the user knows it.
@@ -35,17 +38,36 @@ pub struct Attribute {
     pub value: Typed,
     /// Which names reach it.
     pub visibility: Visibility,
+    /// The DataFrames that it is a column of.
+    pub lineage: Lineage,
 }
 
 impl Attribute {
     /// A shown column of no table.
     pub fn new(name: impl Into<String>, value: Typed) -> Self {
-        Self { name: name.into(), qualifier: Arc::default(), value, visibility: Visibility::Shown }
+        Self {
+            name: name.into(),
+            qualifier: Arc::default(),
+            value,
+            visibility: Visibility::Shown,
+            lineage: Lineage::default(),
+        }
+    }
+
+    /// The same column, shown and of no table.
+    #[must_use]
+    pub(super) fn unqualified(self) -> Self {
+        Self { lineage: self.lineage, ..Self::new(self.name, self.value) }
     }
 
     /// Whether `*` includes it.
     pub fn is_shown(&self) -> bool {
         self.visibility == Visibility::Shown
+    }
+
+    /// Whether no `*` includes it, not even one after a table's name.
+    pub fn is_concealed(&self) -> bool {
+        matches!(self.visibility, Visibility::Hidden | Visibility::LeftOut)
     }
 
     /// Whether a name of a table means its table.
@@ -127,7 +149,7 @@ pub(super) fn find<'a>(attributes: &'a [Attribute], parts: &[String]) -> Result<
     for is_hidden in [false, true] {
         for table_parts in (0..parts.len().min(4)).rev() {
             let mut matches = attributes.iter().filter(|attribute| {
-                let is_reachable = (attribute.visibility == Visibility::Hidden) == is_hidden
+                let is_reachable = attribute.is_concealed() == is_hidden
                     && (attribute.visibility != Visibility::Qualified || table_parts > 0);
                 is_reachable
                     && same_name(&attribute.name, &parts[table_parts])
@@ -149,13 +171,70 @@ pub(super) fn find<'a>(attributes: &'a [Attribute], parts: &[String]) -> Result<
     Ok(None)
 }
 
+/// The attribute that an expression is, if it only names one.
+pub(super) fn named_by<'a>(expr: &Unresolved, attributes: &'a [Attribute]) -> Result<Option<&'a Attribute>> {
+    let (found, name) = match &expr.kind {
+        ExprKind::Column { name, .. } => (find(attributes, &name.0)?, name),
+        ExprKind::FrameColumn { frame, name, is_hidden } => {
+            (find_in_frame(attributes, *frame, name, *is_hidden)?, name)
+        }
+        _ => return Ok(None),
+    };
+    Ok(found.filter(|(_, used)| *used == name.0.len()).map(|(attribute, _)| attribute))
+}
+
+/// A reference to the column that `find` finds in the nearest enclosing query.
+fn find_outer<'a>(
+    enclosing: &'a [Vec<Attribute>],
+    find: impl Fn(&'a [Attribute]) -> Result<Option<(&'a Attribute, usize)>>,
+) -> Result<Option<(Typed, usize)>> {
+    for attributes in enclosing.iter().rev() {
+        if let Some((attribute, used)) = find(attributes)?
+            && let Expr::Column(column) = &attribute.value.expr
+        {
+            let reference =
+                Expr::OuterReferenceColumn(Arc::new(attribute.field().with_name(&column.name)), column.clone());
+            return Ok(Some((Typed::new(reference, attribute.value.data_type.clone()), used)));
+        }
+    }
+    Ok(None)
+}
+
 impl Binder<'_> {
     /// The value of a possibly qualified name, which may go on into struct fields.
     pub(super) fn resolve(&mut self, parts: &[String], scope: Scope<'_>) -> Result<Typed> {
         let (value, used) = self.resolve_start(parts, scope)?;
-        let value = value.not_literal();
+        self.fields_after(value, &parts[used..])
+    }
+
+    /// Likewise, for a column of one DataFrame.
+    pub(super) fn resolve_in_frame(
+        &mut self,
+        frame: FrameId,
+        name: &Name,
+        is_hidden: bool,
+        scope: Scope<'_>,
+    ) -> Result<Typed> {
+        let find = |attributes| find_in_frame(attributes, frame, name, is_hidden);
+        let found = match find(scope.attributes)? {
+            Some((attribute, used)) => Some((attribute.value.clone(), used)),
+            None => find_outer(&self.frame.outer, find)?,
+        };
+        let Some((value, used)) = found else {
+            let message = format!(
+                "{name} is a column of another DataFrame, or has since been replaced, renamed or left out. \
+                 col(\"{}\") means whatever has that name here.",
+                name.0.join(".")
+            );
+            return Err(Error::request("CANNOT_RESOLVE_DATAFRAME_COLUMN", message));
+        };
+        self.fields_after(value, &name.0[used..])
+    }
+
+    fn fields_after(&mut self, named: Typed, fields: &[String]) -> Result<Typed> {
+        let value = named.not_literal();
         self.frame.lambdas.iter_mut().for_each(|(_, read)| read.push(value.clone()));
-        parts[used..].iter().try_fold(value, |value, field| value.field(field, self.rules))
+        fields.iter().try_fold(value, |value, field| value.field(field, self.rules))
     }
 
     fn resolve_start(&mut self, parts: &[String], scope: Scope<'_>) -> Result<(Typed, usize)> {
@@ -165,16 +244,8 @@ impl Binder<'_> {
                 return Ok((attribute.value.clone(), used));
             }
         }
-        for attributes in self.frame.outer.iter().rev() {
-            if let Some((attribute, used)) = find(attributes, parts)?
-                && let Expr::Column(column) = &attribute.value.expr
-            {
-                let reference =
-                    Expr::OuterReferenceColumn(Arc::new(attribute.field().with_name(&column.name)), column.clone());
-                return Ok((Typed::new(reference, attribute.value.data_type.clone()), used));
-            }
-        }
-        self.variable(parts).ok_or_else(|| unresolved(parts, scope))
+        let outer = find_outer(&self.frame.outer, |attributes| find(attributes, parts))?;
+        outer.or_else(|| self.variable(parts)).ok_or_else(|| unresolved(parts, scope))
     }
 
     /// The value of the session variable that a name starts with, and how many parts that takes.

@@ -12,7 +12,8 @@ use inlet_values::same_name;
 
 use super::aggregate::{Groups, has_aggregate, has_sets, has_window, make_replaceable, outermost, replace};
 use super::query::Key;
-use super::{Attribute, Binder, BoundRelation, Scope, Visibility, refuse_if};
+use super::scope::named_by;
+use super::{Attribute, Binder, BoundRelation, Scope, refuse_if};
 
 /// Beside aggregates and windows, an alias is written out wherever it is named.
 const MOST_NODES_FROM_ALIASES: usize = 20_000;
@@ -102,9 +103,7 @@ impl Binder<'_> {
         plan = filtered(plan, clauses.qualify)?;
         // Hidden columns pass through, as long as each row is still a row of the input.
         if !is_aggregated && !select.is_distinct {
-            clauses
-                .outputs
-                .extend(input.attributes.into_iter().filter(|column| column.visibility == Visibility::Hidden));
+            clauses.outputs.extend(input.attributes.into_iter().filter(Attribute::is_concealed));
         }
         self.projected(plan, clauses.outputs, clauses.order_by, select.is_distinct)
     }
@@ -142,7 +141,7 @@ impl Binder<'_> {
     }
 
     /// Computes the outputs, then applies `DISTINCT` and `ORDER BY`.
-    fn projected(
+    pub(super) fn projected(
         &mut self,
         plan: LogicalPlan,
         mut outputs: Vec<Attribute>,
@@ -191,7 +190,7 @@ impl Binder<'_> {
     }
 
     /// The select list. A generator is added to `input`, and so is a random or large value that later items may name.
-    fn outputs(&mut self, input: &mut BoundRelation, select: &Select) -> Result<Vec<Attribute>> {
+    pub(super) fn outputs(&mut self, input: &mut BoundRelation, select: &Select) -> Result<Vec<Attribute>> {
         let mut outputs = Vec::new();
         let mut aliases = Vec::new();
         for item in &select.items {
@@ -211,6 +210,10 @@ impl Binder<'_> {
             } else {
                 refuse_if(names.len() > 1, "More than one alias for a value")?;
                 let mut output = Attribute::new(item.name().unwrap_or_default(), self.expr(expr, scope)?);
+                if let Some(column) = named_by(expr, scope.attributes)?.filter(|_| names.is_empty()) {
+                    output.qualifier = Arc::clone(&column.qualifier);
+                    output.lineage = column.lineage.clone();
+                }
                 let has_grown = builds_on(&output.value, &aliases);
                 if has_grown && has_more_nodes(&output.value.expr, MOST_NODES_FROM_ALIASES) {
                     return Err(too_large(&output.name));

@@ -3,7 +3,7 @@
 use inlet_catalog::ViewEntry;
 use inlet_error::{Error, Result};
 use inlet_plan::Relation;
-use inlet_session::{CurrentSchema, zone_named};
+use inlet_session::{CurrentSchema, FrameView, zone_named};
 use inlet_values::same_name;
 
 use super::{Attribute, Binder, BoundRelation, Frame};
@@ -28,6 +28,15 @@ impl Binder<'_> {
         // Unlike a CTE, a view draws its random values anew for each use. One without a time zone takes its reader's.
         let is_worth_sharing = is_large(&relation.plan) && !is_random(&relation.plan) && view.time_zone.is_some();
         if is_worth_sharing { self.share(id, relation) } else { Ok(relation) }
+    }
+
+    pub(super) fn frame_view(&mut self, view: &FrameView) -> Result<BoundRelation> {
+        let outer_frame = std::mem::replace(&mut self.frame, Frame::new(view.current.clone(), view.sees_temporary));
+        let relation = self.nested(|binder| binder.relation(&view.rows));
+        self.frame = outer_frame;
+        let BoundRelation { plan, attributes } = relation?;
+        let shown = attributes.into_iter().filter(Attribute::is_shown);
+        Ok(BoundRelation { plan, attributes: shown.map(|column| Attribute::new(column.name, column.value)).collect() })
     }
 
     fn view_query(&mut self, view: &ViewEntry, name: String, is_temporary: bool) -> Result<BoundRelation> {

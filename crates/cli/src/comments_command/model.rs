@@ -94,7 +94,7 @@ fn answer(reply: &Value) -> Value {
 fn sentence(value: &Value) -> Option<String> {
     let words: Vec<_> = value
         .as_str()?
-        .split(|ch: char| ch.is_whitespace() || crate::reporter::is_unsafe(ch))
+        .split(|ch: char| ch.is_whitespace() || inlet::is_unsafe(ch))
         .filter(|word| !word.is_empty())
         .collect();
     (!words.is_empty()).then(|| words.join(" ").chars().take(MAX_COMMENT_LENGTH).collect())

@@ -127,6 +127,11 @@ impl ScanReport {
 }
 
 impl ScanFindings {
+    /// How many rows the files gave.
+    pub fn rows(&self) -> u64 {
+        self.files.values().map(|outcome| if let FileOutcome::Read { rows, .. } = outcome { *rows } else { 0 }).sum()
+    }
+
     /// Why each skipped file could not be read, in order of their paths.
     pub fn corrupt_files(&self) -> impl Iterator<Item = &Error> {
         self.not_read().filter_map(|(_, outcome)| match outcome {

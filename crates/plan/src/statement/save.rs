@@ -18,7 +18,7 @@ pub struct Save {
 /// Where rows are saved.
 #[derive(Debug, Clone)]
 pub enum SaveTarget {
-    /// In the table at a path.
+    /// In the table at a path or, given a file format, in the plain files of that folder.
     Path(String),
     /// In the table of a name.
     Table(Name),
@@ -41,10 +41,12 @@ pub enum SaveMode {
 /// What a writer of rows or of a stream is told.
 #[derive(Debug, Clone, Default)]
 pub struct WriterOptions {
-    /// The table format, if not the default.
+    /// The format, if not the default.
     pub format: Option<String>,
     /// The partition columns of a new table.
     pub partitioned_by: Vec<String>,
+    /// The clustering columns of a new table.
+    pub clustered_by: Vec<String>,
     /// Such as `userMetadata`.
     pub options: Pairs,
 }

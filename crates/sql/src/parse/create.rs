@@ -212,6 +212,7 @@ pub(super) fn table(
         comment,
         properties: properties.unwrap_or_default(),
         query: None,
+        writer_options: Vec::new(),
     })
 }
 

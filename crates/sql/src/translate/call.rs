@@ -82,7 +82,7 @@ impl Translator {
         let columns = match argument {
             FunctionArgExpr::Wildcard | FunctionArgExpr::Expr(Sql::Wildcard(_)) => Star::default(),
             FunctionArgExpr::WildcardWithOptions(options) => star(Name::default(), options)?,
-            FunctionArgExpr::QualifiedWildcard(name) => Star { qualifier: object_name(name), except: Vec::new() },
+            FunctionArgExpr::QualifiedWildcard(name) => Star { qualifier: object_name(name), ..Star::default() },
             FunctionArgExpr::Expr(value) => return self.expr(value),
         };
         Ok(ExprKind::Star(columns).into())

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use inlet_error::{Error, Result};
 use inlet_plan::{
-    Cte, Expr, ExprKind, GroupBy, Grouping, Limit, Name, Relation, Select, SelectItem, SetOperation, SetOperator,
-    SortKey, Star, WindowSpec,
+    Cte, Expr, ExprKind, GroupBy, Grouping, Limit, Name, Pairing, Relation, Select, SelectItem, SetOperation,
+    SetOperator, SortKey, Star, WindowSpec,
 };
 use sqlparser::ast::{
     self, Distinct, Expr as Sql, GroupByExpr, GroupByWithModifier, LimitClause, NamedWindowDefinition, NamedWindowExpr,
@@ -64,7 +64,14 @@ impl Translator {
                     ast::SetOperator::Except | ast::SetOperator::Minus => SetOperator::Except,
                 };
                 let side = |side| self.body(side, Vec::new()).map(Arc::new);
-                Relation::SetOperation(SetOperation { left: side(left)?, right: side(right)?, operator, is_all })
+                let pairing = Pairing::Position;
+                Relation::SetOperation(SetOperation {
+                    left: side(left)?,
+                    right: side(right)?,
+                    operator,
+                    is_all,
+                    pairing,
+                })
             }
             _ => return Err(Error::unsupported("This kind of statement in the place of a query")),
         };
@@ -192,5 +199,5 @@ pub(super) fn star(qualifier: Name, options: &WildcardAdditionalOptions) -> Resu
     refuse_if(has_other_clause, "A clause of `*` other than EXCEPT")?;
     let except = options.opt_except.iter();
     let except = except.flat_map(|list| [&list.first_element].into_iter().chain(&list.additional_elements));
-    Ok(Star { qualifier, except: names(except) })
+    Ok(Star { qualifier, except: names(except), ..Star::default() })
 }

@@ -93,6 +93,12 @@ fn publish(file: &File, staged: TempPath, path: &std::path::Path, overwrite: boo
     File::open(parent(path)?)?.sync_all()
 }
 
+pub(super) fn rename(from: &std::path::Path, to: &std::path::Path) -> io::Result<()> {
+    create_folders(parent(to)?)?;
+    fs::rename(from, to)?;
+    File::open(parent(to)?)?.sync_all()
+}
+
 fn create_folders(folder: &std::path::Path) -> io::Result<()> {
     if folder.is_dir() {
         return Ok(());

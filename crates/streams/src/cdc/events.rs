@@ -45,6 +45,7 @@ impl Events {
             partitions: Vec::new(),
             target_file_size: Layout::USUAL_FILE_SIZE,
             encodings: Encodings::All,
+            plain: None,
         };
         Ok(Self { definition, layout, all: Vec::new(), new: Vec::new() })
     }

@@ -39,11 +39,11 @@ pub struct WriteDefinition {
 }
 
 impl WriteDefinition {
-    /// Nothing, if the rules count or record rows, which one process must do for all of them.
+    /// Nothing, if the rules count or record rows, which one process must do for all of them, or the files are plain.
     pub fn new(layout: &Layout, rules: &WriteConstraints) -> Option<Self> {
-        let Layout { store: _, folder, prefix, columns: stored, partitions, target_file_size, encodings } =
+        let Layout { store: _, folder, prefix, columns: stored, partitions, target_file_size, encodings, plain } =
             layout.clone();
-        (!rules.has_state()).then(|| Self {
+        (!rules.has_state() && plain.is_none()).then(|| Self {
             folder,
             prefix,
             stored,
@@ -64,7 +64,8 @@ impl WriteDefinition {
             Ok(PartitionField { name, source, derive, rule })
         };
         let partitions = partitions.into_iter().map(field).collect::<Result<_>>()?;
-        let layout = Layout { store, folder, prefix, columns: stored, partitions, target_file_size, encodings };
+        let layout =
+            Layout { store, folder, prefix, columns: stored, partitions, target_file_size, encodings, plain: None };
         Ok((layout, WriteConstraints::new(columns, checks, &[], None)))
     }
 }

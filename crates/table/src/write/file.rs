@@ -1,4 +1,4 @@
-//! One Parquet file, uploaded as it is encoded.
+//! One file, uploaded as it is encoded.
 
 use std::collections::VecDeque;
 
@@ -15,7 +15,8 @@ use object_store::{ObjectStoreExt, WriteMultipart};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::encode::Encoder;
-use super::{DataFile, Layout, statistics};
+use super::text::TextEncoder;
+use super::{DataFile, Layout, PlainFormat, statistics};
 
 /// Every store takes parts of this size, and a smaller file needs only one request.
 pub(super) const PART_SIZE: usize = 8 << 20;
@@ -25,7 +26,7 @@ pub(super) struct FileWriter {
     location: Location,
     file: DataFile,
     schema: SchemaRef,
-    encoder: Encoder,
+    encoder: FileEncoder,
     target_size: usize,
     /// What the upload has had no room for, or the file's start until it is known to need one.
     unsent: VecDeque<Bytes>,
@@ -33,24 +34,48 @@ pub(super) struct FileWriter {
     parts_in_flight: usize,
 }
 
+enum FileEncoder {
+    Parquet(Box<Encoder>),
+    Text(TextEncoder),
+}
+
+impl FileEncoder {
+    fn size(&self) -> usize {
+        match self {
+            Self::Parquet(encoder) => encoder.size(),
+            Self::Text(encoder) => encoder.size(),
+        }
+    }
+
+    fn take_output(&mut self) -> Vec<Bytes> {
+        match self {
+            Self::Parquet(encoder) => encoder.take_output(),
+            Self::Text(encoder) => encoder.take_output(),
+        }
+    }
+}
+
 impl FileWriter {
     /// `memory` is roughly how many bytes it may hold.
     pub fn new(layout: &Layout, partition_values: &[ScalarValue], schema: SchemaRef, memory: usize) -> Result<Self> {
+        let is_plain = layout.plain.is_some();
+        let folders = layout.partitions.iter().zip(partition_values);
         let folders =
-            layout.partitions.iter().zip(partition_values).map(|(field, value)| folder_name(&field.name, value));
-        let path =
-            format!("{}{}part-{}.parquet", layout.prefix, folders.collect::<Result<String>>()?, uuid::Uuid::new_v4());
+            folders.map(|(field, value)| folder_name(&field.name, value, is_plain)).collect::<Result<String>>()?;
+        let (encoder, extension) = match &layout.plain {
+            Some(PlainFormat::Text(format)) => (FileEncoder::Text(TextEncoder::new(format, &schema)), format.extension),
+            _ => {
+                let encoder =
+                    Encoder::new(schema.clone(), layout.encodings, memory / 2, memory.min(layout.target_file_size / 2));
+                (FileEncoder::Parquet(Box::new(encoder.map_err(Error::internal)?)), "parquet")
+            }
+        };
+        let path = format!("{}{folders}part-{}.{extension}", layout.prefix, uuid::Uuid::new_v4());
         Ok(Self {
             store: layout.store.clone(),
             location: layout.folder.join(&path)?,
             file: DataFile { path, size: 0, rows: 0, partition_values: partition_values.to_vec(), stats: Vec::new() },
-            encoder: Encoder::new(
-                schema.clone(),
-                layout.encodings,
-                memory / 2,
-                memory.min(layout.target_file_size / 2),
-            )
-            .map_err(Error::internal)?,
+            encoder,
             target_size: layout.target_file_size,
             schema,
             unsent: VecDeque::new(),
@@ -61,12 +86,16 @@ impl FileWriter {
 
     /// Whether it should end here.
     pub fn is_full(&self) -> bool {
-        self.encoder.size() >= self.target_size && !self.encoder.is_copying()
+        let is_copying = matches!(&self.encoder, FileEncoder::Parquet(encoder) if encoder.is_copying());
+        self.encoder.size() >= self.target_size && !is_copying
     }
 
     pub async fn write(&mut self, batch: &RecordBatch, origin: Option<BatchOrigin>) -> Result<()> {
         self.file.rows += batch.num_rows() as u64;
-        self.encoder.write(batch, origin).map_err(Error::internal)?;
+        match &mut self.encoder {
+            FileEncoder::Parquet(encoder) => encoder.write(batch, origin).map_err(Error::internal)?,
+            FileEncoder::Text(encoder) => encoder.write(batch)?,
+        }
         // One row group is sent while the next is encoded.
         let encoded = self.encoder.take_output();
         if !encoded.is_empty() {
@@ -77,12 +106,16 @@ impl FileWriter {
     }
 
     pub async fn end_row_group(&mut self) -> Result<()> {
-        self.encoder.end_row_group().map_err(Error::internal)?;
+        if let FileEncoder::Parquet(encoder) = &mut self.encoder {
+            encoder.end_row_group().map_err(Error::internal)?;
+        }
         self.send_encoded().await
     }
 
     pub async fn finish(mut self) -> Result<DataFile> {
-        let metadata = self.encoder.finish().map_err(Error::internal)?;
+        if let FileEncoder::Parquet(encoder) = &mut self.encoder {
+            self.file.stats = statistics::of_file(&encoder.finish().map_err(Error::internal)?, &self.schema);
+        }
         self.file.size = self.encoder.size() as u64;
         self.send_encoded().await?;
         let stored = match self.upload.take() {
@@ -90,7 +123,7 @@ impl FileWriter {
             None => self.store.objects().put(self.location.key(), self.unsent.into_iter().collect()).await,
         };
         stored.map_err(|error| storage_error("write", &self.location, &error))?;
-        Ok(DataFile { stats: statistics::of_file(&metadata, &self.schema), ..self.file })
+        Ok(self.file)
     }
 
     async fn send_encoded(&mut self) -> Result<()> {
@@ -130,13 +163,13 @@ impl FileWriter {
 }
 
 /// `name=value/`. The table's metadata has the true value, so a long one is cut to what file systems take.
-fn folder_name(name: &str, value: &ScalarValue) -> Result<String> {
+fn folder_name(name: &str, value: &ScalarValue, is_plain: bool) -> Result<String> {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
     const MAX_CHARS: usize = 20;
     let text = Printer::default().text(&value.to_array()?, 0)?;
 
     let escape = |text: &str| match utf8_percent_encode(text, ESCAPED).to_string() {
-        long if long.len() > 6 * MAX_CHARS => long[..6 * MAX_CHARS].to_owned(),
+        long if !is_plain && long.len() > 6 * MAX_CHARS => long[..6 * MAX_CHARS].to_owned(),
         short => short,
     };
     Ok(format!("{}={}/", escape(name), escape(text.as_deref().unwrap_or("__HIVE_DEFAULT_PARTITION__"))))

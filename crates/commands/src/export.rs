@@ -1,0 +1,167 @@
+//! Writes rows as a folder of plain Parquet, CSV, JSON or text files.
+//!
+//! No commit can make such files appear at once. They are written to a hidden folder, and moved into place only when all
+//! are whole. The files that they replace go last.
+
+mod folder;
+mod options;
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use inlet_binder::assign::check_unique;
+use inlet_binder::{Attribute, BindExt, Binder, BoundRelation};
+use inlet_error::{Error, Result};
+use inlet_functions::CastMode;
+use inlet_plan::{Relation, Save, SaveMode, Step};
+use inlet_session::{Intent, Session};
+use inlet_storage::{Access, Location};
+use inlet_table::{Column, Encodings, Layout, PartitionField, WriteConstraints, Written, write_no_rows, write_rows};
+use inlet_values::same_name;
+
+use self::options::ExportOptions;
+use crate::{Command, CommandNode, Execution, Input, NoOp};
+
+struct Export {
+    /// Its prefix is the hidden folder.
+    layout: Layout,
+    columns: Vec<Column>,
+    /// The files that are there and may have to go.
+    replaced: Vec<Location>,
+    /// Whether only the partitions that get rows are replaced.
+    is_dynamic: bool,
+    has_one_writer: bool,
+}
+
+pub(crate) async fn plan(session: &Session, save: &Save, path: &str, format: &str) -> Result<LogicalPlan> {
+    let options = ExportOptions::new(session, format, &save.writer)?;
+    let folder = Location::parse(path)?;
+    let store = session.store(&folder, Access::default(), Intent::Write).await?;
+    let present = folder::plain_files(&store, &folder).await?;
+    let replaced = match save.mode {
+        SaveMode::Ignore if !present.is_empty() => {
+            return CommandNode::plan(session, NoOp { reason: format!("{folder} has files") }, None);
+        }
+        SaveMode::ErrorIfExists if !present.is_empty() => {
+            let message =
+                format!("{folder} already has files. The mode `overwrite` replaces them, and `append` adds more.");
+            return Err(Error::request("PATH_ALREADY_EXISTS", message));
+        }
+        SaveMode::Overwrite => present,
+        _ => Vec::new(),
+    };
+    let partitioned_by = &save.writer.partitioned_by;
+    let rows = session.bind(|binder| bind(binder, &save.rows, partitioned_by, &options)).await?;
+    let columns: Vec<_> =
+        rows.shown().map(|column| Column::new(&column.name, column.value.data_type.clone())).collect();
+    let plan = rows.into_plan()?;
+    folder::check_replaceable(&store, &folder, &replaced, &plan).await?;
+    let has_one_writer = asks_for_one_file(&save.rows);
+    let partitions = partition_fields(&columns, partitioned_by)?;
+    let is_stored = |at: usize| partitions.iter().all(|field| field.source != at);
+    let layout = Layout {
+        store,
+        folder,
+        prefix: format!("{}{:016x}/", folder::STAGING, fastrand::u64(..)),
+        columns: columns
+            .iter()
+            .enumerate()
+            .map(|(at, column)| is_stored(at).then(|| Arc::new(column.field())))
+            .collect(),
+        partitions,
+        target_file_size: if has_one_writer { usize::MAX } else { Layout::USUAL_FILE_SIZE },
+        encodings: Encodings::Basic,
+        plain: Some(options.format),
+    };
+    let is_dynamic = options.overwrites_dynamically && !partitioned_by.is_empty();
+    CommandNode::plan(session, Export { layout, columns, replaced, is_dynamic, has_one_writer }, Some(plan))
+}
+
+/// The rows, with each value of a partition as its folder spells it.
+fn bind(
+    binder: &mut Binder<'_>,
+    rows: &Relation,
+    partitioned_by: &[String],
+    options: &ExportOptions,
+) -> Result<BoundRelation> {
+    let mut rows = binder.relation(rows)?;
+    rows.attributes.retain(Attribute::is_shown);
+    check_unique(rows.shown().map(|column| column.name.as_str()))?;
+    let rules = binder.rules;
+    let is_partition = |column: &Attribute| partitioned_by.iter().any(|name| same_name(name, &column.name));
+    options.check_columns(&rows.shown().filter(|column| !is_partition(column)).collect::<Vec<_>>())?;
+    for column in &mut rows.attributes {
+        let value = column.value.clone();
+        if is_partition(column) && (value.data_type.is_nested() || value.data_type == DataType::Binary) {
+            let message = format!("No folder's name can hold a value of `{}`.", column.name);
+            return Err(Error::request("INVALID_PARTITION_COLUMN_DATA_TYPE", message));
+        } else if is_partition(column) {
+            column.value =
+                rules.call("nullif", vec![rules.cast(value, &DataType::Utf8, CastMode::Explicit)?, "".into()])?;
+        } else if let Some(pattern) = options.pattern_for(&value.data_type) {
+            column.value = rules.call("date_format", vec![value, pattern.into()])?;
+        }
+    }
+    Ok(rows)
+}
+
+fn partition_fields(columns: &[Column], names: &[String]) -> Result<Vec<PartitionField>> {
+    check_unique(names.iter().map(String::as_str))?;
+    let field = |name: &String| {
+        let missing =
+            || Error::request("PARTITION_COLUMN_NOT_FOUND_IN_SCHEMA", format!("The rows have no column `{name}`."));
+        let source = columns.iter().position(|column| same_name(&column.name, name)).ok_or_else(missing)?;
+        let name = columns[source].name.clone();
+        Ok(PartitionField {
+            name,
+            source,
+            derive: Arc::new(|values| Ok(Arc::clone(values))),
+            rule: serde_json::Value::Null,
+        })
+    };
+    names.iter().map(field).collect()
+}
+
+/// After `coalesce(1)`, or `repartition` by columns, each folder gets one file.
+fn asks_for_one_file(rows: &Relation) -> bool {
+    let asked = rows.steps().1.into_iter().rev().find(|step| matches!(step, Step::Partitions(_)));
+    matches!(asked, Some(Step::Partitions(None | Some(1))))
+}
+
+impl Command for Export {
+    fn details(&self) -> String {
+        format!("folder={}, replaces={}", self.layout.folder, self.replaced.len())
+    }
+
+    fn execute<'f>(&'f self, session: &'f Session, input: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            let written = self.write(input.ok_or_else(|| Error::internal("no rows to export"))?).await;
+            session.observer.commit_begins();
+            let published = match written {
+                Ok(_) if session.observer.is_cancelled() => Err(Error::cancelled()),
+                Ok(written) => folder::publish(&self.layout, &written, &self.replaced, self.is_dynamic).await,
+                Err(error) => Err(error),
+            };
+            folder::remove_staging(&self.layout).await;
+            session.observer.commit_ends(published.is_ok());
+            published.map(|()| None)
+        })
+    }
+}
+
+impl Export {
+    async fn write(&self, Input { mut plan, task }: Input) -> Result<Written> {
+        if self.has_one_writer {
+            plan = Arc::new(CoalescePartitionsExec::new(plan));
+        }
+        let rules = WriteConstraints::new(self.columns.clone(), Vec::new(), &[], None);
+        let mut written = write_rows(&self.layout, Arc::new(rules), plan, task).await?;
+        // A reader can then still tell the columns.
+        if written.files.is_empty() && self.layout.partitions.is_empty() {
+            written.files.push(write_no_rows(&self.layout).await?);
+        }
+        Ok(written)
+    }
+}

@@ -1,0 +1,118 @@
+//! What an export finds in its folder, and how it takes its place.
+
+use std::collections::HashSet;
+
+use datafusion::logical_expr::LogicalPlan;
+use futures::future::try_join_all;
+use futures::{StreamExt, stream};
+use inlet_binder::file_scans;
+use inlet_error::{Error, Result, few};
+use inlet_storage::{Location, Store};
+use inlet_table::{Layout, Written};
+
+/// What the name of the hidden folder starts with.
+pub(super) const STAGING: &str = "_temporary-";
+/// The empty file that says, to whoever waits for it, that the folder is whole.
+const SUCCESS: &str = "_SUCCESS";
+const REQUESTS_AT_ONCE: usize = 16;
+
+fn is_hidden(path: &str) -> bool {
+    path.split('/').any(|part| part.starts_with(['_', '.']) && !part.contains('='))
+}
+
+/// The files that a reader of the folder would see. It must not be a file, or hold or be within a table.
+pub(super) async fn plain_files(store: &Store, folder: &Location) -> Result<Vec<Location>> {
+    if store.head(folder).await?.is_some() {
+        return Err(Error::request(
+            "PATH_ALREADY_EXISTS",
+            format!("{folder} is a file, and rows are written to a folder."),
+        ));
+    }
+    let files = store.files_below(folder).await?.into_iter().map(|file| file.location);
+    let (hidden, visible): (Vec<_>, Vec<_>) = files.partition(|file| file.relative_to(folder).is_none_or(is_hidden));
+    let is_of_table =
+        |file: &Location| file.key().as_ref().contains("_delta_log/") || file.name().ends_with(".metadata.json");
+    if hidden.iter().chain(&visible).any(is_of_table) || is_within_table(store, folder).await {
+        let message = format!("{folder} holds a table, or is part of one. Write plain files to a folder of their own.");
+        return Err(Error::request("DELTA_INVALID_FORMAT", message));
+    }
+    Ok(visible)
+}
+
+/// A folder that may not be looked at is taken for no table's.
+async fn is_within_table(store: &Store, folder: &Location) -> bool {
+    for parent in std::iter::successors(folder.key().parent(), |key| key.parent()) {
+        let parent = folder.with_key(parent);
+        let (Ok(log), Ok(hint)) = (parent.join("_delta_log"), parent.join("metadata/version-hint.text")) else {
+            continue;
+        };
+        if store.is_empty(&log).await.is_ok_and(|is_empty| !is_empty)
+            || store.head(&hint).await.is_ok_and(|hint| hint.is_some())
+        {
+            return true;
+        }
+    }
+    false
+}
+
+/// An overwrite deletes only files that Spark or we have written, and none that its rows come from.
+pub(super) async fn check_replaceable(
+    store: &Store,
+    folder: &Location,
+    replaced: &[Location],
+    rows: &LogicalPlan,
+) -> Result<()> {
+    let foreign: Vec<_> =
+        replaced.iter().filter(|file| !file.name().starts_with("part-")).map(Location::real_name).collect();
+    if !foreign.is_empty() {
+        let message = format!(
+            "Overwriting {folder} would delete files that no export wrote: {}. Remove them, or choose another folder.",
+            few(foreign)
+        );
+        return Err(Error::request("UNSUPPORTED_OVERWRITE.PATH", message));
+    }
+    let replaced: HashSet<_> = replaced.iter().map(|file| store.identify(file)).collect();
+    for (_, table) in file_scans(rows)?.into_iter().filter(|_| !replaced.is_empty()) {
+        if table.files().await?.iter().any(|file| replaced.contains(file.object.identity())) {
+            let message =
+                format!("The rows are read from {folder}, so they cannot overwrite it. Write them to another folder.");
+            return Err(Error::request("UNSUPPORTED_OVERWRITE.PATH", message));
+        }
+    }
+    Ok(())
+}
+
+/// Moves the new files into place, and then deletes the old ones. If a move fails, the folder stays as it was.
+pub(super) async fn publish(layout: &Layout, written: &Written, replaced: &[Location], is_dynamic: bool) -> Result<()> {
+    let Layout { store, folder, prefix, .. } = layout;
+    let places =
+        written.files.iter().map(|file| Ok((folder.join(&file.path)?, folder.join(&file.path[prefix.len()..])?)));
+    let places = places.collect::<Result<Vec<_>>>()?;
+    let moves: Vec<_> = places.iter().map(|(staged, public)| store.rename(staged, public)).collect();
+    let moved: Vec<_> = stream::iter(moves).buffer_unordered(REQUESTS_AT_ONCE).boxed().collect().await;
+    if let Some(error) = moved.into_iter().find_map(Result::err) {
+        drop(delete(layout, places.iter().map(|(_, public)| public).collect()).await);
+        return Err(error);
+    }
+    let partitions: HashSet<_> = places.iter().map(|(_, public)| public.key().parent()).collect();
+    delete(layout, replaced.iter().filter(|file| !is_dynamic || partitions.contains(&file.key().parent())).collect())
+        .await?;
+    store.create(&folder.join(SUCCESS)?, Vec::new().into()).await.map(drop)
+}
+
+async fn delete(layout: &Layout, files: Vec<&Location>) -> Result<()> {
+    for some in files.chunks(REQUESTS_AT_ONCE) {
+        let deletions: Vec<_> =
+            some.iter().map(|file| layout.store.delete_with_folders(file, &layout.folder)).collect();
+        try_join_all(deletions).await?;
+    }
+    Ok(())
+}
+
+/// What stays behind is hidden, so a failure is not reported.
+pub(super) async fn remove_staging(layout: &Layout) {
+    if let Ok(staging) = layout.folder.join(layout.prefix.trim_end_matches('/')) {
+        let store = if layout.store.on_disk(&staging).is_some() { &Store::local() } else { &layout.store };
+        drop(store.delete_folder(&layout.store.on_disk(&staging).unwrap_or(staging)).await);
+    }
+}

@@ -1,0 +1,213 @@
+//! `writeStream`, and the questions about streams that run.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, SecondsFormat, Utc};
+use inlet::{MicroBatch, Trigger};
+use inlet_error::{Error, Result};
+use inlet_plan::{SaveTarget, WriterOptions};
+use inlet_sql::parse_name;
+use inlet_values::parse_period;
+use serde_json::json;
+use tokio::time::Instant;
+
+use crate::proto::execute_plan_response::ResponseType;
+use crate::proto::streaming_query_command_result::{self as one, ResultType};
+use crate::proto::streaming_query_manager_command_result as all;
+use crate::proto::write_stream_operation_start::{self as given, SinkDestination};
+use crate::proto::{
+    self, StreamingQueryInstanceId, required, streaming_query_command, streaming_query_manager_command, unsupported,
+};
+use crate::session::{Context, Stream};
+use crate::translate::{self, without_path};
+
+/// Spark looks again at once, which would list a folder without pause.
+const LEAST_INTERVAL: Duration = Duration::from_millis(100);
+const USUAL_INTERVAL: Duration = Duration::from_millis(500);
+
+pub(super) async fn start(context: &Context, start: proto::WriteStreamOperationStart) -> Result<ResponseType> {
+    if start.foreach_batch.is_some() || start.foreach_writer.is_some() {
+        return Err(Error::unsupported("foreach or foreachBatch"));
+    } else if !["", "append"].contains(&start.output_mode.to_lowercase().as_str()) {
+        return Err(Error::unsupported(format!("The output mode `{}`", start.output_mode)));
+    }
+    let streams = &context.session.streams;
+    let name = Some(start.query_name).filter(|name| !name.is_empty());
+    if let Some(name) = name.as_ref().filter(|_| streams.active().iter().any(|stream| stream.name == name)) {
+        return Err(Error::request(
+            "STREAM_NAME_IN_USE",
+            format!("A stream called `{name}` already runs in this session."),
+        ));
+    }
+    let rows = translate::relation(context, &start.input).await?;
+    let (path, options) = without_path(start.options);
+    let (table, sink) = match (start.sink_destination, path) {
+        (Some(SinkDestination::TableName(_)), Some(_)) => {
+            return Err(Error::unsupported("The option `path` with toTable"));
+        }
+        (Some(SinkDestination::TableName(table)), None) => (SaveTarget::Table(parse_name(&table)?), table),
+        (Some(SinkDestination::Path(path)), _) | (None, Some(path)) => (SaveTarget::Path(path.clone()), path),
+        (None, None) => {
+            return Err(Error::unsupported(format!(
+                "A stream into `{}`, with neither a path nor a table,",
+                start.format
+            )));
+        }
+    };
+    let writer = WriterOptions {
+        format: Some(start.format).filter(|format| !format.is_empty()),
+        partitioned_by: start.partitioning_column_names,
+        clustered_by: start.clustering_column_names,
+        options,
+    };
+    // The stream outlives this operation, so it must not hear of its cancellation.
+    let query = context.session.engine.start_stream(rows, table, writer, trigger(start.trigger)?).await?;
+    let stream = Arc::new(Stream::new(query, name, sink));
+    streams.active().iter().filter(|earlier| earlier.id == stream.id).for_each(|earlier| earlier.query.ask_to_stop());
+    streams.add(Arc::clone(&stream));
+    Ok(ResponseType::WriteStreamOperationStartResult(proto::WriteStreamOperationStartResult {
+        query_id: Some(id_of(&stream)),
+        name: stream.name.clone().unwrap_or_default(),
+        query_started_event_json: None,
+    }))
+}
+
+fn trigger(given: Option<given::Trigger>) -> Result<Trigger> {
+    Ok(match given {
+        None => Trigger::Interval(USUAL_INTERVAL),
+        Some(given::Trigger::Once(_)) => Trigger::Once,
+        Some(given::Trigger::AvailableNow(_)) => Trigger::AvailableNow,
+        Some(given::Trigger::ProcessingTimeInterval(period)) => {
+            let invalid =
+                || Error::request("INVALID_OPTION_VALUE", format!("`{period}` is no period such as `10 seconds`."));
+            Trigger::Interval(
+                parse_period(&period).and_then(|period| period.to_std().ok()).ok_or_else(invalid)?.max(LEAST_INTERVAL),
+            )
+        }
+        Some(other) => return Err(unsupported("trigger", &other)),
+    })
+}
+
+fn id_of(stream: &Stream) -> StreamingQueryInstanceId {
+    StreamingQueryInstanceId { id: stream.id.clone(), run_id: stream.run_id.clone() }
+}
+
+/// Whether the wait has ended within so many milliseconds, if they are given.
+async fn ends_within(millis: Option<i64>, wait: impl Future<Output = Result<()>>) -> Result<bool> {
+    let patience = millis.map_or(Duration::MAX, |millis| Duration::from_millis(millis.try_into().unwrap_or_default()));
+    Ok(tokio::time::timeout(patience, wait).await.ok().transpose()?.is_some())
+}
+
+pub(super) async fn ask_one(context: &Context, asked: proto::StreamingQueryCommand) -> Result<ResponseType> {
+    use streaming_query_command::Command;
+    let stream =
+        context.session.streams.of_run(&asked.query_id.as_ref().map(|id| id.run_id.clone()).unwrap_or_default())?;
+    let progress = |most: usize| {
+        let recent = stream.state().recent;
+        let recent_progress_json =
+            recent.iter().skip(recent.len().saturating_sub(most)).map(|batch| progress(&stream, batch)).collect();
+        Some(ResultType::RecentProgress(one::RecentProgressResult { recent_progress_json }))
+    };
+    let result_type = match required(asked.command, "a question about a stream")? {
+        Command::Status(_) => Some(ResultType::Status(status(&stream))),
+        Command::LastProgress(_) => progress(1),
+        Command::RecentProgress(_) => progress(usize::MAX),
+        Command::Stop(_) => {
+            stream.stop().await;
+            None
+        }
+        Command::ProcessAllAvailable(_) => {
+            let now = Some(Instant::now());
+            stream.wait_until(|state| state.caught_up_to >= now).await.map(|()| None)?
+        }
+        Command::Exception(_) => Some(ResultType::Exception(one::ExceptionResult {
+            // Clients drop what comes before the first colon.
+            exception_message: stream.failure().map(|error| format!("StreamingQueryException: {error}")),
+            error_class: stream.failure().map(|error| error.class().to_owned()),
+            stack_trace: None,
+        })),
+        Command::AwaitTermination(wait) => {
+            let terminated = ends_within(wait.timeout_ms, stream.wait_until(|_| false)).await?;
+            Some(ResultType::AwaitTermination(one::AwaitTerminationResult { terminated }))
+        }
+        Command::Explain(_) => return Err(Error::unsupported("Explaining a stream")),
+    };
+    Ok(ResponseType::StreamingQueryCommandResult(proto::StreamingQueryCommandResult {
+        query_id: asked.query_id,
+        result_type,
+    }))
+}
+
+pub(super) async fn ask_all(context: &Context, asked: proto::StreamingQueryManagerCommand) -> Result<ResponseType> {
+    use streaming_query_manager_command::Command;
+    let streams = &context.session.streams;
+    let instance =
+        |stream: &Arc<Stream>| all::StreamingQueryInstance { id: Some(id_of(stream)), name: stream.name.clone() };
+    let result_type = match required(asked.command, "a question about streams")? {
+        Command::Active(_) => Some(all::ResultType::Active(all::ActiveResult {
+            active_queries: streams.active().iter().map(instance).collect(),
+        })),
+        Command::GetQuery(id) => {
+            streams.active().iter().find(|stream| stream.id == id).map(instance).map(all::ResultType::Query)
+        }
+        Command::AwaitAnyTermination(wait) => {
+            let terminated = ends_within(wait.timeout_ms, streams.await_any_termination()).await?;
+            Some(all::ResultType::AwaitAnyTermination(all::AwaitAnyTerminationResult { terminated }))
+        }
+        Command::ResetTerminated(_) => {
+            streams.forget_ended();
+            Some(all::ResultType::ResetTerminated(true))
+        }
+        _ => return Err(Error::unsupported("A listener for streams")),
+    };
+    Ok(ResponseType::StreamingQueryManagerCommandResult(proto::StreamingQueryManagerCommandResult { result_type }))
+}
+
+fn status(stream: &Stream) -> one::StatusResult {
+    let state = stream.state();
+    let status_message = match stream.failure() {
+        Some(error) => format!("Terminated with exception: {error}"),
+        None if state.end.is_some() => "Stopped".to_owned(),
+        None if state.is_busy => "Processing new data".to_owned(),
+        None => "Waiting for data to arrive".to_owned(),
+    };
+    one::StatusResult {
+        status_message,
+        is_data_available: state.total.has_more,
+        is_trigger_active: state.is_busy,
+        is_active: state.end.is_none(),
+    }
+}
+
+/// Spark's `StreamingQueryProgress`. Offsets are in the ledger, and are not shown.
+fn progress(stream: &Stream, batch: &MicroBatch) -> String {
+    let millis = batch.duration.as_millis() as u64;
+    let rows = batch.outcome.rows_read;
+    let rate = rows as f64 / batch.duration.as_secs_f64().max(f64::EPSILON);
+    let source = json!({
+        "description": "inlet",
+        "startOffset": null,
+        "endOffset": null,
+        "latestOffset": null,
+        "numInputRows": rows,
+        "inputRowsPerSecond": 0.0,
+        "processedRowsPerSecond": rate,
+    });
+    let progress = json!({
+        "id": stream.id,
+        "runId": stream.run_id,
+        "name": stream.name,
+        "timestamp": DateTime::<Utc>::from(batch.started).to_rfc3339_opts(SecondsFormat::Millis, true),
+        "batchId": batch.number,
+        "batchDuration": millis,
+        "durationMs": { "triggerExecution": millis },
+        "numInputRows": rows,
+        "inputRowsPerSecond": 0.0,
+        "processedRowsPerSecond": rate,
+        "stateOperators": [],
+        "sources": [source],
+        "sink": { "description": stream.sink, "numOutputRows": batch.outcome.rows },
+    });
+    progress.to_string()
+}

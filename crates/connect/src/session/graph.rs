@@ -1,0 +1,100 @@
+//! A pipeline that a program is declaring.
+
+use inlet::pipeline::{Definition, Library};
+use inlet::{Location, parse_name};
+use inlet_error::{Error, Result};
+use inlet_plan::{
+    CreateDataset, CreateTable, CreateView, Flow, IfExists, Name, Pairs, Statement, Substitution, ViewBody,
+};
+
+/// What has been declared so far, in order.
+#[derive(Clone, Default)]
+pub(crate) struct Graph {
+    pub catalog: Option<String>,
+    pub schema: Option<String>,
+    pub configuration: Pairs,
+    /// Each file's name and text.
+    pub scripts: Pairs,
+    pub outputs: Vec<Declared<Output>>,
+    pub flows: Vec<Declared<NamedFlow>>,
+}
+
+/// Something, and the program's file and line that declare it.
+pub(crate) type Declared<T> = (T, String, u64);
+
+#[derive(Clone)]
+pub(crate) enum Output {
+    StreamingTable(CreateTable),
+    MaterializedView(CreateTable),
+    TemporaryView(Name),
+    Sink(Statement),
+}
+
+#[derive(Clone)]
+pub(crate) struct NamedFlow {
+    pub name: String,
+    pub target: Name,
+    pub settings: Pairs,
+    pub flow: Flow,
+}
+
+impl Graph {
+    /// Clients do not send a pipeline's name, so its storage stands for that.
+    pub fn into_definition(mut self, storage: &str) -> Result<Definition> {
+        let mut libraries: Vec<_> = self.scripts.into_iter().map(|(file, text)| Library::Sql { file, text }).collect();
+        for (output, file, line) in self.outputs {
+            let statements = output.into_statements(&mut self.flows)?;
+            libraries.push(Library::Statements { file, line, statements });
+        }
+        for (flow, file, line) in self.flows {
+            let name = parse_name(&flow.name)?.0.pop().unwrap_or_default();
+            let create = Statement::CreateFlow { name, target: flow.target, flow: Box::new(flow.flow) };
+            libraries.push(Library::Statements { file, line, statements: after(flow.settings, create) });
+        }
+        let storage = Location::parse(storage)?;
+        let Self { catalog, schema, configuration, .. } = self;
+        Ok(Definition { name: storage.to_string(), storage, catalog, schema, configuration, libraries })
+    }
+}
+
+impl Output {
+    /// A view takes its one query out of the `flows`.
+    fn into_statements(self, flows: &mut Vec<Declared<NamedFlow>>) -> Result<Vec<Statement>> {
+        let mut own_flow = |name: &Name| {
+            let missing = || Error::request("PIPELINE_DATASET_WITHOUT_FLOW", format!("No flow feeds {name}."));
+            let position = flows.iter().position(|(flow, ..)| flow.target == *name).ok_or_else(missing)?;
+            Ok::<_, Error>(flows.remove(position).0)
+        };
+        let dataset = |table, flow: Option<Flow>| {
+            let is_streaming = flow.is_none();
+            let create = CreateDataset {
+                is_streaming,
+                is_private: false,
+                table,
+                expectations: Vec::new(),
+                flow,
+                sql: String::new(),
+            };
+            Statement::CreateDataset(Box::new(create))
+        };
+        Ok(match self {
+            Self::StreamingTable(table) => vec![dataset(table, None)],
+            Self::MaterializedView(table) => {
+                let own = own_flow(&table.name)?;
+                after(own.settings, dataset(table, Some(own.flow)))
+            }
+            Self::TemporaryView(name) => {
+                let own = own_flow(&name)?;
+                let body = ViewBody::Frame(own.flow.query.into());
+                let create = CreateView { name, temporary: true, comment: None, if_exists: IfExists::Fail, body };
+                after(own.settings, Statement::CreateView(Box::new(create)))
+            }
+            Self::Sink(create) => vec![create],
+        })
+    }
+}
+
+fn after(settings: Pairs, statement: Statement) -> Vec<Statement> {
+    let set = |(key, value)| Statement::Set { key, value: Substitution::text(value) };
+    settings.into_iter().map(set).chain([statement]).collect()
+}

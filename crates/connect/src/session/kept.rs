@@ -1,0 +1,72 @@
+//! The rows that a session holds for its client.
+
+use std::collections::HashMap;
+use std::io::Write;
+use std::sync::{Arc, Mutex};
+
+use datafusion::execution::memory_pool::MemoryReservation;
+use inlet_error::{Error, Kind, Result};
+use inlet_plan::Relation;
+use tempfile::NamedTempFile;
+
+use super::locked;
+use crate::proto::StorageLevel;
+
+#[derive(Default)]
+pub(crate) struct Kept {
+    /// What `cache` was called on, by the DataFrame's id.
+    pub cached: Mutex<HashMap<i64, (StorageLevel, Cached)>>,
+    /// What `checkpoint` has computed, by the id that it was given.
+    pub checkpoints: Mutex<HashMap<String, KeptRows>>,
+    /// The parts of large local DataFrames, by their names.
+    uploads: Mutex<HashMap<String, NamedTempFile>>,
+}
+
+/// Computing rows again is quick, and never stale. So only those that would differ each time are kept.
+#[derive(Clone)]
+pub(crate) enum Cached {
+    NotUsedYet,
+    ComputedEachTime,
+    Kept(KeptRows),
+}
+
+/// Rows in memory.
+#[derive(Clone)]
+pub(crate) struct KeptRows {
+    pub rows: Relation,
+    pub _memory: Arc<MemoryReservation>,
+}
+
+fn disk_error(error: std::io::Error) -> Error {
+    Error::new(
+        Kind::Environment,
+        "STORAGE_ERROR",
+        format!("Cannot keep a DataFrame's rows in a temporary file: {error}."),
+    )
+}
+
+impl Kept {
+    pub fn has_upload(&self, name: &str) -> bool {
+        locked(&self.uploads).contains_key(name)
+    }
+
+    pub fn add_upload(&self, name: String, bytes: &[u8]) -> Result<()> {
+        let mut file = NamedTempFile::new().map_err(disk_error)?;
+        file.write_all(bytes).map_err(disk_error)?;
+        locked(&self.uploads).insert(name, file);
+        Ok(())
+    }
+
+    pub fn upload(&self, name: &str) -> Result<Vec<u8>> {
+        let path = locked(&self.uploads).get(name).map(|file| file.path().to_owned());
+        std::fs::read(path.ok_or_else(of_another_session)?).map_err(disk_error)
+    }
+
+    pub fn checkpoint(&self, id: &str) -> Result<Relation> {
+        locked(&self.checkpoints).get(id).map(|kept| kept.rows.clone()).ok_or_else(of_another_session)
+    }
+}
+
+fn of_another_session() -> Error {
+    Error::request("INVALID_PLAN_INPUT", "The DataFrame's rows were kept by another session.")
+}

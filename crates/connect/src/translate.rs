@@ -1,0 +1,116 @@
+//! From the protocol's relations to the unresolved plan.
+
+mod expr;
+mod function;
+mod literal;
+mod local;
+mod sources;
+mod steps;
+mod types;
+
+use std::collections::HashMap;
+
+use bytes::Bytes;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::dataframe::DataFrame;
+use futures::future::BoxFuture;
+use inlet_error::{Error, Result};
+use inlet_plan::{FrameId, Relation, Statement, Step};
+
+pub(crate) use self::local::kept_in_memory;
+pub(crate) use self::sources::without_path;
+pub(crate) use self::types::{columns_of_type, type_of_json};
+use crate::proto::{self, decode, required};
+use crate::session::{Cached, Context, locked};
+
+/// How many relations may be built one on another, and how deeply an expression may be nested.
+const MOST_LEVELS: usize = 2000;
+
+/// Translates the parts of one request.
+pub(crate) struct Translator<'a> {
+    context: &'a Context,
+    /// The DataFrames that subqueries name by their ids.
+    subqueries: HashMap<i64, Relation>,
+    /// How many relations or expressions are around the one at hand.
+    depth: usize,
+}
+
+/// The rows of a DataFrame.
+pub(crate) async fn relation(context: &Context, bytes: &Bytes) -> Result<Relation> {
+    Translator::new(context).relation(bytes).await
+}
+
+impl<'a> Translator<'a> {
+    pub fn new(context: &'a Context) -> Self {
+        Self { context, subqueries: HashMap::new(), depth: 0 }
+    }
+
+    /// Relations of one input are taken in a loop, as a chain of them can be long.
+    pub fn relation<'t>(&'t mut self, bytes: &'t Bytes) -> BoxFuture<'t, Result<Relation>> {
+        Box::pin(async move {
+            let outer_depth = self.depth;
+            let mut chain = Vec::new();
+            let mut next = bytes.clone();
+            let (id, start) = loop {
+                self.descend()?;
+                let relation: proto::Relation = decode(&next)?;
+                let id = relation.common.and_then(|common| common.plan_id);
+                let kind = required(relation.rel_type, "a relation")?;
+                let Some(input) = steps::input_of(&kind) else { break (id, kind) };
+                next = input.clone();
+                chain.push((id, kind));
+            };
+            let start = self.source(start).await?;
+            let mut rows = self.identified(start, id).await?;
+            self.depth = outer_depth;
+            for (id, kind) in chain.into_iter().rev() {
+                rows = self.step(rows, kind).await?;
+                rows = self.identified(rows, id).await?;
+            }
+            Ok(rows)
+        })
+    }
+
+    fn descend(&mut self) -> Result<()> {
+        self.depth += 1;
+        if self.depth <= MOST_LEVELS {
+            return Ok(());
+        }
+        let message = format!(
+            "The DataFrame is built in more than {MOST_LEVELS} steps, or has an expression that is nested so deeply."
+        );
+        Err(Error::request("EXCEED_LIMIT_LENGTH", message))
+    }
+
+    /// The rows of the DataFrame of an id, which may have been cached.
+    async fn identified(&self, rows: Relation, id: Option<i64>) -> Result<Relation> {
+        let Some(id) = id else { return Ok(rows) };
+        let all_cached = &self.context.session.kept.cached;
+        let mut cached = locked(all_cached).get(&id).map(|(_, cached)| cached.clone());
+        if matches!(cached, Some(Cached::NotUsedYet)) {
+            let planned = self.context.engine.run(Statement::Query(rows.clone())).await?;
+            let made = match is_random(&planned)? {
+                true => Cached::Kept(kept_in_memory(self.context, planned).await?),
+                false => Cached::ComputedEachTime,
+            };
+            cached = locked(all_cached).get_mut(&id).map(|(_, known)| {
+                // Another request may have been quicker.
+                if matches!(known, Cached::NotUsedYet) {
+                    *known = made;
+                }
+                known.clone()
+            });
+        }
+        let rows = if let Some(Cached::Kept(kept)) = cached { kept.rows } else { rows };
+        Ok(rows.then(Step::Identify(FrameId(id))))
+    }
+}
+
+fn is_random(rows: &DataFrame) -> Result<bool> {
+    let found = rows.logical_plan().apply_with_subqueries(|node| {
+        node.apply_expressions(|expr| {
+            Ok(if expr.is_volatile() { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+        })
+    });
+    Ok(found? == TreeNodeRecursion::Stop)
+}

@@ -1,0 +1,138 @@
+//! CSV, JSON Lines and plain text.
+
+use arrow::array::{Array, RecordBatch};
+use arrow::datatypes::{DataType, Schema};
+use bytes::Bytes;
+use inlet_error::Result;
+use inlet_values::{ColumnPrinter, Printer};
+
+/// How rows become lines.
+#[derive(Debug, Clone)]
+pub struct TextFormat {
+    /// What the files' names end with, after a dot.
+    pub extension: &'static str,
+    /// Without one, each row is a JSON object.
+    pub csv: Option<CsvStyle>,
+    /// What ends each line.
+    pub line_end: String,
+    /// How values are spelt.
+    pub printer: Printer,
+}
+
+/// How the values of a row make a line of CSV.
+#[derive(Debug, Clone)]
+pub struct CsvStyle {
+    /// Whether each file starts with the columns' names.
+    pub has_header: bool,
+    /// What stands between values.
+    pub separator: String,
+    /// What encloses a value that could be misread, and what goes before that character within it. Plain text has none.
+    pub quoting: Option<(char, char)>,
+    /// Whether every value but NULL is quoted.
+    pub quotes_all: bool,
+    /// What stands for NULL.
+    pub null: String,
+}
+
+/// Encodes one file.
+pub(super) struct TextEncoder {
+    format: TextFormat,
+    output: String,
+    taken: usize,
+}
+
+impl TextEncoder {
+    pub fn new(format: &TextFormat, schema: &Schema) -> Self {
+        let mut output = String::new();
+        if let Some(style) = format.csv.as_ref().filter(|style| style.has_header) {
+            for (position, field) in schema.fields().iter().enumerate() {
+                output += if position > 0 { &style.separator } else { "" };
+                style.push_value(field.name(), &mut output);
+            }
+            output += &format.line_end;
+        }
+        Self { format: format.clone(), output, taken: 0 }
+    }
+
+    pub fn size(&self) -> usize {
+        self.taken + self.output.len()
+    }
+
+    pub fn take_output(&mut self) -> Vec<Bytes> {
+        self.taken += self.output.len();
+        vec![std::mem::take(&mut self.output).into()]
+    }
+
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        let columns: Vec<_> =
+            batch.columns().iter().map(|array| (array.as_ref(), self.format.printer.column(array))).collect();
+        let keys: Vec<_> =
+            batch.schema().fields().iter().map(|field| format!("{}:", serde_json::json!(field.name()))).collect();
+        let mut scratch = String::new();
+        for row in 0..batch.num_rows() {
+            match &self.format.csv {
+                Some(style) => style.push_row(&columns, row, &mut scratch, &mut self.output)?,
+                None => push_object(&keys, &columns, row, self.format.printer.omit_nulls, &mut self.output)?,
+            }
+            self.output += &self.format.line_end;
+        }
+        Ok(())
+    }
+}
+
+type Column<'a> = (&'a dyn Array, ColumnPrinter<'a>);
+
+fn is_null(array: &dyn Array, row: usize) -> bool {
+    array.is_null(row) || array.data_type().is_null()
+}
+
+fn push_object(keys: &[String], columns: &[Column<'_>], row: usize, omits_nulls: bool, out: &mut String) -> Result<()> {
+    out.push('{');
+    let fields = keys.iter().zip(columns).filter(|(_, (array, _))| !(omits_nulls && is_null(*array, row)));
+    for (position, (key, (_, printer))) in fields.enumerate() {
+        out.extend((position > 0).then_some(','));
+        out.push_str(key);
+        printer.push_json(row, out)?;
+    }
+    out.push('}');
+    Ok(())
+}
+
+impl CsvStyle {
+    fn push_row(&self, columns: &[Column<'_>], row: usize, scratch: &mut String, out: &mut String) -> Result<()> {
+        for (position, (array, printer)) in columns.iter().enumerate() {
+            out.push_str(if position > 0 { &self.separator } else { "" });
+            scratch.clear();
+            if is_null(*array, row) {
+                out.push_str(&self.null);
+            } else if matches!(array.data_type(), DataType::Timestamp(..)) {
+                // As in JSON, an instant says which zone it is in.
+                printer.push_json(row, scratch)?;
+                self.push_value(scratch.trim_matches('"'), out);
+            } else {
+                printer.push_text(row, scratch)?;
+                self.push_value(scratch, out);
+            }
+        }
+        Ok(())
+    }
+
+    fn push_value(&self, text: &str, out: &mut String) {
+        let needs_quotes = |(quote, escape): &(char, char)| {
+            let is_special =
+                |character| matches!(character, '\n' | '\r') || character == *quote || character == *escape;
+            self.quotes_all
+                || text.is_empty()
+                || text == self.null
+                || text.contains(is_special)
+                || text.contains(&self.separator)
+        };
+        let Some((quote, escape)) = self.quoting.filter(needs_quotes) else { return out.push_str(text) };
+        out.push(quote);
+        for character in text.chars() {
+            out.extend((character == quote || character == escape).then_some(escape));
+            out.push(character);
+        }
+        out.push(quote);
+    }
+}
