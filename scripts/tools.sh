@@ -12,6 +12,8 @@ fi
 [ -x "$tools/seaweedfs/bin/weed" ] ||
     micromamba create --quiet --yes --prefix "$tools/seaweedfs" --channel conda-forge seaweedfs
 [ -x "$tools/strace/bin/strace" ] || micromamba create --quiet --yes --prefix "$tools/strace" --channel conda-forge strace
+[ -x "$tools/actionlint/bin/actionlint" ] ||
+    micromamba create --quiet --yes --prefix "$tools/actionlint" --channel conda-forge actionlint
 [ -x "$tools/unity/bin/uc-server" ] ||
     env -u CARGO_TARGET_DIR cargo install olai-uc-server@0.0.11 --quiet --features bin --locked --debug \
         --config profile.dev.debug=false --root "$tools/unity"
@@ -19,4 +21,4 @@ fi
     npm install --silent --no-audit --no-fund --prefix "$tools/azurite" azurite@3.37.0
 
 export PATH="$tools/python/bin:$tools/minio/bin:$tools/seaweedfs/bin:$tools/strace/bin:$PATH"
-export PATH="$tools/unity/bin:$tools/azurite/node_modules/.bin:$PATH"
+export PATH="$tools/actionlint/bin:$tools/unity/bin:$tools/azurite/node_modules/.bin:$PATH"

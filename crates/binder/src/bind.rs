@@ -28,7 +28,7 @@ use datafusion::common::Column;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 use inlet_error::{Error, Result};
 use inlet_functions::{EvalContext, Typed};
-use inlet_plan::Position;
+use inlet_plan::{FrameId, Position};
 use inlet_session::{CurrentSchema, Request, Session, Source};
 
 pub use self::aggregate::{has_aggregate, has_window};
@@ -57,6 +57,8 @@ pub struct Binder<'a> {
     views: Vec<String>,
     /// The identity of each view that has been used, by its name and whether it is temporary.
     view_ids: HashMap<(String, bool), SharedId>,
+    /// Within a DataFrame, the identity of each one that it reads more than once.
+    repeated_frames: Option<HashMap<FrameId, SharedId>>,
     shared: HashMap<SharedId, SharedRows>,
     /// The columns of type CHAR.
     padded: Vec<Column>,
@@ -92,6 +94,7 @@ impl<'a> Binder<'a> {
             frame: Frame::new(session.settings.current.clone(), true),
             views: Vec::new(),
             view_ids: HashMap::new(),
+            repeated_frames: None,
             shared: HashMap::new(),
             padded: Vec::new(),
             kept_names: HashSet::from([JOIN_MARK.to_owned()]),

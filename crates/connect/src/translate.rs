@@ -11,8 +11,9 @@ mod types;
 use std::collections::HashMap;
 
 use bytes::Bytes;
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::dataframe::DataFrame;
+use datafusion::logical_expr::Expr;
 use futures::future::BoxFuture;
 use inlet_error::{Error, Result};
 use inlet_plan::{FrameId, Relation, Statement, Step};
@@ -109,8 +110,17 @@ impl<'a> Translator<'a> {
 fn is_random(rows: &DataFrame) -> Result<bool> {
     let found = rows.logical_plan().apply_with_subqueries(|node| {
         node.apply_expressions(|expr| {
-            Ok(if expr.is_volatile() { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+            Ok(if expr.is_volatile() || expr.exists(|part| Ok(counts_rows_as_they_come(part)))? {
+                TreeNodeRecursion::Stop
+            } else {
+                TreeNodeRecursion::Continue
+            })
         })
     });
     Ok(found? == TreeNodeRecursion::Stop)
+}
+
+/// Such as `monotonically_increasing_id`.
+fn counts_rows_as_they_come(expr: &Expr) -> bool {
+    matches!(expr, Expr::WindowFunction(call) if call.fun.name() == "row_number" && call.params.order_by.is_empty() && call.params.partition_by.is_empty())
 }

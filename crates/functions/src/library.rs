@@ -6,6 +6,7 @@ mod array;
 mod choice;
 mod clock;
 mod date;
+mod display;
 mod encoding;
 mod generator;
 mod hash;
@@ -16,10 +17,12 @@ mod lists;
 mod logic;
 mod map;
 mod math;
+mod padded;
 mod pattern;
 mod percentile;
 mod round;
 mod sort_key;
+mod statistics;
 mod string;
 mod variant;
 mod window_aggregate;
@@ -44,6 +47,7 @@ static REGISTRY: LazyLock<BTreeMap<&str, Function>> = LazyLock::new(|| {
         array::FUNCTIONS,
         clock::FUNCTIONS,
         date::FUNCTIONS,
+        display::FUNCTIONS,
         encoding::FUNCTIONS,
         generator::FUNCTIONS,
         hash::FUNCTIONS,
@@ -54,8 +58,10 @@ static REGISTRY: LazyLock<BTreeMap<&str, Function>> = LazyLock::new(|| {
         logic::FUNCTIONS,
         map::FUNCTIONS,
         math::FUNCTIONS,
+        padded::FUNCTIONS,
         pattern::FUNCTIONS,
         round::FUNCTIONS,
+        statistics::AGGREGATES,
         string::FUNCTIONS,
         variant::FUNCTIONS,
     ];

@@ -262,6 +262,16 @@ impl Expr {
         SelectItem::Aliased { expr: self, aliases: vec![name.into()] }
     }
 
+    /// The name of the column or field that it is.
+    pub fn own_name(&self) -> Option<&str> {
+        match &self.kind {
+            ExprKind::Column { name, .. } | ExprKind::FrameColumn { name, .. } => name.0.last().map(String::as_str),
+            ExprKind::Field(_, name) => Some(name),
+            ExprKind::Index(_, index) if let ExprKind::Literal(Literal::String(name)) = &index.kind => Some(name),
+            _ => None,
+        }
+    }
+
     /// Whether it is this word, without quotes and in any letter case.
     pub fn is_keyword(&self, word: &str) -> bool {
         match &self.kind {

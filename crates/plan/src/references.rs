@@ -1,6 +1,8 @@
 //! Finds the names that a tree reads.
 
-use crate::{Expr, ExprKind, GroupBy, JoinCondition, Name, Relation, Select, SelectItem};
+use std::collections::HashSet;
+
+use crate::{Expr, ExprKind, FrameId, GroupBy, JoinCondition, Name, Relation, Select, SelectItem, Step};
 
 impl Expr {
     /// It, and every expression within it but for those of a subquery.
@@ -55,11 +57,33 @@ impl Relation {
             }
             _ => {}
         }
-        let subqueries = self.expressions().into_iter().flat_map(Expr::descendants).filter_map(Expr::subquery);
-        for relation in self.inputs().into_iter().chain(subqueries) {
+        for relation in self.inputs().into_iter().chain(self.subqueries()) {
             relation.find_tables(ctes, found);
         }
         ctes.truncate(outer_ctes);
+    }
+
+    /// The DataFrames that it reads more than once, but not those that they are made from.
+    pub fn repeated_frames(&self) -> HashSet<FrameId> {
+        let mut seen = HashSet::new();
+        let mut repeated = HashSet::new();
+        let mut pending = vec![self];
+        while let Some(next) = pending.pop() {
+            match next {
+                Self::Step(_, step)
+                    if let Step::Identify(frame) = **step
+                        && !seen.insert(frame) =>
+                {
+                    repeated.extend([frame])
+                }
+                _ => pending.extend(next.inputs().into_iter().chain(next.subqueries())),
+            }
+        }
+        repeated
+    }
+
+    fn subqueries(&self) -> impl Iterator<Item = &Self> {
+        self.expressions().into_iter().flat_map(Expr::descendants).filter_map(Expr::subquery)
     }
 
     /// Whether it reads a stream itself, rather than through a view.

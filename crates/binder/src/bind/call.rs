@@ -8,13 +8,21 @@ use datafusion::logical_expr::WindowFunctionDefinition;
 use inlet_error::{Condition, Error, Result, suggestion};
 use inlet_files::is_hidden_name;
 use inlet_functions::{Aggregation, FunctionKind, Lambdas, Typed, function, function_names};
-use inlet_plan::{Call, ExprKind, Lambda, NullTreatment};
+use inlet_plan::{Call, Expr, ExprKind, Lambda, NullTreatment, SelectItem};
 
+use super::window::number_among_equals;
 use super::{Attribute, Binder, Scope, Visibility, refuse_if};
 
 /// The functions that the binder answers itself.
-pub const SESSION_FUNCTIONS: [&str; 5] =
-    ["current_catalog", "current_database", "current_schema", "input_file_name", "struct"];
+pub const SESSION_FUNCTIONS: [&str; 7] = [
+    "arrays_zip",
+    "current_catalog",
+    "current_database",
+    "current_schema",
+    "input_file_name",
+    "monotonically_increasing_id",
+    "struct",
+];
 const COMPARISONS: [&str; 9] = ["=", "<>", "<", "<=", ">", ">=", "<=>", "(in)", "(between)"];
 
 /// The names that every DataFusion session has. Any other is the host's own.
@@ -37,6 +45,11 @@ pub(super) static BUILT_IN: LazyLock<HashSet<String>> = LazyLock::new(|| {
         .collect()
 });
 
+/// An argument of `arrays_zip`, under the name of its column or field, or else of its position.
+fn zipped((position, array): (usize, &Expr)) -> SelectItem {
+    array.clone().alias(array.own_name().map_or_else(|| position.to_string(), str::to_owned))
+}
+
 impl Binder<'_> {
     pub(super) fn call(&mut self, call: &Call, scope: Scope<'_>) -> Result<Typed> {
         let name = call.function.as_str();
@@ -47,6 +60,14 @@ impl Binder<'_> {
             ("current_catalog", []) => return Ok(self.frame.current.catalog.as_str().into()),
             ("current_schema" | "current_database", []) => return Ok(self.frame.current.schema.as_str().into()),
             ("input_file_name", []) => return self.input_file_name(scope),
+            ("monotonically_increasing_id", []) => {
+                return self.rules.call("-", vec![number_among_equals(Vec::new()), 1_i64.into()]);
+            }
+            ("arrays_zip", [_, ..]) => {
+                let arrays = ExprKind::Struct(call.arguments.iter().enumerate().map(zipped).collect());
+                let arrays = self.expr(&arrays.into(), scope)?;
+                return self.rules.call("(arrays_zip)", vec![arrays]);
+            }
             ("count", [only]) if matches!(&only.kind, ExprKind::Star(star) if star.is_plain() && !call.is_distinct) => {
                 return self.rules.aggregate("count", vec![1_i64.into()], aggregation.unwrap_or_default());
             }

@@ -5,6 +5,7 @@
 
 mod columns;
 mod missing;
+mod names;
 mod reshape;
 mod rows;
 
@@ -14,12 +15,45 @@ use inlet_plan::{Expr, ExprKind, Relation, Select, SelectItem, SortKey, Star, St
 use inlet_values::same_name;
 
 use super::{Attribute, Binder, BoundRelation, Visibility};
+use crate::lower::{SharedId, is_correlated, is_large, may_vary};
 
 impl Binder<'_> {
     pub(super) fn data_frame(&mut self, relation: &Relation) -> Result<BoundRelation> {
+        let is_outermost = self.repeated_frames.is_none();
+        let identities =
+            || relation.repeated_frames().into_iter().map(|frame| (frame, SharedId::new("DataFrame"))).collect();
+        self.repeated_frames.get_or_insert_with(identities);
         let (start, steps) = relation.steps();
-        let mut rows = self.relation(start)?;
-        let mut wanted = named_by_filters_and_sorts(&steps);
+        let rows = self.chain(start, &steps);
+        self.repeated_frames.take_if(|_| is_outermost);
+        rows
+    }
+
+    #[recursive::recursive]
+    fn chain(&mut self, start: &Relation, steps: &[&Step]) -> Result<BoundRelation> {
+        let identity = |(position, step): (usize, &&Step)| match step {
+            Step::Identify(frame) => Some((position, self.repeated_frames.as_ref()?.get(frame)?.clone())),
+            _ => None,
+        };
+        let Some((position, id)) = steps.iter().enumerate().rev().find_map(identity) else {
+            return self.relation(start).and_then(|rows| self.steps(rows, steps));
+        };
+        let rows = self.repeated(id, start, &steps[..position])?;
+        self.steps(rows, &steps[position..])
+    }
+
+    /// Like a CTE, a DataFrame has the same rows in each of its uses, even with random values or a limit.
+    fn repeated(&mut self, id: SharedId, start: &Relation, steps: &[&Step]) -> Result<BoundRelation> {
+        if let Some(rows) = self.further_use(&id)? {
+            return Ok(rows);
+        }
+        let rows = self.chain(start, steps)?;
+        let must_share = (may_vary(&rows.plan) || is_large(&rows.plan)) && !is_correlated(&rows.plan);
+        if must_share { self.share(id, rows) } else { Ok(rows) }
+    }
+
+    fn steps(&mut self, mut rows: BoundRelation, steps: &[&Step]) -> Result<BoundRelation> {
+        let mut wanted = named_by_filters_and_sorts(steps);
         let mut position = 0;
         while let Some(step) = steps.get(position) {
             wanted.retain(|(last_use, _)| *last_use >= position);
@@ -60,7 +94,10 @@ impl Binder<'_> {
     /// A step whose input's attributes must be columns of its plan.
     fn step_over_columns(&mut self, input: BoundRelation, step: &Step) -> Result<BoundRelation> {
         match step {
-            Step::Select(items) => self.select_items(input, items),
+            Step::Select(items) => {
+                let items = items.iter().map(|item| self.named_by_types(item, input.scope())).collect::<Vec<_>>();
+                self.select_items(input, &items)
+            }
             Step::Filter(condition) => self.filter(input, condition),
             Step::Sort(keys) => self.sort_frame(input, keys),
             Step::Distinct => {

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
+use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::WindowFunctionParams;
 use datafusion::logical_expr::{
-    self, Expr, LogicalPlan, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits, ident, when,
+    self, Expr, LogicalPlan, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits, cast, ident, when,
 };
 use inlet_error::{Error, Result};
-use inlet_functions::{Typed, Window, depends_on_row_order};
+use inlet_functions::{Aggregation, Typed, Window, depends_on_row_order};
 use inlet_plan::{Frame, FrameBound, FrameOffset, FrameUnits, WindowSpec};
 
 use super::aggregate::{holds, is_window, outermost, replace};
@@ -97,6 +98,14 @@ impl Binder<'_> {
         *plan = LogicalPlan::Window(logical_expr::Window::try_new(vec![Expr::from(window).alias(&name)], input)?);
         Ok(ident(name))
     }
+}
+
+/// The window function that counts the rows with the same keys, from 1.
+pub(super) fn number_among_equals(keys: Vec<Typed>) -> Typed {
+    let partition = keys.into_iter().map(|key| key.expr).collect();
+    let window = Some(Window { partition, order: Vec::new(), frame: WindowFrame::new(Some(true)) });
+    let number = Aggregation { window, ..Aggregation::default() }.call(row_number_udwf().into(), Vec::new());
+    Typed::new(cast(number, DataType::Int64), DataType::Int64)
 }
 
 fn specification<'a>(over: &'a inlet_plan::Window, scope: Scope<'a>) -> Result<&'a WindowSpec> {

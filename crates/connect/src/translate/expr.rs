@@ -63,7 +63,7 @@ impl Translator<'_> {
 
     fn item(&mut self, bytes: &Bytes) -> Result<SelectItem> {
         Ok(match kind_of(bytes)? {
-            ExprType::Alias(alias) => SelectItem::Aliased { expr: self.expr(&alias.expr)?, aliases: alias.name },
+            ExprType::Alias(alias) => SelectItem::Aliased { expr: self.aliased(&alias)?, aliases: alias.name },
             ExprType::ExpressionString(sql) => match parse_select_item(&sql.expression)? {
                 SelectItem::Unaliased { expr, .. } => unaliased(expr),
                 item => item,
@@ -74,6 +74,14 @@ impl Translator<'_> {
             }
             _ => unaliased(self.expr(bytes)?),
         })
+    }
+
+    /// What an alias is given to.
+    pub(super) fn aliased(&mut self, alias: &expression::Alias) -> Result<Expr> {
+        if !["", "{}"].contains(&alias.metadata()) {
+            return Err(Error::unsupported("A column's metadata, rather than ALTER TABLE with COMMENT,"));
+        }
+        self.expr(&alias.expr)
     }
 
     fn kind(&mut self, kind: ExprType) -> Result<ExprKind> {

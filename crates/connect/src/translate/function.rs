@@ -17,6 +17,9 @@ impl Translator<'_> {
         if name == "struct" {
             return Ok(ExprKind::Struct(self.items(arguments)?.into_iter().enumerate().map(as_field).collect()));
         }
+        if name == "arrays_zip" {
+            return Ok(Expr::call(name, self.items(arguments)?.into_iter().map(under_its_alias).collect()).kind);
+        }
         let mut call = Call { is_distinct, ..self.plain_call(name, arguments)? };
         let arguments = &mut call.arguments;
         match (call.function.as_str(), &arguments[..]) {
@@ -36,6 +39,7 @@ impl Translator<'_> {
             ("from_json" | "from_csv", [_, Expr { kind: ExprKind::Literal(Literal::String(schema)), .. }, ..]) => {
                 arguments[1] = Expr::string(as_sql(schema)?);
             }
+            ("dateadd", [_, _]) => "date_add".clone_into(&mut call.function),
             (name, [.., seed]) if RANDOM.contains(&name) && is_made_up(seed) => drop(arguments.pop()),
             _ => {}
         }
@@ -65,17 +69,23 @@ fn is_made_up(seed: &Expr) -> bool {
 /// A field that is neither a column nor has an alias is named by its position.
 fn as_field((position, item): (usize, SelectItem)) -> SelectItem {
     match item {
-        SelectItem::Unaliased { expr, .. }
-            if !matches!(expr.kind, ExprKind::Column { .. } | ExprKind::FrameColumn { .. }) =>
-        {
-            let name = match &expr.kind {
-                ExprKind::Field(_, name) => name.clone(),
-                ExprKind::Index(_, index) if let ExprKind::Literal(Literal::String(name)) = &index.kind => name.clone(),
-                _ => format!("col{}", position + 1),
-            };
-            SelectItem::Unaliased { expr, name }
-        }
+        SelectItem::Unaliased { expr, .. } => SelectItem::Unaliased {
+            name: expr.own_name().map_or_else(|| format!("col{}", position + 1), str::to_owned),
+            expr,
+        },
         named => named,
+    }
+}
+
+/// Only an item has an alias, but a struct's field has a name of its own.
+fn under_its_alias(item: SelectItem) -> Expr {
+    match item {
+        SelectItem::Star(star) => ExprKind::Star(star).into(),
+        SelectItem::Unaliased { expr, .. } => expr,
+        SelectItem::Aliased { ref aliases, .. } => {
+            let name = aliases.concat();
+            ExprKind::Field(Box::new(ExprKind::Struct(vec![item]).into()), name).into()
+        }
     }
 }
 

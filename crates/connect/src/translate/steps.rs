@@ -103,7 +103,7 @@ impl Translator<'_> {
                 Step::Rename(listed.chain(step.rename_columns_map).collect())
             }
             RelType::WithColumns(step) => {
-                let column = |alias: Alias| Ok((alias.name.concat(), self.expr(&alias.expr)?));
+                let column = |alias: Alias| Ok((alias.name.concat(), self.aliased(&alias)?));
                 Step::WithColumns(step.aliases.into_iter().map(column).collect::<Result<_>>()?)
             }
             RelType::Drop(step) => Step::Drop(step.column_names, self.exprs(&step.columns)?),

@@ -31,7 +31,9 @@ pub(super) const AGGREGATES: &[Function] = &[
         let condition = call.args.remove(0);
         count_rows(only_where(call, condition).or(0, 1))
     }),
-    Function::aggregate("approx_count_distinct", 1..=1, |mut call| {
+    Function::aggregate("approx_count_distinct", 1..=2, |mut call| {
+        // The count is exact, and so within any error that is allowed.
+        call.args.truncate(1);
         call.aggregation.distinct = true;
         count_rows(call)
     }),
@@ -62,14 +64,7 @@ pub(super) const AGGREGATES: &[Function] = &[
     Function::aggregate("max_by", 2..=2, |call| by(call, false)),
     Function::aggregate("collect_list array_agg", 1..=1, collect),
     Function::aggregate("collect_set", 1..=1, |call| call.rules.call("array_distinct", vec![collect(call)?])),
-    Function::aggregate("string_agg listagg", 1..=2, |call| {
-        let mut call = call.or(1, "").wanting(&[Text])?;
-        let rules = call.rules;
-        let separator = rules.call("coalesce", vec![call.args.remove(1), "".into()])?;
-        let strings = collect(call)?;
-        let has_any = rules.call(">", vec![rules.call("size", vec![strings.clone()])?, 0.into()])?;
-        super::logic::case(vec![has_any, rules.call("array_join", vec![strings, separator])?], rules)
-    }),
+    Function::aggregate("string_agg listagg", 1..=2, joined),
     Function::aggregate("bool_and every", 1..=1, |call| native(&call.wanting(&[Bool])?, bool_and_or::bool_and_udaf())),
     Function::aggregate("bool_or any some", 1..=1, |call| native(&call.wanting(&[Bool])?, bool_and_or::bool_or_udaf())),
     Function::aggregate("bit_and", 1..=1, |call| native(&call, bit_and_or_xor::bit_and_udaf())),
@@ -286,7 +281,7 @@ fn mean(mut call: Call<'_>) -> Result<Typed> {
 }
 
 /// A call on two numbers, over the rows that have both.
-fn pairs(call: Call<'_>) -> Result<Call<'_>> {
+pub(super) fn pairs(call: Call<'_>) -> Result<Call<'_>> {
     if call.aggregation.distinct {
         return Err(Error::unsupported(format!("DISTINCT in `{}`", call.name)));
     }
@@ -332,6 +327,19 @@ fn by(mut call: Call<'_>, is_least: bool) -> Result<Typed> {
     let order = call.rules.sort_key(call.args.remove(1), &format!("`{}`", call.name))?.expr;
     call.aggregation.order = vec![order.clone().sort(is_least, is_least)];
     native(&only_where(call, Typed::condition(order.is_not_null())), first_last::first_value_udaf())
+}
+
+fn joined(call: Call<'_>) -> Result<Typed> {
+    if *call.type_of(0) == DataType::Binary {
+        return Err(Error::unsupported(format!("`{}` of BINARY values", call.name)));
+    }
+    let mut call = call.or(1, "").wanting(&[Text])?;
+    let rules = call.rules;
+    let separator = rules.call("coalesce", vec![call.args.remove(1), "".into()])?;
+    let has_no_order = call.aggregation.distinct && call.aggregation.order.is_empty();
+    let strings = if has_no_order { rules.call("array_sort", vec![collect(call)?])? } else { collect(call)? };
+    let has_any = rules.call(">", vec![rules.call("size", vec![strings.clone()])?, 0.into()])?;
+    super::logic::case(vec![has_any, rules.call("array_join", vec![strings, separator])?], rules)
 }
 
 /// NULLs are left out, and no values give an empty array.

@@ -19,7 +19,7 @@ use crate::row::{Argument, Row, any_null};
 use crate::{CastMode, Function, Typed};
 
 /// The longest array that a function may make of a few numbers.
-const MAX_ELEMENTS: i64 = 16 << 20;
+pub(super) const MAX_ELEMENTS: i64 = 16 << 20;
 /// Up to this many elements are compared one by one, which is quicker than making a hash table.
 const FEW: usize = 8;
 
@@ -315,7 +315,7 @@ fn of_one_type(mut call: Call<'_>) -> Result<Call<'_>> {
 }
 
 /// Brings an array's elements and a value to one type.
-fn with_value(mut call: Call<'_>) -> Result<Call<'_>> {
+pub(super) fn with_value(mut call: Call<'_>) -> Result<Call<'_>> {
     let element = element_type(&mut call, 0)?;
     let is_text = |data_type: &DataType| *data_type == DataType::Utf8;
     let common = common_type(&element, call.type_of(1))

@@ -103,8 +103,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
             units.get(row.text(0))?.map_or(Ok(None), |unit| unit.apply(row.whole(1), zone))
         })
     }),
-    Function::scalar("make_timestamp make_timestamp_ltz try_make_timestamp", 6..=7, |call| make(call, Instant)),
-    Function::scalar("make_timestamp_ntz", 6..=6, |call| make(call, Wall)),
+    Function::scalar("make_timestamp make_timestamp_ltz try_make_timestamp try_make_timestamp_ltz", 6..=7, |call| {
+        make(call, Instant)
+    }),
+    Function::scalar("make_timestamp_ntz try_make_timestamp_ntz", 6..=6, |call| make(call, Wall)),
     Function::scalar("make_dt_interval", 0..=4, |call| {
         call.or(0, 0).or(1, 0).or(2, 0).or(3, 0).try_map(
             &[Int, Int, Int, Type(DataType::Decimal128(18, 6))],

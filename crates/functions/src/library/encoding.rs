@@ -9,7 +9,7 @@ use base64::engine::general_purpose::{GeneralPurpose, GeneralPurposeConfig, STAN
 use inlet_error::{Error, Result};
 
 use super::string::text_or_bytes;
-use crate::call::Want::{Bytes, Long, Same, Text, Type};
+use crate::call::Want::{Bool, Bytes, Long, Same, Text, Type};
 use crate::call::{Call, invalid_argument};
 use crate::output::Utf8Bytes;
 use crate::{Function, Typed};
@@ -19,15 +19,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         true => call.text(&[Long], |row, out| write!(out, "{:X}", row.whole(0)).ok()),
         false => text_or_bytes(call)?.write(&[Same], |row, out| push_hex(row.bytes(0), b'A', out)),
     }),
-    Function::scalar("unhex", 1..=1, |call| {
-        call.write(&[Text], |row, out: &mut Vec<u8>| {
-            let add_digit = |byte: u8, digit: &u8| Some(byte << 4 | char::from(*digit).to_digit(16)? as u8);
-            for pair in row.bytes(0).rchunks(2).rev() {
-                out.push(pair.iter().try_fold(0, add_digit)?);
-            }
-            Some(())
-        })
-    }),
+    Function::scalar("unhex", 1..=1, |call| call.write(&[Text], |row, out| push_unhexed(row.bytes(0), out))),
     Function::scalar("base64", 1..=1, |call| {
         call.text(&[Bytes], |row, out| {
             for (number, line) in row.bytes(0).chunks(57).enumerate() {
@@ -37,15 +29,22 @@ pub(super) const FUNCTIONS: &[Function] = &[
         })
     }),
     Function::scalar("unbase64", 1..=1, |call| {
-        let config = GeneralPurposeConfig::new()
-            .with_decode_padding_mode(DecodePaddingMode::Indifferent)
-            .with_decode_allow_trailing_bits(true);
-        let engine = GeneralPurpose::new(&base64::alphabet::STANDARD, config);
-        let mut digits = String::new();
-        call.write(&[Text], move |row, out: &mut Vec<u8>| {
-            digits.clear();
-            digits.extend(row.text(0).split(char::is_whitespace));
-            engine.decode_vec(&digits, out).map_err(|error| invalid_argument("unbase64", error))
+        call.write(&[Text], |row, out| {
+            push_unbased(row.text(0), out).map_err(|error| invalid_argument("unbase64", error))
+        })
+    }),
+    Function::scalar("to_binary try_to_binary", 1..=2, to_binary),
+    Function::scalar("is_valid_utf8", 1..=1, |call| {
+        text_or_bytes(call)?.map(&[Same], Bool, |row| std::str::from_utf8(row.bytes(0)).is_ok())
+    }),
+    Function::scalar("make_valid_utf8", 1..=1, |call| {
+        text_or_bytes(call)?.text(&[Same], |row, out| out.push_str(&String::from_utf8_lossy(row.bytes(0))))
+    }),
+    Function::scalar("validate_utf8 try_validate_utf8", 1..=1, |call| {
+        let invalid =
+            |_| Error::data("INVALID_UTF8_STRING", "The bytes are not UTF-8. try_validate_utf8 gives NULL instead.");
+        text_or_bytes(call)?.try_text(&[Same], move |row, out| {
+            std::str::from_utf8(row.bytes(0)).map(|text| out.push_str(text)).map_err(invalid)
         })
     }),
     Function::scalar("encode", 2..=2, |call| in_utf8(call, DataType::Utf8, DataType::Binary)),
@@ -70,4 +69,42 @@ fn in_utf8(mut call: Call<'_>, from: DataType, to: DataType) -> Result<Typed> {
         }
         _ => Err(Error::unsupported(format!("`{}` with a character set other than 'UTF-8'", call.name))),
     }
+}
+
+fn push_unhexed(digits: &[u8], out: &mut Vec<u8>) -> Option<()> {
+    let add_digit = |byte: u8, digit: &u8| Some(byte << 4 | char::from(*digit).to_digit(16)? as u8);
+    for pair in digits.rchunks(2).rev() {
+        out.push(pair.iter().try_fold(0, add_digit)?);
+    }
+    Some(())
+}
+
+fn push_unbased(digits: &str, out: &mut Vec<u8>) -> Result<(), base64::DecodeError> {
+    const LENIENT: GeneralPurposeConfig = GeneralPurposeConfig::new()
+        .with_decode_padding_mode(DecodePaddingMode::Indifferent)
+        .with_decode_allow_trailing_bits(true);
+    static ENGINE: GeneralPurpose = GeneralPurpose::new(&base64::alphabet::STANDARD, LENIENT);
+    if digits.contains(char::is_whitespace) {
+        return ENGINE.decode_vec(digits.replace(char::is_whitespace, ""), out);
+    }
+    ENGINE.decode_vec(digits, out)
+}
+
+fn to_binary(call: Call<'_>) -> Result<Typed> {
+    let mut call = call.or(1, "hex");
+    let Some(format) = call.take_text(1, "format")? else { return Typed::null(&DataType::Binary) };
+    let push: fn(&str, &mut Vec<u8>) -> Option<()> = match format.to_lowercase().as_str() {
+        "hex" => |text, out| push_unhexed(text.as_bytes(), out),
+        "base64" => |text, out| push_unbased(text, out).ok(),
+        "utf-8" | "utf8" => |text, out| std::io::Write::write_all(out, text.as_bytes()).ok(),
+        _ if call.is_lenient() => return Typed::null(&DataType::Binary),
+        _ => return Err(crate::coerce::mismatch("The format of `to_binary` must be hex, base64 or utf-8.")),
+    };
+    let invalid = move |text: &str| {
+        Error::data(
+            "CONVERSION_INVALID_INPUT",
+            format!("'{}' is not {format}. try_to_binary gives NULL instead.", inlet_error::excerpt(text)),
+        )
+    };
+    call.write(&[Text], move |row, out| push(row.text(0), out).ok_or_else(|| invalid(row.text(0))))
 }

@@ -294,11 +294,16 @@ fn zip_with(mut call: Call<'_>) -> Result<Typed> {
 }
 
 /// The array of what `change` makes of each element. It may read nothing else but constants.
-pub(super) fn each(array: Typed, rules: EvalContext, change: &mut dyn FnMut(Typed) -> Result<Typed>) -> Result<Typed> {
+pub(super) fn each(
+    array: Typed,
+    captured: &[Typed],
+    rules: EvalContext,
+    change: &mut dyn FnMut(Typed) -> Result<Typed>,
+) -> Result<Typed> {
     let lambdas = Lambdas {
         arities: vec![1],
         depth: usize::MAX,
-        bind: &mut |_, parameters| Ok((change(parameters[0].clone())?, Vec::new())),
+        bind: &mut |_, parameters| Ok((change(parameters[0].clone())?, captured.to_vec())),
     };
     Function { name: "transform", kind: crate::FunctionKind::HigherOrder, arity: 2..=2, build: transform }.apply(
         vec![array],
@@ -310,5 +315,5 @@ pub(super) fn each(array: Typed, rules: EvalContext, change: &mut dyn FnMut(Type
 
 /// `array.field`.
 pub(crate) fn field_of_each(array: Typed, name: &str, rules: EvalContext) -> Result<Typed> {
-    each(array, rules, &mut |element| element.field(name, rules))
+    each(array, &[], rules, &mut |element| element.field(name, rules))
 }

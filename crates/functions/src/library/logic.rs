@@ -321,7 +321,9 @@ impl EvalContext {
         let (limit, pads) = match bounded {
             Varchar(length) => (*length, false),
             Char(length) => (*length, true),
-            Array(element) => return super::lambda::each(value, self, &mut |item| self.limit_length(item, element)),
+            Array(element) => {
+                return super::lambda::each(value, &[], self, &mut |item| self.limit_length(item, element));
+            }
             _ if crate::types::is_bounded(bounded) => {
                 return Err(Error::unsupported("Writing CHAR or VARCHAR within a struct or map"));
             }

@@ -58,7 +58,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         let [text, between, within] = [0, 1, 2].map(|at| call.args[at].clone());
         let pairs = rules.call("split", vec![text, between])?;
         let side = |at: i32| {
-            super::lambda::each(pairs.clone(), rules, &mut |pair| {
+            super::lambda::each(pairs.clone(), std::slice::from_ref(&within), rules, &mut |pair| {
                 rules.call("get", vec![rules.call("split", vec![pair, within.clone(), 2.into()])?, at.into()])
             })
         };

@@ -134,7 +134,25 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::scalar("char chr", 1..=1, |call| {
         call.text(&[Long], |row, out| out.extend((row.whole(0) >= 0).then(|| char::from(row.whole(0) as u8))))
     }),
-    Function::scalar("levenshtein", 2..=2, |call| call.udf(&[Text], string::levenshtein())),
+    Function::scalar("levenshtein", 2..=3, |mut call| {
+        let rules = call.rules;
+        let threshold = call.args.drain(2..).next();
+        let distance = call.udf(&[Text], string::levenshtein())?;
+        let Some(threshold) = threshold else { return Ok(distance) };
+        let is_within = rules.call("<=", vec![distance.clone(), threshold])?;
+        let is_beyond = Typed::condition(!is_within.expr.clone());
+        rules.searched_case(vec![is_within, is_beyond], vec![distance, (-1).into()])
+    }),
+    Function::scalar("elt", 2..=MANY, |call| {
+        let is_binary = call.args[1..].iter().all(|value| value.data_type == DataType::Binary);
+        let mut call = call.wanting(&[Int, if is_binary { Bytes } else { Text }])?;
+        let position = call.rules.call("-", vec![call.args.remove(0), 1.into()])?;
+        call.rules.call("[]", vec![call.rules.call("array", call.args)?, position])
+    }),
+    Function::scalar("quote", 1..=1, |call| {
+        call.text(&[Text], |row, out| out.extend(["'", &row.text(0).replace('\'', r"\'"), "'"]))
+    }),
+    Function::scalar("try_url_decode", 1..=1, |call| call.udf(&[Text], url::try_url_decode())),
     Function::scalar("soundex", 1..=1, |call| call.udf(&[Text], spark::soundex())),
     Function::scalar("luhn_check", 1..=1, |call| call.udf(&[Text], spark::luhn_check())),
     Function::scalar("format_string printf", 1..=MANY, |call| call.udf(&[Text, Same], spark::format_string())),

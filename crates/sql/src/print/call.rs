@@ -41,6 +41,9 @@ const IN_CAPITALS: &[&str] = &[
     "percent_rank",
     "radians",
     "rank",
+    "regexp",
+    "regexp_like",
+    "rlike",
     "sec",
     "sin",
     "sinh",
@@ -50,6 +53,7 @@ const IN_CAPITALS: &[&str] = &[
 ];
 /// The arguments that a name spells out even if the call leaves them out: a function, and how many come before them.
 const DEFAULTS: &[(&str, usize, &[&str])] = &[
+    ("approx_percentile", 2, &["10000"]),
     ("bround", 1, &["0"]),
     ("from_unixtime", 1, &["yyyy-MM-dd HH:mm:ss"]),
     ("lag", 1, &["1", "NULL"]),
@@ -60,6 +64,7 @@ const DEFAULTS: &[(&str, usize, &[&str])] = &[
     ("months_between", 2, &["true"]),
     ("overlay", 3, &["-1"]),
     ("percentile", 2, &["1"]),
+    ("percentile_approx", 2, &["10000"]),
     ("position", 2, &["1"]),
     ("regexp_extract", 2, &["1"]),
     ("regexp_extract_all", 2, &["1"]),
@@ -87,8 +92,7 @@ const FIRST_ONLY: &[&str] = &[
     "from_json",
     "last",
     "last_value",
-    "schema_of_json",
-    "to_csv",
+    "mode",
     "to_json",
 ];
 
@@ -117,6 +121,12 @@ impl Style {
             ("~", [value]) => format!("~{}", self.expr(value)),
             ("like", [value, pattern]) if self == Self::Name => {
                 format!("{} LIKE {}", self.expr(value), self.expr(pattern))
+            }
+            (_, [set, value]) if let (Some(side), Self::Name) = (trimmed_side(name), self) => {
+                format!("TRIM({side} {} FROM {})", self.expr(set), self.expr(value))
+            }
+            ("assert_true", [test]) if self == Self::Name => {
+                format!("{name}({0}, '{0}' is not true!)", self.expr(test))
             }
             ("positive", [value]) if self == Self::Name => format!("(+ {})", self.expr(value)),
             ("extract", [field, value]) if self == Self::Name => {
@@ -174,6 +184,13 @@ impl Style {
         let direction = if key.is_ascending { "ASC" } else { "DESC" };
         format!("{} {direction} NULLS {}", self.expr(&key.expr), if key.nulls_first { "FIRST" } else { "LAST" })
     }
+}
+
+fn trimmed_side(function: &str) -> Option<&'static str> {
+    [("ltrim", "LEADING"), ("rtrim", "TRAILING"), ("trim", "BOTH")]
+        .into_iter()
+        .find(|(name, _)| *name == function)
+        .map(|(_, side)| side)
 }
 
 fn shown_name(name: &str, arguments: usize) -> String {

@@ -169,8 +169,18 @@ fn folder_name(name: &str, value: &ScalarValue, is_plain: bool) -> Result<String
     let text = Printer::default().text(&value.to_array()?, 0)?;
 
     let escape = |text: &str| match utf8_percent_encode(text, ESCAPED).to_string() {
-        long if !is_plain && long.len() > 6 * MAX_CHARS => long[..6 * MAX_CHARS].to_owned(),
+        _ if is_plain => escaped_as_in_hive(text),
+        long if long.len() > 6 * MAX_CHARS => long[..6 * MAX_CHARS].to_owned(),
         short => short,
     };
     Ok(format!("{}={}/", escape(name), escape(text.as_deref().unwrap_or("__HIVE_DEFAULT_PARTITION__"))))
+}
+
+/// Programs read one partition of plain files by its folder, so that is spelt as Spark spells it.
+fn escaped_as_in_hive(text: &str) -> String {
+    let is_special = |character: char| character.is_ascii_control() || "\"#%'*/:=?\\{[]^".contains(character);
+    let spelt = |character: char| {
+        if is_special(character) { format!("%{:02X}", u32::from(character)) } else { character.to_string() }
+    };
+    text.chars().map(spelt).collect()
 }

@@ -2,12 +2,10 @@
 
 use std::ops::Range;
 
-use arrow::datatypes::DataType;
-use datafusion::functions_window::row_number::row_number_udwf;
-use datafusion::logical_expr::{WindowFrame, cast};
 use inlet_error::Result;
-use inlet_functions::{Aggregation, Typed, Window};
+use inlet_functions::Typed;
 
+use crate::bind::window::number_among_equals;
 use crate::bind::{Binder, BoundRelation, filtered};
 
 impl Binder<'_> {
@@ -18,8 +16,8 @@ impl Binder<'_> {
             let value = self.resolve(std::slice::from_ref(name), rows.scope())?;
             keys.push(self.rules.key(value, "dropDuplicates")?);
         }
-        let number = self.number_among_equals(&mut rows, keys)?;
-        let is_first = self.rules.call("=", vec![number, 1.into()])?;
+        let number = self.numbered_among_equals(&mut rows, keys)?;
+        let is_first = self.rules.call("=", vec![number, 1_i64.into()])?;
         Ok(BoundRelation { plan: filtered(rows.plan, Some(is_first))?, ..rows })
     }
 
@@ -32,7 +30,7 @@ impl Binder<'_> {
         let text = self.rules.call("to_json", vec![self.rules.call("named_struct", fields.collect())?])?;
         let mut hash = self.rules.call("xxhash64", vec![text])?;
         rows.plan = self.project(rows.plan, true, [("hash", &mut hash)])?;
-        let number = self.number_among_equals(&mut rows, vec![hash.clone()])?;
+        let number = self.numbered_among_equals(&mut rows, vec![hash.clone()])?;
         let draw = self.rules.call("xxhash64", vec![hash, number, seed.into()])?;
         let draw = self.rules.call("pmod", vec![draw, STEPS.into()])?;
         let [least, end] = [range.start, range.end].map(|share| (share * STEPS as f64) as i64);
@@ -40,12 +38,8 @@ impl Binder<'_> {
         Ok(BoundRelation { plan: filtered(rows.plan, Some(is_kept))?, ..rows })
     }
 
-    /// Counts the rows that have the same keys, from 1.
-    fn number_among_equals(&mut self, rows: &mut BoundRelation, keys: Vec<Typed>) -> Result<Typed> {
-        let partition = keys.into_iter().map(|key| key.expr).collect();
-        let window = Some(Window { partition, order: Vec::new(), frame: WindowFrame::new(Some(true)) });
-        let number = Aggregation { window, ..Aggregation::default() }.call(row_number_udwf().into(), Vec::new());
-        let mut number = Typed::new(cast(number, DataType::Int32), DataType::Int32);
+    fn numbered_among_equals(&mut self, rows: &mut BoundRelation, keys: Vec<Typed>) -> Result<Typed> {
+        let mut number = number_among_equals(keys);
         rows.plan = self.windows(std::mem::take(&mut rows.plan), &mut [&mut number])?;
         Ok(number)
     }

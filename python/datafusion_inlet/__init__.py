@@ -1,0 +1,98 @@
+"""Runs PySpark programs on inlet, with no JVM or cluster.
+
+```python
+import datafusion_inlet
+
+spark = datafusion_inlet.session(warehouse="lake")
+```
+"""
+
+from __future__ import annotations
+
+import atexit
+import importlib.metadata
+import os
+import subprocess
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+__all__ = ["private_session", "session"]
+
+
+def session(
+    warehouse: str | os.PathLike[str] | None = None,
+    *,
+    mounts: Mapping[str, str | os.PathLike[str]] | None = None,
+    memory_limit: str | None = None,
+) -> SparkSession:
+    """Starts a private server, which ends with the program, and connects to it.
+
+    `SparkSession.builder.getOrCreate()` then gives the same session.
+
+    Args:
+        warehouse: The folder of the catalog and its tables. By default `$INLET_WAREHOUSE`, or `./inlet-warehouse`.
+        mounts: The local folders that stand in for other paths, as in `{"/Volumes/main/default/raw": "fixtures"}`.
+        memory_limit: Such as `"4g"`. By default four fifths of the machine's memory.
+    """
+    stack = ExitStack()
+    spark = stack.enter_context(private_session(warehouse, mounts=mounts, memory_limit=memory_limit))
+    atexit.register(stack.close)
+    return spark
+
+
+@contextmanager
+def private_session(
+    warehouse: str | os.PathLike[str] | None = None,
+    *,
+    mounts: Mapping[str, str | os.PathLike[str]] | None = None,
+    memory_limit: str | None = None,
+) -> Iterator[SparkSession]:
+    """Like `session`, but the server ends with the `with` block."""
+    options = [f"--mount={prefix}={os.fspath(folder)}" for prefix, folder in (mounts or {}).items()]
+    if warehouse is not None:
+        options.append(f"--warehouse={os.fspath(warehouse)}")
+    if memory_limit is not None:
+        options.append(f"--memory-limit={memory_limit}")
+    with _server(options) as url, _connected(url) as spark:
+        yield spark
+
+
+@contextmanager
+def _server(options: list[str]) -> Iterator[str]:
+    command = [_binary(), *options, "serve", "--port=0", "--until-input-ends"]
+    environment = {name: value for name, value in os.environ.items() if name != "INLET_CONNECT_TOKEN"}
+    # In a process group of its own, it outlives a Ctrl-C that the program survives.
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, text=True, start_new_session=True
+    ) as server:
+        try:
+            url = next(iter(server.stdout or ()), "").strip()
+            if not url:
+                raise RuntimeError("inlet did not start. It has printed the reason to standard error.")
+            yield url
+        finally:
+            server.terminate()
+
+
+@contextmanager
+def _connected(url: str) -> Iterator[SparkSession]:
+    from pyspark.sql import SparkSession
+
+    # This is where `getOrCreate` looks, as do the programs that this one starts.
+    earlier = os.environ.get("SPARK_REMOTE")
+    os.environ["SPARK_REMOTE"] = url
+    try:
+        with SparkSession.builder.create() as spark:
+            yield spark
+    finally:
+        os.environ.pop("SPARK_REMOTE", None)
+        os.environ.update({} if earlier is None else {"SPARK_REMOTE": earlier})
+
+
+def _binary() -> str:
+    files = importlib.metadata.files("datafusion-inlet") or []
+    return next(str(file.locate()) for file in files if file.name == "inlet")
