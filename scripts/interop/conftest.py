@@ -3,6 +3,7 @@ from contextlib import contextmanager
 
 import pytest
 from catalogs import IcebergRest, Unity
+from connect import Connect, session
 from gcs import Gcs
 from servers import Azurite, Minio
 from shell import Shell
@@ -72,3 +73,10 @@ def proxy(minio, inlet, bucket):
     with running(Proxy(minio.port)) as server:
         inlet.settings["fs.s3a.endpoint"] = server.endpoint
         yield server
+
+
+@pytest.fixture
+def spark(inlet):
+    """A PySpark session. Its server has the settings that the fixtures named before it gave the shell."""
+    with running(Connect(inlet)) as server, session(server.url) as spark:
+        yield spark

@@ -1,0 +1,109 @@
+"""Streams and pipelines that PySpark starts."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from conftest import running
+from connect import Connect, session
+from pyspark.errors import StreamingQueryException
+from pyspark.sql import functions as F
+from test_connect_writes import location, read
+
+PIPELINE = """
+from pyspark import pipelines
+from pyspark.sql import SparkSession, functions
+
+spark = SparkSession.active()
+
+@pipelines.materialized_view
+def total():
+    return spark.read.table("bronze").agg(functions.sum("id").alias("total"))
+
+@pipelines.table
+def bronze():
+    return spark.readStream.schema("id INT").json("in")
+"""
+
+
+def deliver(folder, *ids):
+    (folder / "in").mkdir(exist_ok=True)
+    for n in ids:
+        (folder / "arriving").write_text(f'{{"id": {n}}}\n')
+        (folder / "arriving").rename(folder / f"in/{n}.json")
+
+
+def source(spark, folder, form="cloudFiles"):
+    options = {"cloudFiles.format": "json"} if form == "cloudFiles" else {}
+    return spark.readStream.format(form).options(**options).schema("id INT").load(str(folder / "in"))
+
+
+def writer(rows, folder):
+    return rows.writeStream.option("checkpointLocation", str(folder / "checkpoint"))
+
+
+@pytest.mark.parametrize("form", ["cloudFiles", "json"])
+@pytest.mark.parametrize(("kind", "to_table"), [("delta", True), ("delta", False), ("iceberg", True)])
+def test_available_now_loads_each_file_once(spark, tmp_path, form, kind, to_table):
+    def load():
+        rows = source(spark, tmp_path, form).select("id", "_metadata.file_name")
+        stream = writer(rows, tmp_path).format(kind).trigger(availableNow=True)
+        query = stream.toTable("t") if to_table else stream.start(str(tmp_path / "t"))
+        assert query.awaitTermination(60)
+        return read(kind, location(spark) if to_table else str(tmp_path / "t"))
+
+    deliver(tmp_path, 1, 2)
+    rows, commits = load()
+    assert rows == [(1, "1.json"), (2, "2.json")]
+    assert load() == (rows, commits)
+    deliver(tmp_path, 3)
+    assert load() == ([*rows, (3, "3.json")], commits + 1)
+
+
+def test_a_timed_stream_reports_its_batches_until_it_is_stopped(spark, tmp_path):
+    deliver(tmp_path, 1, 2)
+    stream = writer(source(spark, tmp_path), tmp_path).queryName("q").trigger(processingTime="100 milliseconds")
+    query = stream.toTable("t")
+    query.processAllAvailable()
+    deliver(tmp_path, 3)
+    query.processAllAvailable()
+    assert query.isActive and not query.awaitTermination(1)
+    assert [(active.name, active.id) for active in spark.streams.active] == [("q", query.id)]
+    assert [(batch.batchId, batch.numInputRows) for batch in query.recentProgress if batch.numInputRows] == [
+        (0, 2),
+        (1, 1),
+    ]
+    assert query.lastProgress.name == "q" and not query.status["isDataAvailable"]
+    query.stop()
+    assert (query.isActive, query.status["message"], query.exception()) == (False, "Stopped", None)
+    assert spark.streams.active == []
+    assert read("delta", location(spark))[0] == [(1,), (2,), (3,)]
+
+
+def test_a_failed_stream_raises_and_its_files_load_once_it_is_mended(spark, tmp_path):
+    def start(divide):
+        rows = source(spark, tmp_path).select(divide(F.lit(6), F.col("id")).alias("n"))
+        return writer(rows.na.fill(-1), tmp_path).trigger(availableNow=True).toTable("t")
+
+    deliver(tmp_path, 0, 2)
+    query = start(lambda a, b: a / b)
+    with pytest.raises(StreamingQueryException, match="DIVIDE_BY_ZERO"):
+        query.awaitTermination(60)
+    assert not query.isActive and "DIVIDE_BY_ZERO" in str(query.exception())
+    assert start(F.try_divide).awaitTermination(60)
+    assert read("delta", location(spark))[0] == [(-1.0,), (3.0,)]
+
+
+def test_a_python_pipeline_runs_in_the_order_of_its_reads_and_loads_each_file_once(inlet, tmp_path):
+    (tmp_path / "p.py").write_text(PIPELINE)
+    spec = f"name: p\nstorage: file://{tmp_path}/storage\nlibraries: [{{glob: {{include: p.py}}}}]"
+    (tmp_path / "spark-pipeline.yml").write_text(spec)
+    with running(Connect(inlet)) as server, session(server.url) as spark:
+        for ids in [(1, 2), (4,)]:
+            deliver(tmp_path, *ids)
+            command = [sys.executable, "-m", "pyspark.pipelines.cli", "run"]
+            environment = {"SPARK_REMOTE": server.url, "PATH": os.defpath}
+            subprocess.run(command, cwd=tmp_path, env=environment, check=True, timeout=120)
+        assert read("delta", location(spark, "bronze"))[0] == [(1,), (2,), (4,)]
+        assert read("delta", location(spark, "total"))[0] == [(7,)]
