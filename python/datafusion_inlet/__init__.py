@@ -13,6 +13,7 @@ import atexit
 import importlib.metadata
 import os
 import subprocess
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
@@ -80,14 +81,20 @@ def _server(options: list[str]) -> Iterator[str]:
 
 @contextmanager
 def _connected(url: str) -> Iterator[SparkSession]:
+    # PySpark takes a program with no file for a run of its own doctests, and exits.
+    if sys.argv[:1] == ["-c"]:
+        vars(sys.modules["__main__"]).setdefault("__file__", os.devnull)
     from pyspark.sql import SparkSession
 
     # This is where `getOrCreate` looks, as do the programs that this one starts.
     earlier = os.environ.get("SPARK_REMOTE")
     os.environ["SPARK_REMOTE"] = url
     try:
-        with SparkSession.builder.create() as spark:
+        spark = SparkSession.builder.create()
+        try:
             yield spark
+        finally:
+            spark.stop()
     finally:
         os.environ.pop("SPARK_REMOTE", None)
         os.environ.update({} if earlier is None else {"SPARK_REMOTE": earlier})

@@ -7,10 +7,9 @@ import sys
 import time
 from pathlib import Path
 
+import datafusion_inlet
 import pytest
 from pyspark.sql import SparkSession
-
-import datafusion_inlet
 
 INLET = Path(sys.executable).with_name("inlet")
 

@@ -8,6 +8,7 @@ import cluster
 import growth
 import jobs
 import loads
+import programs
 import remote
 
 PARTS = {
@@ -18,6 +19,7 @@ PARTS = {
     "transformations": jobs.transformations,
     "changes": jobs.changes,
     "tpch": jobs.tpch,
+    "pyspark": programs.pyspark,
     "start": loads.start,
     "scale": growth.scale,
     "ledger": growth.ledger,

@@ -68,7 +68,7 @@ class Spark:
     def __init__(self, warehouse: str) -> None:
         from pyspark.sql import SparkSession
 
-        settings = {
+        settings: dict[str, Any] = {
             "spark.sql.warehouse.dir": warehouse,
             "spark.driver.host": "127.0.0.1",
             "spark.driver.bindAddress": "127.0.0.1",

@@ -218,3 +218,29 @@ def test_a_job_and_its_sql_give_the_same_rows_and_the_same_error(spark, inlet):
         job().collect()
     assert failure.value.getCondition() == "CAST_INVALID_INPUT"
     assert inlet.error(sql).startswith("[CAST_INVALID_INPUT]")
+
+
+def test_a_cached_frame_keeps_its_files_and_its_time(spark, tmp_path):
+    (landing := tmp_path / "in").mkdir()
+    (landing / "1.json").write_text('{"id": 1}')
+    files = spark.read.json(str(landing))
+    cached = files.withColumn("seen", F.current_timestamp()).alias("c").cache()
+    first = cached.collect()
+
+    (landing / "2.json").write_text('{"id": 2}')
+    assert cached.select("c.*").collect() == first
+    assert cached.select("id").union(files).count() == 3
+    assert cached.where("seen < current_timestamp()").count() == 1
+
+    (landing / "1.json").unlink()
+    with pytest.raises(PySparkException, match="1.json"):
+        cached.collect()
+    assert [row.id for row in cached.unpersist().collect()] == [2]
+
+
+def test_a_cached_table_has_what_is_written_later(spark):
+    spark.range(0).write.saveAsTable("t")
+    cached = spark.table("t").cache()
+    assert cached.count() == 0
+    spark.range(2).write.insertInto("t")
+    assert cached.count() == 2

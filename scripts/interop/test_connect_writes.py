@@ -187,3 +187,35 @@ def test_a_session_loads_files_into_the_unity_catalog_that_it_sets_up(spark, uni
     table = Path(unity.call(f"tables/{name}.s.t")["storage_location"].removeprefix("file://"))
     actions = [json.loads(line) for log in table.glob("_delta_log/**/*.json") for line in log.read_text().splitlines()]
     assert {action["commitInfo"].get("userMetadata") for action in actions if "commitInfo" in action} == {None, "again"}
+
+
+@tables
+@pytest.mark.parametrize(
+    ("own", "given"),
+    [
+        ("1", "1.9D"),
+        ("1.25", "1.2567"),
+        ("0.5D", "9007199254740993"),
+        ("DATE '2024-01-01'", "TIMESTAMP '2024-01-01 10:11:12'"),
+        ("array(named_struct('a', 1))", "array(named_struct('A', 1.5))"),
+    ],
+)
+def test_saving_never_rounds_a_value(spark, kind, own, given):
+    spark.sql(f"SELECT {own} AS v").write.format(kind).saveAsTable("t")
+    before = read(kind, location(spark))
+
+    with pytest.raises(AnalysisException, match="DELTA_FAILED_TO_MERGE_FIELDS.*`v`"):
+        spark.sql(f"SELECT {given} AS v").write.mode("append").saveAsTable("t")
+    assert read(kind, location(spark)) == before
+
+
+def test_delta_options_are_the_properties_of_a_new_table(spark):
+    frame(spark, (1, "a")).write.option("delta.appendOnly", "true").saveAsTable("t")
+    assert DeltaTable(location(spark)).metadata().configuration["delta.appendOnly"] == "true"
+
+
+@pytest.mark.parametrize("kind", ["csv", "json"])
+def test_text_is_compressed_with_gzip(spark, tmp_path, kind):
+    spark.range(50_000).write.format(kind).option("compression", "gzip").save(str(tmp_path / "out"))
+    totals = duckdb.sql(f"SELECT count(*), sum(#1) FROM read_{kind}('{tmp_path}/out/*.{kind}.gz')").fetchone()
+    assert totals == (50_000, sum(range(50_000)))

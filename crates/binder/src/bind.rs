@@ -29,7 +29,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 use inlet_error::{Error, Result};
 use inlet_functions::{EvalContext, Typed};
 use inlet_plan::{FrameId, Position};
-use inlet_session::{CurrentSchema, Request, Session, Source};
+use inlet_session::{CurrentSchema, FirstUse, Request, Session, Source};
 
 pub use self::aggregate::{has_aggregate, has_window};
 pub use self::call::SESSION_FUNCTIONS;
@@ -59,6 +59,8 @@ pub struct Binder<'a> {
     view_ids: HashMap<(String, bool), SharedId>,
     /// Within a DataFrame, the identity of each one that it reads more than once.
     repeated_frames: Option<HashMap<FrameId, SharedId>>,
+    /// That of the cached DataFrame being bound.
+    first_use: Option<Arc<FirstUse>>,
     shared: HashMap<SharedId, SharedRows>,
     /// The columns of type CHAR.
     padded: Vec<Column>,
@@ -95,6 +97,7 @@ impl<'a> Binder<'a> {
             views: Vec::new(),
             view_ids: HashMap::new(),
             repeated_frames: None,
+            first_use: None,
             shared: HashMap::new(),
             padded: Vec::new(),
             kept_names: HashSet::from([JOIN_MARK.to_owned()]),

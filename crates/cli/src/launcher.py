@@ -5,6 +5,9 @@ import os
 import runpy
 import sys
 
+# PySpark takes a program with no file for a run of its own doctests.
+__file__ = sys.argv[1]
+
 try:
     from pyspark.sql import DataFrame, SparkSession
 except ImportError:

@@ -12,6 +12,7 @@ use inlet_plan::{Expr, Matching, Relation};
 use inlet_session::{NamedTable, Session};
 use inlet_storage::Access;
 use inlet_table::{Change, Column, Commit, Definition, Partitioning, WriteConstraints};
+use inlet_values::{canonical, may_round, type_name};
 use serde_json::json;
 
 use crate::overwrite::Overwrite;
@@ -65,6 +66,8 @@ fn result_schema() -> SchemaRef {
 pub(crate) struct Insertion<'a> {
     pub target: NamedTable,
     pub overwrite: bool,
+    /// SQL's assignment rounds a value to fit its column. A writer builder's does not.
+    pub allows_rounding: bool,
     pub matching: &'a Matching,
     pub partition: &'a [(String, Option<Expr>)],
     pub options: WriteOptions,
@@ -82,6 +85,7 @@ pub(super) async fn plan(session: &Session, insert: &inlet_plan::Insert) -> Resu
     Insertion {
         target,
         overwrite,
+        allows_rounding: true,
         matching: &insert.matching,
         partition: &insert.partition,
         options,
@@ -159,6 +163,7 @@ impl Insertion<'_> {
     fn bind(&self, binder: &mut Binder<'_>, session: &Session) -> Result<(Prepared, Definition, Overwrite)> {
         let relation = self.bind_rows(binder)?;
         let (mut definition, mut values) = self.matched(&relation, self.target.table.definition())?;
+        self.check_rounding(&definition, &values)?;
         let fixed = self.static_partitions(binder, &definition)?;
         for (position, value) in &fixed {
             if values[*position].replace(value.clone()).is_some() {
@@ -186,6 +191,21 @@ impl Insertion<'_> {
             .map(|row| row.iter().enumerate().map(|(at, cell)| cell_value(binder, cell, column(at))).collect());
         let rows = rows.collect::<Result<_>>()?;
         binder.inline_table(rows)
+    }
+
+    fn check_rounding(&self, definition: &Definition, values: &[Option<Typed>]) -> Result<()> {
+        let mut given =
+            definition.columns.iter().zip(values).filter_map(|(column, value)| Some((column, value.as_ref()?)));
+        let rounded = given.find(|(column, value)| may_round(&canonical(&value.data_type), &column.data_type));
+        let Some((column, value)) = rounded.filter(|_| !self.allows_rounding) else { return Ok(()) };
+        let message = format!(
+            "`{}` is {} in {}, which cannot hold every {} exactly. Cast it.",
+            column.name,
+            type_name(&column.data_type),
+            self.target,
+            type_name(&value.data_type)
+        );
+        Err(Error::request("DELTA_FAILED_TO_MERGE_FIELDS", message))
     }
 
     /// The position and value of each column that `PARTITION` fixes.

@@ -3,12 +3,11 @@
 use datafusion::logical_expr::LogicalPlan;
 use inlet_binder::take_option;
 use inlet_error::{Error, Result};
-use inlet_plan::{IfExists, Matching, Name, Save, SaveMode, SaveTarget};
+use inlet_plan::{CreateTable, IfExists, Matching, Name, Pairs, Save, SaveMode, SaveTarget};
 use inlet_session::{Permission, Session};
 use inlet_storage::Access;
-use inlet_table::{Definition, Partitioning};
 
-use crate::create_table::{Creation, or_initialize};
+use crate::create_table::{Creation, declared, or_initialize};
 use crate::insert::Insertion;
 use crate::write_options::WriteOptions;
 use crate::{Destination, export};
@@ -21,7 +20,9 @@ pub(crate) async fn plan(session: &Session, save: &Save) -> Result<LogicalPlan> 
         session.require_permission(Permission::Dml)?;
         return export::plan(session, save, path, format).await;
     }
-    let mut options = save.writer.options.clone();
+    // As in Delta, these are the properties of a table that the write creates.
+    let (properties, mut options): (Pairs, Pairs) =
+        save.writer.options.iter().cloned().partition(|(key, _)| key.starts_with("delta."));
     let location = take_option(&mut options, "path");
     let options = WriteOptions::new(session, &options)?;
     let name = session.saved_name(&save.target, format)?;
@@ -37,9 +38,12 @@ pub(crate) async fn plan(session: &Session, save: &Save) -> Result<LogicalPlan> 
         _ => IfExists::Fail,
     };
     session.require_permission(Permission::Ddl)?;
-    let partitioned_by = save.writer.partitioned_by.iter().map(Partitioning::by).collect();
-    let definition =
-        Definition { partitioned_by, clustered_by: save.writer.clustered_by.clone(), ..Definition::default() };
+    let definition = declared(&CreateTable {
+        partitioned_by: save.writer.partitioned_by.iter().map(|column| (column.clone(), None)).collect(),
+        clustered_by: save.writer.clustered_by.clone(),
+        properties,
+        ..CreateTable::new(name, if_exists)
+    })?;
     Creation { destination, if_exists, definition, rows: Some(&save.rows), options }.plan(session).await
 }
 
@@ -58,7 +62,15 @@ async fn insert(session: &Session, name: &Name, save: &Save, options: WriteOptio
         return Err(Error::request("DELTA_METADATA_MISMATCH", format!("{target} is not clustered by these columns.")));
     }
     let overwrite = save.mode == SaveMode::Overwrite;
-    Insertion { target, overwrite, matching: &Matching::Name, partition: &[], options, rows: &save.rows }
-        .plan(session)
-        .await
+    Insertion {
+        target,
+        overwrite,
+        allows_rounding: false,
+        matching: &Matching::Name,
+        partition: &[],
+        options,
+        rows: &save.rows,
+    }
+    .plan(session)
+    .await
 }

@@ -9,6 +9,7 @@ mod steps;
 mod types;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
@@ -17,6 +18,7 @@ use datafusion::logical_expr::Expr;
 use futures::future::BoxFuture;
 use inlet_error::{Error, Result};
 use inlet_plan::{FrameId, Relation, Statement, Step};
+use inlet_session::FirstUse;
 
 pub(crate) use self::local::kept_in_memory;
 pub(crate) use self::sources::without_path;
@@ -89,10 +91,12 @@ impl<'a> Translator<'a> {
         let all_cached = &self.context.session.kept.cached;
         let mut cached = locked(all_cached).get(&id).map(|(_, cached)| cached.clone());
         if matches!(cached, Some(Cached::NotUsedYet)) {
-            let planned = self.context.engine.run(Statement::Query(rows.clone())).await?;
+            let first_use = Arc::new(FirstUse::default());
+            let query = Statement::Query(rows.clone().then(Step::Cache(first_use.clone())));
+            let planned = self.context.engine.run(query).await?;
             let made = match is_random(&planned)? {
                 true => Cached::Kept(kept_in_memory(self.context, planned).await?),
-                false => Cached::ComputedEachTime,
+                false => Cached::ComputedEachTime(first_use),
             };
             cached = locked(all_cached).get_mut(&id).map(|(_, known)| {
                 // Another request may have been quicker.
@@ -102,7 +106,11 @@ impl<'a> Translator<'a> {
                 known.clone()
             });
         }
-        let rows = if let Some(Cached::Kept(kept)) = cached { kept.rows } else { rows };
+        let rows = match cached {
+            Some(Cached::Kept(kept)) => kept.rows,
+            Some(Cached::ComputedEachTime(first_use)) => rows.then(Step::Cache(first_use)),
+            Some(Cached::NotUsedYet) | None => rows,
+        };
         Ok(rows.then(Step::Identify(FrameId(id))))
     }
 }

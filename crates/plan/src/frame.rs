@@ -1,5 +1,6 @@
 //! The steps of a DataFrame. Most need to know their input's columns, so no clause of SQL can stand for them.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use crate::{DataType, Expr, GroupBy, Relation, SelectItem, SortKey};
@@ -13,6 +14,9 @@ pub struct FrameId(pub i64);
 pub enum Step {
     /// Nothing, but that [`ExprKind::FrameColumn`](crate::ExprKind::FrameColumn) can name its columns from here on.
     Identify(FrameId),
+    /// `cache`. The steps before it find the files and the time that they found first. The binder takes a session's
+    /// `FirstUse`, which holds those.
+    Cache(Arc<dyn Any + Send + Sync>),
     /// `select`.
     Select(Vec<SelectItem>),
     /// `filter`. It may name a column that an earlier step has left out.

@@ -26,7 +26,7 @@ pub use checkpoint::{Checkpoint, EVENTS_FOLDER};
 pub use context::{OperationOptions, Parameters, Services, Session};
 pub use dataset_info::{DatasetInfo, DatasetKind};
 pub use engine::observer_of;
-pub use lookups::{AsOf, Description, Lookups, Overlay, OverlayEntry, Request, Source, StreamSource};
+pub use lookups::{AsOf, Description, FirstUse, Lookups, Overlay, OverlayEntry, Request, Source, StreamSource};
 pub use names::CurrentSchema;
 pub use open::{Files, Intent, NamedTable, registered_definition};
 pub use permission::Permission;

@@ -1,7 +1,7 @@
 //! What an operation has looked up, so that it opens each thing once and sees one version of each table.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use datafusion::catalog::TableProvider;
 use inlet_catalog::ViewEntry;
@@ -244,6 +244,16 @@ impl Lookups {
             Request::Description { .. } | Request::DescriptionAt { .. } => false,
         })
     }
+}
+
+/// What a cached DataFrame found when it was first used, so that each later use has the same rows. Tables are left
+/// out, since Spark too caches anew when one is written.
+#[derive(Default)]
+pub struct FirstUse {
+    /// The time, in microseconds since 1970.
+    pub now: OnceLock<i64>,
+    /// The plain files.
+    pub files: Lookups,
 }
 
 /// Names that hide those of the catalogs, as a pipeline's own datasets do. A name has one part or three.

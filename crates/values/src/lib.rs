@@ -32,6 +32,6 @@ pub use render::{ColumnPrinter, Printer};
 pub use rules::{Misread, TextRules, parse_zone};
 pub use time::{instant_to_wall, wall_to_instant};
 pub use types::{
-    canonical, list_of, map_of, map_parts, same_name, sql_type_name, timestamp_ntz_type, timestamp_type, type_name,
-    widen,
+    canonical, list_of, map_of, map_parts, may_round, same_name, sql_type_name, timestamp_ntz_type, timestamp_type,
+    type_name, widen,
 };

@@ -23,16 +23,12 @@ pub struct TextRules {
     pub zone: Option<Tz>,
 }
 
-/// Those of Java's short names that mean the same to everyone.
-const SHORT_NAMES: [(&str, &str); 2] = [("JST", "Asia/Tokyo"), ("PST", "America/Los_Angeles")];
-
 /// Reads a zone such as `Europe/Oslo` or `+02:00`.
 pub fn parse_zone(name: &str) -> Result<Tz> {
     let offset =
         ["UTC", "GMT"].iter().find_map(|prefix| name.strip_prefix(prefix)).filter(|rest| rest.starts_with(['+', '-']));
     let spelt = match offset.unwrap_or(name) {
         "Z" | "utc" => "UTC".to_owned(),
-        short if let Some((_, zone)) = SHORT_NAMES.iter().find(|(known, _)| *known == short) => (*zone).to_owned(),
         short if short.len() == 2 && short.starts_with(['+', '-']) => format!("{}0{}", &short[..1], &short[1..]),
         other => other.to_owned(),
     };

@@ -134,6 +134,26 @@ fn decimal_digits(data_type: &DataType) -> Option<(i16, i16)> {
     })
 }
 
+/// Whether a cast from one canonical type to another may drop digits, or the time of day, without an error.
+pub fn may_round(from: &DataType, to: &DataType) -> bool {
+    use DataType::*;
+    match (from, to) {
+        (Float64 | Int32 | Int64, Float32) | (Int64, Float64) | (Timestamp(..), Date32) => true,
+        (Float32 | Float64, _) => decimal_digits(to).is_some(),
+        (Decimal128(precision, _), Float32) => u32::from(*precision) > f32::DIGITS,
+        (Decimal128(precision, _), Float64) => u32::from(*precision) > f64::DIGITS,
+        (Decimal128(_, scale), _) => decimal_digits(to).is_some_and(|(_, kept)| kept < i16::from(*scale)),
+        (List(from), List(to)) => may_round(from.data_type(), to.data_type()),
+        (Map(..), Map(..)) => map_parts(from)
+            .zip(map_parts(to))
+            .is_some_and(|(from, to)| may_round(from.0, to.0) || may_round(from.1, to.1)),
+        (Struct(from), Struct(to)) => from.iter().any(|from| {
+            to.iter().any(|to| same_name(from.name(), to.name()) && may_round(from.data_type(), to.data_type()))
+        }),
+        _ => false,
+    }
+}
+
 /// A canonical type for the values of both canonical types, if there is one. Struct fields are merged by name.
 pub fn widen(a: &DataType, b: &DataType) -> Option<DataType> {
     use DataType::*;

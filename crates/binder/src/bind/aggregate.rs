@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::functions_aggregate::count::count_all;
 use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, Projection, cast, lit};
@@ -69,9 +70,9 @@ pub(super) fn replace(value: &mut Typed, replacements: &[(Expr, Expr)]) -> Resul
 }
 
 /// Even a literal is NULL in the grouping sets that leave it out, so there it must be something that [`replace`] replaces.
-pub(super) fn make_replaceable(value: &mut Typed) {
-    if value.expr.as_literal().is_some() {
-        value.expr = cast(std::mem::take(&mut value.expr), value.data_type.clone());
+pub(super) fn make_replaceable(expr: &mut Expr) {
+    if let Some(data_type) = expr.as_literal().map(ScalarValue::data_type) {
+        *expr = cast(std::mem::take(expr), data_type);
     }
 }
 
@@ -153,7 +154,7 @@ impl Binder<'_> {
             let mut position = |key| {
                 let mut key = self.positional(key, outputs, scope, "GROUP BY")?;
                 if has_sets {
-                    make_replaceable(&mut key);
+                    make_replaceable(&mut key.expr);
                 }
                 groups.position(key)
             };
@@ -189,7 +190,10 @@ impl Binder<'_> {
             check_call(&call)?;
             let name = self.fresh_name("aggregate");
             let mut computed = Typed::condition(call.clone());
-            if matches!(&call, Expr::AggregateFunction(call) if call.func.name() == "grouping") {
+            if let Expr::AggregateFunction(function) = &mut computed.expr
+                && function.func.name() == "grouping"
+            {
+                function.params.args.iter_mut().for_each(make_replaceable);
                 replace(&mut computed, &replacements)?;
             }
             if takes_input_order(&call)

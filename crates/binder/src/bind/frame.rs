@@ -3,6 +3,7 @@
 //! A chain of them is bound in a loop, so it may be far longer than queries may be nested. A step that only adds,
 //! replaces or renames columns leaves their values as expressions, and one projection computes those of many steps.
 
+mod cache;
 mod columns;
 mod missing;
 mod names;
@@ -36,9 +37,9 @@ impl Binder<'_> {
             _ => None,
         };
         let Some((position, id)) = steps.iter().enumerate().rev().find_map(identity) else {
-            return self.relation(start).and_then(|rows| self.steps(rows, steps));
+            return self.before(steps, |binder| binder.relation(start)).and_then(|rows| self.steps(rows, steps));
         };
-        let rows = self.repeated(id, start, &steps[..position])?;
+        let rows = self.before(&steps[position..], |binder| binder.repeated(id, start, &steps[..position]))?;
         self.steps(rows, &steps[position..])
     }
 
@@ -63,13 +64,14 @@ impl Binder<'_> {
                 carry_along(&mut rows.attributes, is_wanted);
             }
             position += 1;
-            rows = match with_later_clauses(step, &steps[position..]) {
+            let later = &steps[position..];
+            rows = match with_later_clauses(step, later) {
                 Some((select, taken)) => {
                     position += taken;
                     let input = self.computed(rows)?;
-                    self.select(input, &select)?
+                    self.before(later, |binder| binder.select(input, &select))?
                 }
-                None => self.step(rows, step)?,
+                None => self.before(later, |binder| binder.step(rows, step))?,
             };
             hide_copies(&mut rows.attributes);
         }
@@ -81,7 +83,7 @@ impl Binder<'_> {
         let attributes = &mut input.attributes;
         match step {
             Step::Identify(frame) => attributes.iter_mut().for_each(|column| column.lineage.add(*frame)),
-            Step::Partitions(_) => {}
+            Step::Cache(_) | Step::Partitions(_) => {}
             Step::WithColumns(columns) => return self.with_columns(input, columns),
             Step::Rename(names) => columns::rename(attributes, names),
             Step::RenameAll(names) => columns::rename_all(attributes, names)?,
@@ -183,7 +185,7 @@ fn with_later_clauses(step: &Step, later: &[&Step]) -> Option<(Select, usize)> {
     for (position, step) in later.iter().enumerate() {
         let has_aggregate = step.expressions().into_iter().flat_map(Expr::descendants).any(is_aggregate);
         match step {
-            Step::Identify(_) => continue,
+            Step::Identify(_) | Step::Cache(_) => continue,
             Step::Filter(condition) if has_aggregate && taken == 0 => select.having = Some(condition.clone()),
             Step::Sort(keys) if has_aggregate => select.order_by.clone_from(keys),
             _ => break,

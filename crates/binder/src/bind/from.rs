@@ -41,7 +41,7 @@ impl Binder<'_> {
     }
 
     pub(super) fn read(&mut self, request: Request) -> Result<BoundRelation> {
-        let source = self.looked_up(request)?;
+        let source = self.as_first_found(request)?;
         self.source(&source)
     }
 

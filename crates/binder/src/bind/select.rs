@@ -91,7 +91,7 @@ impl Binder<'_> {
     pub(super) fn select(&mut self, mut input: BoundRelation, select: &Select) -> Result<BoundRelation> {
         let mut outputs = self.outputs(&mut input, select)?;
         if matches!(&select.group_by, Some(GroupBy::Items(items)) if has_sets(items)) {
-            outputs.iter_mut().for_each(|output| make_replaceable(&mut output.value));
+            outputs.iter_mut().for_each(|output| make_replaceable(&mut output.value.expr));
         }
         let mut clauses = self.clauses(select, outputs, &input.attributes)?;
         let is_aggregated = clauses.is_aggregated();

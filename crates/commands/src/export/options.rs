@@ -70,7 +70,7 @@ impl Given {
     }
 
     fn lines(&mut self, format: &'static str, session: &Session) -> Result<TextFormat> {
-        self.one_of("compression", &["none", "uncompressed"])?;
+        let is_gzip = self.one_of("compression", &["gzip", "none", "uncompressed"])? == Some(0);
         self.one_of("encoding", &["UTF-8", "utf8"])?;
         let plain = CsvStyle {
             has_header: false,
@@ -85,7 +85,7 @@ impl Given {
             _ => ("txt", Some(plain), false),
         };
         let line_end = self.text("lineSep").unwrap_or_else(|| "\n".to_owned());
-        Ok(TextFormat { extension, csv, line_end, printer: Printer { zone: session.rules.zone, omit_nulls } })
+        Ok(TextFormat { extension, is_gzip, csv, line_end, printer: Printer { zone: session.rules.zone, omit_nulls } })
     }
 }
 

@@ -105,8 +105,9 @@ pub(super) async fn ask_one(context: &Context, asked: proto::StreamingQueryComma
         context.session.streams.of_run(&asked.query_id.as_ref().map(|id| id.run_id.clone()).unwrap_or_default())?;
     let progress = |most: usize| {
         let recent = stream.state().recent;
-        let recent_progress_json =
-            recent.iter().skip(recent.len().saturating_sub(most)).map(|batch| progress(&stream, batch)).collect();
+        let previous = std::iter::once(None).chain(recent.iter().map(Some));
+        let latest = recent.iter().zip(previous).skip(recent.len().saturating_sub(most));
+        let recent_progress_json = latest.map(|(batch, previous)| progress(&stream, batch, previous)).collect();
         Some(ResultType::RecentProgress(one::RecentProgressResult { recent_progress_json }))
     };
     let result_type = match required(asked.command, "a question about a stream")? {
@@ -181,17 +182,20 @@ fn status(stream: &Stream) -> one::StatusResult {
 }
 
 /// Spark's `StreamingQueryProgress`. Offsets are in the ledger, and are not shown.
-fn progress(stream: &Stream, batch: &MicroBatch) -> String {
+fn progress(stream: &Stream, batch: &MicroBatch, previous: Option<&MicroBatch>) -> String {
     let millis = batch.duration.as_millis() as u64;
     let rows = batch.outcome.rows_read;
-    let rate = rows as f64 / batch.duration.as_secs_f64().max(f64::EPSILON);
+    let rate_over = |time: Duration| rows as f64 / time.as_secs_f64().max(f64::EPSILON);
+    let rate = rate_over(batch.duration);
+    let waited = previous.and_then(|previous| batch.started.duration_since(previous.started).ok());
+    let input_rate = waited.map_or(0.0, rate_over);
     let source = json!({
         "description": "inlet",
         "startOffset": null,
         "endOffset": null,
         "latestOffset": null,
         "numInputRows": rows,
-        "inputRowsPerSecond": 0.0,
+        "inputRowsPerSecond": input_rate,
         "processedRowsPerSecond": rate,
     });
     let progress = json!({
@@ -203,7 +207,7 @@ fn progress(stream: &Stream, batch: &MicroBatch) -> String {
         "batchDuration": millis,
         "durationMs": { "triggerExecution": millis },
         "numInputRows": rows,
-        "inputRowsPerSecond": 0.0,
+        "inputRowsPerSecond": input_rate,
         "processedRowsPerSecond": rate,
         "stateOperators": [],
         "sources": [source],

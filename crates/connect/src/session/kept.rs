@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use datafusion::execution::memory_pool::MemoryReservation;
 use inlet_error::{Error, Kind, Result};
 use inlet_plan::Relation;
+use inlet_session::FirstUse;
 use tempfile::NamedTempFile;
 
 use super::locked;
@@ -22,11 +23,11 @@ pub(crate) struct Kept {
     uploads: Mutex<HashMap<String, NamedTempFile>>,
 }
 
-/// Computing rows again is quick, and never stale. So only those that would differ each time are kept.
+/// Computing rows again is quick. So only those that would differ each time are kept.
 #[derive(Clone)]
 pub(crate) enum Cached {
     NotUsedYet,
-    ComputedEachTime,
+    ComputedEachTime(Arc<FirstUse>),
     Kept(KeptRows),
 }
 

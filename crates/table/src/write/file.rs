@@ -47,9 +47,9 @@ impl FileEncoder {
         }
     }
 
-    fn take_output(&mut self) -> Vec<Bytes> {
+    fn take_output(&mut self) -> Result<Vec<Bytes>> {
         match self {
-            Self::Parquet(encoder) => encoder.take_output(),
+            Self::Parquet(encoder) => Ok(encoder.take_output()),
             Self::Text(encoder) => encoder.take_output(),
         }
     }
@@ -70,7 +70,8 @@ impl FileWriter {
                 (FileEncoder::Parquet(Box::new(encoder.map_err(Error::internal)?)), "parquet")
             }
         };
-        let path = format!("{}{folders}part-{}.{extension}", layout.prefix, uuid::Uuid::new_v4());
+        let codec = if matches!(&layout.plain, Some(PlainFormat::Text(format)) if format.is_gzip) { ".gz" } else { "" };
+        let path = format!("{}{folders}part-{}.{extension}{codec}", layout.prefix, uuid::Uuid::new_v4());
         Ok(Self {
             store: layout.store.clone(),
             location: layout.folder.join(&path)?,
@@ -97,7 +98,7 @@ impl FileWriter {
             FileEncoder::Text(encoder) => encoder.write(batch)?,
         }
         // One row group is sent while the next is encoded.
-        let encoded = self.encoder.take_output();
+        let encoded = self.encoder.take_output()?;
         if !encoded.is_empty() {
             self.send(true).await?;
         }
@@ -127,7 +128,7 @@ impl FileWriter {
     }
 
     async fn send_encoded(&mut self) -> Result<()> {
-        self.unsent.extend(self.encoder.take_output());
+        self.unsent.extend(self.encoder.take_output()?);
         self.send(true).await
     }
 

@@ -1,9 +1,13 @@
 //! CSV, JSON Lines and plain text.
 
+use std::io::Write;
+
 use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::{DataType, Schema};
 use bytes::Bytes;
-use inlet_error::Result;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use inlet_error::{Error, Result};
 use inlet_values::{ColumnPrinter, Printer};
 
 /// How rows become lines.
@@ -11,6 +15,8 @@ use inlet_values::{ColumnPrinter, Printer};
 pub struct TextFormat {
     /// What the files' names end with, after a dot.
     pub extension: &'static str,
+    /// Whether they are compressed, and so end with `.gz` as well.
+    pub is_gzip: bool,
     /// Without one, each row is a JSON object.
     pub csv: Option<CsvStyle>,
     /// What ends each line.
@@ -58,9 +64,15 @@ impl TextEncoder {
         self.taken + self.output.len()
     }
 
-    pub fn take_output(&mut self) -> Vec<Bytes> {
-        self.taken += self.output.len();
-        vec![std::mem::take(&mut self.output).into()]
+    /// With gzip, each part is a member of its own.
+    pub fn take_output(&mut self) -> Result<Vec<Bytes>> {
+        let mut part = std::mem::take(&mut self.output).into_bytes();
+        if self.format.is_gzip && (self.taken == 0 || !part.is_empty()) {
+            let mut member = GzEncoder::new(Vec::new(), Compression::default());
+            part = member.write_all(&part).and_then(|()| member.finish()).map_err(Error::internal)?;
+        }
+        self.taken += part.len();
+        Ok(vec![part.into()])
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
