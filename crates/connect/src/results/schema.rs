@@ -48,7 +48,8 @@ fn protocol_type(data_type: &DataType) -> Result<proto::DataType> {
         DataType::Int64 => Kind::Long(Default::default()),
         DataType::Float32 => Kind::Float(Default::default()),
         DataType::Float64 => Kind::Double(Default::default()),
-        DataType::Utf8 => Kind::String(kinds::String { collation: "UTF8_BINARY".to_owned(), ..Default::default() }),
+        // To the Scala client, a string that names even the default collation is of another type.
+        DataType::Utf8 => Kind::String(kinds::String::default()),
         DataType::Binary => Kind::Binary(Default::default()),
         DataType::Date32 => Kind::Date(Default::default()),
         DataType::Timestamp(_, Some(_)) => Kind::Timestamp(Default::default()),
