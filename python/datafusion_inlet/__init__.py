@@ -71,19 +71,26 @@ def _server(options: list[str]) -> Iterator[str]:
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, text=True, start_new_session=True
     ) as server:
         try:
+            _import_client()
             url = next(iter(server.stdout or ()), "").strip()
             if not url:
                 raise RuntimeError("inlet did not start. It has printed the reason to standard error.")
-            yield url
+            # The same header as `token` gives, but without a call from gRPC into Python for each request.
+            yield url.replace(";token=", ";authorization=Bearer%20")
         finally:
             server.terminate()
 
 
-@contextmanager
-def _connected(url: str) -> Iterator[SparkSession]:
+def _import_client() -> None:
+    """This takes longer than the server does to start, so the two overlap."""
     # PySpark takes a program with no file for a run of its own doctests, and exits.
     if sys.argv[:1] == ["-c"]:
         vars(sys.modules["__main__"]).setdefault("__file__", os.devnull)
+    importlib.import_module("pyspark.sql.connect.session")
+
+
+@contextmanager
+def _connected(url: str) -> Iterator[SparkSession]:
     from pyspark.sql import SparkSession
 
     # This is where `getOrCreate` looks, as do the programs that this one starts.

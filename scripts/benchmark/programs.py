@@ -1,6 +1,7 @@
 """A PySpark program, beside Sail."""
 
 import json
+import os
 import statistics
 import sys
 import time
@@ -31,14 +32,16 @@ def run_job(folder: Path, engine: str) -> dict[str, float]:
 
 
 def pyspark(folder: Path) -> None:
+    wheels = Path(os.environ["INLET"]).parents[1].glob("wheels/*.whl")
+    run(sys.executable, "-m", "pip", "install", "--force-reinstall", "--no-deps", *wheels)
     runs: dict[str, list[dict[str, float]]] = {engine: [] for engine in ENGINES}
     copies = []
     for _ in range(RUNS):
         copies.append(loads.load(folder, CSV).seconds)
         for engine in ENGINES:
             runs[engine].append(run_job(folder, engine))
-    print("| Step | inlet | Sail | Speed-up |\n|---|---|---|---|")
+    print(f"| Step | {' | '.join(ENGINES)} |\n{'|---' * (len(ENGINES) + 1)}|")
     for step, title in STEPS.items():
-        ours, theirs = (statistics.median(steps[step] for steps in runs[engine]) for engine in ENGINES)
-        print(f"| {title} | {ours:.4f} s | {theirs:.4f} s | {theirs / ours:.2f} |")
-    print(f"\nThe same load with COPY INTO: {statistics.median(copies):.4f} s.")
+        medians = [statistics.median(steps[step] for steps in runs[engine]) for engine in ENGINES]
+        print(f"| {title} | {' | '.join(f'{1000 * median:.1f} ms' for median in medians)} |")
+    print(f"\nThe same load with COPY INTO: {1000 * statistics.median(copies):.1f} ms.")

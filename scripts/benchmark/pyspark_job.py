@@ -10,24 +10,46 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-ENGINES = ["inlet", "Sail"]
+
+@contextmanager
+def connected(url: str) -> Iterator[Any]:
+    from pyspark.sql import SparkSession
+
+    spark = SparkSession.builder.remote(url).create()
+    yield spark
+    spark.stop()
 
 
 @contextmanager
-def inlet_server() -> Iterator[str]:
+def package() -> Iterator[Any]:
+    from datafusion_inlet import private_session
+
+    with private_session("warehouse") as spark:
+        yield spark
+
+
+@contextmanager
+def server() -> Iterator[Any]:
     command = [os.environ["INLET"], "--warehouse=warehouse", "serve", "--port=0", "--until-input-ends"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
-        yield next(iter(server.stdout or ())).strip()
+    with (
+        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process,
+        connected(next(iter(process.stdout or ())).strip()) as spark,
+    ):
+        yield spark
 
 
 @contextmanager
-def sail_server() -> Iterator[str]:
+def sail() -> Iterator[Any]:
     from pysail.spark import SparkConnectServer
 
-    server = SparkConnectServer()
-    server.start()
-    yield f"sc://localhost:{server.listening_address[1]}"
-    server.stop()
+    peer = SparkConnectServer()
+    peer.start()
+    with connected(f"sc://localhost:{peer.listening_address[1]}") as spark:
+        yield spark
+    peer.stop()
+
+
+ENGINES = {"The package": package, "`inlet serve`": server, "Sail": sail}
 
 
 def seconds(step: Callable[[], object]) -> float:
@@ -49,13 +71,9 @@ def steps(spark: Any, source: str, schema: str) -> dict[str, float]:
 def main() -> None:
     engine, launched, folder, source, schema = sys.argv[1:]
     os.chdir(folder)
-    with inlet_server() if engine == "inlet" else sail_server() as url:
-        from pyspark.sql import SparkSession
-
-        spark = SparkSession.builder.remote(url).create()
+    with ENGINES[engine]() as spark:
         spark.range(1).collect()
         print(json.dumps({"start": time.time() - float(launched)} | steps(spark, source, schema)))
-        spark.stop()
 
 
 if __name__ == "__main__":

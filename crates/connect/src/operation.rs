@@ -60,15 +60,12 @@ impl Replies {
 impl Operation {
     /// Adds a reply, once the client has room for it.
     pub async fn reply(&self, reply: ResponseType) {
-        self.push(ExecutePlanResponse { response_type: Some(reply), ..self.heading.clone() }).await;
+        self.reply_with_schema(reply, None).await;
     }
 
-    /// Likewise, for the one that comes before any rows.
-    pub async fn reply_with_schema(&self, schema: crate::proto::DataType) {
-        self.push(ExecutePlanResponse { schema: Some(schema), ..self.heading.clone() }).await;
-    }
-
-    async fn push(&self, mut reply: ExecutePlanResponse) {
+    /// Likewise. The first rows bring their schema, as a client makes a further call for each reply.
+    pub async fn reply_with_schema(&self, reply: ResponseType, schema: Option<crate::proto::DataType>) {
+        let mut reply = ExecutePlanResponse { response_type: Some(reply), schema, ..self.heading.clone() };
         drop(self.replies.subscribe().wait_for(|replies| replies.unsent_bytes() < MOST_UNSENT_BYTES).await);
         self.replies.send_modify(|replies| {
             reply.response_id = (replies.released + replies.kept.len()).to_string();

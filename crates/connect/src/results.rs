@@ -20,6 +20,7 @@ pub(crate) use self::arrays::{conformed, encode};
 pub(crate) use self::schema::{declared_type, schema_type, tree_string};
 pub(crate) use self::show::Shown;
 use crate::operation::Operation;
+use crate::proto::DataType;
 use crate::proto::execute_plan_response::{ArrowBatch, ResponseType};
 
 /// A client pays for each reply, so smaller batches are joined. Much larger ones are cut.
@@ -61,38 +62,38 @@ pub(crate) async fn strings(engine: &FrontEnd, statement: Statement) -> Result<V
     (0..rows.num_rows()).map(row).collect()
 }
 
-/// Sends the schema, and then the rows.
+/// Sends rows as they are computed.
 pub(crate) async fn send(operation: &Operation, rows: DataFrame) -> Result<()> {
     let schema = Arc::clone(rows.schema().inner());
-    operation.reply_with_schema(schema_type(&schema)?).await;
+    let mut unsent_schema = Some(schema_type(&schema)?);
     let mut batches = batches(rows).await?;
     let mut waiting = Vec::new();
     let mut waiting_bytes = 0;
     while let Some(batch) = batches.try_next().await? {
         if waiting_bytes >= REPLY_BYTES {
-            send_rows(operation, joined(&schema, &std::mem::take(&mut waiting))?).await?;
+            send_rows(operation, joined(&schema, &std::mem::take(&mut waiting))?, unsent_schema.take()).await?;
             waiting_bytes = 0;
         }
         waiting_bytes += size_of_rows(&batch)?;
         waiting.push(batch);
     }
-    send_rows(operation, joined(&schema, &waiting)?).await
+    send_rows(operation, joined(&schema, &waiting)?, unsent_schema).await
 }
 
 /// Likewise, for rows that are at hand.
 pub(crate) async fn send_batch(operation: &Operation, rows: RecordBatch) -> Result<()> {
-    operation.reply_with_schema(schema_type(&rows.schema())?).await;
-    send_rows(operation, rows).await
+    let schema = schema_type(&rows.schema())?;
+    send_rows(operation, rows, Some(schema)).await
 }
 
 /// A client needs a batch even if there are no rows.
-async fn send_rows(operation: &Operation, rows: RecordBatch) -> Result<()> {
+async fn send_rows(operation: &Operation, rows: RecordBatch, mut schema: Option<DataType>) -> Result<()> {
     let parts = (size_of_rows(&rows)? / (2 * REPLY_BYTES)).max(1);
     let step = rows.num_rows().div_ceil(parts).max(1);
     for start in (0..rows.num_rows().max(1)).step_by(step) {
         let part = rows.slice(start, step.min(rows.num_rows() - start));
         let batch = ArrowBatch { row_count: part.num_rows() as i64, data: encode(&part)?, ..ArrowBatch::default() };
-        operation.reply(ResponseType::ArrowBatch(batch)).await;
+        operation.reply_with_schema(ResponseType::ArrowBatch(batch), schema.take()).await;
     }
     Ok(())
 }
