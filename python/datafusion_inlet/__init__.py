@@ -16,7 +16,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -98,13 +98,24 @@ def _connected(url: str) -> Iterator[SparkSession]:
     os.environ["SPARK_REMOTE"] = url
     try:
         spark = SparkSession.builder.create()
+        outer = _make_current(spark)
         try:
             yield spark
         finally:
             spark.stop()
+            _make_current(None if outer is spark else outer)
     finally:
         os.environ.pop("SPARK_REMOTE", None)
         os.environ.update({} if earlier is None else {"SPARK_REMOTE": earlier})
+
+
+def _make_current(spark: Any) -> Any:
+    """Gives the session that `getOrCreate` found before. By itself, PySpark stays with a program's first."""
+    from pyspark.sql.connect.session import SparkSession
+
+    earlier = SparkSession._default_session
+    SparkSession._default_session = SparkSession._active_session.session = spark
+    return earlier
 
 
 def _binary() -> str:

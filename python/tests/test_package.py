@@ -39,6 +39,17 @@ def test_a_mount_stands_in_for_a_volume(tmp_path):
     assert "SPARK_REMOTE" not in os.environ
 
 
+def test_get_or_create_finds_the_innermost_session(spark, tmp_path):
+    with datafusion_inlet.private_session(tmp_path) as inner:
+        assert SparkSession.builder.getOrCreate() is inner
+    assert SparkSession.builder.getOrCreate() is spark
+
+
+def test_run_gives_a_signal_as_a_shell_does(tmp_path):
+    (tmp_path / "job.py").write_text("import os\nos.kill(os.getpid(), 15)\n")
+    assert subprocess.run([INLET, "run", "job.py"], cwd=tmp_path).returncode == 143
+
+
 def test_a_server_that_cannot_start_is_an_error(tmp_path, capfd):
     with pytest.raises(RuntimeError, match="did not start"):
         datafusion_inlet.session(tmp_path, mounts={"s3://raw": tmp_path / "nowhere"})
@@ -68,7 +79,7 @@ def test_run_defines_spark_and_passes_on_arguments_and_the_exit_code(tmp_path):
     (tmp_path / "job.py").write_text(
         "import sys, helper\n"
         "from pyspark.sql import SparkSession\n"
-        "assert __name__ == '__main__' and SparkSession.builder.getOrCreate() is spark\n"
+        "assert __name__ == '__main__' and SparkSession.builder.master('local[*]').getOrCreate() is spark\n"
         "display(helper.total())\n"
         "print(sys.argv[1:])\n"
         "sys.exit(3)\n"

@@ -244,3 +244,29 @@ def test_a_cached_table_has_what_is_written_later(spark):
     assert cached.count() == 0
     spark.range(2).write.insertInto("t")
     assert cached.count() == 2
+
+
+@pytest.mark.parametrize("pick", [lambda rows: rows.limit(2), lambda rows: rows.dropDuplicates(["id"])])
+def test_a_cached_choice_among_rows_is_made_once(spark, tmp_path, pick):
+    (file := tmp_path / "1.json").write_text('{"id": 1}\n{"id": 2}')
+    cached = pick(spark.read.json(str(file))).cache()
+    assert cached.count() == 2
+    file.unlink()
+    assert sorted(row.id for row in cached.collect()) == [1, 2]
+
+
+def test_cache_table_refuses_a_view_that_it_would_not_fix(spark):
+    keys = spark.range(2).selectExpr("uuid() AS key")
+    keys.createOrReplaceTempView("v")
+    with pytest.raises(PySparkException, match="UNSUPPORTED_FEATURE.*cacheTable"):
+        spark.catalog.cacheTable("v")
+
+    keys.cache().createOrReplaceTempView("v")
+    spark.catalog.cacheTable("v")
+    assert spark.table("v").collect() == keys.collect()
+
+
+def test_a_cached_frame_keeps_the_random_rows_that_it_reads_twice(spark):
+    keys = spark.range(2).selectExpr("uuid() AS key")
+    twice = keys.union(keys).cache()
+    assert sorted(twice.collect()) == sorted(twice.collect())

@@ -195,6 +195,7 @@ def test_a_session_loads_files_into_the_unity_catalog_that_it_sets_up(spark, uni
     [
         ("1", "1.9D"),
         ("1.25", "1.2567"),
+        ("1.5", "'1.26'"),
         ("0.5D", "9007199254740993"),
         ("DATE '2024-01-01'", "TIMESTAMP '2024-01-01 10:11:12'"),
         ("array(named_struct('a', 1))", "array(named_struct('A', 1.5))"),

@@ -21,7 +21,7 @@ pub use bind::{
     Attribute, Binder, BoundRelation, Lineage, SESSION_FUNCTIONS, Scope, Visibility, filtered, has_aggregate,
     has_window,
 };
-pub use lower::{file_scans, is_shared};
+pub use lower::{file_scans, is_shared, may_differ};
 pub use resolve::{Resolved, Resolver, declared_columns, table_as_of, take_option};
 
 use datafusion::dataframe::DataFrame;

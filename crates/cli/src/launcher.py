@@ -31,4 +31,6 @@ sys.path[0] = os.path.dirname(os.path.abspath(script))
 # As builtins, they are there for the modules that the script imports too.
 vars(builtins).update(spark=SparkSession.builder.getOrCreate(), display=display)
 DataFrame.display = display  # type: ignore[attr-defined]
+# A job's own `master("local[*]")` gets this session too.
+SparkSession.Builder.master = lambda self, master: self  # type: ignore[method-assign]
 runpy.run_path(script, run_name="__main__")

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::net::{IpAddr, Ipv4Addr};
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -43,6 +44,11 @@ pub struct RunArguments {
     /// The script, and its own arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "SCRIPT")]
     script: Vec<OsString>,
+}
+
+/// The exit code that a shell gives a program which a signal has ended.
+fn killed_by(signal: i32) -> i32 {
+    128 + signal
 }
 
 fn server(shell: &Shell) -> Server {
@@ -91,8 +97,8 @@ impl RunArguments {
         let mut code = None;
         let script_ends = async {
             tokio::select! {
-                status = script.wait() => code = status.ok().and_then(|status| status.code()),
-                _ = terminations.recv() => {}
+                status = script.wait() => code = status.ok().and_then(|status| status.code().or(status.signal().map(killed_by))),
+                _ = terminations.recv() => code = Some(killed_by(SignalKind::terminate().as_raw_value())),
             }
         };
         listener.serve_until(script_ends).await?;

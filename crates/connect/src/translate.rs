@@ -12,10 +12,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::dataframe::DataFrame;
-use datafusion::logical_expr::Expr;
 use futures::future::BoxFuture;
+use inlet_binder::may_differ;
 use inlet_error::{Error, Result};
 use inlet_plan::{FrameId, Relation, Statement, Step};
 use inlet_session::FirstUse;
@@ -94,7 +92,7 @@ impl<'a> Translator<'a> {
             let first_use = Arc::new(FirstUse::default());
             let query = Statement::Query(rows.clone().then(Step::Cache(first_use.clone())));
             let planned = self.context.engine.run(query).await?;
-            let made = match is_random(&planned)? {
+            let made = match may_differ(planned.logical_plan())? {
                 true => Cached::Kept(kept_in_memory(self.context, planned).await?),
                 false => Cached::ComputedEachTime(first_use),
             };
@@ -113,22 +111,4 @@ impl<'a> Translator<'a> {
         };
         Ok(rows.then(Step::Identify(FrameId(id))))
     }
-}
-
-fn is_random(rows: &DataFrame) -> Result<bool> {
-    let found = rows.logical_plan().apply_with_subqueries(|node| {
-        node.apply_expressions(|expr| {
-            Ok(if expr.is_volatile() || expr.exists(|part| Ok(counts_rows_as_they_come(part)))? {
-                TreeNodeRecursion::Stop
-            } else {
-                TreeNodeRecursion::Continue
-            })
-        })
-    });
-    Ok(found? == TreeNodeRecursion::Stop)
-}
-
-/// Such as `monotonically_increasing_id`.
-fn counts_rows_as_they_come(expr: &Expr) -> bool {
-    matches!(expr, Expr::WindowFunction(call) if call.fun.name() == "row_number" && call.params.order_by.is_empty() && call.params.partition_by.is_empty())
 }

@@ -139,6 +139,7 @@ pub fn may_round(from: &DataType, to: &DataType) -> bool {
     use DataType::*;
     match (from, to) {
         (Float64 | Int32 | Int64, Float32) | (Int64, Float64) | (Timestamp(..), Date32) => true,
+        (Utf8, Decimal128(..) | Date32) => true,
         (Float32 | Float64, _) => decimal_digits(to).is_some(),
         (Decimal128(precision, _), Float32) => u32::from(*precision) > f32::DIGITS,
         (Decimal128(precision, _), Float64) => u32::from(*precision) > f64::DIGITS,

@@ -1,6 +1,6 @@
 //! Finds what a plan reads.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::source_as_provider;
@@ -29,6 +29,22 @@ pub fn file_scans(plan: &LogicalPlan) -> Result<Vec<(TableScan, FileTable)>> {
         })?;
     }
     Ok(scans)
+}
+
+/// Whether two runs of a lowered plan may give different rows: it draws random values, or picks among rows that tie.
+pub fn may_differ(plan: &LogicalPlan) -> Result<bool> {
+    let mut seen = HashSet::new();
+    let mut plans = vec![plan.clone()];
+    while let Some(plan) = plans.pop() {
+        if super::may_vary(&plan) {
+            return Ok(true);
+        }
+        plan.apply_with_subqueries(|node| {
+            plans.extend(rows_behind(node).and_then(|(id, rows)| seen.insert(id).then_some(rows)));
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+    }
+    Ok(false)
 }
 
 fn file_scan(node: &LogicalPlan) -> Option<(TableScan, FileTable)> {

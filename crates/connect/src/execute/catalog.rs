@@ -48,9 +48,16 @@ pub(super) async fn answer(context: &Context, call: CatType) -> Result<RecordBat
         CatType::IsCached(asked) => {
             engine.describe(&Relation::table(parse_name(&asked.table_name)?)).await.and_then(|_| flag(false))
         }
+        CatType::CacheTable(asked) => {
+            let rows = engine.run(Statement::Query(Relation::table(parse_name(&asked.table_name)?))).await?;
+            if inlet_binder::may_differ(rows.logical_plan())? {
+                let what = "cacheTable of rows that may differ each time, rather than cache() before the view is made,";
+                return Err(Error::unsupported(what));
+            }
+            nothing()
+        }
         // Tables and files are looked at anew for each action, so there is nothing to refresh.
         CatType::RefreshTable(proto::RefreshTable { table_name })
-        | CatType::CacheTable(proto::CacheTable { table_name, .. })
         | CatType::UncacheTable(proto::UncacheTable { table_name }) => {
             engine.describe(&Relation::table(parse_name(&table_name)?)).await.and_then(|_| nothing())
         }

@@ -90,12 +90,20 @@ fn push_unbased(digits: &str, out: &mut Vec<u8>) -> Result<(), base64::DecodeErr
     ENGINE.decode_vec(digits, out)
 }
 
+/// Unlike `unbase64`, `to_binary` skips only white space, and takes padding only if it is whole.
+fn is_base64(text: &str) -> bool {
+    let (body, padding) = text.split_at(text.find('=').unwrap_or(text.len()));
+    let digits = || body.chars().filter(|character| !character.is_whitespace());
+    digits().all(|digit| digit.is_ascii_alphanumeric() || matches!(digit, '+' | '/'))
+        && matches!((digits().count() % 4, padding), (0 | 2 | 3, "") | (2, "==") | (3, "="))
+}
+
 fn to_binary(call: Call<'_>) -> Result<Typed> {
     let mut call = call.or(1, "hex");
     let Some(format) = call.take_text(1, "format")? else { return Typed::null(&DataType::Binary) };
     let push: fn(&str, &mut Vec<u8>) -> Option<()> = match format.to_lowercase().as_str() {
         "hex" => |text, out| push_unhexed(text.as_bytes(), out),
-        "base64" => |text, out| push_unbased(text, out).ok(),
+        "base64" => |text, out| is_base64(text).then(|| push_unbased(text, out).ok())?,
         "utf-8" | "utf8" => |text, out| std::io::Write::write_all(out, text.as_bytes()).ok(),
         _ if call.is_lenient() => return Typed::null(&DataType::Binary),
         _ => return Err(crate::coerce::mismatch("The format of `to_binary` must be hex, base64 or utf-8.")),
