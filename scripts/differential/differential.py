@@ -121,10 +121,15 @@ def inlet_answer(binary: str, case: Case) -> Answer:
     return rows[1:-1]
 
 
+def as_csv_shows(answer: Answer) -> Answer:
+    """A NULL that is alone in its row looks like an empty string. The `.slt` files tell the two apart."""
+    return answer if isinstance(answer, str) else [[""] if row == [None] else row for row in answer]
+
+
 def verdict(case: Case, spark: Answer, inlet: Answer) -> str:
     if inlet in ("CRASH", "INTERNAL_ERROR"):
         return "different"
-    if spark == inlet or (isinstance(spark, str) and isinstance(inlet, str)):
+    if as_csv_shows(spark) == inlet or (isinstance(spark, str) and isinstance(inlet, str)):
         return "different" if case.departure else "agreed"
     if inlet in REFUSALS:
         return "refused"
@@ -178,7 +183,7 @@ def main() -> int:
             if outcome == "agreed":
                 records = agreed.setdefault(case.topic, [])
                 records.append(record(case, len(records), theirs, ours))
-                counts["agreed on an error, under another class"] += theirs != ours
+                counts["agreed on an error, under another class"] += as_csv_shows(theirs) != ours
             elif outcome == "different":
                 print(f"{case.key}\n  Spark: {theirs}\n  inlet: {ours}")
     if arguments.write:

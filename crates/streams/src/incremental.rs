@@ -34,7 +34,7 @@ pub(super) fn check(plan: &LogicalPlan, report: &Arc<ScanReport>) -> Result<()> 
             },
             LogicalPlan::Aggregate(_) => return Err(refused("An aggregate")),
             LogicalPlan::Distinct(_) => return Err(refused("DISTINCT")),
-            LogicalPlan::Window(_) => return Err(refused("A window function")),
+            LogicalPlan::Window(_) => return Err(refused("A window function, or dropDuplicates,")),
             LogicalPlan::Limit(_) => return Err(refused("LIMIT")),
             LogicalPlan::Sort(_) => return Err(refused("ORDER BY")),
             _ => return Err(refused("UNION, or a stream in a subquery,")),
