@@ -7,9 +7,7 @@ use clap::ValueEnum;
 use inlet::datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray, StructArray};
 use inlet::datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use inlet::datafusion::arrow::util::pretty::pretty_format_batches_with_schema;
-use inlet::{Error, Kind, Printer, Result};
-
-use inlet::printable;
+use inlet::{Error, Kind, Printer, Result, printable};
 
 /// A table's columns are as wide as its rows need, so a long result is printed as several tables.
 const TABLE_ROWS: usize = 10_000;

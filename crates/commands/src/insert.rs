@@ -163,7 +163,9 @@ impl Insertion<'_> {
     fn bind(&self, binder: &mut Binder<'_>, session: &Session) -> Result<(Prepared, Definition, Overwrite)> {
         let relation = self.bind_rows(binder)?;
         let (mut definition, mut values) = self.matched(&relation, self.target.table.definition())?;
-        self.check_rounding(&definition, &values)?;
+        if !self.allows_rounding {
+            self.refuse_rounding(&definition, &values)?;
+        }
         let fixed = self.static_partitions(binder, &definition)?;
         for (position, value) in &fixed {
             if values[*position].replace(value.clone()).is_some() {
@@ -193,11 +195,11 @@ impl Insertion<'_> {
         binder.inline_table(rows)
     }
 
-    fn check_rounding(&self, definition: &Definition, values: &[Option<Typed>]) -> Result<()> {
+    fn refuse_rounding(&self, definition: &Definition, values: &[Option<Typed>]) -> Result<()> {
         let mut given =
             definition.columns.iter().zip(values).filter_map(|(column, value)| Some((column, value.as_ref()?)));
         let rounded = given.find(|(column, value)| may_round(&canonical(&value.data_type), &column.data_type));
-        let Some((column, value)) = rounded.filter(|_| !self.allows_rounding) else { return Ok(()) };
+        let Some((column, value)) = rounded else { return Ok(()) };
         let message = format!(
             "`{}` is {} in {}, which cannot hold every {} exactly. Cast it.",
             column.name,
