@@ -56,7 +56,7 @@ pub fn parse_expression(text: &str) -> Result<Expr> {
 
 /// Parses one item of a select list, such as `*` or `a + 1 AS b`.
 pub fn parse_select_item(text: &str) -> Result<SelectItem> {
-    stored(text, |cursor| Ok(cursor.translator.select_item(&cursor.parser.parse_select_item()?)?))
+    stored(text, Cursor::select_item)
 }
 
 /// Parses a possibly qualified name.

@@ -72,6 +72,15 @@ impl Cursor {
         Ok(self.translator.query(&*self.parser.parse_query()?)?)
     }
 
+    pub fn select_item(&mut self) -> Parsed<inlet_plan::SelectItem> {
+        Ok(self.translator.select_item(&self.parser.parse_select_item()?)?)
+    }
+
+    /// Whether a query comes next.
+    pub fn sees_query(&self) -> bool {
+        ["SELECT", "WITH", "VALUES", "FROM", "TABLE"].iter().any(|word| self.sees_words(word))
+    }
+
     pub fn expression(&mut self) -> Parsed<Expr> {
         Ok(self.translator.expr(&self.parser.parse_expr()?)?)
     }

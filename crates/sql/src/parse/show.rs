@@ -34,7 +34,7 @@ pub(super) fn show(cursor: &mut Cursor) -> Parsed<Statement> {
 }
 
 pub(super) fn describe(cursor: &mut Cursor) -> Parsed<Statement> {
-    let starts_query = ["SELECT", "WITH", "VALUES"].iter().any(|word| cursor.sees_words(word));
+    let starts_query = cursor.sees_query() && !cursor.sees_words("TABLE");
     if starts_query || (cursor.parser.peek_nth_token_ref(1).token != Token::EOF && cursor.take("QUERY")) {
         return Ok(Statement::DescribeQuery(cursor.query()?));
     }
