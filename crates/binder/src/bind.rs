@@ -11,6 +11,7 @@ mod generator;
 mod join;
 mod lineage;
 mod query;
+mod recursion;
 mod scope;
 mod select;
 mod set_operation;
@@ -18,6 +19,7 @@ mod sharing;
 mod star;
 mod subquery;
 mod table_function;
+mod time_window;
 mod view;
 mod window;
 

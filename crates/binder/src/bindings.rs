@@ -14,7 +14,15 @@ pub(crate) struct OperationBindings<'a>(pub &'a Session);
 impl Bindings for OperationBindings<'_> {
     fn parameter(&self, name: &str) -> Option<String> {
         let setting = || self.0.settings.get(name).filter(|_| self.is_in_pipeline() && !is_secret_key(name));
-        self.0.options.parameters.get(name).map(String::as_str).or_else(setting).map(str::to_owned)
+        self.0.parameter(name).or_else(setting).map(str::to_owned)
+    }
+
+    fn has_parameters(&self) -> bool {
+        !(self.0.options.parameters.is_empty() && self.0.settings.widgets.is_empty())
+    }
+
+    fn is_widget(&self, name: &str) -> bool {
+        self.0.settings.widgets.contains_key(name)
     }
 
     fn argument(&self, name: &str) -> Option<&Expr> {
@@ -26,7 +34,7 @@ impl Bindings for OperationBindings<'_> {
     }
 
     fn substitution(&self, name: &str) -> Result<Option<Substitution>> {
-        match (self.0.options.parameters.get(name), self.0.settings.substitution(name)) {
+        match (self.0.parameter(name), self.0.settings.substitution(name)) {
             (Some(parameter), _) => Ok(Some(Substitution::text(parameter))),
             (None, Some(_)) if is_secret_key(name) => Err(Error::request(
                 "INVALID_SQL_ARG",

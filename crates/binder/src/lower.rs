@@ -5,6 +5,7 @@
 
 mod decorrelate;
 mod outer_references;
+mod recursive_table;
 mod scans;
 mod shared;
 mod shared_table;
@@ -12,11 +13,14 @@ mod subqueries;
 
 use std::sync::Arc;
 
+use datafusion::catalog::TableProvider;
+use datafusion::datasource::source_as_provider;
 use datafusion::execution::context::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use inlet_error::Result;
 
 pub(crate) use self::outer_references::is_correlated;
+pub(crate) use self::recursive_table::{RecursiveTable, WorkTable};
 pub use self::scans::{file_scans, may_differ};
 pub use self::shared::is_shared;
 pub(crate) use self::shared::{SharedId, is_large, is_random, may_vary, repeated, shared};
@@ -24,4 +28,15 @@ pub(crate) use self::subqueries::{is_one_row, repeatable};
 
 pub(crate) fn lower(plan: LogicalPlan, state: &Arc<SessionState>) -> Result<LogicalPlan> {
     shared::resolve(subqueries::into_joins(plan)?, state)
+}
+
+/// The table that a step reads, if it is a scan.
+fn provider_of(step: &LogicalPlan) -> Option<Arc<dyn TableProvider>> {
+    let LogicalPlan::TableScan(scan) = step else { return None };
+    source_as_provider(&scan.source).ok()
+}
+
+/// The identity and the plan of the recursion that a step reads, if it reads one.
+fn recursion_behind(step: &LogicalPlan) -> Option<(SharedId, LogicalPlan)> {
+    provider_of(step)?.downcast_ref::<RecursiveTable>().map(|table| (table.id.clone(), table.both_parts()))
 }

@@ -137,10 +137,10 @@ impl Arguments {
 }
 
 impl Script {
-    pub fn read(self) -> Result<String> {
+    pub fn read(&self) -> Result<String> {
         let (text, name) = match self {
-            Self::Text(text) => return Ok(text),
-            Self::File(path) => (std::fs::read_to_string(&path), path.display().to_string()),
+            Self::Text(text) => return Ok(text.clone()),
+            Self::File(path) => (std::fs::read_to_string(path), path.display().to_string()),
             Self::StandardInput => (std::io::read_to_string(std::io::stdin()), "standard input".to_owned()),
         };
         text.map_err(|error| {

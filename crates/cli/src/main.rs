@@ -87,7 +87,12 @@ async fn run_scripts(shell: Shell, mut scripts: Vec<Script>) -> Result<()> {
         scripts.push(Script::StandardInput);
     }
     // A mistyped name stops the run before any script has changed anything.
-    for text in scripts.into_iter().map(Script::read).collect::<Result<Vec<_>>>()? {
+    let texts = scripts.iter().map(Script::read).collect::<Result<Vec<_>>>()?;
+    for (script, text) in scripts.into_iter().zip(texts) {
+        let mut shell = shell.clone();
+        if let Script::File(path) = script {
+            shell.session = shell.session.with_script_path(path);
+        }
         shell.run(text).await?;
     }
     Ok(())

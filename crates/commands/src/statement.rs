@@ -29,7 +29,10 @@ async fn plan_any(session: &Session, statement: &Statement) -> Result<LogicalPla
         Reset(key) => set::reset(session, key.clone()),
         UseCatalog(name) => set::plan_use(session, ObjectKind::Catalog, name).await,
         UseSchema(name) => set::plan_use(session, ObjectKind::Schema, name).await,
-        Declare(declare) => variables::declare(session, declare),
+        Declare(declare) => variables::declare(session, declare).await,
+        SelectInto(names, query) => variables::select_into(session, names, query).await,
+        Widget(name, default) => variables::widget(session, name, default.clone()),
+        Script(_) => Err(Error::unsupported("Planning a block, EXECUTE IMMEDIATE or a cell, rather than running it,")),
         SetVariables(assignments) => variables::assign(session, assignments).await,
         DropVariable { name, if_exists } => variables::drop(session, name, *if_exists),
         CreateNamespace(create) => namespace::create(session, create),
@@ -73,6 +76,7 @@ pub fn permission_for(statement: &Statement) -> Option<Permission> {
         }
         CreateDataset(_) | CreateFlow { .. } | CreateSink { .. } => Some(Permission::Ddl),
         Set { .. } | Reset(_) | UseCatalog(_) | UseSchema(_) => Some(Permission::Statements),
-        Declare(_) | SetVariables(_) | DropVariable { .. } => Some(Permission::Statements),
+        Declare(_) | SetVariables(_) | SelectInto(..) | DropVariable { .. } => Some(Permission::Statements),
+        Widget(..) | Script(_) => Some(Permission::Statements),
     }
 }

@@ -1,103 +1,130 @@
-//! Session variables.
+//! Variables and widgets.
 
+use arrow::array::ArrayRef;
+use arrow::compute::concat_batches;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
-use inlet_binder::{Attribute, BindExt, Scope};
-use inlet_error::{Error, Result, suggestion};
+use inlet_binder::{Attribute, BindExt, Binder, Scope};
+use inlet_error::{Error, Result};
 use inlet_functions::{CastMode, Typed, data_type};
-use inlet_plan::{Declare, Expr};
+use inlet_plan::{Declare, Expr, Name, Relation};
 use inlet_session::Session;
 
 use crate::{Command, CommandNode, Execution, Input};
 
-fn not_found(session: &Session, name: &str) -> Error {
-    Error::request(
-        "VARIABLE_NOT_FOUND",
-        format!("There is no variable `{name}`.{}", suggestion(name, session.settings.variables.keys())),
-    )
-}
-
-pub(super) fn declare(session: &Session, declare: &Declare) -> Result<LogicalPlan> {
-    let name = declare.name.to_lowercase();
-    if !declare.replace && session.settings.variables.contains_key(&name) {
-        return Err(Error::request(
-            "VARIABLE_ALREADY_EXISTS",
-            format!("The variable `{name}` exists. DECLARE OR REPLACE replaces it."),
-        ));
-    }
-    let mut value = declare
-        .default
-        .as_ref()
-        .map_or(Ok(ScalarValue::Null.into()), |default| session.binder().expr(default, Scope::default()))?;
-    if let Some(declared) = &declare.data_type {
-        value = session.rules.cast(value, &data_type(declared), CastMode::Store)?;
-    }
-    CommandNode::plan(session, DeclareVariable { name, default: value.constant("A variable's default")? }, None)
-}
-
-struct DeclareVariable {
-    name: String,
-    default: ScalarValue,
-}
-
-impl Command for DeclareVariable {
-    fn details(&self) -> String {
-        self.name.clone()
-    }
-
-    fn execute<'f>(&'f self, session: &'f Session, _: Option<Input>) -> Execution<'f> {
-        Box::pin(async move {
-            session.update(|settings| {
-                settings.variables.insert(self.name.clone(), (self.default.clone(), self.default.clone()));
-                Ok(None)
-            })
-        })
-    }
-}
-
-pub(super) async fn assign(session: &Session, assignments: &[(String, Expr)]) -> Result<LogicalPlan> {
-    let values = session.bind(|binder| {
-        let value = |(name, expr): &(String, Expr)| {
-            let (_, default) =
-                session.settings.variables.get(&name.to_lowercase()).ok_or_else(|| not_found(session, name))?;
-            let value = if expr.is_keyword("default") {
-                Typed::from(default.clone())
-            } else {
-                binder.expr(expr, Scope::default())?
-            };
-            Ok(Attribute::new(name, session.rules.cast(value, &default.data_type(), CastMode::Store)?))
+pub(super) async fn declare(session: &Session, declare: &Declare) -> Result<LogicalPlan> {
+    let default = session.bind(|binder| {
+        let mut value = match &declare.default {
+            Some(default) => binder.expr(default, Scope::default())?,
+            None => ScalarValue::Null.into(),
         };
-        let mut values = assignments.iter().map(value).collect::<Result<Vec<_>>>()?;
-        binder.exactly(LogicalPlanBuilder::empty(true).build()?, &mut values)
+        if let Some(declared) = &declare.data_type {
+            value = session.rules.cast(value, &data_type(declared), CastMode::Store)?;
+        }
+        binder.exactly(LogicalPlanBuilder::empty(true).build()?, &mut [Attribute::new("default", value)])
     });
-    let names = assignments.iter().map(|(name, _)| name.to_lowercase()).collect();
-    CommandNode::plan(session, SetVariables { names }, Some(values.await?))
+    let command = DeclareVariables { names: declare.names.clone(), may_replace: declare.replace };
+    CommandNode::plan(session, command, Some(default.await?))
 }
 
-/// Its node's input is one row of the new values.
-struct SetVariables {
+/// Its node's input is their default.
+struct DeclareVariables {
     names: Vec<String>,
+    may_replace: bool,
 }
 
-impl Command for SetVariables {
+impl Command for DeclareVariables {
     fn details(&self) -> String {
         self.names.join(", ")
     }
 
     fn execute<'f>(&'f self, session: &'f Session, input: Option<Input>) -> Execution<'f> {
         Box::pin(async move {
-            let batches = input.ok_or_else(|| Error::internal("no values to assign"))?.collect().await?;
-            let row =
-                batches.iter().find(|batch| batch.num_rows() > 0).ok_or_else(|| Error::internal("no row to assign"))?;
-            session.update(|settings| {
-                for (name, values) in self.names.iter().zip(row.columns()) {
-                    let (value, _) = settings.variables.get_mut(name).ok_or_else(|| not_found(session, name))?;
-                    *value = ScalarValue::try_from_array(values, 0)?;
-                }
-                Ok(None)
-            })
+            for default in only_row(input).await? {
+                self.names
+                    .iter()
+                    .try_for_each(|name| session.declare_variable(name, default.clone(), self.may_replace))?;
+            }
+            Ok(None)
         })
     }
+}
+
+pub(super) async fn assign(session: &Session, assignments: &[(Name, Expr)]) -> Result<LogicalPlan> {
+    let names: Vec<_> = assignments.iter().map(|(name, _)| name.clone()).collect();
+    let values = session.bind(|binder| {
+        let value = |(name, expr): &(Name, Expr)| match expr.is_keyword("default") {
+            true => Ok(session.named_variable(name)?.default.into()),
+            false => binder.expr(expr, Scope::default()),
+        };
+        let values = assignments.iter().map(value).collect::<Result<_>>()?;
+        as_stored(session, binder, &names, LogicalPlanBuilder::empty(true).build()?, values)
+    });
+    let values = values.await?;
+    CommandNode::plan(session, SetVariables { names }, Some(values))
+}
+
+pub(super) async fn select_into(session: &Session, names: &[Name], query: &Relation) -> Result<LogicalPlan> {
+    let values = session.bind(|binder| {
+        let rows = binder.relation(query)?;
+        let values = rows.shown().map(|column| column.value.clone()).collect();
+        as_stored(session, binder, names, rows.plan, values)
+    });
+    let first_two = LogicalPlanBuilder::new(values.await?).limit(0, Some(2))?.build()?;
+    CommandNode::plan(session, SetVariables { names: names.to_vec() }, Some(first_two))
+}
+
+/// A plan of the values, each with the type of its variable.
+fn as_stored(
+    session: &Session,
+    binder: &mut Binder<'_>,
+    names: &[Name],
+    input: LogicalPlan,
+    values: Vec<Typed>,
+) -> Result<LogicalPlan> {
+    if names.len() != values.len() {
+        let message = format!("There are {} variables, but {} values.", names.len(), values.len());
+        return Err(Error::request("ASSIGNMENT_ARITY_MISMATCH", message));
+    }
+    let stored = |(name, value): (&Name, Typed)| {
+        let wanted = session.named_variable(name)?.default.data_type();
+        Ok(Attribute::new(name.0.join("."), session.rules.cast(value, &wanted, CastMode::Store)?))
+    };
+    binder.exactly(input, &mut names.iter().zip(values).map(stored).collect::<Result<Vec<_>>>()?)
+}
+
+/// Its node's input has the new values.
+struct SetVariables {
+    names: Vec<Name>,
+}
+
+impl Command for SetVariables {
+    fn details(&self) -> String {
+        self.names.iter().map(|name| name.0.join(".")).collect::<Vec<_>>().join(", ")
+    }
+
+    fn execute<'f>(&'f self, session: &'f Session, input: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            let values = only_row(input).await?;
+            self.names.iter().zip(values).try_for_each(|(name, value)| session.set_variable(name, value))?;
+            Ok(None)
+        })
+    }
+}
+
+/// Of no rows, each value is NULL.
+async fn only_row(input: Option<Input>) -> Result<Vec<ScalarValue>> {
+    let input = input.ok_or_else(|| Error::internal("no values to assign"))?;
+    let schema = input.plan.schema();
+    let rows = concat_batches(&schema, &input.collect().await?)?;
+    let value = |column: &ArrayRef| match rows.num_rows() {
+        0 => Ok(ScalarValue::try_new_null(column.data_type())?),
+        1 => Ok(ScalarValue::try_from_array(column, 0)?),
+        _ => {
+            Err(Error::request("ROW_SUBQUERY_TOO_MANY_ROWS", "The query for these variables gives more than one row."))
+        }
+    };
+    rows.columns().iter().map(value).collect()
 }
 
 pub(super) fn drop(session: &Session, name: &str, if_exists: bool) -> Result<LogicalPlan> {
@@ -117,7 +144,35 @@ impl Command for DropVariable {
     fn execute<'f>(&'f self, session: &'f Session, _: Option<Input>) -> Execution<'f> {
         Box::pin(async move {
             let was_there = session.update(|settings| Ok(settings.variables.remove(&self.name).is_some()))?;
-            if was_there || self.if_exists { Ok(None) } else { Err(not_found(session, &self.name)) }
+            if was_there || self.if_exists { Ok(None) } else { Err(session.no_variable(&self.name)) }
+        })
+    }
+}
+
+pub(super) fn widget(session: &Session, name: &str, default: Option<String>) -> Result<LogicalPlan> {
+    CommandNode::plan(session, Widget { name: name.to_owned(), default }, None)
+}
+
+/// Without a default, it is removed.
+struct Widget {
+    name: String,
+    default: Option<String>,
+}
+
+impl Command for Widget {
+    fn details(&self) -> String {
+        self.name.clone()
+    }
+
+    fn execute<'f>(&'f self, session: &'f Session, _: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            session.update(|settings| {
+                match &self.default {
+                    Some(default) => settings.widgets.insert(self.name.clone(), default.clone()),
+                    None => settings.widgets.remove(&self.name),
+                };
+                Ok(None)
+            })
         })
     }
 }

@@ -161,7 +161,7 @@ fn with_temporary_views(session: &Session, rows: &Arc<Relation>, depth: usize) -
                 }))
             }
         };
-        captured.push(Cte { alias, query });
+        captured.push(Cte { alias, query, max_levels: None });
     }
     Ok(if captured.is_empty() { Arc::clone(rows) } else { Arc::new(Relation::With(captured, Arc::clone(rows))) })
 }

@@ -92,6 +92,13 @@ impl Error {
         self
     }
 
+    /// Says which other script the error and its place are in.
+    #[must_use]
+    pub fn in_script(mut self, name: &str) -> Self {
+        self.0.message = format!("In {name}: {}", self.0.message);
+        self
+    }
+
     /// Records the line and column of the script that the error is about, unless a nearer place is known.
     #[must_use]
     pub fn at(mut self, line: u64, column: u64) -> Self {

@@ -15,7 +15,7 @@ use inlet_plan::{Expr, Pairs, Relation, SaveTarget, Statement, WriterOptions};
 use inlet_session::{Lookups, Request, Settings};
 use inlet_sql::split;
 
-use crate::{Session, StreamingQuery, Trigger, run};
+use crate::{Session, StreamingQuery, Trigger, script};
 
 /// Runs [unresolved plans](crate::plan) in a session of its own.
 ///
@@ -81,7 +81,7 @@ impl FrontEnd {
     /// Does what [`Session::run`] does.
     #[inline(never)]
     pub fn run(&self, statement: Statement) -> BoxFuture<'_, Result<DataFrame>> {
-        Box::pin(run::run(move || Ok((self.begin()?, statement.clone()))))
+        Box::pin(script::run_any(move || Ok((self.begin()?, statement.clone()))))
     }
 
     /// Binds some rows, which may read a stream.

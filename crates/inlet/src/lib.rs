@@ -24,6 +24,7 @@ mod front_end;
 mod install;
 mod reader;
 mod run;
+mod script;
 mod session;
 mod stream;
 #[cfg(feature = "testing")]

@@ -35,7 +35,7 @@ fn logical_plan<'a>(session: &'a Session, statement: &'a Statement) -> BoxFuture
 
 /// Runs the statement that `begin` gives. A query is only planned; anything else is done on return. A write that loses
 /// a race with another, or a worker whose rows it has taken, is begun again.
-pub(crate) async fn run(begin: impl Fn() -> Result<(Session, Statement)>) -> Result<DataFrame> {
+pub(crate) async fn run(mut begin: impl FnMut() -> Result<(Session, Statement)>) -> Result<DataFrame> {
     let mut retries = Retries::default();
     loop {
         let (session, statement) = begin()?;

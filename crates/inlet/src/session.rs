@@ -13,7 +13,7 @@ use inlet_session::{OperationOptions, Settings};
 use inlet_sql::{Piece, split};
 use inlet_values::Printer;
 
-use crate::{Dataset, Reader, run};
+use crate::{Dataset, Reader, run, script};
 
 /// Adds [`Self::inlet`] to DataFusion's context.
 pub trait SessionContextExt {
@@ -39,6 +39,13 @@ impl Session {
     #[must_use]
     pub fn with_parameter(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         Arc::make_mut(&mut self.options).parameters.insert(name.into(), value.into());
+        self
+    }
+
+    /// Says which file the SQL comes from, so that a notebook's `%run` finds its neighbours.
+    #[must_use]
+    pub fn with_script_path(mut self, path: impl Into<std::path::PathBuf>) -> Self {
+        Arc::make_mut(&mut self.options).script = Some(path.into());
         self
     }
 
@@ -81,7 +88,7 @@ impl Session {
             let statement = operation.parse(statement)?;
             Ok((operation, statement))
         };
-        run::run(begin).await
+        script::run_any(begin).await
     }
 
     /// Plans one statement and changes nothing. Executing the result does what the statement says, once.

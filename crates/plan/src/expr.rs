@@ -121,8 +121,8 @@ pub enum Literal {
 pub struct Star {
     /// What stands before it. It may have no parts.
     pub qualifier: Name,
-    /// The columns of `EXCEPT`.
-    pub except: Vec<String>,
+    /// The columns and struct fields of `EXCEPT`.
+    pub except: Vec<Name>,
     /// The DataFrame that the columns must be of.
     pub frame: Option<FrameId>,
     /// A regular expression that their names must match.

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use crate::{DataType, Expr, GroupBy, Relation, SelectItem, SortKey};
+use crate::{DataType, Expr, GroupBy, Name, Relation, SelectItem, SortKey};
 
 /// What tells one DataFrame of a program from its others.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -31,6 +31,12 @@ pub enum Step {
     Unpivot(Unpivot),
     /// `withColumns`. Each replaces the columns of its name, or else comes last.
     WithColumns(Vec<(String, Expr)>),
+    /// `|> EXTEND`. Each comes last, even if a column has its name.
+    Extend(Vec<SelectItem>),
+    /// `|> SET`, of one column. Its table's name still reaches the old value.
+    Assign(String, Expr),
+    /// `|> DROP`. Their tables' names still reach them.
+    Remove(Vec<Name>),
     /// `withColumnsRenamed`, with each old and new name. An old name that no column has is passed over.
     Rename(Vec<(String, String)>),
     /// `toDF`, with a name for each column.
@@ -77,12 +83,12 @@ pub enum Step {
 /// A column for each of some values, and for each aggregate.
 #[derive(Debug, Clone)]
 pub struct Pivot {
-    /// What is grouped by.
-    pub keys: Vec<SelectItem>,
+    /// What is grouped by, if not all the columns that the rest does not read.
+    pub keys: Option<Vec<SelectItem>>,
     /// What has the values.
     pub column: Expr,
-    /// Constants.
-    pub values: Vec<Expr>,
+    /// Constants, each with any name for its columns.
+    pub values: Vec<(Expr, Option<String>)>,
     /// What is computed for each.
     pub aggregates: Vec<SelectItem>,
 }
@@ -90,14 +96,18 @@ pub struct Pivot {
 /// A row for each of some columns.
 #[derive(Debug, Clone)]
 pub struct Unpivot {
-    /// The columns that stay.
-    pub ids: Vec<SelectItem>,
-    /// Those that become rows, if not all the others.
+    /// The columns that stay, if not all that the values do not read.
+    pub ids: Option<Vec<SelectItem>>,
+    /// Those that become rows, if not all the others. Each row takes one for each of `value_columns`.
     pub values: Option<Vec<SelectItem>>,
+    /// For each row, what stands in the place of its columns' names.
+    pub labels: Vec<Option<String>>,
     /// The column of their names.
     pub name_column: String,
-    /// The column of their values.
-    pub value_column: String,
+    /// The columns of their values. There is at least one.
+    pub value_columns: Vec<String>,
+    /// Whether a row stays if all its values are NULL.
+    pub keeps_nulls: bool,
 }
 
 impl Relation {
@@ -124,15 +134,17 @@ impl Step {
     /// Those that need not be constants.
     pub fn expressions(&self) -> Vec<&Expr> {
         match self {
-            Self::Select(items) | Self::Aggregate(items, _) => items.iter().filter_map(SelectItem::expr).collect(),
-            Self::Filter(condition) => vec![condition],
+            Self::Select(items) | Self::Extend(items) | Self::Aggregate(items, _) => {
+                items.iter().filter_map(SelectItem::expr).collect()
+            }
+            Self::Filter(value) | Self::Assign(_, value) => vec![value],
             Self::Sort(keys) => keys.iter().map(|key| &key.expr).collect(),
             Self::Pivot(pivot) => {
-                let items = pivot.keys.iter().chain(&pivot.aggregates);
+                let items = pivot.keys.iter().flatten().chain(&pivot.aggregates);
                 items.filter_map(SelectItem::expr).chain([&pivot.column]).collect()
             }
             Self::Unpivot(unpivot) => {
-                unpivot.ids.iter().chain(unpivot.values.iter().flatten()).filter_map(SelectItem::expr).collect()
+                unpivot.ids.iter().chain(&unpivot.values).flatten().filter_map(SelectItem::expr).collect()
             }
             Self::WithColumns(columns) => columns.iter().map(|(_, value)| value).collect(),
             _ => Vec::new(),

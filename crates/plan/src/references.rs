@@ -51,6 +51,7 @@ impl Relation {
             }
             Self::With(definitions, _) => {
                 for cte in definitions {
+                    ctes.extend(cte.max_levels.map(|_| cte.alias.name.to_lowercase()));
                     cte.query.find_tables(ctes, found);
                     ctes.push(cte.alias.name.to_lowercase());
                 }
@@ -123,7 +124,8 @@ impl Relation {
 }
 
 impl Select {
-    fn expressions(&self) -> Vec<&Expr> {
+    /// Those of its list and of all its clauses.
+    pub fn expressions(&self) -> Vec<&Expr> {
         let mut all: Vec<_> = self.items.iter().filter_map(SelectItem::expr).collect();
         if let Some(GroupBy::Items(items)) = &self.group_by {
             all.extend(items.iter().flat_map(|item| item.lists()).flatten());

@@ -5,6 +5,9 @@ use std::sync::Arc;
 
 use crate::{Call, Expr, Name, Pairs, Position, SelectItem, SortKey, Step, WindowSpec};
 
+/// The table function that is a [stream](Relation::Stream) of files without `STREAM` before it.
+pub const CLOUD_FILES: &str = "cloud_files";
+
 /// Some rows. Inputs are shared, so adding a step copies nothing.
 #[derive(Debug, Clone)]
 pub enum Relation {
@@ -193,6 +196,8 @@ pub enum Grouping {
     Cube(Vec<Vec<Expr>>),
     /// `GROUPING SETS`.
     Sets(Vec<Vec<Expr>>),
+    /// Keys that stand before `GROUPING SETS` with no comma. They only give the keys their order.
+    Declared(Vec<Expr>),
 }
 
 /// Some of the rows, by their positions.
@@ -250,6 +255,8 @@ pub struct Cte {
     pub alias: TableAlias,
     /// Its rows.
     pub query: Arc<Relation>,
+    /// If its query may read the CTE itself, how many levels deep.
+    pub max_levels: Option<usize>,
 }
 
 impl Relation {
@@ -288,12 +295,31 @@ impl Select {
 }
 
 impl Grouping {
+    /// How many keys a `CUBE` may have.
+    pub const MAX_CUBE_KEYS: usize = 12;
+
     /// Its keys, in the lists in which they come and go.
     pub fn lists(&self) -> Vec<&[Expr]> {
         match self {
             Self::Key(key) => vec![std::slice::from_ref(key)],
+            Self::Declared(keys) => vec![keys],
             Self::Rollup(lists) | Self::Cube(lists) | Self::Sets(lists) => lists.iter().map(Vec::as_slice).collect(),
         }
+    }
+
+    /// Its grouping sets, unless there are too many. `lists` has something for each key of [its own](Self::lists).
+    pub fn sets<K: Clone>(&self, lists: Vec<Vec<K>>) -> Option<Vec<Vec<K>>> {
+        let count = lists.len();
+        Some(match self {
+            Self::Key(_) | Self::Sets(_) => lists,
+            Self::Declared(_) => vec![Vec::new()],
+            Self::Rollup(_) => (0..=count).rev().map(|length| lists[..length].concat()).collect(),
+            Self::Cube(_) if count > Self::MAX_CUBE_KEYS => return None,
+            Self::Cube(_) => {
+                let kept = |mask: usize| (0..count).filter(move |at| mask >> (count - 1 - at) & 1 == 0);
+                (0..1 << count).map(|mask| kept(mask).flat_map(|at| lists[at].clone()).collect()).collect()
+            }
+        })
     }
 }
 

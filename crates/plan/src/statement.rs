@@ -4,6 +4,7 @@ mod alter;
 mod changes;
 mod flows;
 mod save;
+mod scripting;
 
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ pub use self::alter::*;
 pub use self::changes::*;
 pub use self::flows::*;
 pub use self::save::*;
+pub use self::scripting::*;
 use crate::{DataType, Expr, Name, Pairs, Relation, SelectItem, TimeTravel};
 
 /// The table function that `DESCRIBE HISTORY` parses to.
@@ -69,7 +71,13 @@ pub enum Statement {
     /// `DECLARE VARIABLE`.
     Declare(Box<Declare>),
     /// `SET VARIABLE`, with each name and value.
-    SetVariables(Vec<(String, Expr)>),
+    SetVariables(Vec<(Name, Expr)>),
+    /// `SET VARIABLE (names) = (query)`.
+    SelectInto(Vec<Name>, Relation),
+    /// `CREATE WIDGET` with its default, or without one `REMOVE WIDGET`.
+    Widget(String, Option<String>),
+    /// A statement that runs others.
+    Script(Box<Script>),
     /// `DROP TEMPORARY VARIABLE`.
     DropVariable {
         /// The variable.
@@ -192,8 +200,8 @@ pub enum TableFacts {
 /// `DECLARE VARIABLE`.
 #[derive(Clone)]
 pub struct Declare {
-    /// The variable.
-    pub name: String,
+    /// The variables, which all get the same type and value.
+    pub names: Vec<String>,
     /// `OR REPLACE`.
     pub replace: bool,
     /// Its type, unless that is the default's.

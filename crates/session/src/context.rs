@@ -1,6 +1,7 @@
 //! The context of one operation.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -12,7 +13,7 @@ use inlet_plan::Expr;
 use inlet_storage::{Mount, Stores};
 use inlet_table::{Commit, Table, TableFormat};
 
-use crate::{Catalogs, Lookups, Overlay, Settings, engine};
+use crate::{Catalogs, LocalScope, Lookups, Overlay, Settings, engine};
 
 /// The values of a script's parameters, which it reaches as `:name` or `${name}`.
 pub type Parameters = HashMap<String, String>;
@@ -38,6 +39,10 @@ pub struct OperationOptions {
     pub parameters: Parameters,
     /// Those that have a type, as constants. Each `?` is named by its position, from 1.
     pub arguments: HashMap<String, Expr>,
+    /// The blocks of a script that it is within, the innermost last.
+    pub scopes: Vec<Arc<LocalScope>>,
+    /// The file that its SQL comes from, if that is known.
+    pub script: Option<PathBuf>,
     /// The kinds of statement that it may run.
     pub sql: SQLOptions,
     /// Who hears of it and may cancel it, if not the session's observer.
@@ -117,6 +122,11 @@ impl Session {
         let outcome = change(&mut settings)?;
         settings.store_in(state.config_mut().options_mut());
         Ok(outcome)
+    }
+
+    /// The value of a parameter, or else the default of the widget of that name.
+    pub fn parameter(&self, name: &str) -> Option<&str> {
+        self.options.parameters.get(name).or_else(|| self.settings.widgets.get(name)).map(String::as_str)
     }
 
     /// A number that no other column of this operation's plans has.

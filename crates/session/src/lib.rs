@@ -20,6 +20,7 @@ mod names;
 mod open;
 mod permission;
 mod settings;
+mod variables;
 
 pub use catalogs::Catalogs;
 pub use checkpoint::{Checkpoint, EVENTS_FOLDER};
@@ -31,3 +32,4 @@ pub use names::CurrentSchema;
 pub use open::{Files, Intent, NamedTable, registered_definition};
 pub use permission::Permission;
 pub use settings::{FrameView, Settings, TemporaryView, keys, zone_named};
+pub use variables::{LocalScope, Variable, Variables};

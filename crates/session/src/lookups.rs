@@ -75,6 +75,8 @@ pub enum StreamSource {
         path: String,
         /// Auto Loader's options, and the reader's.
         options: Pairs,
+        /// Whether it is `cloud_files`, which has the defaults of Auto Loader.
+        is_auto_loader: bool,
     },
     /// A table or view.
     Table {
@@ -234,7 +236,7 @@ impl Lookups {
         let moves_to_relative =
             |(key, path): &(String, String)| key.to_lowercase().ends_with("movedestination") && is_relative(path);
         locked(&self.answers).iter().any(|(request, _)| match request {
-            Request::ReadFiles { path, options } | Request::Stream(StreamSource::Files { path, options }) => {
+            Request::ReadFiles { path, options } | Request::Stream(StreamSource::Files { path, options, .. }) => {
                 is_relative(path) || options.iter().any(moves_to_relative)
             }
             Request::Load(load) => load.paths.iter().any(|path| is_relative(path)),

@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
 use arrow::datatypes::Field;
-use datafusion::common::ScalarValue;
 use inlet_catalog::{CatalogSettings, DEFAULT_CATALOG, DEFAULT_SCHEMA, ViewEntry};
 use inlet_error::{Error, Notice, Result, suggestion};
 use inlet_files::{Environment, Observer};
@@ -18,7 +17,7 @@ use inlet_storage::{SettingEffect, hadoop_key, setting_effect};
 use inlet_values::{parse_size, parse_zone};
 
 use self::keys::*;
-use crate::CurrentSchema;
+use crate::{CurrentSchema, Variables};
 
 const CATALOG_PREFIX: &str = "spark.sql.catalog.";
 const STARTING_CATALOG: &str = "spark.sql.defaultCatalog";
@@ -125,8 +124,10 @@ pub struct Settings {
     pub folder: String,
     /// By lower-case name.
     pub views: BTreeMap<String, TemporaryView>,
-    /// By lower-case name: the value, and the default.
-    pub variables: BTreeMap<String, (ScalarValue, ScalarValue)>,
+    /// Those that no block holds.
+    pub variables: Variables,
+    /// The default of each widget, by its name.
+    pub widgets: BTreeMap<String, String>,
 }
 
 impl Default for Settings {
@@ -139,6 +140,7 @@ impl Default for Settings {
             folder: String::new(),
             views: BTreeMap::new(),
             variables: BTreeMap::new(),
+            widgets: BTreeMap::new(),
         }
     }
 }

@@ -63,6 +63,7 @@ pub(crate) fn check_chains(tokens: &[TokenWithSpan], limit: usize) -> Result<()>
                 (level.run, level.within) = (level.run + 1, level.within.max(inner.deepest));
             }
             Token::Comma => (level.run, level.within) = (0, 0),
+            Token::VerticalBarRightAngleBracket => level.set_operators += TOKENS_PER_LEVEL,
             _ if is_among(&["WHEN", "SELECT"]) => (level.run, level.within) = (0, 0),
             _ if is_among(&["UNION", "EXCEPT", "INTERSECT", "MINUS"]) => level.set_operators += 1,
             _ => level.run += 1,

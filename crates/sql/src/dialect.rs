@@ -3,16 +3,24 @@ use std::any::TypeId;
 use sqlparser::ast::SelectItemQualifiedWildcardKind::ObjectName;
 use sqlparser::ast::{
     BinaryOperator, CastKind, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments,
-    Interval, SelectItem, UnaryOperator, Value,
+    Interval, SelectItem, TrimWhereField, TypedString, UnaryOperator, Value,
 };
 use sqlparser::dialect::{DatabricksDialect, Dialect, Precedence};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
 
+use crate::subqueries::{self, opens_query, skip_query};
+use crate::tokens::{is_word, touches};
+
 /// `sqlparser`'s Databricks dialect, with the parts of Spark's grammar that it lacks.
 #[derive(Debug)]
-pub(crate) struct InletDialect;
+pub(crate) struct InletDialect {
+    /// Whether it leaves [subqueries](crate::subqueries) to the cursor.
+    pub skips_queries: bool,
+}
+
+pub(crate) const DIALECT: InletDialect = InletDialect { skips_queries: true };
 
 const INTERVAL_UNITS: [&str; 9] =
     ["year", "month", "week", "day", "hour", "minute", "second", "millisecond", "microsecond"];
@@ -32,14 +40,61 @@ fn sees_struct_with_star(parser: &Parser) -> bool {
             .any(|at| *token(at) == Token::Mul && matches!(token(at - 1), Token::LParen | Token::Comma | Token::Period))
 }
 
-/// After `NOT`, the parser takes the function `exists` for a subquery.
-fn sees_negated_exists_call(parser: &Parser) -> bool {
-    let is_keyword =
-        |at, wanted| matches!(&parser.peek_nth_token_ref(at).token, Token::Word(word) if word.keyword == wanted);
-    let starts_query = [Keyword::SELECT, Keyword::WITH, Keyword::VALUES].into_iter().any(|word| is_keyword(3, word));
-    is_keyword(0, Keyword::NOT)
-        && is_keyword(1, Keyword::EXISTS)
-        && !(starts_query || parser.peek_nth_token_ref(3).token == Token::LParen)
+/// Whether these words come next.
+fn sees_words(parser: &Parser, words: &[&str]) -> bool {
+    words.iter().enumerate().all(|(at, word)| is_word(parser.peek_nth_token_ref(at), word))
+}
+
+/// Whether a query in brackets comes after these words, which are then consumed.
+fn takes_before_query(parser: &mut Parser, words: &[&str]) -> bool {
+    let is_next = sees_words(parser, words) && opens_query(parser, parser.index() + words.len());
+    words.iter().filter(|_| is_next).for_each(|_| parser.advance_token());
+    is_next
+}
+
+/// Consumes the start of a `trim` that has `FROM` but no characters before it, and gives the side that it trims.
+fn take_trim_from(parser: &mut Parser) -> Option<TrimWhereField> {
+    use TrimWhereField::{Both, Leading, Trailing};
+    if !sees_words(parser, &["TRIM"]) || parser.peek_nth_token_ref(1).token != Token::LParen {
+        return None;
+    }
+    let side =
+        [Both, Leading, Trailing].into_iter().find(|side| is_word(parser.peek_nth_token_ref(2), &side.to_string()));
+    let from = 2 + usize::from(side.is_some());
+    is_word(parser.peek_nth_token_ref(from), "FROM").then(|| {
+        (0..=from).for_each(|_| parser.advance_token());
+        side.unwrap_or(Both)
+    })
+}
+
+fn trim_from(parser: &mut Parser, side: TrimWhereField) -> Result<Expr, ParserError> {
+    let expr = Box::new(parser.parse_expr()?);
+    parser.expect_token(&Token::RParen)?;
+    Ok(Expr::Trim { expr, trim_where: Some(side), trim_what: None, trim_characters: None })
+}
+
+fn sees_local_timestamp(parser: &Parser) -> bool {
+    sees_words(parser, &["TIMESTAMP_LTZ"]) && matches!(parser.peek_nth_token_ref(1).token, Token::SingleQuotedString(_))
+}
+
+fn typed_string(parser: &mut Parser) -> Result<Expr, ParserError> {
+    let data_type = parser.parse_data_type()?;
+    Ok(Expr::TypedString(TypedString { data_type, value: parser.parse_value()?, uses_odbc_syntax: false }))
+}
+
+/// The operator that comes next, and its operand.
+fn unary(parser: &mut Parser, op: UnaryOperator, precedence: u8) -> Result<Expr, ParserError> {
+    parser.advance_token();
+    Ok(Expr::UnaryOp { op, expr: Box::new(parser.parse_subexpr(precedence)?) })
+}
+
+/// Consumes an operator that the parser lacks.
+fn take_binary_operator(parser: &mut Parser) -> Option<BinaryOperator> {
+    let [first, second] = parser.peek_tokens_ref();
+    if touches(first, second) && parser.consume_tokens(&[Token::ShiftRight, Token::Gt]) {
+        return Some(BinaryOperator::Custom(">>>".to_owned()));
+    }
+    parser.parse_keyword(Keyword::DIV).then_some(BinaryOperator::MyIntegerDivide)
 }
 
 fn struct_as_call(parser: &mut Parser) -> Result<Expr, ParserError> {
@@ -118,12 +173,15 @@ impl Dialect for InletDialect {
             };
             return Some(parser.parse_data_type().map(cast));
         }
-        let divide = |right| Expr::BinaryOp {
-            left: Box::new(left.clone()),
-            op: BinaryOperator::MyIntegerDivide,
-            right: Box::new(right),
-        };
-        parser.parse_keyword(Keyword::DIV).then(|| parser.parse_subexpr(precedence).map(divide))
+        for (words, negated) in [(&["IN"][..], false), (&["NOT", "IN"], true)] {
+            if self.skips_queries && takes_before_query(parser, words) {
+                let within = |query| Expr::InList { expr: Box::new(left.clone()), list: vec![query], negated };
+                return Some(skip_query(parser, subqueries::SCALAR).map(within));
+            }
+        }
+        let op = take_binary_operator(parser)?;
+        let operation = |right| Expr::BinaryOp { left: Box::new(left.clone()), op, right: Box::new(right) };
+        Some(parser.parse_subexpr(precedence).map(operation))
     }
 
     /// Reads `struct(*)` as a call, and `INTERVAL 1 DAY 2 HOURS` as `INTERVAL '1 DAY 2 HOURS'`.
@@ -132,10 +190,22 @@ impl Dialect for InletDialect {
             return Some(Err(ParserError::RecursionLimitExceeded));
         } else if sees_struct_with_star(parser) {
             return Some(struct_as_call(parser));
-        } else if sees_negated_exists_call(parser) {
-            parser.advance_token();
-            let negated = |operand| Expr::UnaryOp { op: UnaryOperator::Not, expr: Box::new(operand) };
-            return Some(parser.parse_subexpr(self.prec_value(Precedence::UnaryNot)).map(negated));
+        } else if self.skips_queries && takes_before_query(parser, &[]) {
+            return Some(skip_query(parser, subqueries::SCALAR));
+        } else if self.skips_queries && takes_before_query(parser, &["EXISTS"]) {
+            return Some(skip_query(parser, subqueries::EXISTS));
+        } else if sees_words(parser, &["NOT", "EXISTS"])
+            && (self.skips_queries || !opens_query(parser, parser.index() + 2))
+        {
+            // The parser would read a query here, even for the function `exists`.
+            return Some(unary(parser, UnaryOperator::Not, self.prec_value(Precedence::UnaryNot)));
+        } else if parser.peek_token_ref().token == Token::Tilde {
+            // The parser would take `~a * b` for `~(a * b)`.
+            return Some(unary(parser, UnaryOperator::BitwiseNot, self.prec_value(Precedence::MulDivModOp)));
+        } else if let Some(side) = take_trim_from(parser) {
+            return Some(trim_from(parser, side));
+        } else if sees_local_timestamp(parser) {
+            return Some(typed_string(parser));
         }
         if !matches!(&parser.peek_token_ref().token, Token::Word(word) if word.keyword == Keyword::INTERVAL) {
             return None;
@@ -186,6 +256,7 @@ impl Dialect for InletDialect {
         supports_long_type_as_bigint,
         supports_map_literal_with_angle_brackets,
         supports_nested_comments,
+        supports_pipe_operator,
         supports_select_wildcard_except,
         supports_string_literal_backslash_escape,
         supports_struct_literal,

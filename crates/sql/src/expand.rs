@@ -1,4 +1,4 @@
-//! Replaces `${name}` with its value, and raw strings with ordinary ones, before the text is tokenized.
+//! Replaces `${name}`, `{{name}}` and a widget's `$name` with their values, and raw strings with ordinary ones, before the text is tokenized.
 //!
 //! Spark pastes a value in wherever its name stands. Here it is escaped for the string or quoted name around it, so it
 //! cannot end that. Outside quotes only a script's own `SET` may bring SQL.
@@ -6,7 +6,7 @@
 use inlet_error::{Error, Result};
 use inlet_plan::Substitution;
 
-use crate::lexical::{Region, region};
+use crate::lexical::{Region, is_in_word, region};
 use crate::tokens::escape;
 use crate::{Bindings, quote_string};
 
@@ -20,9 +20,13 @@ pub(crate) fn expand_sql(sql: &str, bindings: &dyn Bindings) -> Result<String> {
     while let Some((kind, mut length)) = region(sql, at) {
         let part = &sql[at..at + length];
         match kind {
-            Region::Code if let Some(name) = reference(&sql[at..], bindings) => {
+            Region::Code if let Some((name, written)) = reference(&sql[at..], bindings) => {
                 push_unquoted(&mut expanded, name, look_up(name, bindings)?)?;
-                length = name.len() + 3;
+                length = written;
+            }
+            Region::Code if let Some((name, written)) = in_double_braces(&sql[at..], bindings) => {
+                push_parameter(&mut expanded, name, &sql[at + written..], bindings)?;
+                length = written;
             }
             Region::Code | Region::Comment => expanded.push_str(part),
             Region::String => expanded.push_str(&replace(part, bindings, true, escape)?),
@@ -53,11 +57,49 @@ pub(crate) fn as_fragment(written: &str, bindings: &dyn Bindings) -> Option<Stri
     Some(if sql.contains("--") { sql + "\n" } else { sql })
 }
 
-/// The name in the `${name}` that `text` starts with.
-fn reference<'a>(text: &'a str, bindings: &dyn Bindings) -> Option<&'a str> {
-    let rest = text.strip_prefix("${").filter(|_| bindings.substitutes())?;
+/// The name in the `${name}` or `$name` that `text` starts with, and the length of all that.
+fn reference<'a>(text: &'a str, bindings: &dyn Bindings) -> Option<(&'a str, usize)> {
+    let rest = text.strip_prefix('$').filter(|_| bindings.substitutes())?;
+    let Some(rest) = rest.strip_prefix('{') else {
+        let name = rest.split(|c| !is_in_word(c)).next()?;
+        return bindings.is_widget(name).then_some((name, name.len() + 1));
+    };
     let end = rest.find(|c: char| c.is_whitespace() || "{}'\"`".contains(c))?;
-    (end > 0 && rest[end..].starts_with('}')).then_some(&rest[..end])
+    (end > 0 && rest[end..].starts_with('}')).then_some((&rest[..end], end + 3))
+}
+
+/// Likewise for `{{name}}`, the marker of Databricks' SQL editor.
+fn in_double_braces<'a>(text: &'a str, bindings: &dyn Bindings) -> Option<(&'a str, usize)> {
+    let rest = text.strip_prefix("{{").filter(|_| bindings.substitutes())?;
+    let end = rest.find(|c: char| !(is_in_word(c) || c == ' ' || c == '.'))?;
+    let name = rest[..end].trim();
+    (!name.is_empty() && rest[end..].starts_with("}}")).then_some((name, end + 4))
+}
+
+fn parameter(name: &str, bindings: &dyn Bindings) -> Result<String> {
+    let message = || {
+        format!(
+            "{{{{{name}}}}} has no value. Give it one as a parameter. Within a string, {{\\{{{name}}}}} is that text."
+        )
+    };
+    bindings.parameter(name).ok_or_else(|| Error::request("UNBOUND_SQL_PARAMETER", message()))
+}
+
+/// Outside quotes `{{name}}` is a number or a string, unless it is joined to a name or follows a word that needs one.
+fn push_parameter(expanded: &mut String, name: &str, rest: &str, bindings: &dyn Bindings) -> Result<()> {
+    let value = parameter(name, bindings)?;
+    let continues_name = |c: char| is_in_word(c) || c == '.';
+    let previous = expanded.split_whitespace().next_back().unwrap_or_default();
+    let needs_name = ["FROM", "JOIN", "INTO", "TABLE", "UPDATE"].iter().any(|word| previous.eq_ignore_ascii_case(word));
+    if needs_name
+        || expanded.ends_with(continues_name)
+        || rest.starts_with(continues_name)
+        || is_number(value.trim_start_matches('-'))
+    {
+        return push_unquoted(expanded, name, Substitution::text(value));
+    }
+    expanded.push_str(&quote_string(&value));
+    Ok(())
 }
 
 fn look_up(name: &str, bindings: &dyn Bindings) -> Result<Substitution> {
@@ -74,14 +116,23 @@ fn look_up(name: &str, bindings: &dyn Bindings) -> Result<Substitution> {
     Err(Error::request("UNBOUND_SQL_PARAMETER", message))
 }
 
+/// The value and the length of the reference that some quoted text starts with, if it does.
+fn value_at(text: &str, bindings: &dyn Bindings) -> Result<Option<(String, usize)>> {
+    Ok(match (reference(text, bindings), in_double_braces(text, bindings)) {
+        (Some((name, length)), _) => Some((look_up(name, bindings)?.text, length)),
+        (_, Some((name, length))) if bindings.has_parameters() => Some((parameter(name, bindings)?, length)),
+        _ => None,
+    })
+}
+
 /// With `has_escapes`, a backslash hides the character after it.
 fn replace(text: &str, bindings: &dyn Bindings, has_escapes: bool, encode: fn(&str) -> String) -> Result<String> {
     let mut replaced = String::with_capacity(text.len());
     let mut rest = text.chars();
     loop {
-        if let Some(name) = reference(rest.as_str(), bindings) {
-            replaced.push_str(&encode(&look_up(name, bindings)?.text));
-            rest = rest.as_str()[name.len() + 3..].chars();
+        if let Some((value, written)) = value_at(rest.as_str(), bindings)? {
+            replaced.push_str(&encode(&value));
+            rest = rest.as_str()[written..].chars();
             continue;
         }
         match rest.next() {
@@ -93,7 +144,7 @@ fn replace(text: &str, bindings: &dyn Bindings, has_escapes: bool, encode: fn(&s
 }
 
 fn push_unquoted(expanded: &mut String, name: &str, value: Substitution) -> Result<()> {
-    let continues_word = expanded.ends_with(|c: char| c.is_alphanumeric() || c == '_');
+    let continues_word = expanded.ends_with(is_in_word);
     let is_negative_number = value.text.strip_prefix('-').is_some_and(is_number) && !continues_word;
     let sql = match value.sql {
         Some(sql) => sql,
@@ -114,7 +165,7 @@ fn push_unquoted(expanded: &mut String, name: &str, value: Substitution) -> Resu
 }
 
 fn is_name(text: &str) -> bool {
-    text.split('.').all(|part| !part.is_empty() && part.chars().all(|c| c.is_alphanumeric() || c == '_'))
+    text.split('.').all(|part| !part.is_empty() && part.chars().all(is_in_word))
 }
 
 fn is_number(text: &str) -> bool {

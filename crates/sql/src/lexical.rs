@@ -1,4 +1,4 @@
-//! Where comments, strings and quoted names begin and end, for the steps that come before the tokenizer.
+//! Where comments, strings, quoted names and statements begin and end, for the steps that come before the tokenizer.
 
 /// What a stretch of SQL text is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -12,10 +12,14 @@ pub(crate) enum Region {
     QuotedName,
 }
 
+pub(crate) fn is_in_word(ch: char) -> bool {
+    ch.is_alphanumeric() || ch == '_'
+}
+
 /// The region that starts at `at`, and its length. Nothing, if the text ends there or before the region is closed.
 pub(crate) fn region(text: &str, at: usize) -> Option<(Region, usize)> {
     let rest = &text[at..];
-    let continues_name = || text[..at].ends_with(|c: char| c.is_alphanumeric() || c == '_');
+    let continues_name = || text[..at].ends_with(is_in_word);
     Some(match rest.as_bytes() {
         [b'-', b'-', ..] | [b'/', b'*', ..] => (Region::Comment, comment(rest)?),
         [b'\'' | b'"', ..] => (Region::String, quoted(rest)?),
@@ -59,4 +63,16 @@ pub(crate) fn quoted(text: &str) -> Option<usize> {
             _ => at += 1,
         }
     }
+}
+
+/// What separates the cells of a notebook that was exported as SQL.
+const CELL_SEPARATOR: &str = "-- COMMAND ----------";
+
+/// Where the statement that `text` starts with ends.
+pub(crate) fn semicolon(text: &str) -> Option<usize> {
+    let mut at = 0;
+    while !(text[at..].starts_with(';') || at > 0 && text[at..].starts_with(CELL_SEPARATOR)) {
+        at += region(text, at)?.1;
+    }
+    Some(at)
 }

@@ -4,7 +4,7 @@
 //! [`Statement`](inlet_plan::Statement). On the way `${name}` is replaced in the text, and `:name` and `IDENTIFIER` in
 //! the tokens, so that no value is ever read as SQL.
 //!
-//! `sqlparser` does not know Databricks' forms of most statements, so `parse` has their grammar. It does read queries,
+//! `sqlparser` does not know Databricks' forms of statements and queries, so `parse` has their grammar. It does read
 //! expressions and types. `translate` turns its trees into the plan's, and refuses by name whatever the plan cannot
 //! say. No type of `sqlparser` leaves this crate.
 
@@ -16,6 +16,7 @@ mod parse;
 mod print;
 mod script;
 mod streams;
+mod subqueries;
 mod substitute;
 mod tokens;
 mod translate;

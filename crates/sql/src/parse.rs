@@ -5,8 +5,10 @@ mod changes;
 mod copy_into;
 mod create;
 pub(crate) mod cursor;
+mod expression;
 mod flows;
 mod insert;
+mod query;
 mod session;
 mod show;
 mod syntax_error;
@@ -116,7 +118,7 @@ fn run<T>(
 ) -> Result<T> {
     let expanded = expand_sql(text, bindings)?;
     let parsed = with_steps_for(&expanded, || {
-        let mut cursor = Cursor::new(&expanded, bindings, Translator { origin })?;
+        let mut cursor = Cursor::new(&expanded, bindings, Translator::new(origin))?;
         let value = rule(&mut cursor)?;
         cursor.end().map(|()| value)
     });
@@ -126,8 +128,7 @@ fn run<T>(
     })
 }
 
-const NOT_RUN: [&str; 10] =
-    ["ANALYZE", "BEGIN", "CACHE", "CONVERT", "EXECUTE", "FSCK", "GRANT", "MSCK", "REORG", "REVOKE"];
+const NOT_RUN: [&str; 9] = ["ANALYZE", "BEGIN", "CACHE", "CONVERT", "FSCK", "GRANT", "MSCK", "REORG", "REVOKE"];
 
 fn any_statement(cursor: &mut Cursor) -> Parsed<Statement> {
     if cursor.take("EXPLAIN") {

@@ -3,17 +3,18 @@
 //! This cannot be left to the tokenizer: the value of `SET key = value` is free text that ends with its line, and may
 //! hold an unmatched quote.
 
-use inlet_error::{Error, Result};
-use inlet_plan::{Statement, Substitution};
+mod block;
+mod magic;
+mod scanner;
 
+use inlet_error::Result;
+use inlet_plan::{Script, SqlText, Statement, Substitution};
+
+use self::block::Length;
+use self::scanner::place_after;
 use crate::Bindings;
 use crate::expand::{as_fragment, expand_text};
-use crate::lexical::{comment, quoted, region};
-
-/// What separates the cells of a notebook that was exported as SQL.
-const CELL_SEPARATOR: &str = "-- COMMAND ----------";
-/// What starts each line of a cell in another language.
-const MAGIC: &str = "-- MAGIC %";
+use crate::lexical::{comment, quoted, semicolon};
 
 /// The text of one statement, and where it starts in its script.
 #[derive(Clone, Copy)]
@@ -25,14 +26,20 @@ pub struct Piece<'a> {
     terminated: bool,
 }
 
+impl<'a> From<&'a SqlText> for Piece<'a> {
+    fn from(statement: &'a SqlText) -> Self {
+        Self { text: &statement.text, origin: statement.origin, terminated: true }
+    }
+}
+
 impl Piece<'_> {
     /// Parses the statement. A syntax error gives its line and column in the script.
     pub fn parse(&self, bindings: &dyn Bindings) -> Result<Statement> {
-        if let Some(cell) = self.text.strip_prefix(MAGIC) {
-            return Err(Error::unsupported(format!(
-                "The notebook's %{} cell",
-                cell.split_whitespace().next().unwrap_or_default()
-            )));
+        let (line, column) = self.origin;
+        if magic::starts_cell(self.text) {
+            return magic::parse(self.text, self.origin, bindings).map_err(|error| error.at(line, column));
+        } else if block::starts_block(self.text) {
+            return Ok(Statement::Script(Box::new(Script::Block(block::parse(self.text, self.origin)?))));
         }
         match assignment(self.text) {
             Some(set) => {
@@ -50,24 +57,36 @@ pub fn split(script: &str) -> Vec<Piece<'_>> {
     let mut pieces = Vec::new();
     let mut start = 0;
     let mut counted = 0;
-    let mut line = 1;
-    let mut column = 1;
+    let mut origin = (1, 1);
     loop {
         start += leading_trivia(&script[start..]);
         let rest = &script[start..];
         if rest.is_empty() {
             return pieces;
         }
-        for ch in script[counted..start].chars() {
-            (line, column) = if ch == '\n' { (line + 1, 1) } else { (line, column + 1) };
-        }
+        origin = place_after(&script[counted..start], origin);
         counted = start;
-        let (length, terminated) = match assignment(rest) {
-            Some(set) => (set.length, true),
-            None => semicolon(rest).map_or((rest.len(), false), |at| (at, true)),
-        };
-        pieces.push(Piece { text: &rest[..length], origin: (line, column), terminated });
+        let (length, terminated) = extent(rest);
+        pieces.push(Piece { text: &rest[..length], origin, terminated });
         start += length;
+    }
+}
+
+/// The length of the statement that `text` starts with, and whether it is finished.
+fn extent(text: &str) -> (usize, bool) {
+    if magic::starts_cell(text) {
+        (magic::length(text), true)
+    } else if block::starts_block(text) {
+        // No part of a faulty block may run as a statement of its own.
+        match block::length(text) {
+            Length::Whole(length) => semicolon(&text[length..]).map_or((text.len(), false), |at| (length + at, true)),
+            Length::CutShort => (text.len(), false),
+            Length::Faulty => (text.len(), text.trim_end().to_ascii_uppercase().ends_with("END;")),
+        }
+    } else if let Some(set) = assignment(text) {
+        (set.length, true)
+    } else {
+        semicolon(text).map_or((text.len(), false), |at| (at, true))
     }
 }
 
@@ -82,21 +101,12 @@ fn leading_trivia(text: &str) -> usize {
     loop {
         rest = rest.trim_start_matches(|c: char| c.is_whitespace() || c == ';' || c == '\u{feff}');
         // A cell of code must not pass for a comment.
-        let is_code = rest.strip_prefix(MAGIC).is_some_and(|cell| !cell.starts_with("md"));
-        match comment(rest).filter(|_| !is_code) {
+        let is_code = magic::starts_cell(rest);
+        match magic::markdown_length(rest).or_else(|| comment(rest)).filter(|_| !is_code) {
             Some(length) => rest = &rest[length..],
             None => return text.len() - rest.len(),
         }
     }
-}
-
-/// Where the statement that `text` starts with ends.
-fn semicolon(text: &str) -> Option<usize> {
-    let mut at = 0;
-    while !(text[at..].starts_with(';') || at > 0 && text[at..].starts_with(CELL_SEPARATOR)) {
-        at += region(text, at)?.1;
-    }
-    Some(at)
 }
 
 struct Assignment<'a> {

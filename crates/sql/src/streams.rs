@@ -1,7 +1,6 @@
-//! `STREAM`, which the parser has no hook for. On its way through the parser it is the first part of the name
-//! that follows it.
+//! `STREAM name` and `STREAM(name)`, which become the same tokens: a mark, as the first part of the name. So they are
+//! stored as the same text too.
 
-use sqlparser::ast::ObjectName;
 use sqlparser::keywords::{Keyword, RESERVED_FOR_TABLE_ALIAS};
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
@@ -10,10 +9,8 @@ use crate::tokens::is_word;
 /// The quote of that part, which no name of a user's can have.
 pub(crate) const STREAM_QUOTE: char = '[';
 
-/// The name after `STREAM`, if `name` starts with that.
-pub(crate) fn without_stream(name: &ObjectName) -> Option<ObjectName> {
-    let (first, rest) = name.0.split_first()?;
-    (first.as_ident()?.quote_style == Some(STREAM_QUOTE)).then(|| ObjectName(rest.to_vec()))
+pub(crate) fn is_stream_mark(token: &TokenWithSpan) -> bool {
+    matches!(&token.token, Token::Word(word) if word.quote_style == Some(STREAM_QUOTE))
 }
 
 pub(crate) fn mark_streams(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {

@@ -6,7 +6,7 @@ use inlet_plan::{Expr, Substitution};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use crate::dialect::InletDialect;
+use crate::dialect::DIALECT;
 use crate::parse::cursor::Parsed;
 use crate::tokens::{is_word, tokenize, touches};
 use crate::translate::Translator;
@@ -16,6 +16,16 @@ use crate::{parse_name, to_sql};
 pub trait Bindings {
     /// The value of the parameter `:name`, if it has one.
     fn parameter(&self, name: &str) -> Option<String>;
+
+    /// Whether any parameter or widget has a value. Only then is `{{name}}` replaced within a string.
+    fn has_parameters(&self) -> bool {
+        false
+    }
+
+    /// Whether a widget has this name, so that `$name` stands for its value.
+    fn is_widget(&self, _name: &str) -> bool {
+        false
+    }
 
     /// The constant that a program has given `:name`, if it has. Each `?` is named by its position, from 1.
     fn argument(&self, _name: &str) -> Option<&Expr> {
@@ -84,12 +94,18 @@ pub(crate) fn substitute(tokens: Vec<TokenWithSpan>, bindings: &dyn Bindings) ->
                 open_brackets.push(out.len());
                 out.push(token);
             }
+            Token::RParen if let Some((start, value)) = get_argument(&out, bindings)? => {
+                let span = out[start].span.union(&token.span);
+                open_brackets.pop();
+                out.truncate(start);
+                out.push(TokenWithSpan::new(Token::SingleQuotedString(value), span));
+            }
             Token::RParen => match open_brackets.pop().filter(|open| *open > 0 && is_identifier_clause(&out[open - 1]))
             {
                 Some(open) => {
                     let argument = out.split_off(open + 1);
-                    let mut parser = Parser::new(&InletDialect).with_tokens_with_locations(argument);
-                    let constant = Translator { origin: None }.expr(&parser.parse_expr()?)?;
+                    let mut parser = Parser::new(&DIALECT).with_tokens_with_locations(argument);
+                    let constant = Translator::new(None).expr(&parser.parse_expr()?)?;
                     parser.expect_token(&Token::EOF)?;
                     let span = out[open - 1].span.union(&token.span);
                     out.truncate(open - 1);
@@ -115,6 +131,21 @@ fn value_of(parameter: &str, bindings: &dyn Bindings) -> Parsed<Vec<Token>> {
     }
     let unbound = || Error::request("UNBOUND_SQL_PARAMETER", format!("The parameter :{parameter} has no value."));
     Ok(vec![Token::SingleQuotedString(bindings.parameter(parameter).ok_or_else(unbound)?)])
+}
+
+/// If the tokens end within `getArgument('name' [, 'default'])`: where that starts, and its value.
+fn get_argument(tokens: &[TokenWithSpan], bindings: &dyn Bindings) -> Result<Option<(usize, String)>> {
+    use Token::{Comma, LParen, SingleQuotedString as Text};
+    let is_call =
+        |length: &usize| tokens.len().checked_sub(*length).is_some_and(|start| is_word(&tokens[start], "getArgument"));
+    let Some(start) = [3, 5].into_iter().find(is_call).map(|length| tokens.len() - length) else { return Ok(None) };
+    let (name, default) = match &tokens[start + 1..].iter().map(|token| &token.token).collect::<Vec<_>>()[..] {
+        [LParen, Text(name)] => (name, None),
+        [LParen, Text(name), Comma, Text(default)] => (name, Some(default)),
+        _ => return Ok(None),
+    };
+    let unbound = || Error::request("UNBOUND_SQL_PARAMETER", format!("There is no widget or parameter `{name}`."));
+    Ok(Some((start, bindings.parameter(name).or(default.cloned()).ok_or_else(unbound)?)))
 }
 
 fn is_identifier_clause(token: &TokenWithSpan) -> bool {

@@ -5,12 +5,12 @@ use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS};
 use sqlparser::parser::ParserError;
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
-use crate::dialect::InletDialect;
-use crate::streams::STREAM_QUOTE;
+use crate::dialect::DIALECT;
+use crate::streams::{STREAM_QUOTE, is_stream_mark};
 
 pub(crate) fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>, ParserError> {
     let mut tokens: Vec<TokenWithSpan> = Vec::new();
-    for mut next in Tokenizer::new(&InletDialect, text).with_unescape(false).tokenize_with_location()? {
+    for mut next in Tokenizer::new(&DIALECT, text).with_unescape(false).tokenize_with_location()? {
         if let Some(last) = tokens.last_mut().filter(|last| touches(last, &next))
             && let Some(token) = joined(&last.token, &next.token)
         {
@@ -71,7 +71,7 @@ pub(crate) fn spell<'a>(tokens: impl Iterator<Item = &'a TokenWithSpan>) -> Stri
             Token::Word(word) if word.quote_style.is_some() => format!("`{}`", word.value.replace('`', "``")),
             other => other.to_string(),
         });
-        follows_stream = matches!(&token.token, Token::Word(word) if word.quote_style == Some(STREAM_QUOTE));
+        follows_stream = is_stream_mark(token);
     }
     sql
 }

@@ -4,26 +4,36 @@ mod call;
 mod column_name;
 mod data_type;
 mod expr;
-mod from;
 mod literal;
-mod query;
+
+use std::sync::Arc;
 
 use inlet_error::{Error, Result};
-use inlet_plan::{Name, Position};
+use inlet_plan::{Name, Position, Relation};
 use sqlparser::ast::{Ident, ObjectName};
 use sqlparser::tokenizer::Span;
 
+pub(crate) use self::column_name::output_name;
 pub(crate) use self::data_type::data_type;
+
+/// Queries that have been parsed, each with the place of its opening bracket.
+pub(crate) type Subqueries = Vec<(Span, Arc<Relation>)>;
 
 /// Translates the parts of one statement.
 #[derive(Clone, Copy)]
-pub(crate) struct Translator {
+pub(crate) struct Translator<'a> {
     /// Where the statement starts in the user's script. A position within stored text would mislead, so that has none.
     pub origin: Option<(u64, u64)>,
+    /// Those that the markers in an expression stand for.
+    pub subqueries: &'a [(Span, Arc<Relation>)],
 }
 
-impl Translator {
-    fn position(self, span: Span) -> Option<Position> {
+impl Translator<'_> {
+    pub fn new(origin: Option<(u64, u64)>) -> Self {
+        Self { origin, subqueries: &[] }
+    }
+
+    pub fn position(self, span: Span) -> Option<Position> {
         let (first_line, first_column) = self.origin?;
         match span.start.line {
             0 => None,

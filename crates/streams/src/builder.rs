@@ -5,14 +5,13 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use inlet_binder::{BoundRelation, take_option};
 use inlet_error::{Error, Result, suggestion};
-use inlet_files::FileFormat;
 use inlet_plan::{Call, Expr, Name, Pairs, Relation, SaveTarget, TableRead, WriterOptions};
 use inlet_session::{Checkpoint, Permission, Session};
 use inlet_table::Partitioning;
 
 use crate::Target;
 use crate::flow::Flow;
-use crate::options::without_prefix;
+use crate::options::with_auto_loader_defaults;
 
 /// The stream of the table at a path, or of the files there if `format` is `cloudFiles` or that of the files.
 pub fn stream_of_path(session: &Session, format: &str, path: &str, options: &Pairs) -> Result<Relation> {
@@ -36,17 +35,6 @@ pub fn stream_of_table(name: Name, options: &Pairs) -> Relation {
 
 fn constants(options: &Pairs) -> Vec<(String, Expr)> {
     options.iter().map(|(key, value)| (key.clone(), Expr::string(value))).collect()
-}
-
-/// Here Auto Loader's defaults are not those of `read_files`.
-fn with_auto_loader_defaults(options: &Pairs) -> Result<Pairs> {
-    let given = |name: &str| options.iter().find(|(key, _)| without_prefix(key).eq_ignore_ascii_case(name));
-    let no_format = || Error::request("INVALID_OPTION_VALUE", "The option `cloudFiles.format` is needed.");
-    let format = FileFormat::named(&given("format").ok_or_else(no_format)?.1)?.name();
-    let is_text = ["csv", "json", "xml"].contains(&format);
-    let are_off = [("header", format == "csv"), ("inferColumnTypes", is_text && given("inferSchema").is_none())];
-    let defaults = are_off.into_iter().filter(|(name, applies)| *applies && given(name).is_none());
-    Ok(options.iter().cloned().chain(defaults.map(|(name, _)| (name.to_owned(), "false".to_owned()))).collect())
 }
 
 /// Binds rows that may read streams, as if none had been started.

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use crate::clean::Cleaner;
 use crate::files::FileStream;
+use crate::options::with_auto_loader_defaults;
 use crate::{RefreshMode, cdc, incremental, tables};
 
 pub(super) struct Flow {
@@ -191,8 +192,9 @@ impl Flow {
         stream: &StreamSource,
     ) -> Result<Opened> {
         let batch = match stream {
-            StreamSource::Files { path, options } => {
-                self.files.next_batch(session, step, ledger.take(), path, options).await?
+            StreamSource::Files { path, options, is_auto_loader } => {
+                let options = if *is_auto_loader { with_auto_loader_defaults(options)? } else { options.clone() };
+                self.files.next_batch(session, step, ledger.take(), path, &options).await?
             }
             StreamSource::Table { name, current, skips_changes } => {
                 match Resolver(session).resolve(name, current, true).await? {

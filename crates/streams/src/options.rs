@@ -47,7 +47,18 @@ pub(super) struct StreamOptions {
     pub reader: Pairs,
 }
 
-pub(super) fn without_prefix(key: &str) -> &str {
+/// Here Auto Loader's defaults are not those of `read_files`.
+pub(super) fn with_auto_loader_defaults(options: &Pairs) -> Result<Pairs> {
+    let given = |name: &str| options.iter().find(|(key, _)| without_prefix(key).eq_ignore_ascii_case(name));
+    let no_format = || Error::request("INVALID_OPTION_VALUE", "The option `cloudFiles.format` is needed.");
+    let format = FileFormat::named(&given("format").ok_or_else(no_format)?.1)?.name();
+    let is_text = ["csv", "json", "xml"].contains(&format);
+    let are_off = [("header", format == "csv"), ("inferColumnTypes", is_text && given("inferSchema").is_none())];
+    let defaults = are_off.into_iter().filter(|(name, applies)| *applies && given(name).is_none());
+    Ok(options.iter().cloned().chain(defaults.map(|(name, _)| (name.to_owned(), "false".to_owned()))).collect())
+}
+
+fn without_prefix(key: &str) -> &str {
     key.split_at_checked(PREFIX.len())
         .filter(|(start, _)| start.eq_ignore_ascii_case(PREFIX))
         .map_or(key, |(_, rest)| rest)

@@ -14,8 +14,6 @@ use inlet_plan::{GroupBy, Grouping};
 use super::{Attribute, Binder, Scope, filtered, refuse_if};
 use crate::row_order::ordered_rows;
 
-const MAX_CUBE_KEYS: usize = 12;
-
 #[derive(Default)]
 pub(super) struct Groups {
     pub keys: Vec<Typed>,
@@ -102,19 +100,6 @@ fn takes_input_order(call: &Expr) -> bool {
     has_no_order && depends_on_row_order(call)
 }
 
-/// The grouping sets of one item of `GROUP BY`. `lists` has the positions of its keys.
-fn grouping_sets(item: &Grouping, lists: Vec<Vec<usize>>) -> Vec<Vec<usize>> {
-    let count = lists.len();
-    match item {
-        Grouping::Key(_) | Grouping::Sets(_) => lists,
-        Grouping::Rollup(_) => (0..=count).rev().map(|length| lists[..length].concat()).collect(),
-        Grouping::Cube(_) => {
-            let kept = |mask: usize| (0..count).filter(move |at| mask >> (count - 1 - at) & 1 == 0);
-            (0..1 << count).map(|mask| kept(mask).flat_map(|at| lists[at].clone()).collect()).collect()
-        }
-    }
-}
-
 impl Groups {
     pub fn of(keys: Vec<Typed>) -> Self {
         Self { keys, sets: None }
@@ -160,9 +145,8 @@ impl Binder<'_> {
             };
             let lists = item.lists().into_iter().map(|list| list.iter().map(&mut position).collect());
             let lists = lists.collect::<Result<Vec<_>>>()?;
-            let is_large_cube = matches!(item, Grouping::Cube(_)) && lists.len() > MAX_CUBE_KEYS;
-            refuse_if(is_large_cube || sets.len() > 1 << MAX_CUBE_KEYS, "So many grouping sets")?;
-            let choices = grouping_sets(item, lists);
+            let choices = item.sets(lists).filter(|_| sets.len() <= 1 << Grouping::MAX_CUBE_KEYS);
+            let choices = choices.ok_or_else(|| Error::unsupported("So many grouping sets"))?;
             sets = sets.iter().flat_map(|set| choices.iter().map(move |choice| [&set[..], choice].concat())).collect();
         }
         groups.sets = has_sets.then_some(sets);

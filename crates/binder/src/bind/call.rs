@@ -8,20 +8,28 @@ use datafusion::logical_expr::WindowFunctionDefinition;
 use inlet_error::{Condition, Error, Result, suggestion};
 use inlet_files::is_hidden_name;
 use inlet_functions::{Aggregation, FunctionKind, Lambdas, Typed, function, function_names};
-use inlet_plan::{Call, Expr, ExprKind, Lambda, NullTreatment, SelectItem};
+use inlet_plan::{Call, Expr, ExprKind, GroupBy, Grouping, Lambda, NullTreatment, SelectItem};
 
+use super::aggregate::has_sets;
+use super::time_window::{TIME_WINDOW, time_window_in};
 use super::window::number_among_equals;
 use super::{Attribute, Binder, Scope, Visibility, refuse_if};
 
 /// The functions that the binder answers itself.
-pub const SESSION_FUNCTIONS: [&str; 7] = [
+pub const SESSION_FUNCTIONS: [&str; 13] = [
     "arrays_zip",
     "current_catalog",
     "current_database",
     "current_schema",
+    "current_user",
+    "current_version",
+    "grouping_id",
     "input_file_name",
     "monotonically_increasing_id",
+    "session_user",
     "struct",
+    "user",
+    "window",
 ];
 const COMPARISONS: [&str; 9] = ["=", "<>", "<", "<=", ">", ">=", "<=>", "(in)", "(between)"];
 
@@ -45,6 +53,14 @@ pub(super) static BUILT_IN: LazyLock<HashSet<String>> = LazyLock::new(|| {
         .collect()
 });
 
+/// The user whom the process runs for.
+fn user_name() -> String {
+    ["USER", "LOGNAME", "USERNAME"]
+        .iter()
+        .find_map(|key| std::env::var(key).ok())
+        .unwrap_or_else(|| "unknown".to_owned())
+}
+
 /// An argument of `arrays_zip`, under the name of its column or field, or else of its position.
 fn zipped((position, array): (usize, &Expr)) -> SelectItem {
     array.clone().alias(array.own_name().map_or_else(|| position.to_string(), str::to_owned))
@@ -59,6 +75,10 @@ impl Binder<'_> {
             _ if !call.named_arguments.is_empty() => {}
             ("current_catalog", []) => return Ok(self.frame.current.catalog.as_str().into()),
             ("current_schema" | "current_database", []) => return Ok(self.frame.current.schema.as_str().into()),
+            ("current_user" | "session_user" | "user", []) => return Ok(user_name().as_str().into()),
+            ("current_version", []) => return self.current_version(),
+            ("grouping_id", keys) => return self.grouping_id(keys, scope),
+            (TIME_WINDOW, [_, ..]) if kind.is_none() => return time_window_in(scope),
             ("input_file_name", []) => return self.input_file_name(scope),
             ("monotonically_increasing_id", []) => {
                 return self.rules.call("-", vec![number_among_equals(Vec::new()), 1_i64.into()]);
@@ -149,6 +169,38 @@ impl Binder<'_> {
         let body = self.expr(&lambda.body, scope);
         let (_, read) = self.frame.lambdas.pop().unwrap_or_default();
         Ok((body?, read))
+    }
+
+    /// It has Databricks' fields. No version of Databricks is true of it, so those are NULL.
+    fn current_version(&self) -> Result<Typed> {
+        let version = Typed::from(concat!("inlet ", env!("CARGO_PKG_VERSION")));
+        let null = Typed::null(&version.data_type)?;
+        let fields =
+            [("dbr_version", &null), ("dbsql_version", &null), ("u_build_hash", &version), ("r_build_hash", &version)];
+        self.rules
+            .call("named_struct", fields.into_iter().flat_map(|(name, value)| [name.into(), value.clone()]).collect())
+    }
+
+    /// A bit for each key, which is 1 if the row's grouping set leaves it out. Without `keys` it takes all, in order.
+    fn grouping_id(&mut self, keys: &[Expr], scope: Scope<'_>) -> Result<Typed> {
+        let Some(GroupBy::Items(items)) =
+            scope.group_by.filter(|all| matches!(all, GroupBy::Items(items) if has_sets(items)))
+        else {
+            let message = "grouping_id needs GROUPING SETS, CUBE or ROLLUP.";
+            return Err(Error::request("UNSUPPORTED_GROUPING_EXPRESSION", message));
+        };
+        let all: Vec<_> = items.iter().flat_map(Grouping::lists).flatten().cloned().collect();
+        let mut counted = Vec::new();
+        let mut id = Typed::from(0_i64);
+        for key in if keys.is_empty() { &all } else { keys } {
+            let key = self.expr(key, Scope { preferred: &[], group_by: None, ..scope })?;
+            if !counted.contains(&key) {
+                let bit = self.rules.aggregate("grouping", vec![key.clone()], Aggregation::default())?;
+                id = self.rules.call("+", vec![self.rules.call("*", vec![id, 2_i64.into()])?, bit])?;
+                counted.push(key);
+            }
+        }
+        Ok(id)
     }
 
     fn input_file_name(&mut self, scope: Scope<'_>) -> Result<Typed> {

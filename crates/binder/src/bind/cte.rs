@@ -4,6 +4,7 @@ use inlet_error::{Error, Result};
 use inlet_plan::{Name, Relation};
 use inlet_values::same_name;
 
+use super::recursion::Recursion;
 use super::{Binder, BoundRelation, refuse_if};
 use crate::lower::{SharedId, is_correlated, is_large, is_random, may_vary};
 
@@ -13,6 +14,8 @@ pub(super) struct Cte {
     depth: usize,
     id: SharedId,
     is_used: bool,
+    /// Set while its own query is being bound, if that may read it.
+    recursion: Option<Recursion>,
 }
 
 impl Binder<'_> {
@@ -30,6 +33,7 @@ impl Binder<'_> {
                 depth,
                 id: SharedId::new(name),
                 is_used: false,
+                recursion: None,
             });
         }
         let relation = self.relation(query);
@@ -46,6 +50,9 @@ impl Binder<'_> {
     /// It is bound anew for each use, unless its rows could then differ from one use to the next or its plan is large.
     /// The uses then share them.
     pub(super) fn cte(&mut self, position: usize) -> Result<BoundRelation> {
+        if let Cte { recursion: Some(recursion), definition, .. } = &self.frame.ctes[position] {
+            return self.previous_level(&definition.alias.name.clone(), recursion.clone());
+        }
         let id = self.frame.ctes[position].id.clone();
         if let Some(relation) = self.further_use(&id)? {
             return Ok(relation);
@@ -67,9 +74,38 @@ impl Binder<'_> {
         let later = self.frame.ctes.split_off(position);
         let Cte { definition, depth, .. } = &later[0];
         let inner = self.frame.outer.split_off(*depth);
-        let relation = self.relation(&definition.query).and_then(|relation| relation.aliased(&definition.alias));
+        let relation = match definition.max_levels.filter(|_| reads_itself(definition)) {
+            Some(max_levels) => self.recursive(definition, max_levels),
+            None => self.relation(&definition.query).and_then(|relation| relation.aliased(&definition.alias)),
+        };
         self.frame.outer.extend(inner);
         self.frame.ctes.extend(later);
         relation
     }
+
+    /// Binds a part of a recursive CTE's query, in which the CTE's name means what `recursion` says.
+    pub(super) fn within(
+        &mut self,
+        definition: &inlet_plan::Cte,
+        recursion: Recursion,
+        part: &Relation,
+    ) -> Result<BoundRelation> {
+        let id = SharedId::new(&definition.alias.name);
+        let depth = self.frame.outer.len();
+        self.frame.ctes.push(Cte {
+            definition: definition.clone(),
+            depth,
+            id,
+            is_used: false,
+            recursion: Some(recursion),
+        });
+        let relation = self.relation(part);
+        self.frame.ctes.pop();
+        relation
+    }
+}
+
+fn reads_itself(definition: &inlet_plan::Cte) -> bool {
+    let is_own = |name: &Name| matches!(&name.0[..], [only] if same_name(only, &definition.alias.name));
+    definition.query.tables_read().iter().any(is_own)
 }

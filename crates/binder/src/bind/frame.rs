@@ -7,6 +7,7 @@ mod cache;
 mod columns;
 mod missing;
 mod names;
+mod pipe;
 mod reshape;
 mod rows;
 
@@ -100,6 +101,9 @@ impl Binder<'_> {
                 let items = items.iter().map(|item| self.named_by_types(item, input.scope())).collect::<Vec<_>>();
                 self.select_items(input, &items)
             }
+            Step::Extend(items) => self.extend(input, items),
+            Step::Assign(name, value) => self.assign(input, name, value),
+            Step::Remove(names) => pipe::remove(input, names),
             Step::Filter(condition) => self.filter(input, condition),
             Step::Sort(keys) => self.sort_frame(input, keys),
             Step::Distinct => {

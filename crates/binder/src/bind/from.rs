@@ -10,7 +10,7 @@ use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{self, LogicalPlan, LogicalPlanBuilder};
 use inlet_error::{Error, Result};
 use inlet_functions::Typed;
-use inlet_plan::{Expr, Name, Pairs, Relation, TableAlias, TableRead, TimeTravel};
+use inlet_plan::{CLOUD_FILES, Expr, Name, Pairs, Relation, TableAlias, TableRead, TimeTravel};
 use inlet_session::{AsOf, Request, Source, StreamSource};
 use inlet_values::timestamp_type;
 
@@ -161,7 +161,10 @@ impl Binder<'_> {
             Relation::Table(read) => (self.table_stream(read)?, read.position),
             Relation::TableFunction(call, position) if call.function == "read_files" => {
                 let (path, options) = self.read_files(call)?;
-                (StreamSource::Files { path, options }, *position)
+                (StreamSource::Files { path, options, is_auto_loader: false }, *position)
+            }
+            Relation::TableFunction(call, position) if call.function == CLOUD_FILES => {
+                (self.cloud_files(call).map_err(|error| at(*position, error))?, *position)
             }
             _ => return Err(Error::unsupported("STREAM on anything but a table or read_files")),
         };

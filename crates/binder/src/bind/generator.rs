@@ -12,7 +12,7 @@ use super::{Attribute, Binder, BoundRelation, Scope, has_aggregate, has_window, 
 
 pub(super) struct Generator {
     /// An array of structs for each row.
-    rows: Typed,
+    pub rows: Typed,
     /// Whether a row for which it makes nothing stays, with NULLs.
     pub is_outer: bool,
 }

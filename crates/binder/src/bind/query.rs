@@ -152,8 +152,7 @@ impl Binder<'_> {
                 "The rows of VALUES differ in length.",
             ));
         }
-        let mut cells: Vec<Vec<Expr>> = vec![Vec::new(); rows.len()];
-        let mut types = Vec::new();
+        let mut cells: Vec<Vec<Typed>> = vec![Vec::new(); rows.len()];
         for position in 0..width {
             let column: Vec<_> = rows.iter().map(|row| row[position].clone()).collect();
             // Unlike elsewhere, Spark does not turn a string into a number here.
@@ -167,10 +166,17 @@ impl Binder<'_> {
                 ));
             }
             let column = self.rules.unify(column, &format!("The values in column {}", position + 1))?;
-            types.extend(column.first().map(|first| first.data_type.clone()));
-            cells.iter_mut().zip(column).for_each(|(row, value)| row.push(value.expr));
+
+            cells.iter_mut().zip(column).for_each(|(row, value)| row.push(value));
         }
-        let plan = LogicalPlanBuilder::values(cells)?.build()?;
+        if cells.iter().flatten().any(|cell| cell.expr.contains_outer()) {
+            let names: Vec<_> = (1..=width).map(|position| format!("col{position}")).collect();
+            let mut plan = LogicalPlanBuilder::empty(true).build()?;
+            return Ok(BoundRelation { attributes: self.stacked(&mut plan, cells, &names)?, plan });
+        }
+        let types: Vec<_> = cells.iter().take(1).flatten().map(|cell| cell.data_type.clone()).collect();
+        let cells = cells.into_iter().map(|row| row.into_iter().map(|cell| cell.expr).collect());
+        let plan = LogicalPlanBuilder::values(cells.collect())?.build()?;
         let attribute = |(position, (column, data_type))| {
             Attribute::new(format!("col{}", position + 1), Typed::new(Expr::Column(column), data_type))
         };

@@ -7,7 +7,7 @@ use datafusion::common::TableReference;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 use inlet_error::{Error, Result, few, suggestion};
 use inlet_functions::Typed;
-use inlet_plan::{Expr as Unresolved, ExprKind, FrameId, Name, WindowSpec};
+use inlet_plan::{Call, Expr as Unresolved, ExprKind, FrameId, GroupBy, Name, WindowSpec};
 use inlet_values::same_name;
 
 use super::lineage::find_in_frame;
@@ -76,6 +76,13 @@ impl Attribute {
             && table.iter().rev().zip(self.qualifier.iter().rev()).all(|(given, own)| same_name(given, own))
     }
 
+    /// Its value within a subquery, if it is a column of the plan.
+    pub(super) fn outer_reference(&self) -> Option<Typed> {
+        let column = self.value.expr.try_as_col()?;
+        let reference = Expr::OuterReferenceColumn(Arc::new(self.field().with_name(&column.name)), column.clone());
+        Some(Typed::new(reference, self.value.data_type.clone()))
+    }
+
     /// Its name and type.
     pub fn field(&self) -> Field {
         Field::new(&self.name, self.value.data_type.clone(), true)
@@ -130,6 +137,8 @@ pub struct Scope<'a> {
     pub aliases: &'a [Attribute],
     /// The definitions of a `WINDOW` clause.
     pub windows: &'a [(String, WindowSpec)],
+    /// The `GROUP BY` that the expression is computed after.
+    pub group_by: Option<&'a GroupBy>,
 }
 
 impl<'a> Scope<'a> {
@@ -190,11 +199,9 @@ fn find_outer<'a>(
 ) -> Result<Option<(Typed, usize)>> {
     for attributes in enclosing.iter().rev() {
         if let Some((attribute, used)) = find(attributes)?
-            && let Expr::Column(column) = &attribute.value.expr
+            && let Some(reference) = attribute.outer_reference()
         {
-            let reference =
-                Expr::OuterReferenceColumn(Arc::new(attribute.field().with_name(&column.name)), column.clone());
-            return Ok(Some((Typed::new(reference, attribute.value.data_type.clone()), used)));
+            return Ok(Some((reference, used)));
         }
     }
     Ok(None)
@@ -245,23 +252,32 @@ impl Binder<'_> {
             }
         }
         let outer = find_outer(&self.frame.outer, |attributes| find(attributes, parts))?;
-        outer.or_else(|| self.variable(parts)).ok_or_else(|| unresolved(parts, scope))
+        match (outer.or_else(|| self.variable(parts)), parts) {
+            (Some(found), _) => Ok(found),
+            (None, [word]) if let Some(function) = function_without_brackets(word) => {
+                Ok((self.call(&Call::new(function, Vec::new()), scope)?, 1))
+            }
+            (None, _) => Err(unresolved(parts, scope)),
+        }
     }
 
-    /// The value of the session variable that a name starts with, and how many parts that takes.
+    /// The value of the variable that a name starts with, and how many parts that takes.
     fn variable(&mut self, parts: &[String]) -> Option<(Typed, usize)> {
-        let starts_with = |prefix: &&[&str]| {
-            parts.len() > prefix.len() && prefix.iter().zip(parts).all(|(word, part)| part.eq_ignore_ascii_case(word))
-        };
-        let position = [&["system", "session"][..], &["session"], &[]].into_iter().find(starts_with)?.len();
-        let variables = &self.session.settings.variables;
-        let (value, _) = variables.get(&parts[position].to_lowercase()).filter(|_| self.frame.sees_temporary)?;
+        let (variable, used) = self.session.variable(parts).filter(|_| self.frame.sees_temporary)?;
         self.uses_temporary = true;
-        Some((value.clone().into(), position + 1))
+        Some((variable.value.into(), used))
     }
 }
 
-fn unresolved(parts: &[String], scope: Scope<'_>) -> Error {
+fn function_without_brackets(word: &str) -> Option<&'static str> {
+    match word.to_lowercase().as_str() {
+        "current_user" | "session_user" => Some("current_user"),
+        "grouping__id" => Some("grouping_id"),
+        _ => None,
+    }
+}
+
+pub(super) fn unresolved(parts: &[String], scope: Scope<'_>) -> Error {
     let known = || scope.attributes.iter().chain(scope.preferred).chain(scope.aliases).map(|attribute| &attribute.name);
     let nearest = parts.iter().rev().map(|part| suggestion(part, known())).find(|nearest| !nearest.is_empty());
     let shown =

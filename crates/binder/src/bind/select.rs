@@ -48,6 +48,10 @@ pub fn filtered(plan: LogicalPlan, condition: Option<Typed>) -> Result<LogicalPl
     }
 }
 
+fn scope_of<'a>(select: &'a Select, attributes: &'a [Attribute], aliases: &'a [Attribute]) -> Scope<'a> {
+    Scope { attributes, aliases, windows: &select.windows, group_by: select.group_by.as_ref(), preferred: &[] }
+}
+
 /// An alias that the select list has twice yields to the input's column of that name.
 fn without_twins(outputs: &[Attribute]) -> Vec<Attribute> {
     let has_twin = |output: &Attribute| outputs.iter().filter(|other| same_name(&other.name, &output.name)).count() > 1;
@@ -89,6 +93,7 @@ impl Binder<'_> {
 
     /// Applies a select list and its clauses to `input`, which stands for the rows of its `FROM` and `WHERE`.
     pub(super) fn select(&mut self, mut input: BoundRelation, select: &Select) -> Result<BoundRelation> {
+        self.add_time_window(&mut input, select)?;
         let mut outputs = self.outputs(&mut input, select)?;
         if matches!(&select.group_by, Some(GroupBy::Items(items)) if has_sets(items)) {
             outputs.iter_mut().for_each(|output| make_replaceable(&mut output.value.expr));
@@ -109,7 +114,7 @@ impl Binder<'_> {
     }
 
     fn clauses<'s>(&mut self, select: &'s Select, outputs: Vec<Attribute>, input: &[Attribute]) -> Result<Clauses<'s>> {
-        let scope = Scope { attributes: input, aliases: &outputs, windows: &select.windows, preferred: &[] };
+        let scope = scope_of(select, input, &outputs);
         let groups = select.group_by.as_ref().map(|group_by| self.groups(group_by, &outputs, scope)).transpose()?;
         let is_grouped_column = |output: &Attribute| {
             input.iter().any(|column| {
@@ -194,8 +199,7 @@ impl Binder<'_> {
         let mut outputs = Vec::new();
         let mut aliases = Vec::new();
         for item in &select.items {
-            let scope =
-                Scope { attributes: &input.attributes, aliases: &aliases, windows: &select.windows, preferred: &[] };
+            let scope = scope_of(select, &input.attributes, &aliases);
             let (expr, names) = match item {
                 SelectItem::Star(star) => {
                     outputs.extend(self.star(star, scope)?);

@@ -7,7 +7,7 @@ use inlet_values::same_name;
 use inlet_variant::is_variant;
 
 use super::lineage::columns_of;
-use super::scope::find;
+use super::scope::{find, unresolved};
 use super::{Attribute, Binder, Scope, Visibility};
 
 impl Binder<'_> {
@@ -19,10 +19,15 @@ impl Binder<'_> {
         if let Some(pattern) = &star.pattern {
             columns = self.matching(columns, pattern)?;
         }
-        for name in &star.except {
-            self.resolve(std::slice::from_ref(name), Scope::of(&columns))?;
-            columns.retain(|column| !same_name(&column.name, name));
+        let excepted = star.except.iter().map(|name| excepted(&columns, name, scope)).collect::<Result<Vec<_>>>()?;
+        for (position, path) in excepted.iter().filter(|(_, path)| !path.is_empty()) {
+            let value = columns[*position].value.clone();
+            path.iter().try_fold(value.clone(), |value, field| value.field(field, self.rules))?;
+            columns[*position].value = self.with_field(value, path, None)?;
         }
+        let gone = excepted.iter().filter(|(_, path)| path.is_empty()).map(|(position, _)| columns[*position].clone());
+        let gone: Vec<_> = gone.collect();
+        columns.retain(|column| !gone.iter().any(|other| is_same(column, other)));
         Ok(columns)
     }
 
@@ -47,8 +52,18 @@ impl Binder<'_> {
             _ if !columns.is_empty() => Ok(columns),
             [] => Err(cannot_expand("There are no columns for *.".to_owned())),
             _ if find(scope.attributes, parts)?.is_some() => self.fields_of(qualifier, scope),
+            _ if let Some(columns) = self.of_outer_table(parts) => Ok(columns),
             _ => Err(cannot_expand(format!("There are no columns for {qualifier}.*."))),
         }
+    }
+
+    /// The columns of a table in an enclosing query.
+    fn of_outer_table(&self, table: &[String]) -> Option<Vec<Attribute>> {
+        self.frame.outer.iter().rev().find_map(|attributes| {
+            let columns = attributes.iter().filter(|column| !column.is_concealed() && column.is_in(table));
+            let references = columns.map(|column| Some(Attribute::new(&column.name, column.outer_reference()?)));
+            references.collect::<Option<Vec<_>>>().filter(|all| !all.is_empty())
+        })
     }
 
     fn fields_of(&mut self, name: &Name, scope: Scope<'_>) -> Result<Vec<Attribute>> {
@@ -61,6 +76,22 @@ impl Binder<'_> {
             _ => Err(cannot_expand(format!("{name} is neither a table nor a struct."))),
         }
     }
+}
+
+/// The position of the column that a name of `EXCEPT` starts with, and the struct fields after that. A column of
+/// `USING` also goes by the name that it had in its own side.
+fn excepted<'n>(columns: &[Attribute], name: &'n Name, scope: Scope<'_>) -> Result<(usize, &'n [String])> {
+    let found = match find(columns, &name.0)? {
+        None => find(scope.attributes, &name.0)?,
+        found => found,
+    };
+    let position = found
+        .and_then(|(named, used)| Some((columns.iter().position(|column| is_same(column, named))?, &name.0[used..])));
+    position.ok_or_else(|| unresolved(&name.0, Scope::of(columns)))
+}
+
+fn is_same(column: &Attribute, other: &Attribute) -> bool {
+    column.value == other.value && same_name(&column.name, &other.name)
 }
 
 fn shown(attribute: &Attribute) -> Attribute {

@@ -5,7 +5,7 @@ use datafusion::catalog::{TableFunction, TableFunctionArgs};
 use datafusion::logical_expr::{LogicalPlanBuilder, lit};
 use inlet_error::{Error, Result};
 use inlet_plan::{Call, DESCRIBE_DETAIL, DESCRIBE_HISTORY, Expr, ExprKind, Literal, Pairs};
-use inlet_session::{Description, Request};
+use inlet_session::{Description, Request, StreamSource};
 
 use super::call::BUILT_IN;
 use super::{Binder, BoundRelation, Scope, refuse_if};
@@ -47,6 +47,28 @@ impl Binder<'_> {
             return Err(Error::request("UNEXPECTED_POSITIONAL_ARGUMENT", message));
         };
         Ok((self.constant_text(path, "The path of read_files")?, self.options(&call.named_arguments)?))
+    }
+
+    /// `cloud_files(path, format, map(key, value, ...))`.
+    pub(super) fn cloud_files(&mut self, call: &Call) -> Result<StreamSource> {
+        let invalid = || {
+            Error::request("WRONG_NUM_ARGS", "cloud_files takes a path, a format, and perhaps map(key, value, ...).")
+        };
+        let (path, format, entries) = match &call.arguments[..] {
+            [path, format] => (path, format, &[][..]),
+            [path, format, Expr { kind: ExprKind::Call(map), .. }] if map.function == "map" => {
+                (path, format, &map.arguments[..])
+            }
+            _ => return Err(invalid()),
+        };
+        let mut options = vec![("format".to_owned(), format.clone())];
+        for entry in entries.chunks(2) {
+            let [key, value] = entry else { return Err(invalid()) };
+            options.push((self.constant_text(key, "The key of an option")?, value.clone()));
+        }
+        options.extend_from_slice(&call.named_arguments);
+        let path = self.constant_text(path, "The path of cloud_files")?;
+        Ok(StreamSource::Files { path, options: self.options(&options)?, is_auto_loader: true })
     }
 
     /// `table` is a path, a name, or `TABLE(name)`.

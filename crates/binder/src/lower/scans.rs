@@ -3,13 +3,13 @@
 use std::collections::{HashMap, HashSet};
 
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::{LogicalPlan, TableScan};
 use inlet_error::Result;
 use inlet_files::FileTable;
 
 use super::shared::{SharedId, repeated_rows};
 use super::shared_table::SharedTable;
+use super::{provider_of, recursion_behind};
 
 /// Each scan of files or of a table of ours, those of subqueries too. One behind rows that have several uses is there
 /// more than once.
@@ -49,15 +49,16 @@ pub fn may_differ(plan: &LogicalPlan) -> Result<bool> {
 
 fn file_scan(node: &LogicalPlan) -> Option<(TableScan, FileTable)> {
     let LogicalPlan::TableScan(scan) = node else { return None };
-    let files = source_as_provider(&scan.source).ok()?.downcast_ref::<FileTable>()?.clone();
+    let files = provider_of(node)?.downcast_ref::<FileTable>()?.clone();
     Some((scan.clone(), files))
 }
 
-/// The plan of the shared rows that a leaf reads, before or after lowering.
+/// The plan of the shared or recursive rows that a leaf reads, before or after lowering.
 fn rows_behind(node: &LogicalPlan) -> Option<(SharedId, LogicalPlan)> {
-    let LogicalPlan::TableScan(scan) = node else {
-        return repeated_rows(node).map(|(id, rows)| (id.clone(), rows.clone()));
-    };
-    let provider = source_as_provider(&scan.source).ok()?;
-    provider.downcast_ref::<SharedTable>().map(|table| (table.id.clone(), table.plan.clone()))
+    let of_table =
+        || provider_of(node)?.downcast_ref::<SharedTable>().map(|table| (table.id.clone(), table.plan.clone()));
+    repeated_rows(node)
+        .map(|(id, rows)| (id.clone(), rows.clone()))
+        .or_else(of_table)
+        .or_else(|| recursion_behind(node))
 }

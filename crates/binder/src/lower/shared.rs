@@ -16,6 +16,7 @@ use inlet_error::Result;
 use inlet_functions::depends_on_row_order;
 
 use super::decorrelate::Names;
+use super::recursion_behind;
 use super::shared_table::SharedTable;
 use super::subqueries::into_joins;
 use crate::row_order::{columns_of, passing_on};
@@ -144,8 +145,14 @@ pub(crate) fn is_large(plan: &LogicalPlan) -> bool {
 pub(crate) fn is_random(plan: &LogicalPlan) -> bool {
     has_step(plan, |step| match Shared::of(step) {
         Some(shared) => shared.is_random,
+        None if let Some((_, recursion)) = recursion_behind(step) => is_random(&recursion),
         None => step.expressions().iter().any(Expr::is_volatile),
     })
+}
+
+/// Whether a plan reads random rows that others may share.
+pub(super) fn has_shared_random_rows(plan: &LogicalPlan) -> bool {
+    has_step(plan, |step| Shared::of(step).is_some_and(|shared| shared.is_random))
 }
 
 /// Whether two runs of a plan may give different rows: it draws random values, or picks among rows that tie.
@@ -153,6 +160,7 @@ pub(crate) fn may_vary(plan: &LogicalPlan) -> bool {
     let varies = |expr: &Expr| expr.is_volatile() || expr.exists(|part| Ok(depends_on_row_order(part))).unwrap_or(true);
     has_step(plan, |step| match Shared::of(step) {
         Some(shared) => shared.varies,
+        None if let Some((_, recursion)) = recursion_behind(step) => may_vary(&recursion),
         None => matches!(step, LogicalPlan::Limit(_)) || step.expressions().iter().any(varies),
     })
 }

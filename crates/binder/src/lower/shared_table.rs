@@ -33,7 +33,6 @@ pub(super) struct SharedTable {
     pub id: SharedId,
     pub plan: LogicalPlan,
     state: Arc<SessionState>,
-    /// Its columns are named by their positions.
     schema: SchemaRef,
     progress: Arc<Mutex<Progress>>,
 }
@@ -56,10 +55,7 @@ struct Rows {
 
 impl SharedTable {
     pub fn new(id: SharedId, plan: LogicalPlan, state: Arc<SessionState>) -> Self {
-        let fields = plan.schema().fields().iter().enumerate();
-        let fields: Vec<_> =
-            fields.map(|(at, field)| Field::new(at.to_string(), field.data_type().clone(), true)).collect();
-        Self { id, plan, state, schema: Arc::new(Schema::new(fields)), progress: Arc::default() }
+        Self { id, schema: schema_by_position(&plan), plan, state, progress: Arc::default() }
     }
 
     /// Plans the rows at once, so that the tables which they read in turn know all their readers before any runs.
@@ -93,8 +89,16 @@ impl SharedTable {
     }
 }
 
+/// A plan's columns, named by their positions.
+pub(super) fn schema_by_position(plan: &LogicalPlan) -> SchemaRef {
+    let fields = plan.schema().fields().iter().enumerate();
+    let fields: Vec<_> =
+        fields.map(|(at, field)| Field::new(at.to_string(), field.data_type().clone(), true)).collect();
+    Arc::new(Schema::new(fields))
+}
+
 /// Tables may read each other to any depth.
-async fn on_own_stack<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> Result<T> {
+pub(super) async fn on_own_stack<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> Result<T> {
     SpawnedTask::spawn(work).join_unwind().await.map_err(|error| Error::internal(error.to_string()))
 }
 

@@ -99,7 +99,11 @@ impl Translator<'_> {
                 return Err(invalid_plan("gives a statement a DataFrame without a name"));
             };
             let query = Arc::new(self.relation(&named.input).await?);
-            frames.push(Cte { alias: TableAlias { name: named.alias, columns: Vec::new(), position: None }, query });
+            frames.push(Cte {
+                alias: TableAlias { name: named.alias, columns: Vec::new(), position: None },
+                query,
+                max_levels: None,
+            });
         }
         Ok(frames)
     }

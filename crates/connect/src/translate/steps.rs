@@ -108,10 +108,12 @@ impl Translator<'_> {
             }
             RelType::Drop(step) => Step::Drop(step.column_names, self.exprs(&step.columns)?),
             RelType::Unpivot(step) => Step::Unpivot(Unpivot {
-                ids: self.items(&step.ids)?,
+                ids: Some(self.items(&step.ids)?),
                 values: step.values.map(|values| self.items(&values.values)).transpose()?,
                 name_column: step.variable_column_name,
-                value_column: step.value_column_name,
+                value_columns: vec![step.value_column_name],
+                labels: Vec::new(),
+                keeps_nulls: true,
             }),
             RelType::ToSchema(step) => match data_type(&required(step.schema, "a schema")?)? {
                 DataType::Struct(columns) => Step::ToSchema(columns),
@@ -163,7 +165,8 @@ impl Translator<'_> {
             values = self.distinct_values(rows, &column).await?;
             column = column.cast(DataType::String);
         }
-        let keys = self.items(&aggregate.grouping_expressions)?;
+        let keys = Some(self.items(&aggregate.grouping_expressions)?);
+        let values = values.into_iter().map(|value| (value, None)).collect();
         Ok(Pivot { keys, column, values, aggregates: self.items(&aggregate.aggregate_expressions)? })
     }
 

@@ -25,10 +25,8 @@ pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Option<Statement>> {
         cursor.take("TABLE");
         let table = cursor.name()?;
         cursor.take("TO");
-        let Some(version) = cursor.parser.maybe_parse_table_version()? else {
-            return cursor.expected("VERSION AS OF or TIMESTAMP AS OF");
-        };
-        Statement::Restore(table, cursor.translator.time_travel(&version)?)
+        let Some(state) = cursor.time_travel()? else { return cursor.expected("VERSION AS OF or TIMESTAMP AS OF") };
+        Statement::Restore(table, state)
     } else if cursor.take("OPTIMIZE") {
         Statement::Optimize(Box::new(optimize(cursor)?))
     } else if cursor.take("VACUUM") {
@@ -57,7 +55,9 @@ fn modify(cursor: &mut Cursor, target: Target, assignments: Vec<(Name, Expr)>) -
 
 fn assignment(cursor: &mut Cursor) -> Parsed<(Name, Expr)> {
     let name = cursor.name()?;
-    cursor.parser.expect_token(&Token::Eq)?;
+    if !cursor.parser.consume_token(&Token::DoubleEq) {
+        cursor.parser.expect_token(&Token::Eq)?;
+    }
     Ok((name, cursor.expression()?))
 }
 
@@ -66,7 +66,7 @@ fn merge(cursor: &mut Cursor) -> Parsed<Statement> {
     cursor.expect("INTO")?;
     let target = target(cursor)?;
     cursor.expect("USING")?;
-    let source = cursor.translator.table_factor(&cursor.parser.parse_table_factor()?)?;
+    let source = cursor.source()?;
     cursor.expect("ON")?;
     let on = cursor.predicate()?;
     let mut clauses = Vec::<MergeClause>::new();

@@ -3,7 +3,6 @@
 use inlet_error::Error;
 use inlet_plan::{Access, CopyInto, Matching, Pairs, Statement, Validate};
 use inlet_secret::Secret;
-use sqlparser::keywords::RESERVED_FOR_TABLE_ALIAS;
 use sqlparser::tokenizer::Token;
 
 use super::cursor::{Cursor, Parsed};
@@ -25,7 +24,7 @@ pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Statement> {
     if cursor.parser.consume_token(&Token::LParen) {
         cursor.expect("SELECT")?;
         cursor.refuse(&["DISTINCT"])?;
-        select = Some(cursor.translator.select_items(&cursor.parser.parse_projection()?)?);
+        select = Some(cursor.separated(Cursor::select_item)?);
         cursor.expect("FROM")?;
     }
     let source = cursor.string()?;
@@ -34,7 +33,7 @@ pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Statement> {
     let mut condition = None;
     if select.is_some() {
         cursor.take("AS");
-        alias = cursor.parser.parse_optional_alias(RESERVED_FOR_TABLE_ALIAS)?.map(|alias| alias.value);
+        alias = cursor.table_alias_name()?;
         condition = cursor.take("WHERE").then(|| cursor.normalized_predicate()).transpose()?;
         if ["GROUP BY", "JOIN", "ORDER BY", "LIMIT"].iter().any(|clause| cursor.take(clause)) {
             return Err(syntax("The SELECT of a COPY INTO takes no JOIN, GROUP BY, ORDER BY or LIMIT.").into());

@@ -1,13 +1,13 @@
 //! Small steps over the tokens, for words that `sqlparser` has no keyword for.
 
 use inlet_error::Error;
-use inlet_plan::{DataType, Expr, Name, Pairs, Predicate, Relation};
+use inlet_plan::{DataType, Name, Pairs, Position};
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::Token;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::Bindings;
 use crate::depth::check_chains;
-use crate::dialect::InletDialect;
+use crate::dialect::DIALECT;
 use crate::streams::mark_streams;
 use crate::substitute::substitute;
 use crate::tokens::{describe_as_table_function, spell, tokenize};
@@ -35,19 +35,20 @@ impl From<Error> for Failure {
 
 pub(super) struct Cursor {
     pub parser: Parser<'static>,
-    pub translator: Translator,
+    pub translator: Translator<'static>,
+    /// How much more deeply queries may be nested.
+    levels_left: usize,
 }
 
 impl Cursor {
-    pub fn new(text: &str, bindings: &dyn Bindings, translator: Translator) -> Parsed<Self> {
+    pub fn new(text: &str, bindings: &dyn Bindings, translator: Translator<'static>) -> Parsed<Self> {
         let tokens = tokenize(text)?;
         check_chains(&tokens, bindings.max_depth())?;
         let tokens = mark_streams(describe_as_table_function(substitute(tokens, bindings)?));
         Ok(Self {
-            parser: Parser::new(&InletDialect)
-                .with_recursion_limit(bindings.max_depth())
-                .with_tokens_with_locations(tokens),
+            parser: Parser::new(&DIALECT).with_recursion_limit(bindings.max_depth()).with_tokens_with_locations(tokens),
             translator,
+            levels_left: bindings.max_depth(),
         })
     }
 
@@ -65,35 +66,32 @@ impl Cursor {
 
     /// The SQL of the next query.
     pub fn query_text(&mut self) -> Parsed<String> {
-        Ok(self.with_text(|cursor| Ok(cursor.parser.parse_query()?))?.1)
+        Ok(self.with_text(Self::query)?.1)
     }
 
-    pub fn query(&mut self) -> Parsed<Relation> {
-        Ok(self.translator.query(&*self.parser.parse_query()?)?)
+    /// Applies a rule that may come back to itself.
+    #[recursive::recursive]
+    pub fn nested<T>(&mut self, rule: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
+        self.levels_left = self.levels_left.checked_sub(1).ok_or(ParserError::RecursionLimitExceeded)?;
+        let parsed = rule(self);
+        self.levels_left += 1;
+        parsed
     }
 
-    pub fn select_item(&mut self) -> Parsed<inlet_plan::SelectItem> {
-        Ok(self.translator.select_item(&self.parser.parse_select_item()?)?)
+    /// The next token, or the one so many after it.
+    pub fn token(&self, ahead: usize) -> &TokenWithSpan {
+        self.parser.token_at(self.parser.index() + ahead)
     }
 
-    /// Whether a query comes next.
-    pub fn sees_query(&self) -> bool {
-        ["SELECT", "WITH", "VALUES", "FROM", "TABLE"].iter().any(|word| self.sees_words(word))
+    /// Where the next token is in the script.
+    pub fn position(&self) -> Option<Position> {
+        self.translator.position(self.token(0).span)
     }
 
-    pub fn expression(&mut self) -> Parsed<Expr> {
-        Ok(self.translator.expr(&self.parser.parse_expr()?)?)
-    }
-
-    /// A condition, with its SQL as it was written.
-    pub fn predicate(&mut self) -> Parsed<Predicate> {
-        self.with_text(Self::expression).map(|(expr, sql)| Predicate { expr, sql })
-    }
-
-    /// A condition, with SQL that does not depend on how it was laid out.
-    pub fn normalized_predicate(&mut self) -> Parsed<Predicate> {
-        let sql = self.parser.parse_expr()?;
-        Ok(Predicate { expr: self.translator.expr(&sql)?, sql: sql.to_string() })
+    /// Makes the token at an index the next one.
+    pub fn seek(&mut self, index: usize) {
+        (index..self.parser.index()).for_each(|_| self.parser.prev_token());
+        (self.parser.index()..index).for_each(|_| self.parser.advance_token());
     }
 
     pub fn data_type(&mut self) -> Parsed<DataType> {
@@ -114,10 +112,7 @@ impl Cursor {
 
     /// The SQL of the expression in the next brackets.
     pub fn bracketed_expression_text(&mut self) -> Parsed<String> {
-        self.parser.expect_token(&Token::LParen)?;
-        let text = self.expression_text()?;
-        self.parser.expect_token(&Token::RParen)?;
-        Ok(text)
+        self.in_brackets(Self::expression_text)
     }
 
     pub fn sees(&self, token: &Token) -> bool {
@@ -139,6 +134,11 @@ impl Cursor {
             words.split(' ').for_each(|_| self.parser.advance_token());
         }
         matched
+    }
+
+    /// Consumes the first of the words that come next, and gives what they stand for.
+    pub fn one_of<T: Copy>(&mut self, choices: &[(&str, T)]) -> Option<T> {
+        choices.iter().find(|(words, _)| self.take(words)).map(|(_, meaning)| *meaning)
     }
 
     pub fn expect(&mut self, words: &str) -> Parsed<()> {
@@ -173,6 +173,11 @@ impl Cursor {
             Token::SingleQuotedString(text) => Ok(self.consumed(text)),
             _ => self.expected("a quoted string"),
         }
+    }
+
+    /// A name of one part, which may be quoted as a string is.
+    pub fn label(&mut self) -> Parsed<String> {
+        if matches!(self.token(0).token, Token::SingleQuotedString(_)) { self.string() } else { self.identifier() }
     }
 
     pub fn name(&mut self) -> Parsed<Name> {
@@ -219,10 +224,14 @@ impl Cursor {
     }
 
     pub fn bracketed<T>(&mut self, item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+        self.in_brackets(|cursor| cursor.separated(item))
+    }
+
+    pub fn in_brackets<T>(&mut self, rule: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
         self.parser.expect_token(&Token::LParen)?;
-        let items = self.separated(item)?;
+        let parsed = rule(self)?;
         self.parser.expect_token(&Token::RParen)?;
-        Ok(items)
+        Ok(parsed)
     }
 
     /// Items that may or may not be in brackets.

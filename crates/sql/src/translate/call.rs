@@ -7,18 +7,17 @@ use inlet_plan::{
 };
 use sqlparser::ast::{
     self, DuplicateTreatment, Expr as Sql, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
-    FunctionArguments, ObjectName, WindowFrameBound, WindowFrameUnits, WindowType,
+    FunctionArguments, WildcardAdditionalOptions, WindowFrameBound, WindowFrameUnits, WindowType,
 };
 
 use super::column_name::own_name;
-use super::query::star;
 use super::{Translator, function_name, object_name, refuse_if};
 
 /// With three arguments, the first of these is a bare unit such as `DAY`.
 const TAKE_A_UNIT: [&str; 7] =
     ["date_add", "date_diff", "dateadd", "datediff", "timediff", "timestampadd", "timestampdiff"];
 
-impl Translator {
+impl Translator<'_> {
     pub(super) fn function(self, sql: &Function) -> Result<ExprKind> {
         let is_odd = !matches!(sql.parameters, FunctionArguments::None) || sql.uses_odbc_syntax;
         refuse_if(is_odd, "This form of a function call")?;
@@ -49,13 +48,13 @@ impl Translator {
             order_by: self.sort_keys(order_by, Self::expr)?,
             filter: self.optional(sql.filter.as_deref())?,
             over: sql.over.as_ref().map(|over| self.window(over)).transpose()?,
-            ..self.call(&sql.name, &list.args)?
+            ..self.call(&function_name(&sql.name), &list.args)?
         })))
     }
 
     /// A call with no clauses.
-    pub(super) fn call(self, name: &ObjectName, arguments: &[FunctionArg]) -> Result<Call> {
-        let mut call = Call::new(&function_name(name), Vec::new());
+    pub fn call(self, function: &str, arguments: &[FunctionArg]) -> Result<Call> {
+        let mut call = Call::new(function, Vec::new());
         for argument in arguments {
             match argument {
                 FunctionArg::Unnamed(value) if call.named_arguments.is_empty() => {
@@ -81,7 +80,7 @@ impl Translator {
     fn argument(self, argument: &FunctionArgExpr) -> Result<Expr> {
         let columns = match argument {
             FunctionArgExpr::Wildcard | FunctionArgExpr::Expr(Sql::Wildcard(_)) => Star::default(),
-            FunctionArgExpr::WildcardWithOptions(options) => star(Name::default(), options)?,
+            FunctionArgExpr::WildcardWithOptions(options) => star(options)?,
             FunctionArgExpr::QualifiedWildcard(name) => Star { qualifier: object_name(name), ..Star::default() },
             FunctionArgExpr::Expr(value) => return self.expr(value),
         };
@@ -108,7 +107,7 @@ impl Translator {
         }
     }
 
-    pub(super) fn window_spec(self, spec: &ast::WindowSpec) -> Result<WindowSpec> {
+    pub fn window_spec(self, spec: &ast::WindowSpec) -> Result<WindowSpec> {
         refuse_if(spec.window_name.is_some(), "A window that extends another")?;
         Ok(WindowSpec {
             partition_by: self.exprs(&spec.partition_by)?,
@@ -144,6 +143,18 @@ impl Translator {
             Some(_) => Err(Error::unsupported("A frame's offset other than a positive number or a simple INTERVAL")),
         }
     }
+}
+
+fn star(options: &WildcardAdditionalOptions) -> Result<Star> {
+    let has_other_clause = options.opt_ilike.is_some()
+        || options.opt_exclude.is_some()
+        || options.opt_replace.is_some()
+        || options.opt_rename.is_some()
+        || options.opt_alias.is_some();
+    refuse_if(has_other_clause, "A clause of `*` other than EXCEPT")?;
+    let except = options.opt_except.iter();
+    let except = except.flat_map(|list| [&list.first_element].into_iter().chain(&list.additional_elements));
+    Ok(Star { except: except.map(|column| Name::from(column.value.as_str())).collect(), ..Star::default() })
 }
 
 fn null_treatment(sql: ast::NullTreatment) -> NullTreatment {

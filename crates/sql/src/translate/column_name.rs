@@ -5,7 +5,7 @@ use sqlparser::ast::{
     JsonPathElem, Subscript, UnaryOperator, Value,
 };
 
-pub(super) fn output_name(expr: &Expr) -> String {
+pub(crate) fn output_name(expr: &Expr) -> String {
     own_name(expr).map_or_else(|| spelt(expr), str::to_owned)
 }
 
@@ -59,6 +59,7 @@ fn spelt(expr: &Expr) -> String {
                 other => format!("{text}{other}"),
             })
         }
+        Expr::Function(call) if call.name.to_string().eq_ignore_ascii_case("window") => "window".to_owned(),
         Expr::Function(call) if call.over.is_none() && call.filter.is_none() => {
             let mut distinct = "";
             let mut arguments = Vec::new();

@@ -3,18 +3,19 @@
 use std::sync::Arc;
 
 use inlet_error::{Error, Result, excerpt};
-use inlet_plan::{Call, Case, Expr, ExprKind, Lambda, Literal, Name, SelectItem, SortKey};
+use inlet_plan::{Call, Case, Expr, ExprKind, Lambda, Literal, Name, Relation, SelectItem, SortKey};
 use sqlparser::ast::{
-    self, AccessExpr, BinaryOperator, CaseWhen, CastKind, CeilFloorKind, DateTimeField, Expr as Sql, OrderByExpr,
-    Spanned, Subscript, TrimWhereField, UnaryOperator, Value,
+    AccessExpr, BinaryOperator, CaseWhen, CastKind, CeilFloorKind, DateTimeField, Expr as Sql, FunctionArg,
+    FunctionArgExpr, FunctionArguments, OrderByExpr, Spanned, Subscript, TrimWhereField, UnaryOperator, Value,
 };
 use sqlparser::tokenizer::Span;
 
 use super::column_name::own_name;
 use super::literal::{interval, literal, path_step, typed_string};
-use super::{Translator, data_type, names, refuse_if};
+use super::{Translator, data_type, function_name, names, refuse_if};
+use crate::subqueries;
 
-impl Translator {
+impl Translator<'_> {
     #[recursive::recursive]
     pub fn expr(self, sql: &Sql) -> Result<Expr> {
         let kind = self.kind(sql).map_err(|error| match error.place() {
@@ -55,6 +56,8 @@ impl Translator {
                 ExprKind::JsonPath(self.boxed(value)?, path.path.iter().map(path_step).collect::<Result<_>>()?)
             }
             Sql::Nested(inner) => self.expr(inner)?.kind,
+            Sql::Value(_) if let Some(query) = self.subquery(sql, subqueries::SCALAR) => ExprKind::Subquery(query),
+            Sql::Value(_) if let Some(query) = self.subquery(sql, subqueries::EXISTS) => ExprKind::Exists(query),
             Sql::Value(value) => ExprKind::Literal(literal(&value.value)?),
             Sql::TypedString(typed) => ExprKind::Literal(typed_string(typed)?),
             Sql::Interval(period) => ExprKind::Literal(interval(period)?),
@@ -81,10 +84,29 @@ impl Translator {
                 let parameters = names(lambda.params.iter().map(|parameter| &parameter.name));
                 ExprKind::Lambda(Box::new(Lambda { parameters, body: self.expr(&lambda.body)? }))
             }
-            Sql::Subquery(query) => ExprKind::Subquery(Arc::new(self.query(query)?)),
+
             _ if let Some(predicate) = self.predicate(sql)? => predicate,
             _ => self.special_call(sql)?,
         })
+    }
+
+    /// The query that `sql` stands for, if it is this marker.
+    fn subquery(self, sql: &Sql, marker: &str) -> Option<Arc<Relation>> {
+        let Sql::Value(value) = sql else { return None };
+        let is_marker = matches!(&value.value, Value::Placeholder(text) if text == marker);
+        let found = self.subqueries.iter().find(|(place, _)| is_marker && *place == value.span);
+        found.map(|(_, query)| Arc::clone(query))
+    }
+
+    /// A whole number is a position in the select list.
+    pub fn ordinal_or_expr(self, sql: &Sql) -> Result<Expr> {
+        if let Sql::Value(value) = sql
+            && let Value::Number(digits, false) = &value.value
+            && let Ok(ordinal) = digits.parse()
+        {
+            return Ok(Expr { kind: ExprKind::Ordinal(ordinal), position: self.position(value.span) });
+        }
+        self.expr(sql)
     }
 
     fn unary(self, operator: UnaryOperator, operand: &Sql) -> Result<ExprKind> {
@@ -111,27 +133,29 @@ impl Translator {
             Sql::IsNotFalse(value) => (ExprKind::Is(self.boxed(value)?, false), true),
             Sql::IsDistinctFrom(left, right) => (self.apply("<=>", [&**left, right])?, true),
             Sql::IsNotDistinctFrom(left, right) => (self.apply("<=>", [&**left, right])?, false),
+            Sql::InList { expr, list, negated }
+                if let [only] = &list[..]
+                    && let Some(query) = self.subquery(only, subqueries::SCALAR) =>
+            {
+                (ExprKind::InSubquery(self.boxed(expr)?, query), *negated)
+            }
             Sql::InList { expr, list, negated } => (self.apply("(in)", [&**expr].into_iter().chain(list))?, *negated),
             Sql::Between { expr, negated, low, high } => (self.apply("(between)", [&**expr, low, high])?, *negated),
-            Sql::Like { negated, any: false, expr, pattern, escape_char }
-            | Sql::ILike { negated, any: false, expr, pattern, escape_char } => {
+            Sql::Like { negated, any, expr, pattern, escape_char }
+            | Sql::ILike { negated, any, expr, pattern, escape_char } => {
                 let function = if matches!(sql, Sql::Like { .. }) { "like" } else { "ilike" };
                 let escape = escape_char.clone().map(Sql::Value);
-                (self.apply(function, [&**expr, pattern].into_iter().chain(&escape))?, *negated)
+                let matches = |pattern: &Sql| self.apply(function, [&**expr, pattern].into_iter().chain(&escape));
+                let Some((junction, patterns)) = quantified(*any, pattern) else {
+                    return Ok(Some(negated_if(*negated, matches(pattern)?)));
+                };
+                let test = |pattern| Ok(negated_if(*negated, matches(pattern)?).into());
+                (junction(patterns.into_iter().map(test).collect::<Result<_>>()?), false)
             }
             Sql::RLike { negated, expr, pattern, .. } => (self.apply("rlike", [&**expr, pattern])?, *negated),
-            Sql::Exists { subquery, negated } => (ExprKind::Exists(Arc::new(self.query(subquery)?)), *negated),
-            Sql::InSubquery { expr, subquery, negated } => {
-                (ExprKind::InSubquery(self.boxed(expr)?, Arc::new(self.query(subquery)?)), *negated)
-            }
             _ => return Ok(None),
         };
-        if !is_negated {
-            return Ok(Some(test));
-        }
-        let mut test = Expr::from(test);
-        test.position = test.children().iter().find_map(|child| child.position);
-        Ok(Some(ExprKind::Not(Box::new(test))))
+        Ok(Some(negated_if(is_negated, test)))
     }
 
     /// A function that has keywords among its arguments.
@@ -201,7 +225,7 @@ impl Translator {
     }
 
     /// `value` translates each key.
-    pub(super) fn sort_keys(self, keys: &[OrderByExpr], value: fn(Self, &Sql) -> Result<Expr>) -> Result<Vec<SortKey>> {
+    pub fn sort_keys(self, keys: &[OrderByExpr], value: fn(Self, &Sql) -> Result<Expr>) -> Result<Vec<SortKey>> {
         let sort_key = |key: &OrderByExpr| {
             refuse_if(key.with_fill.is_some(), "WITH FILL")?;
             let is_ascending = key.options.asc.unwrap_or(true);
@@ -210,6 +234,38 @@ impl Translator {
         };
         keys.iter().map(sort_key).collect()
     }
+}
+
+fn negated_if(is_negated: bool, test: ExprKind) -> ExprKind {
+    if !is_negated {
+        return test;
+    }
+    let mut test = Expr::from(test);
+    test.position = test.children().iter().find_map(|child| child.position);
+    ExprKind::Not(Box::new(test))
+}
+
+/// `AND` or `OR`.
+type Junction = fn(Vec<Expr>) -> ExprKind;
+
+/// The patterns after `LIKE ANY`, `SOME` or `ALL`. The parser takes the last two for functions.
+fn quantified(is_any: bool, patterns: &Sql) -> Option<(Junction, Vec<&Sql>)> {
+    let call = match patterns {
+        Sql::Tuple(all) if is_any => return Some((ExprKind::Or, all.iter().collect())),
+        Sql::Function(call) => call,
+        _ => return None,
+    };
+    let junction: Junction = match function_name(&call.name).as_str() {
+        "some" => ExprKind::Or,
+        "all" => ExprKind::And,
+        _ => return None,
+    };
+    let FunctionArguments::List(list) = &call.args else { return None };
+    let patterns = list.args.iter().map(|argument| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(pattern)) => Some(pattern),
+        _ => None,
+    });
+    patterns.collect::<Option<Vec<_>>>().filter(|all| !all.is_empty()).map(|all| (junction, all))
 }
 
 /// The token that an expression starts with, unless that is one of its operands'.
@@ -223,11 +279,6 @@ fn first_token(sql: &Sql) -> Span {
         }
         Sql::Function(call) => call.name.span(),
         Sql::Case { case_token, .. } => case_token.0.span,
-        Sql::Subquery(query) | Sql::Exists { subquery: query, .. }
-            if let ast::SetExpr::Select(select) = &*query.body =>
-        {
-            select.select_token.0.span
-        }
         _ => Span::empty(),
     }
 }
@@ -278,6 +329,7 @@ fn operator(operator: &BinaryOperator) -> Result<&'static str> {
         BitwiseXor => "^",
         PGBitwiseShiftLeft => "shiftleft",
         PGBitwiseShiftRight => "shiftright",
+        Custom(symbol) if symbol == ">>>" => "shiftrightunsigned",
         other => return Err(Error::unsupported(format!("The operator {other}"))),
     })
 }
