@@ -151,8 +151,12 @@ impl Binder<'_> {
         let in_context =
             |error: Error| Error::new(error.kind(), error.class(), format!("{what} ({sql}): {}", error.message()));
         let outer_use = std::mem::take(&mut self.uses_temporary);
+        let earlier_calls = self.calls.count;
         let value = parse_expression(sql).and_then(|expr| self.expr(&expr, Scope::of(columns))).map_err(in_context)?;
-        if std::mem::replace(&mut self.uses_temporary, outer_use) || has_aggregate(&value) || has_window(&value) {
+        if self.calls.count > earlier_calls {
+            return Err(in_context(Error::unsupported("A SQL function here, rather than its body,")));
+        } else if std::mem::replace(&mut self.uses_temporary, outer_use) || has_aggregate(&value) || has_window(&value)
+        {
             return Err(in_context(Error::unsupported("A variable, aggregate or window function here")));
         }
         Ok(value)

@@ -16,6 +16,7 @@ mod scope;
 mod select;
 mod set_operation;
 mod sharing;
+mod sql_function;
 mod star;
 mod subquery;
 mod table_function;
@@ -40,6 +41,7 @@ pub use self::lineage::Lineage;
 pub use self::scope::{Attribute, BoundRelation, Scope, Visibility};
 pub use self::select::filtered;
 use self::sharing::SharedRows;
+use self::sql_function::{Calls, Parameters};
 use crate::lower::SharedId;
 
 /// What DataFusion calls the column that a join for `EXISTS` adds.
@@ -52,11 +54,13 @@ pub struct Binder<'a> {
     pub rules: EvalContext,
     /// What must be looked up before binding can go on.
     missing: Option<Request>,
-    /// Whether a temporary view or variable was used.
+    /// Whether a temporary view, function or variable was used.
     pub uses_temporary: bool,
     frame: Frame,
     /// The views being expanded, outermost first.
     views: Vec<String>,
+    /// The calls of SQL functions.
+    pub(crate) calls: Calls,
     /// The identity of each view that has been used, by its name and whether it is temporary.
     view_ids: HashMap<(String, bool), SharedId>,
     /// Within a DataFrame, the identity of each one that it reads more than once.
@@ -80,11 +84,22 @@ struct Frame {
     outer: Vec<Vec<Attribute>>,
     /// For each enclosing lambda: its parameters, and the named values that it has read.
     lambdas: Vec<(Vec<Attribute>, Vec<Typed>)>,
+    /// Those of the SQL function whose body this is.
+    parameters: Parameters,
+    sees_temporary_functions: bool,
 }
 
 impl Frame {
     fn new(current: CurrentSchema, sees_temporary: bool) -> Self {
-        Self { current, sees_temporary, ctes: Vec::new(), outer: Vec::new(), lambdas: Vec::new() }
+        Self {
+            current,
+            sees_temporary,
+            ctes: Vec::new(),
+            outer: Vec::new(),
+            lambdas: Vec::new(),
+            parameters: Parameters::default(),
+            sees_temporary_functions: sees_temporary,
+        }
     }
 }
 
@@ -97,6 +112,7 @@ impl<'a> Binder<'a> {
             uses_temporary: false,
             frame: Frame::new(session.settings.current.clone(), true),
             views: Vec::new(),
+            calls: Calls::default(),
             view_ids: HashMap::new(),
             repeated_frames: None,
             first_use: None,

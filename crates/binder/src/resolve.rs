@@ -1,6 +1,7 @@
 //! Looks up what a query names: views, tables and files.
 
 mod describe;
+mod functions;
 mod information_schema;
 mod loads;
 mod paths;
@@ -25,6 +26,7 @@ use inlet_storage::{Access, Selection};
 use inlet_table::Table;
 
 use self::describe::{detail, history};
+pub use self::functions::no_such_function;
 use self::loads::{load_history, streamed_files};
 use crate::BindExt;
 
@@ -113,6 +115,7 @@ impl Resolver<'_> {
             Request::DescriptionAt { path, what } => {
                 self.description(&self.0.path_name(Some("delta"), path)?, *what, None).await
             }
+            Request::Function(name) => functions::find(self.0, name).await,
             Request::Stream(_) => {
                 Err(Error::request("STREAM_NOT_ALLOWED", "STREAM can be read only by a streaming table or a flow."))
             }

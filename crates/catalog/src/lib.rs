@@ -9,6 +9,7 @@
 
 mod commit;
 mod entries;
+mod function;
 mod names;
 mod settings;
 
@@ -26,6 +27,7 @@ pub use commit::{
     StagedCommit, StagedDeltaTable, Verdict,
 };
 pub use entries::{DeclaredColumn, NamespaceEntry, Relation, TableEntry, ViewEntry, VolumeEntry};
+pub use function::{FunctionEntry, ParameterEntry, ResultEntry};
 pub use names::{Namespace, Securable, TableName};
 pub use settings::{CatalogSettings, Connector};
 
@@ -131,6 +133,26 @@ pub trait Catalog: Debug + Send + Sync {
     /// Stores a view, and says false if the name is taken by a table, or by a view that is not to be replaced.
     async fn register_view(&self, name: &TableName, _view: ViewEntry, _replace: bool) -> Result<bool> {
         Err(lacks("A stored view", &name.catalog))
+    }
+
+    /// The names, in order, of a schema's SQL functions.
+    async fn list_functions(&self, _catalog: &str, _schema: &str) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// A SQL function, if it exists.
+    async fn function(&self, _name: &TableName) -> Result<Option<FunctionEntry>> {
+        Ok(None)
+    }
+
+    /// Stores a SQL function, and says false if its name is taken by one that is not to be replaced.
+    async fn register_function(&self, name: &TableName, _function: &FunctionEntry, _replace: bool) -> Result<bool> {
+        Err(lacks("A stored function, rather than a TEMPORARY one,", &name.catalog))
+    }
+
+    /// Drops a SQL function, and says false if there is none.
+    async fn drop_function(&self, name: &TableName) -> Result<bool> {
+        Err(lacks("Dropping a stored function", &name.catalog))
     }
 
     /// The names, in order, of a schema's volumes.

@@ -19,6 +19,7 @@ mod destination;
 mod driver;
 mod drop;
 mod export;
+mod function;
 mod insert;
 mod namespace;
 mod node;

@@ -2,10 +2,9 @@
 
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::LogicalPlan;
-use inlet_binder::{BindExt, SESSION_FUNCTIONS, rows};
+use inlet_binder::{BindExt, rows};
 use inlet_catalog::{Namespace, Relation, TableName};
 use inlet_error::{Error, Result};
-use inlet_functions::function_names;
 use inlet_plan::{Name, ObjectKind, Show, TableFacts};
 use inlet_session::{NamedTable, Session};
 use inlet_sql::{quote_name, quote_string};
@@ -14,7 +13,7 @@ use inlet_values::sql_type_name;
 use serde_json::json;
 
 /// In Spark's patterns `*` is any text and `|` separates alternatives.
-fn matcher(pattern: Option<&str>) -> Result<impl Fn(&str) -> bool + use<>> {
+pub(crate) fn matcher(pattern: Option<&str>) -> Result<impl Fn(&str) -> bool + use<>> {
     let alternatives: Vec<_> =
         pattern.unwrap_or("*").trim().split('|').map(|one| regex::escape(one).replace(r"\*", ".*")).collect();
     let regex = regex::Regex::new(&format!("(?is)^(?:{})$", alternatives.join("|")))
@@ -60,14 +59,6 @@ pub(super) async fn objects(session: &Session, show: &Show) -> Result<LogicalPla
         &rows::schema([(parent, DataType::Utf8), (name, DataType::Utf8), ("isTemporary", DataType::Boolean)]),
         listed,
     )?)
-}
-
-pub(super) fn functions(pattern: Option<&str>) -> Result<LogicalPlan> {
-    let matches = matcher(pattern)?;
-    let mut names: Vec<_> =
-        function_names().map(|(name, _)| name).chain(SESSION_FUNCTIONS).filter(|name| matches(name)).collect();
-    names.sort_unstable();
-    rows::strings(&["function"], names.into_iter().map(|name| json!([name])).collect())
 }
 
 pub(super) async fn table(session: &Session, name: &Name, facts: &TableFacts) -> Result<LogicalPlan> {

@@ -9,8 +9,8 @@ use inlet_session::{Permission, Session};
 
 use crate::create_table::or_initialize;
 use crate::{
-    alter, change, copy_into, create_table, describe, drop, insert, namespace, optimize, restore, save, set, show,
-    truncate, vacuum, variables, view,
+    alter, change, copy_into, create_table, describe, drop, function, insert, namespace, optimize, restore, save, set,
+    show, truncate, vacuum, variables, view,
 };
 
 /// Plans a query or a command, and changes nothing. `EXPLAIN` and the statements about flows are its caller's.
@@ -45,7 +45,7 @@ async fn plan_any(session: &Session, statement: &Statement) -> Result<LogicalPla
         Alter(alter) => alter::plan(session, alter).await,
         Show(show) => show::objects(session, show).await,
         ShowTable(name, facts) => show::table(session, name, facts).await,
-        ShowFunctions(like) => show::functions(like.as_deref()),
+        Function(statement) => function::plan(session, statement).await,
         Describe(describe) => describe::object(session, describe).await,
         DescribeQuery(query) => describe::columns(&session.bind(|binder| binder.relation(query)).await?),
         Insert(insert) => or_initialize(session, &insert.table, insert::plan(session, insert).await).await,
@@ -68,7 +68,8 @@ pub fn permission_for(statement: &Statement) -> Option<Permission> {
     match statement {
         Explain { statement, .. } => permission_for(statement),
         Query(_) | Save(_) | Describe(_) | DescribeQuery(_) => None,
-        ShowSettings(_) | Show(_) | ShowTable(..) | ShowFunctions(_) => None,
+        ShowSettings(_) | Show(_) | ShowTable(..) => None,
+        Function(statement) => function::permission_for(statement),
         Insert(_) | CopyInto(_) | Modify(_) | Merge(_) | Refresh { .. } => Some(Permission::Dml),
         Truncate(_) | Restore(..) | Optimize(_) | Vacuum(_) => Some(Permission::Dml),
         CreateNamespace(_) | CreateTable(_) | CreateView(_) | CreateVolume { .. } | Drop(_) | Alter(_) => {

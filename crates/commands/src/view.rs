@@ -109,7 +109,7 @@ pub async fn over_query(
     if uses_temporary && !create.temporary {
         return Err(Error::request(
             "INVALID_TEMP_OBJ_REFERENCE",
-            "A stored view cannot use a temporary view or a variable.",
+            "A stored view cannot use a temporary view, a temporary function or a variable.",
         ));
     }
     let in_query: Vec<_> = relation.shown().map(|column| column.name.clone()).collect();

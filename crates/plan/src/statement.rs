@@ -3,6 +3,7 @@
 mod alter;
 mod changes;
 mod flows;
+mod functions;
 mod save;
 mod scripting;
 
@@ -13,6 +14,7 @@ use inlet_secret::Secret;
 pub use self::alter::*;
 pub use self::changes::*;
 pub use self::flows::*;
+pub use self::functions::*;
 pub use self::save::*;
 pub use self::scripting::*;
 use crate::{DataType, Expr, Name, Pairs, Relation, SelectItem, TimeTravel};
@@ -87,8 +89,8 @@ pub enum Statement {
     },
     /// `SHOW` of something about one table.
     ShowTable(Name, TableFacts),
-    /// `SHOW FUNCTIONS`, with any pattern.
-    ShowFunctions(Option<String>),
+    /// `CREATE`, `DROP`, `DESCRIBE` or `SHOW` of functions.
+    Function(FunctionStatement),
     /// `DESCRIBE QUERY`.
     DescribeQuery(Relation),
     /// `DROP`.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use datafusion::catalog::TableProvider;
-use inlet_catalog::ViewEntry;
+use inlet_catalog::{FunctionEntry, TableName, ViewEntry};
 use inlet_error::Result;
 use inlet_files::FileTable;
 use inlet_plan::{Load, Name, Pairs};
@@ -53,6 +53,8 @@ pub enum Request {
         /// Which facts.
         what: Description,
     },
+    /// A stored SQL function.
+    Function(TableName),
     /// Looking it up fails. A flow answers it with what is new.
     Stream(StreamSource),
 }
@@ -130,6 +132,13 @@ pub enum Source {
         /// Whether it may read temporary views and variables.
         is_temporary: bool,
     },
+    /// Likewise, a stored SQL function.
+    Function {
+        /// Its definition.
+        function: Arc<FunctionEntry>,
+        /// Its name.
+        qualifier: Vec<String>,
+    },
     /// Likewise, a temporary view of a DataFrame.
     Frame {
         /// Its definition.
@@ -146,6 +155,7 @@ impl Source {
         let (Self::Files { qualifier, .. }
         | Self::Other { qualifier, .. }
         | Self::View { qualifier, .. }
+        | Self::Function { qualifier, .. }
         | Self::Frame { qualifier, .. }) = &mut self;
         *qualifier = name;
         self
@@ -243,7 +253,7 @@ impl Lookups {
             Request::Named { name, .. } | Request::Stream(StreamSource::Table { name, .. }) => {
                 matches!(&name.0[..], [_, path] if path.contains(['/', '.']) && is_relative(path))
             }
-            Request::Description { .. } | Request::DescriptionAt { .. } => false,
+            Request::Description { .. } | Request::DescriptionAt { .. } | Request::Function(_) => false,
         })
     }
 }

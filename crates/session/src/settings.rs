@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
 use arrow::datatypes::Field;
-use inlet_catalog::{CatalogSettings, DEFAULT_CATALOG, DEFAULT_SCHEMA, ViewEntry};
+use inlet_catalog::{CatalogSettings, DEFAULT_CATALOG, DEFAULT_SCHEMA, FunctionEntry, ViewEntry};
 use inlet_error::{Error, Notice, Result, suggestion};
 use inlet_files::{Environment, Observer};
 use inlet_plan::{Name, Pairs, Relation, Substitution};
@@ -124,6 +124,8 @@ pub struct Settings {
     pub folder: String,
     /// By lower-case name.
     pub views: BTreeMap<String, TemporaryView>,
+    /// The temporary functions, by lower-case name.
+    pub functions: BTreeMap<String, Arc<FunctionEntry>>,
     /// Those that no block holds.
     pub variables: Variables,
     /// The default of each widget, by its name.
@@ -139,6 +141,7 @@ impl Default for Settings {
             starting: BTreeMap::new(),
             folder: String::new(),
             views: BTreeMap::new(),
+            functions: BTreeMap::new(),
             variables: BTreeMap::new(),
             widgets: BTreeMap::new(),
         }

@@ -7,8 +7,10 @@ mod create;
 pub(crate) mod cursor;
 mod expression;
 mod flows;
+mod functions;
 mod insert;
 mod query;
+mod refusals;
 mod session;
 mod show;
 mod syntax_error;
@@ -140,7 +142,7 @@ fn any_statement(cursor: &mut Cursor) -> Parsed<Statement> {
 }
 
 fn plain_statement(cursor: &mut Cursor) -> Parsed<Statement> {
-    for family in [alter::parse, session::parse, changes::parse, flows::parse] {
+    for family in [functions::parse, alter::parse, session::parse, changes::parse, flows::parse] {
         if let Some(statement) = family(cursor)? {
             return Ok(statement);
         }

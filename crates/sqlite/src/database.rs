@@ -11,9 +11,10 @@ use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 const FILE_NAME: &str = "catalog.sqlite";
 /// Left once the catalog exists, so that a lost one is not taken for a new warehouse.
 const MARKER: &str = "catalog.created";
-const FORMAT_VERSION: i64 = 1;
+const FORMAT_VERSION: i64 = 2;
 const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// The tables of format version 1.
 const LAYOUT: &str = "
     CREATE TABLE catalogs (name TEXT PRIMARY KEY, comment TEXT) STRICT;
     CREATE TABLE schemas (
@@ -32,6 +33,16 @@ const LAYOUT: &str = "
     CREATE TABLE tags (
         catalog TEXT, schema TEXT, name TEXT, part TEXT, is_volume INTEGER, key TEXT, value TEXT NOT NULL,
         PRIMARY KEY (catalog, schema, name, part, is_volume, key)) STRICT;";
+
+/// The tables that format version 2 adds.
+const ADDED_TABLES: [&str; 2] = [
+    "functions (
+        catalog TEXT NOT NULL, schema TEXT NOT NULL, name TEXT NOT NULL, definition TEXT NOT NULL,
+        PRIMARY KEY (catalog, schema, name), FOREIGN KEY (catalog, schema) REFERENCES schemas ON DELETE CASCADE) STRICT",
+    "attributes (
+        catalog TEXT, schema TEXT, name TEXT, part TEXT, is_volume INTEGER, key TEXT, value TEXT NOT NULL,
+        PRIMARY KEY (catalog, schema, name, part, is_volume, key)) STRICT",
+];
 
 pub(super) type Outcome<T> = Result<T, Failure>;
 
@@ -68,7 +79,12 @@ impl Database {
             if database.file().exists() {
                 let mut connection = database.connect()?;
                 let transaction = connection.transaction()?;
-                if database.is_initialised(&transaction)? {
+                let version = database.version(&transaction)?;
+                if version == 1 {
+                    // Reading changes no file, so empty tables stand in for those that an upgrade would add.
+                    add_tables(&transaction, "TEMPORARY TABLE")?;
+                }
+                if version > 0 {
                     return query(&transaction);
                 }
             }
@@ -82,7 +98,7 @@ impl Database {
         .await
     }
 
-    /// Runs a change in one transaction, creating the warehouse if need be.
+    /// Runs a change in one transaction, creating or upgrading the warehouse if need be.
     pub async fn write<T: Send + 'static>(
         self: &Arc<Self>,
         change: impl FnOnce(&Connection) -> Outcome<T> + Send + 'static,
@@ -94,12 +110,15 @@ impl Database {
             })?;
             let mut connection = database.connect()?;
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let is_new = !database.is_initialised(&transaction)?;
+            let version = database.version(&transaction)?;
+            let is_new = version == 0;
             let marker = database.folder.join(MARKER);
             if is_new && marker.exists() {
                 return Err(database.lost().into());
             } else if is_new {
                 initialise(&transaction)?;
+            } else if version == 1 {
+                upgrade(&transaction)?;
             }
             let value = change(&transaction)?;
             transaction.commit()?;
@@ -134,11 +153,13 @@ impl Database {
     fn connect(&self) -> Outcome<Connection> {
         let connection = Connection::open(self.file())?;
         connection.busy_timeout(LOCK_TIMEOUT)?;
-        connection.execute_batch("PRAGMA foreign_keys = ON; PRAGMA synchronous = EXTRA;")?;
+        connection
+            .execute_batch("PRAGMA foreign_keys = ON; PRAGMA synchronous = EXTRA; PRAGMA temp_store = MEMORY;")?;
         Ok(connection)
     }
 
-    fn is_initialised(&self, connection: &Connection) -> Outcome<bool> {
+    /// The format version, which is 0 for a file that is yet to get its tables.
+    fn version(&self, connection: &Connection) -> Outcome<i64> {
         let version: i64 = connection.query_row("PRAGMA user_version", [], |row| row.get(0))?;
         if version > FORMAT_VERSION {
             let message = format!(
@@ -147,7 +168,7 @@ impl Database {
             );
             return Err(Error::new(Kind::Environment, "UNSUPPORTED_FORMAT_VERSION", message).into());
         }
-        Ok(version > 0)
+        Ok(version.max(0))
     }
 
     async fn blocking<T: Send + 'static>(
@@ -182,5 +203,15 @@ fn initialise(connection: &Connection) -> rusqlite::Result<()> {
     connection.execute_batch(LAYOUT)?;
     connection.execute("INSERT INTO catalogs VALUES (?1, NULL)", [DEFAULT_CATALOG])?;
     connection.execute("INSERT INTO schemas VALUES (?1, ?2, NULL)", [DEFAULT_CATALOG, DEFAULT_SCHEMA])?;
+    upgrade(connection)
+}
+
+fn add_tables(connection: &Connection, kind: &str) -> rusqlite::Result<()> {
+    ADDED_TABLES.iter().try_for_each(|table| connection.execute_batch(&format!("CREATE {kind} {table}")))
+}
+
+/// Takes a catalog of format version 1 to the present one.
+fn upgrade(connection: &Connection) -> rusqlite::Result<()> {
+    add_tables(connection, "TABLE")?;
     connection.pragma_update(None, "user_version", FORMAT_VERSION)
 }

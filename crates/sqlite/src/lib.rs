@@ -1,10 +1,11 @@
-//! The catalog in a warehouse folder: one SQLite file that names its tables, views and volumes.
+//! The catalog in a warehouse folder: one SQLite file that names its tables, views, functions and volumes.
 //!
 //! It holds names and locations only. A table's versions are in its own log, and the first writer to create a version's
 //! file has made it, so a table stays whole and readable by other engines without this file. SQLite's locks let several
 //! processes share one warehouse.
 
 mod database;
+mod functions;
 mod labels;
 mod volumes;
 
@@ -14,8 +15,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use inlet_catalog::{
-    Catalog, DEFAULT_SCHEMA, Namespace, NamespaceEntry, Relation, Securable, TableEntry, TableName, ViewEntry,
-    VolumeEntry,
+    Catalog, DEFAULT_SCHEMA, FunctionEntry, Namespace, NamespaceEntry, Relation, Securable, TableEntry, TableName,
+    ViewEntry, VolumeEntry,
 };
 use inlet_error::{Error, Kind, Notice, Result};
 use rusqlite::{Connection, OptionalExtension, params};
@@ -114,7 +115,7 @@ impl Catalog for EmbeddedCatalog {
                 .collect::<rusqlite::Result<_>>()?;
             let has_own_schemas =
                 schema.is_none() && list(db, Some(&namespace))?.iter().any(|name| name != DEFAULT_SCHEMA);
-            if !cascade && (has_own_schemas || !tables.is_empty()) {
+            if !cascade && (has_own_schemas || !tables.is_empty() || functions::any_in(db, &namespace)?) {
                 return Err(Error::request(
                     class,
                     format!("The {namespace} is not empty. CASCADE drops all that it holds."),
@@ -242,6 +243,28 @@ impl Catalog for EmbeddedCatalog {
         let object = object.clone();
         let tags = tags.to_vec();
         self.database.write(move |db| labels::set_tags(db, &object, &tags)).await
+    }
+
+    async fn list_functions(&self, catalog: &str, schema: &str) -> Result<Vec<String>> {
+        let catalog = catalog.to_owned();
+        let schema = schema.to_owned();
+        self.database.read(move |db| functions::names(db, &catalog, &schema)).await
+    }
+
+    async fn function(&self, name: &TableName) -> Result<Option<FunctionEntry>> {
+        let name = name.clone();
+        self.database.read(move |db| functions::find(db, &name)).await
+    }
+
+    async fn register_function(&self, name: &TableName, function: &FunctionEntry, replace: bool) -> Result<bool> {
+        let name = name.clone();
+        let function = function.clone();
+        self.database.write(move |db| functions::insert(db, &name, &function, replace)).await
+    }
+
+    async fn drop_function(&self, name: &TableName) -> Result<bool> {
+        let name = name.clone();
+        self.database.write(move |db| functions::remove(db, &name)).await
     }
 
     async fn list_volumes(&self, catalog: &str, schema: &str) -> Result<Vec<String>> {

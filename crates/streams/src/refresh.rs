@@ -85,6 +85,7 @@ pub async fn plan_refresh(session: &Session, name: &Name, is_full: bool) -> Resu
 fn refresh(mut session: Session, create: CreateDataset, mode: RefreshMode) -> Result<LogicalPlan> {
     // It must mean the same in a later session.
     session.settings_mut().views.clear();
+    session.settings_mut().functions.clear();
     session.settings_mut().variables.clear();
     std::sync::Arc::make_mut(&mut session.options).scopes.clear();
     let command = Refresh { create, mode };

@@ -224,6 +224,7 @@ impl Target {
                         (files, table.table_version().map(|read| read.version)).hash(&mut hasher);
                     }
                     Source::View { view, .. } => view.sql.hash(&mut hasher),
+                    Source::Function { function, .. } => function.hash(&mut hasher),
                     Source::Other { .. } | Source::Frame { .. } => rand::random::<u64>().hash(&mut hasher),
                 }
             }

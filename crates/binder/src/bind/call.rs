@@ -5,9 +5,9 @@ use std::sync::{Arc, LazyLock};
 
 use datafusion::execution::SessionStateDefaults;
 use datafusion::logical_expr::WindowFunctionDefinition;
-use inlet_error::{Condition, Error, Result, suggestion};
+use inlet_error::{Error, Result};
 use inlet_files::is_hidden_name;
-use inlet_functions::{Aggregation, FunctionKind, Lambdas, Typed, function, function_names};
+use inlet_functions::{Aggregation, FunctionKind, Lambdas, Typed, function};
 use inlet_plan::{Call, Expr, ExprKind, GroupBy, Grouping, Lambda, NullTreatment, SelectItem};
 
 use super::aggregate::has_sets;
@@ -93,6 +93,9 @@ impl Binder<'_> {
             }
             _ => {}
         }
+        if kind.is_none() {
+            return self.scalar_sql_function(call, scope);
+        }
         // Within an aggregate, a name means the input's column even where the select list has an alias of that name.
         let is_aggregate = kind == Some(FunctionKind::Aggregate) && call.over.is_none();
         let scope = if is_aggregate && !scope.preferred.is_empty() {
@@ -116,11 +119,7 @@ impl Binder<'_> {
                     &mut |position: usize, parameters: &[Typed]| self.lambda(lambdas[position], parameters, scope);
                 function.apply(values, rules, aggregation, Some(Lambdas { arities, depth, bind }))
             }
-            (None, Some(_)) => self.host_call(name, values, aggregation),
-            (None, None) => {
-                let nearest = suggestion(name, function_names().map(|(name, _)| name).chain(SESSION_FUNCTIONS));
-                Err(Error::request(Condition::FunctionNotFound, format!("There is no function `{name}`.{nearest}")))
-            }
+            (None, _) => self.host_call(name, values, aggregation),
         }
     }
 

@@ -56,6 +56,7 @@ impl Binder<'_> {
             Source::View { view, qualifier, is_temporary } => {
                 Ok(self.view(view, qualifier.join("."), *is_temporary)?.qualified(qualifier))
             }
+            Source::Function { .. } => Err(Error::internal("a function in the place of a table")),
             Source::Frame { view, qualifier } => Ok(self.frame_view(view)?.qualified(qualifier)),
         }
     }

@@ -27,7 +27,7 @@ impl Binder<'_> {
             _ if !join.is_lateral => self.relation(&join.right)?,
             Relation::TableFunction(call, _) => match self.generator_of(call, left.scope())? {
                 Some(generator) => return self.join_generator(left, generator, alias, join),
-                None => self.relation(&join.right)?,
+                None => self.lateral_subquery(&left, join)?,
             },
             _ => self.lateral_subquery(&left, join)?,
         };

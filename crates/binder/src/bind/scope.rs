@@ -252,6 +252,7 @@ impl Binder<'_> {
             }
         }
         let outer = find_outer(&self.frame.outer, |attributes| find(attributes, parts))?;
+        let outer = if outer.is_some() { outer } else { self.parameter(parts)? };
         match (outer.or_else(|| self.variable(parts)), parts) {
             (Some(found), _) => Ok(found),
             (None, [word]) if let Some(function) = function_without_brackets(word) => {

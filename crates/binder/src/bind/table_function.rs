@@ -32,10 +32,7 @@ impl Binder<'_> {
             }
             (name, _) => match self.session.state.table_functions().get(name).filter(|_| !BUILT_IN.contains(name)) {
                 Some(function) => self.foreign_table_function(function, call, None),
-                None => Err(Error::request(
-                    "UNRESOLVABLE_TABLE_VALUED_FUNCTION",
-                    format!("There is no table function `{name}` with these arguments."),
-                )),
+                None => self.table_sql_function(call),
             },
         }
     }

@@ -32,6 +32,7 @@ impl Binder<'_> {
 
     pub(super) fn frame_view(&mut self, view: &FrameView) -> Result<BoundRelation> {
         let outer_frame = std::mem::replace(&mut self.frame, Frame::new(view.current.clone(), view.sees_temporary));
+        self.frame.sees_temporary_functions = true;
         let relation = self.nested(|binder| binder.relation(&view.rows));
         self.frame = outer_frame;
         let BoundRelation { plan, attributes } = relation?;

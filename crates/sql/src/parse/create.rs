@@ -12,7 +12,7 @@ use super::object_kind;
 pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Statement> {
     let replace = cursor.take("OR REPLACE");
     let refresh = cursor.take("OR REFRESH");
-    cursor.refuse(&["GLOBAL", "FUNCTION", "TEMPORARY FUNCTION"])?;
+    cursor.refuse(&["GLOBAL"])?;
     let mut temporary = cursor.take("TEMPORARY") || cursor.take("TEMP");
     let is_private = cursor.take("PRIVATE");
     if let Some(dataset) = super::flows::dataset(cursor, replace, refresh, temporary || is_private)? {
@@ -25,12 +25,7 @@ pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Statement> {
     }
     let external = cursor.take("EXTERNAL");
     let Some(kind) = object_kind(cursor, "") else { return cursor.expected("CATALOG, SCHEMA, TABLE, VIEW or VOLUME") };
-    let if_exists = match (replace, cursor.take("IF NOT EXISTS")) {
-        (false, false) => IfExists::Fail,
-        (false, true) => IfExists::Keep,
-        (true, false) => IfExists::Replace,
-        (true, true) => return Err(Error::unsupported("OR REPLACE together with IF NOT EXISTS").into()),
-    };
+    let if_exists = if_exists(cursor, replace)?;
     match kind {
         ObjectKind::View if !external => view(cursor, if_exists, temporary),
         _ if temporary => Err(Error::unsupported("TEMPORARY on anything but a view").into()),
@@ -57,6 +52,15 @@ pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Statement> {
             Ok(Statement::CreateNamespace(CreateNamespace { kind, name, if_not_exists, comment }))
         }
     }
+}
+
+/// Takes any `IF NOT EXISTS`.
+pub(super) fn if_exists(cursor: &mut Cursor, replace: bool) -> Parsed<IfExists> {
+    if replace {
+        cursor.decline_as(&["IF NOT EXISTS"], "OR REPLACE together with IF NOT EXISTS", "Choose one of them.")?;
+        return Ok(IfExists::Replace);
+    }
+    Ok(if cursor.take("IF NOT EXISTS") { IfExists::Keep } else { IfExists::Fail })
 }
 
 pub(super) fn column(cursor: &mut Cursor) -> Parsed<Column> {

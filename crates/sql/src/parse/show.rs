@@ -22,8 +22,6 @@ pub(super) fn show(cursor: &mut Cursor) -> Parsed<Statement> {
             table.0.splice(..0, cursor.name()?.0);
         }
         return Ok(Statement::ShowTable(table, TableFacts::Columns));
-    } else if cursor.take("FUNCTIONS") || cursor.take("ALL FUNCTIONS") {
-        return Ok(Statement::ShowFunctions(pattern(cursor)?));
     }
     let Some(kind) = object_kind(cursor, "S") else {
         return cursor

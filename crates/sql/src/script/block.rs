@@ -174,8 +174,8 @@ impl<'a> Reader<'a> {
     fn end(&mut self, words: &str, block: &Block) -> Result<()> {
         self.scanner.expect(words)?;
         if let Some(label) = &block.label {
-self.scanner.take(label);
-}
+            self.scanner.take(label);
+        }
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use arrow::datatypes::DataType::{self, Boolean, Utf8};
 use inlet::FrontEnd;
 use inlet_binder::rows;
 use inlet_error::{Condition, Error, Result};
-use inlet_plan::{Describe, Name, ObjectKind, Relation, Show, Statement};
+use inlet_plan::{Describe, FunctionStatement, Name, ObjectKind, Relation, Show, ShowFunctions, Statement};
 use inlet_sql::parse_name;
 use inlet_values::list_of;
 use serde_json::{Value, json};
@@ -129,11 +129,13 @@ impl Listings<'_> {
     }
 
     pub async fn functions(&self, like: Option<String>) -> Result<RecordBatch> {
-        let names = strings(self.0, Statement::ShowFunctions(like)).await?;
-        rows_of(
-            &object_columns("className"),
-            names.into_iter().map(|row| json!([row[0], null, null, null, "", true])).collect(),
-        )
+        let show = ShowFunctions { lists_built_in: true, lists_user_defined: true, within: None, like };
+        let names = strings(self.0, Statement::Function(FunctionStatement::Show(show))).await?;
+        let described = |row: Vec<String>| match row[0].split('.').collect::<Vec<_>>()[..] {
+            [catalog, schema, name] => json!([name, catalog, [schema], null, "", false]),
+            _ => json!([row[0], null, null, null, "", true]),
+        };
+        rows_of(&object_columns("className"), names.into_iter().map(described).collect())
     }
 
     pub async fn function(&self, name: &str) -> Result<RecordBatch> {
