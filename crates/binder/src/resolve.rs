@@ -1,6 +1,7 @@
 //! Looks up what a query names: views, tables and files.
 
 mod describe;
+mod files_table;
 mod functions;
 mod information_schema;
 mod loads;
@@ -19,13 +20,14 @@ use inlet_functions::{data_type, declared_fields};
 use inlet_plan::{Expr, Load, Name, Pairs, TimeTravel};
 use inlet_session::{
     AsOf, Checkpoint, CurrentSchema, DatasetInfo, Description, EVENTS_FOLDER, Files, Intent, OverlayEntry, Request,
-    Session, Source, TemporaryView,
+    Session, Source, TemporaryView, temporary_name,
 };
 use inlet_sql::parse_hints;
 use inlet_storage::{Access, Selection};
 use inlet_table::Table;
 
 use self::describe::{detail, history};
+pub use self::files_table::reader_options;
 pub use self::functions::no_such_function;
 use self::loads::{load_history, streamed_files};
 use crate::BindExt;
@@ -172,8 +174,8 @@ impl Resolver<'_> {
 
     /// A temporary view comes first, then the host's own tables, then the catalog's, and last a format and path.
     pub async fn resolve(&self, name: &Name, current: &CurrentSchema, sees_temporary: bool) -> Result<Resolved> {
-        if let ([only], true) = (&name.0[..], sees_temporary)
-            && let Some(resolved) = self.temporary(only.to_lowercase()).await?
+        if let Some(own) = temporary_name(name).filter(|_| sees_temporary || name.0.len() > 1)
+            && let Some(resolved) = self.temporary(own).await?
         {
             return Ok(resolved);
         }
@@ -193,6 +195,9 @@ impl Resolver<'_> {
                 self.0.check_reads_own_server(&full_name, &view)?;
                 Resolved::Other(Source::View { view, qualifier, is_temporary: false })
             }
+            (Some(Relation::Table(entry)), _) if let Some(files) = entry.files.clone() => {
+                Resolved::Other(self.files_table(&entry, &files).await?.qualified(qualifier))
+            }
             (Some(Relation::Table(entry)), _) => Resolved::Table(
                 self.0.table_of(&full_name, entry, Access::default(), Intent::Read).await?.table,
                 qualifier,
@@ -209,7 +214,7 @@ impl Resolver<'_> {
 
     async fn temporary(&self, name: String) -> Result<Option<Resolved>> {
         let view = self.0.settings.views.get(&name);
-        let qualifier = vec![name];
+        let qualifier: Vec<_> = name.split('.').map(str::to_owned).collect();
         let source = match view {
             Some(TemporaryView::Query(view)) => Source::View { view: view.clone(), qualifier, is_temporary: true },
             Some(TemporaryView::Frame(view)) => Source::Frame { view: view.clone(), qualifier },

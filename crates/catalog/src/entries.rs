@@ -1,5 +1,6 @@
 //! What a catalog knows of each thing that it holds.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use inlet_storage::Vendor;
@@ -30,6 +31,10 @@ pub struct TableEntry {
     pub read_only: Option<&'static str>,
     /// The columns that it was registered with, if the catalog keeps them. It may have no log yet.
     pub declared: Vec<DeclaredColumn>,
+    /// All that is known of it, if it is a folder of plain files and so has no log.
+    pub files: Option<FilesEntry>,
+    /// Whether it is managed, in a folder that its catalog cannot reach. Whoever drops it then deletes that.
+    pub is_deleted_by_caller: bool,
 }
 
 impl TableEntry {
@@ -37,13 +42,48 @@ impl TableEntry {
     pub fn new(format: &str, location: &str, managed: bool) -> Self {
         let format = format.to_owned();
         let location = location.to_owned();
-        Self { format, location, managed, vendor: None, committer: None, read_only: None, declared: Vec::new() }
+        Self {
+            format,
+            location,
+            managed,
+            vendor: None,
+            committer: None,
+            read_only: None,
+            declared: Vec::new(),
+            files: None,
+            is_deleted_by_caller: false,
+        }
     }
 
     /// Whether an entry that staging gave is of a table that exists already, with no rows.
     pub fn is_made_empty(&self) -> bool {
         self.committer.as_ref().is_some_and(|committer| !committer.is_staged())
     }
+}
+
+/// A table of plain files.
+#[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
+pub struct FilesEntry {
+    /// Each column's name, its type in SQL, and its comment.
+    pub columns: Vec<(String, String, Option<String>)>,
+    /// The columns whose values are in the names of folders. They come last.
+    pub partitioned_by: Vec<String>,
+    /// The options by which its files are read and written.
+    pub options: Vec<(String, String)>,
+    /// Its comment.
+    pub comment: Option<String>,
+    /// Its properties.
+    pub properties: BTreeMap<String, String>,
+}
+
+/// The keys of the [attributes](crate::Catalog::attributes) that statements consult.
+pub mod attribute {
+    /// The name of an object's owner.
+    pub const OWNER: &str = "Owner";
+    /// The folder in which a catalog's or schema's managed tables are made.
+    pub const LOCATION: &str = "Location";
+    /// What the key of each property of a catalog or schema starts with.
+    pub const PROPERTY: &str = "property.";
 }
 
 /// A column as a catalog has it.
@@ -60,7 +100,7 @@ pub struct DeclaredColumn {
 }
 
 /// A stored view.
-#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct ViewEntry {
     /// Its query.
     pub sql: String,
@@ -78,6 +118,12 @@ pub struct ViewEntry {
     /// The time zone in which its query is computed. With none, it is the reader's.
     #[serde(default)]
     pub time_zone: Option<String>,
+    /// The comments of its columns, by their names in lower case.
+    #[serde(default)]
+    pub column_comments: BTreeMap<String, String>,
+    /// Its properties.
+    #[serde(default)]
+    pub properties: BTreeMap<String, String>,
 }
 
 /// What a name in a schema stands for.

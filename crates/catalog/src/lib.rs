@@ -26,7 +26,9 @@ pub use commit::{
     Committer, DeltaCommit, DeltaCommitter, IcebergCommit, IcebergCommitter, NewDeltaTable, RatifiedCommits,
     StagedCommit, StagedDeltaTable, Verdict,
 };
-pub use entries::{DeclaredColumn, NamespaceEntry, Relation, TableEntry, ViewEntry, VolumeEntry};
+pub use entries::{
+    DeclaredColumn, FilesEntry, NamespaceEntry, Relation, TableEntry, ViewEntry, VolumeEntry, attribute,
+};
 pub use function::{FunctionEntry, ParameterEntry, ResultEntry};
 pub use names::{Namespace, Securable, TableName};
 pub use settings::{CatalogSettings, Connector};
@@ -70,6 +72,19 @@ pub trait Catalog: Debug + Send + Sync {
         Err(lacks("Creating a catalog or schema", namespace.catalog()))
     }
 
+    /// Likewise, with [attributes](Self::attributes).
+    async fn create_namespace_with(
+        &self,
+        namespace: &Namespace,
+        entry: NamespaceEntry,
+        attributes: &[(String, Option<String>)],
+    ) -> Result<bool> {
+        if !attributes.is_empty() {
+            return Err(lacks("A LOCATION or properties of a catalog or schema", namespace.catalog()));
+        }
+        self.create_namespace(namespace, entry).await
+    }
+
     /// Drops a namespace, and says false if there is none. Without `cascade` it must be empty.
     async fn drop_namespace(&self, namespace: &Namespace, _cascade: bool) -> Result<bool> {
         Err(lacks("Dropping a catalog or schema", namespace.catalog()))
@@ -103,6 +118,16 @@ pub trait Catalog: Debug + Send + Sync {
         _outline: &Value,
     ) -> Result<TableEntry> {
         Err(lacks("Creating a table", &name.catalog))
+    }
+
+    /// Whether it can keep the [entry](TableEntry::files) of a table of plain files.
+    fn keeps_plain_files(&self) -> bool {
+        false
+    }
+
+    /// The folders that are [left to the caller](TableEntry::is_deleted_by_caller) once all of a namespace is dropped.
+    async fn folders_left_by(&self, _namespace: &Namespace) -> Result<Vec<String>> {
+        Ok(Vec::new())
     }
 
     /// Drops a table that staging has made, if nothing has been committed to it.
@@ -183,6 +208,16 @@ pub trait Catalog: Debug + Send + Sync {
     /// Drops a volume, and says false if there is none. A managed volume's files go with it.
     async fn drop_volume(&self, _name: &TableName) -> Result<bool> {
         Ok(false)
+    }
+
+    /// What else is known of an object, such as its [owner](attribute).
+    async fn attributes(&self, _object: &Securable) -> Result<BTreeMap<String, String>> {
+        Ok(BTreeMap::new())
+    }
+
+    /// Sets each attribute that has a value, and removes the others.
+    async fn set_attributes(&self, object: &Securable, _attributes: &[(String, Option<String>)]) -> Result<()> {
+        Err(lacks("Changing an owner, or a property of a catalog or schema,", object.catalog()))
     }
 
     /// An object's tags.

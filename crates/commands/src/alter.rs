@@ -1,7 +1,9 @@
 //! `ALTER`, `COMMENT ON` and tags.
 
 mod columns;
+mod keys;
 mod labels;
+mod view;
 
 use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
@@ -10,7 +12,7 @@ use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, lit};
 use inlet_binder::{BindExt, Binder};
 use inlet_catalog::{Relation, Securable, TableName};
 use inlet_error::{Error, Result};
-use inlet_plan::{Alter, Alteration, ColumnChange, Name, ObjectKind};
+use inlet_plan::{Alter, Alteration, ColumnChange, Name, ObjectKind, Remark};
 use inlet_session::{DatasetInfo, DatasetKind, Intent, NamedTable, Session};
 use inlet_storage::Access;
 use inlet_table::{Change, Commit, Definition, Table};
@@ -19,6 +21,7 @@ use serde_json::json;
 
 pub use self::columns::holds_all_of;
 use crate::create_table::{check_definition, check_no_credential, check_properties};
+use crate::informational::{announce, check_parents};
 use crate::{Command, CommandNode, Execution, Input, Located, OnConflict, TableWrite};
 
 pub(super) async fn plan(session: &Session, alter: &Alter) -> Result<LogicalPlan> {
@@ -29,8 +32,14 @@ pub(super) async fn plan(session: &Session, alter: &Alter) -> Result<LogicalPlan
         }
         Alteration::Rename(to) if is_relation => rename(session, &alter.name, to).await,
         Alteration::Rename(_) => Err(Error::unsupported("Renaming anything but a table or view")),
-        Alteration::Comment(comment) if let Some(plan) = labels::comment(session, alter, comment.clone()).await? => {
-            Ok(plan)
+        Alteration::Owner(owner) => labels::owner(session, alter, owner).await,
+        _ if !is_relation => labels::of_namespace_or_volume(session, alter).await,
+        change if let Some(entry) = view::find(session, &alter.name).await? => {
+            view::alter(session, &alter.name, entry, change).await
+        }
+        Alteration::Query(_) => {
+            let (name, _) = registered(session, &alter.name).await?;
+            Err(Error::request("EXPECT_VIEW_NOT_TABLE", format!("{name} is a table, and this needs a view.")))
         }
         change => table(session, &alter.name, change).await,
     }
@@ -95,6 +104,11 @@ async fn table(session: &Session, name: &Name, change: &Alteration) -> Result<Lo
     {
         let message = format!("{target} is a materialized view, so its query gives its columns. Replace the query.");
         return Err(Error::request("EXPECT_TABLE_NOT_VIEW", message));
+    }
+    match change {
+        Alteration::AddKey(key) => check_parents(session, name, std::slice::from_ref(key)).await?,
+        Alteration::Remarks(remarks) => announce_changes(session, remarks),
+        _ => {}
     }
     let mut draft =
         Draft { definition: old.clone(), origins: (0..old.columns.len()).map(Some).collect(), conditions: Vec::new() };
@@ -166,6 +180,10 @@ impl AlterTable {
     }
 }
 
+fn announce_changes(session: &Session, remarks: &[(Remark, Option<String>)]) {
+    announce(session, remarks.iter().filter(|(_, text)| text.is_some()).map(|(remark, _)| remark));
+}
+
 fn changes_columns(change: &Alteration) -> bool {
     match change {
         Alteration::AddColumns(_) | Alteration::DropColumns { .. } => true,
@@ -234,14 +252,23 @@ impl Draft {
                 self.conditions.push(sql.clone());
                 ("ADD CONSTRAINT", ("name", name.clone()))
             }
-            Alteration::DropCheck { name, if_exists } => {
-                if checks.extract_if(.., |(known, _)| same_name(known, name)).count() == 0 && !if_exists {
-                    return Err(Error::request(
-                        "DELTA_CONSTRAINT_DOES_NOT_EXIST",
-                        format!("The table has no constraint {name}."),
-                    ));
-                }
+            Alteration::AddKey(key) => {
+                self.add_key(key)?;
+                ("ADD CONSTRAINT", ("name", key.name.clone()))
+            }
+            Alteration::DropConstraint { name, if_exists } => {
+                let is_check = checks.extract_if(.., |(known, _)| same_name(known, name)).count() > 0;
+                self.drop_key(|key| same_name(&key.name, name), &format!("constraint {name}"), is_check || *if_exists)?;
                 ("DROP CONSTRAINT", ("name", name.clone()))
+            }
+            Alteration::DropKey { columns, if_exists } => {
+                ("DROP CONSTRAINT", ("name", self.drop_key_of(columns, *if_exists)?))
+            }
+            Alteration::Remarks(remarks) => {
+                ("SET TBLPROPERTIES", ("properties", self.set_remarks(remarks).to_string()))
+            }
+            Alteration::DropBloomFilters => {
+                ("SET TBLPROPERTIES", ("properties", self.drop_bloom_filters().to_string()))
             }
             Alteration::AddColumns(columns) => {
                 columns.iter().try_for_each(|(column, placement)| self.add(column, placement.as_ref()))?;
@@ -263,7 +290,7 @@ impl Draft {
                     ("columns", json!(changes.iter().map(|(name, _)| name).collect::<Vec<_>>()).to_string()),
                 )
             }
-            Alteration::Rename(_) | Alteration::Tags { .. } => {
+            Alteration::Rename(_) | Alteration::Tags { .. } | Alteration::Owner(_) | Alteration::Query(_) => {
                 return Err(Error::internal("a change that is the catalog's"));
             }
         })

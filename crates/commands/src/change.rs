@@ -43,6 +43,7 @@ pub(super) async fn modify(session: &Session, modify: &Modify) -> Result<Logical
     let target = session.target(&modify.target.table, Access::default()).await?;
     let changes = Arc::<RowChanges>::default();
     let bind = |binder: &mut Binder<'_>| {
+        binder.define_ctes(&modify.ctes)?;
         let mut located = locate(binder, session, &target, &modify.target)?;
         let definition = target.table.definition().clone();
         if let Some(condition) = &modify.condition {
@@ -84,6 +85,7 @@ pub(super) async fn merge(session: &Session, merge: &Merge) -> Result<LogicalPla
     let changes = Arc::<RowChanges>::default();
     let evolves = merge.evolves_schema || WriteOptions::new(session, &[])?.merges_schema;
     let bind = |binder: &mut Binder<'_>| {
+        binder.define_ctes(&merge.ctes)?;
         let located = locate(binder, session, &target, &merge.target)?;
         merge::bind(binder, merge, &located, target.table.definition(), evolves, &changes)
     };

@@ -1,6 +1,7 @@
 //! `CREATE TABLE`.
 
 mod definition;
+mod like;
 
 use std::sync::Arc;
 
@@ -21,8 +22,12 @@ pub(crate) use self::definition::{check_definition, check_no_credential, check_p
 pub use self::definition::{declared, settle};
 use crate::conflicts::versions_read;
 use crate::destination::not_empty;
+use crate::informational::check_parents;
 use crate::write_options::WriteOptions;
-use crate::{Command, CommandNode, Destination, Execution, Input, NoOp, OnConflict, TableWrite, reads_table};
+use crate::{
+    Command, CommandNode, Destination, Execution, Input, NoOp, OnConflict, TableWrite, announce, files_table,
+    reads_table,
+};
 
 /// `CREATE [OR REPLACE] TABLE`, with or without rows.
 pub struct CreateTable {
@@ -109,6 +114,13 @@ impl Command for InitializeTable {
 }
 
 pub(crate) async fn plan(session: &Session, create: &inlet_plan::CreateTable) -> Result<LogicalPlan> {
+    let copy = like::copy(session, create).await?;
+    let create = copy.as_ref().unwrap_or(create);
+    if let Some(format) = create.format.as_deref().filter(|format| session.table_format(format).is_none()) {
+        return files_table::create(session, create, format).await;
+    }
+    check_parents(session, &create.name, &create.keys).await?;
+    announce(session, create.remarks.iter().map(|(remark, _)| remark));
     let creation = Creation {
         destination: Destination::find(session, &create.name, create.format.as_deref(), create.location.as_deref())
             .await?,

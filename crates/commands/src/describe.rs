@@ -1,14 +1,21 @@
 //! `DESCRIBE`.
 
+mod json;
+
 use datafusion::logical_expr::LogicalPlan;
-use inlet_binder::{BindExt, BoundRelation, rows};
-use inlet_catalog::Namespace;
+use inlet_binder::assign::listed;
+use inlet_binder::{BoundRelation, rows};
+use inlet_catalog::{Namespace, Securable, attribute};
 use inlet_error::Result;
-use inlet_plan::{Describe, ObjectKind};
-use inlet_session::{NamedTable, Session};
+use inlet_plan::{Describe, Name, ObjectKind};
+use inlet_session::Session;
 use inlet_table::Column;
 use inlet_values::type_name;
 use serde_json::json;
+
+pub(crate) use self::json::as_json;
+use crate::informational::{key_sql, keys_of, remarks_of, title};
+use crate::subject::{Subject, shown_type};
 
 const COLUMNS: [&str; 3] = ["col_name", "data_type", "comment"];
 
@@ -30,11 +37,9 @@ pub(super) async fn object(session: &Session, describe: &Describe) -> Result<Log
             ]);
             rows::strings(&["name", "catalog", "database", "storage_location", "volume_type", "comment"], vec![row])
         }
-        // Whatever is not one of our tables may still be a view, files or a table of the host's.
-        ObjectKind::Table | ObjectKind::View => match session.table(&describe.name).await {
-            Ok(target) => table(&target, describe.extended).await,
-            Err(_) => columns(&session.bind(|binder| binder.named(&describe.name)).await?),
-        },
+        ObjectKind::Table | ObjectKind::View => {
+            table(&Subject::named(session, &describe.name).await?, describe.extended)
+        }
     }
 }
 
@@ -46,68 +51,65 @@ pub(super) fn columns(relation: &BoundRelation) -> Result<LogicalPlan> {
 }
 
 async fn namespace(session: &Session, namespace: Namespace) -> Result<LogicalPlan> {
-    let comment = session
-        .catalog(namespace.catalog())?
-        .namespace(&namespace)
-        .await?
-        .ok_or_else(|| namespace.not_found())?
-        .comment
-        .unwrap_or_default();
-    match &namespace {
-        Namespace::Catalog(catalog) => rows::strings(
-            &["info_name", "info_value"],
-            vec![json!(["Catalog Name", catalog]), json!(["Comment", comment])],
-        ),
-        Namespace::Schema(catalog, schema) => rows::strings(
-            &["database_description_item", "database_description_value"],
-            vec![json!(["Catalog Name", catalog]), json!(["Namespace Name", schema]), json!(["Comment", comment])],
-        ),
-    }
+    let catalog = session.catalog(namespace.catalog())?;
+    let entry = catalog.namespace(&namespace).await?.ok_or_else(|| namespace.not_found())?;
+    let attributes = catalog.attributes(&Securable::Namespace(namespace.clone())).await?;
+    let mut listed = vec![json!(["Catalog Name", namespace.catalog()])];
+    let columns = match &namespace {
+        Namespace::Catalog(_) => ["info_name", "info_value"],
+        Namespace::Schema(_, schema) => {
+            listed.push(json!(["Namespace Name", schema]));
+            ["database_description_item", "database_description_value"]
+        }
+    };
+    listed.push(json!(["Comment", entry.comment.unwrap_or_default()]));
+    listed.extend(
+        [attribute::LOCATION, attribute::OWNER].iter().filter_map(|key| Some(json!([key, attributes.get(*key)?]))),
+    );
+    let property =
+        |(key, value): (&String, &String)| Some(format!("({},{value})", key.strip_prefix(attribute::PROPERTY)?));
+    let properties: Vec<_> = attributes.iter().filter_map(property).collect();
+    listed.extend((!properties.is_empty()).then(|| json!(["Properties", format!("({})", properties.join(", "))])));
+    listed.extend(remarks_of(&attributes).iter().map(|(remark, text)| json!([title(remark), text])));
+    rows::strings(&columns, listed)
 }
 
-async fn table(target: &NamedTable, extended: bool) -> Result<LogicalPlan> {
-    let definition = target.table.definition();
-    let row = |column: &Column| {
-        json!([
-            column.name,
-            column.bounded_type.clone().unwrap_or_else(|| type_name(&column.data_type)),
-            column.comment
-        ])
-    };
+fn table(subject: &Subject, extended: bool) -> Result<LogicalPlan> {
+    let definition = &subject.definition;
+    let row = |column: &Column| json!([column.name, shown_type(column), column.comment]);
+    let heading = |title: &str| json!([title, "", ""]);
     let mut listed: Vec<_> = definition.columns.iter().map(row).collect();
-    let clustering = target.table.detail().await?.clustering_columns;
-    for (title, names) in
-        [("# Partition Information", &definition.partition_names()), ("# Clustering Information", &clustering)]
-            .into_iter()
-            .filter(|(_, names)| !names.is_empty())
-    {
-        listed.extend([json!([title, "", ""]), json!(["# col_name", "data_type", "comment"])]);
+    let layouts = [
+        ("# Partition Information", &definition.partition_names()),
+        ("# Clustering Information", &definition.clustered_by),
+    ];
+    for (title, names) in layouts.into_iter().filter(|(_, names)| !names.is_empty()) {
+        listed.extend([heading(title), json!(["# col_name", "data_type", "comment"])]);
         listed.extend(
-            names
-                .iter()
-                .map(|name| definition.position(name).map_or(json!([name, "", ""]), |at| row(&definition.columns[at]))),
+            names.iter().map(|name| definition.position(name).map_or(heading(name), |at| row(&definition.columns[at]))),
         );
     }
-    if extended {
-        let entry = target.entry.as_ref();
-        let properties: Vec<_> =
-            target.shown_properties().iter().map(|(key, value)| format!("{key}={value}")).collect();
-        let facts = [
-            ("", Some(String::new())),
-            ("# Detailed Table Information", Some(String::new())),
-            ("Catalog", entry.map(|(name, _)| name.catalog.clone())),
-            ("Database", entry.map(|(name, _)| name.schema.clone())),
-            ("Table", entry.map(|(name, _)| name.table.clone())),
-            (
-                "Type",
-                Some(if entry.is_some_and(|(_, entry)| entry.managed) { "MANAGED" } else { "EXTERNAL" }.to_owned()),
-            ),
-            ("Comment", definition.comment.clone()),
-            ("Location", Some(target.table.folder().to_string())),
-            ("Provider", Some(target.table.format().to_owned())),
-            ("Table Properties", Some(format!("[{}]", properties.join(",")))),
-        ];
-        listed.extend(facts.into_iter().filter_map(|(name, value)| Some(json!([name, value?, ""]))));
+    if extended && (subject.name.is_some() || subject.storage.is_some()) {
+        listed.extend([heading(""), heading("# Detailed Table Information")]);
+        listed.extend(subject.facts().iter().map(|(name, value)| json!([name, value, ""])));
+        let keys = keys_of(definition)?;
+        if !keys.is_empty() {
+            listed.extend([heading(""), heading("# Constraints")]);
+            listed.extend(keys.iter().map(|key| json!([key.name, key_sql(key), ""])));
+        }
     }
     rows::strings(&COLUMNS, listed)
+}
+
+pub(super) async fn column(session: &Session, table: &Name, name: &str) -> Result<LogicalPlan> {
+    let definition = Subject::named(session, table).await?.definition;
+    let facts = |at: usize| {
+        let column = &definition.columns[at];
+        let comment = column.comment.as_deref().unwrap_or("NULL");
+        [json!(["col_name", column.name]), json!(["data_type", shown_type(column)]), json!(["comment", comment])]
+    };
+    rows::strings(
+        &["info_name", "info_value"],
+        listed(&[name.to_owned()], &definition)?.into_iter().flat_map(facts).collect(),
+    )
 }

@@ -5,6 +5,7 @@
 
 mod folder;
 mod options;
+mod register;
 
 use std::sync::Arc;
 
@@ -12,16 +13,17 @@ use arrow::datatypes::DataType;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use inlet_binder::assign::check_unique;
-use inlet_binder::{Attribute, BindExt, Binder, BoundRelation};
+use inlet_binder::{Attribute, BindExt, BoundRelation};
 use inlet_error::{Error, Result};
 use inlet_functions::CastMode;
-use inlet_plan::{Relation, Save, SaveMode, Step};
+use inlet_plan::{Relation, Save, SaveMode, Step, WriterOptions};
 use inlet_session::{Intent, Session};
 use inlet_storage::{Access, Location};
 use inlet_table::{Column, Encodings, Layout, PartitionField, WriteConstraints, Written, write_no_rows, write_rows};
 use inlet_values::same_name;
 
 use self::options::ExportOptions;
+pub(crate) use self::register::RegisterFiles;
 use crate::{Command, CommandNode, Execution, Input, NoOp};
 
 struct Export {
@@ -33,63 +35,91 @@ struct Export {
     /// Whether only the partitions that get rows are replaced.
     is_dynamic: bool,
     has_one_writer: bool,
+    table: Option<RegisterFiles>,
 }
 
 pub(crate) async fn plan(session: &Session, save: &Save, path: &str, format: &str) -> Result<LogicalPlan> {
-    let options = ExportOptions::new(session, format, &save.writer)?;
-    let folder = Location::parse(path)?;
-    let store = session.store(&folder, Access::default(), Intent::Write).await?;
-    let present = folder::plain_files(&store, &folder).await?;
-    let replaced = match save.mode {
-        SaveMode::Ignore if !present.is_empty() => {
-            return CommandNode::plan(session, NoOp { reason: format!("{folder} has files") }, None);
-        }
-        SaveMode::ErrorIfExists if !present.is_empty() => {
-            let message =
-                format!("{folder} already has files. The mode `overwrite` replaces them, and `append` adds more.");
-            return Err(Error::request("PATH_ALREADY_EXISTS", message));
-        }
-        SaveMode::Overwrite => present,
-        _ => Vec::new(),
-    };
-    let partitioned_by = &save.writer.partitioned_by;
-    let rows = session.bind(|binder| bind(binder, &save.rows, partitioned_by, &options)).await?;
-    let columns: Vec<_> =
-        rows.shown().map(|column| Column::new(&column.name, column.value.data_type.clone())).collect();
-    let plan = rows.into_plan()?;
-    folder::check_replaceable(&store, &folder, &replaced, &plan).await?;
-    let has_one_writer = asks_for_one_file(&save.rows);
-    let partitions = partition_fields(&columns, partitioned_by)?;
-    let is_stored = |at: usize| partitions.iter().all(|field| field.source != at);
-    let layout = Layout {
-        store,
-        folder,
-        prefix: format!("{}{:016x}/", folder::STAGING, fastrand::u64(..)),
-        columns: columns
-            .iter()
-            .enumerate()
-            .map(|(at, column)| is_stored(at).then(|| Arc::new(column.field())))
-            .collect(),
-        partitions,
-        target_file_size: if has_one_writer { usize::MAX } else { Layout::USUAL_FILE_SIZE },
-        encodings: Encodings::Basic,
-        plain: Some(options.format),
-    };
-    let is_dynamic = options.overwrites_dynamically && !partitioned_by.is_empty();
-    CommandNode::plan(session, Export { layout, columns, replaced, is_dynamic, has_one_writer }, Some(plan))
+    let rows = session.bind(|binder| binder.relation(&save.rows)).await?;
+    Exporting::new(path, format, save.mode, &save.writer, &save.rows).plan(session, rows).await
+}
+
+/// An export, before it is planned.
+pub(crate) struct Exporting<'a> {
+    path: &'a str,
+    format: &'a str,
+    mode: SaveMode,
+    writer: &'a WriterOptions,
+    has_one_writer: bool,
+    /// An overwrite replaces only the files in folders of all these names, such as `year=2026`.
+    pub within: Vec<String>,
+    /// The table that the files are to be, once they are written.
+    pub table: Option<RegisterFiles>,
+}
+
+impl<'a> Exporting<'a> {
+    pub fn new(path: &'a str, format: &'a str, mode: SaveMode, writer: &'a WriterOptions, rows: &Relation) -> Self {
+        Self { path, format, mode, writer, has_one_writer: asks_for_one_file(rows), within: Vec::new(), table: None }
+    }
+
+    pub async fn plan(self, session: &Session, rows: BoundRelation) -> Result<LogicalPlan> {
+        let Self { path, format, mode, writer, has_one_writer, within, table } = self;
+        let options = ExportOptions::new(session, format, writer)?;
+        let folder = Location::parse(path)?;
+        let store = session.store(&folder, Access::default(), Intent::Write).await?;
+        let present = folder::plain_files(&store, &folder).await?;
+        let replaced = match mode {
+            SaveMode::Ignore if !present.is_empty() => {
+                return CommandNode::plan(session, NoOp { reason: format!("{folder} has files") }, None);
+            }
+            SaveMode::ErrorIfExists if !present.is_empty() => {
+                let advice = if table.is_some() {
+                    "A table without AS takes them as they are."
+                } else {
+                    "The mode `overwrite` replaces them, and `append` adds more."
+                };
+                return Err(Error::request("PATH_ALREADY_EXISTS", format!("{folder} already has files. {advice}")));
+            }
+            SaveMode::Overwrite => {
+                present.into_iter().filter(|file| folder::is_within(file, &folder, &within)).collect()
+            }
+            _ => Vec::new(),
+        };
+        let rows = as_written(session, rows, &writer.partitioned_by, &options)?;
+        let columns: Vec<_> =
+            rows.shown().map(|column| Column::new(&column.name, column.value.data_type.clone())).collect();
+        let plan = rows.into_plan()?;
+        folder::check_replaceable(&store, &folder, &replaced, &plan).await?;
+        let partitions = partition_fields(&columns, &writer.partitioned_by)?;
+        let is_dynamic = options.overwrites_dynamically && within.len() < partitions.len();
+        let is_stored = |at: usize| partitions.iter().all(|field| field.source != at);
+        let layout = Layout {
+            store,
+            folder,
+            prefix: format!("{}{:016x}/", folder::STAGING, fastrand::u64(..)),
+            columns: columns
+                .iter()
+                .enumerate()
+                .map(|(at, column)| is_stored(at).then(|| Arc::new(column.field())))
+                .collect(),
+            partitions,
+            target_file_size: if has_one_writer { usize::MAX } else { Layout::USUAL_FILE_SIZE },
+            encodings: Encodings::Basic,
+            plain: Some(options.format),
+        };
+        CommandNode::plan(session, Export { layout, columns, replaced, is_dynamic, has_one_writer, table }, Some(plan))
+    }
 }
 
 /// The rows, with each value of a partition as its folder spells it.
-fn bind(
-    binder: &mut Binder<'_>,
-    rows: &Relation,
+fn as_written(
+    session: &Session,
+    mut rows: BoundRelation,
     partitioned_by: &[String],
     options: &ExportOptions,
 ) -> Result<BoundRelation> {
-    let mut rows = binder.relation(rows)?;
     rows.attributes.retain(Attribute::is_shown);
     check_unique(rows.shown().map(|column| column.name.as_str()))?;
-    let rules = binder.rules;
+    let rules = session.rules;
     let is_partition = |column: &Attribute| partitioned_by.iter().any(|name| same_name(name, &column.name));
     options.check_columns(&rows.shown().filter(|column| !is_partition(column)).collect::<Vec<_>>())?;
     for column in &mut rows.attributes {
@@ -146,7 +176,11 @@ impl Command for Export {
             };
             folder::remove_staging(&self.layout).await;
             session.observer.commit_ends(published.is_ok());
-            published.map(|()| None)
+            published?;
+            match &self.table {
+                Some(table) => table.execute(session, None).await,
+                None => Ok(None),
+            }
         })
     }
 }

@@ -1,23 +1,27 @@
 //! `INSERT`.
 
+mod new_rows;
+mod replace;
+
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::logical_expr::LogicalPlan;
-use inlet_binder::assign::{Assignment, Prepared, by_name, listed, widened};
-use inlet_binder::{Attribute, BindExt, Binder, BoundRelation, Scope, rows};
-use inlet_error::{Condition, Error, Result};
-use inlet_functions::{CastMode, Typed};
-use inlet_plan::{Expr, Matching, Relation};
+use inlet_binder::assign::{Assignment, Prepared};
+use inlet_binder::{BindExt, Binder, rows};
+use inlet_error::{Error, Result};
+use inlet_functions::Typed;
+use inlet_plan::ReplaceMatched;
 use inlet_session::{NamedTable, Session};
 use inlet_storage::Access;
-use inlet_table::{Change, Column, Commit, Definition, Partitioning, WriteConstraints};
+use inlet_table::{Change, Commit, Definition, WriteConstraints};
 use inlet_values::{canonical, may_round, type_name};
 use serde_json::json;
 
+pub(crate) use self::new_rows::{Matched, NewRows};
 use crate::overwrite::Overwrite;
 use crate::write_options::{RepeatedWrite, WriteOptions};
-use crate::{Command, CommandNode, Execution, Input, OnConflict, TableWrite, reads_table};
+use crate::{Command, CommandNode, Execution, Input, OnConflict, TableWrite, files_table, reads_table};
 
 /// `INSERT`, or a writer builder's write to a table that exists.
 pub struct Insert {
@@ -68,64 +72,25 @@ pub(crate) struct Insertion<'a> {
     pub overwrite: bool,
     /// SQL's assignment rounds a value to fit its column. A writer builder's does not.
     pub allows_rounding: bool,
-    pub matching: &'a Matching,
-    pub partition: &'a [(String, Option<Expr>)],
+    pub replace_matched: Option<&'a ReplaceMatched>,
     pub options: WriteOptions,
-    pub rows: &'a Relation,
+    pub rows: NewRows<'a>,
 }
 
 pub(super) async fn plan(session: &Session, insert: &inlet_plan::Insert) -> Result<LogicalPlan> {
+    if let Some((name, entry)) = session.files_table(&insert.table).await? {
+        return files_table::insert(session, &name, &entry, insert).await;
+    }
     let mut options = WriteOptions::new(session, &insert.options)?;
     if options.overwrites_schema {
         return Err(Error::unsupported("`overwriteSchema` in INSERT, rather than CREATE OR REPLACE TABLE,"));
     }
     options.replace_where = insert.replace_where.clone().or(options.replace_where);
     let target = session.target(&insert.table, Access::default()).await?;
-    let overwrite = insert.overwrite || insert.replace_where.is_some();
-    Insertion {
-        target,
-        overwrite,
-        allows_rounding: true,
-        matching: &insert.matching,
-        partition: &insert.partition,
-        options,
-        rows: &insert.query,
-    }
-    .plan(session)
-    .await
-}
-
-/// A cell of `VALUES` goes straight to its column's type, so that its neighbours in other rows cannot change it.
-fn cell_value(binder: &mut Binder<'_>, cell: &Expr, column: Option<&Column>) -> Result<Typed> {
-    match column {
-        Some(column) if cell.is_keyword("default") && (column.generated.is_some() || column.identity.is_some()) => {
-            Err(Error::request(
-                "UNSUPPORTED_FEATURE",
-                format!(
-                    "DEFAULT for the generated column `{}` is not supported. List the other columns instead.",
-                    column.name
-                ),
-            ))
-        }
-        Some(column) if cell.is_keyword("default") => binder.default_of(column),
-        Some(column) if !column.data_type.is_nested() => {
-            binder.expr(cell, Scope::default()).and_then(|value| binder.stored_as(value, column, CastMode::Store))
-        }
-        _ => binder.expr(cell, Scope::default()),
-    }
-}
-
-/// The columns that the query's values go to, in order.
-fn positions(definition: &Definition, matching: &Matching, partition: &[(String, Option<Expr>)]) -> Result<Vec<usize>> {
-    let fixed: Vec<_> = partition
-        .iter()
-        .filter(|(_, value)| value.is_some())
-        .filter_map(|(name, _)| definition.position(name))
-        .collect();
-    match matching {
-        Matching::List(names) => listed(names, definition),
-        _ => Ok((0..definition.columns.len()).filter(|at| !fixed.contains(at)).collect()),
-    }
+    let replace_matched = insert.replace_matched.as_ref();
+    let overwrite = insert.overwrite || insert.replace_where.is_some() || replace_matched.is_some();
+    let rows = NewRows { merges_schema: options.merges_schema, ..NewRows::of(insert, target.to_string()) };
+    Insertion { target, overwrite, allows_rounding: true, replace_matched, options, rows }.plan(session).await
 }
 
 impl Insertion<'_> {
@@ -161,38 +126,16 @@ impl Insertion<'_> {
     }
 
     fn bind(&self, binder: &mut Binder<'_>, session: &Session) -> Result<(Prepared, Definition, Overwrite)> {
-        let relation = self.bind_rows(binder)?;
-        let (mut definition, mut values) = self.matched(&relation, self.target.table.definition())?;
+        let Matched { relation, mut definition, values, fixed } =
+            self.rows.bind(binder, self.target.table.definition())?;
         if !self.allows_rounding {
             self.refuse_rounding(&definition, &values)?;
         }
-        let fixed = self.static_partitions(binder, &definition)?;
-        for (position, value) in &fixed {
-            if values[*position].replace(value.clone()).is_some() {
-                let message =
-                    format!("`{}` is given both in PARTITION and by the query.", definition.columns[*position].name);
-                return Err(Error::request("STATIC_PARTITION_COLUMN_IN_INSERT_COLUMN_LIST", message));
-            }
-        }
         let overwrite = self.replaced_rows(binder, session, &definition, &fixed)?;
         definition.checks.extend(self.options.replace_where.clone().map(|sql| ("of REPLACE WHERE".to_owned(), sql)));
-        let mode = if *self.matching == Matching::Name { CastMode::StoreByName } else { CastMode::Store };
-        let prepared = binder.prepare(Assignment::new(&definition, relation.plan, values, mode))?;
-        Ok((prepared, definition, overwrite))
-    }
 
-    fn bind_rows(&self, binder: &mut Binder<'_>) -> Result<BoundRelation> {
-        let (Relation::Values(rows), Matching::Position | Matching::List(_)) = (self.rows, self.matching) else {
-            return binder.relation(self.rows);
-        };
-        let definition = self.target.table.definition();
-        let positions = positions(definition, self.matching, self.partition)?;
-        let column = |at: usize| positions.get(at).map(|position| &definition.columns[*position]);
-        let rows = rows
-            .iter()
-            .map(|row| row.iter().enumerate().map(|(at, cell)| cell_value(binder, cell, column(at))).collect());
-        let rows = rows.collect::<Result<_>>()?;
-        binder.inline_table(rows)
+        let prepared = binder.prepare(Assignment::new(&definition, relation.plan, values, self.rows.cast_mode()))?;
+        Ok((prepared, definition, overwrite))
     }
 
     fn refuse_rounding(&self, definition: &Definition, values: &[Option<Typed>]) -> Result<()> {
@@ -210,24 +153,6 @@ impl Insertion<'_> {
         Err(Error::request("DELTA_FAILED_TO_MERGE_FIELDS", message))
     }
 
-    /// The position and value of each column that `PARTITION` fixes.
-    fn static_partitions(&self, binder: &mut Binder<'_>, definition: &Definition) -> Result<Vec<(usize, Typed)>> {
-        let is_partitioning =
-            |at: &usize| definition.partitioned_by.contains(&Partitioning::by(&definition.columns[*at].name));
-        let mut fixed = Vec::new();
-        for (name, value) in self.partition {
-            let Some(position) = definition.position(name).filter(is_partitioning) else {
-                let message = format!("{} is not partitioned by `{name}`.", self.target);
-                return Err(Error::request("NON_PARTITION_COLUMN", message));
-            };
-            let Some(value) = value else { continue };
-            let value = binder.expr(value, Scope::default())?;
-            let value = binder.stored_as(value, &definition.columns[position], CastMode::Store)?;
-            fixed.push((position, Typed::from(value.constant("A partition's value")?)));
-        }
-        Ok(fixed)
-    }
-
     fn replaced_rows(
         &self,
         binder: &mut Binder<'_>,
@@ -239,6 +164,10 @@ impl Insertion<'_> {
         let is_dynamic = self.options.overwrites_dynamically && fixed.len() < definition.partitioned_by.len();
         match &self.options.replace_where {
             _ if !self.overwrite => Ok(Overwrite::Nothing),
+            _ if let Some(how) = self.replace_matched => {
+                let source = self.rows.bind(binder, table.definition())?;
+                replace::matched_rows(binder, session, &self.target, how, source)
+            }
             Some(sql) => Overwrite::matching(binder, session, table, definition, |binder, columns| {
                 binder.stored_expr(sql, columns, "REPLACE WHERE")
             }),
@@ -251,49 +180,5 @@ impl Insertion<'_> {
                 Ok(Typed::condition(inlet_functions::junction(equalities.collect::<Result<_>>()?, true, false)))
             }),
         }
-    }
-
-    /// The table's definition, widened if that is asked for, and the query's value for each of its columns.
-    fn matched(&self, relation: &BoundRelation, original: &Definition) -> Result<(Definition, Vec<Option<Typed>>)> {
-        if *self.matching == Matching::Name {
-            let definition = if self.options.merges_schema {
-                widened(original, relation.shown().map(Attribute::field))
-            } else {
-                original.clone()
-            };
-            let extra = |name: &str| {
-                Error::request(
-                    Condition::ExtraColumns,
-                    format!("{} has no column `{name}`. The option `mergeSchema` adds it.", self.target),
-                )
-            };
-            return by_name(relation, &definition, extra).map(|values| (definition, values));
-        }
-        let mut positions = positions(original, self.matching, self.partition)?;
-        let given = relation.shown().count();
-        let mut definition = original.clone();
-        if self.options.merges_schema && *self.matching == Matching::Position {
-            definition = widened(original, relation.shown().skip(positions.len()).map(Attribute::field));
-            positions.extend(original.columns.len()..definition.columns.len());
-        }
-        if given != positions.len() {
-            let class = if given > positions.len() {
-                "INSERT_COLUMN_ARITY_MISMATCH.TOO_MANY_DATA_COLUMNS"
-            } else {
-                "INSERT_COLUMN_ARITY_MISMATCH.NOT_ENOUGH_DATA_COLUMNS"
-            };
-            let names = inlet_error::few(positions.iter().map(|at| format!("`{}`", definition.columns[*at].name)));
-            return Err(Error::request(
-                class,
-                format!(
-                    "The query gives {given} columns, but {} takes {} here: {names}.",
-                    self.target,
-                    positions.len()
-                ),
-            ));
-        }
-        let mut values = vec![None; definition.columns.len()];
-        positions.into_iter().zip(relation.shown()).for_each(|(at, column)| values[at] = Some(column.value.clone()));
-        Ok((definition, values))
     }
 }

@@ -1,24 +1,37 @@
 //! `CREATE CATALOG`, `SCHEMA` and `VOLUME`.
 
 use datafusion::logical_expr::LogicalPlan;
-use inlet_catalog::{Namespace, NamespaceEntry, TableName};
+use inlet_catalog::{Namespace, NamespaceEntry, TableName, attribute};
 use inlet_error::{Error, Result};
-use inlet_plan::Name;
+use inlet_plan::{Name, Pairs};
 use inlet_session::Session;
 use inlet_storage::Location;
 
+use crate::create_table::check_no_credential;
 use crate::{Command, CommandNode, Execution, Input};
 
 struct CreateNamespace {
     namespace: Namespace,
     comment: Option<String>,
+    attributes: Vec<(String, Option<String>)>,
     if_not_exists: bool,
 }
 
 pub(crate) fn create(session: &Session, create: &inlet_plan::CreateNamespace) -> Result<LogicalPlan> {
     let namespace = session.namespace(create.kind, &create.name)?;
-    let command = CreateNamespace { namespace, comment: create.comment.clone(), if_not_exists: create.if_not_exists };
+    let mut attributes = property_attributes(&create.properties)?;
+    if let Some(location) = &create.location {
+        attributes.push((attribute::LOCATION.to_owned(), Some(Location::parse(location)?.to_string())));
+    }
+    let command =
+        CreateNamespace { namespace, comment: create.comment.clone(), attributes, if_not_exists: create.if_not_exists };
     CommandNode::plan(session, command, None)
+}
+
+/// The attributes that hold the properties of a catalog or schema.
+pub(crate) fn property_attributes(properties: &Pairs) -> Result<Vec<(String, Option<String>)>> {
+    check_no_credential(properties)?;
+    Ok(properties.iter().map(|(key, value)| (format!("{}{key}", attribute::PROPERTY), Some(value.clone()))).collect())
 }
 
 impl Command for CreateNamespace {
@@ -28,9 +41,11 @@ impl Command for CreateNamespace {
 
     fn execute<'f>(&'f self, session: &'f Session, _: Option<Input>) -> Execution<'f> {
         Box::pin(async move {
-            let Self { namespace, comment, if_not_exists } = self;
+            let Self { namespace, comment, attributes, if_not_exists } = self;
             let entry = NamespaceEntry { comment: comment.clone() };
-            if session.catalog(namespace.catalog())?.create_namespace(namespace, entry).await? || *if_not_exists {
+            if session.catalog(namespace.catalog())?.create_namespace_with(namespace, entry, attributes).await?
+                || *if_not_exists
+            {
                 return Ok(None);
             }
             let class = match namespace {

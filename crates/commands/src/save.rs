@@ -3,14 +3,14 @@
 use datafusion::logical_expr::LogicalPlan;
 use inlet_binder::take_option;
 use inlet_error::{Error, Result};
-use inlet_plan::{CreateTable, IfExists, Matching, Name, Pairs, Save, SaveMode, SaveTarget};
+use inlet_plan::{CreateTable, IfExists, Name, Pairs, Save, SaveMode, SaveTarget};
 use inlet_session::{Permission, Session};
 use inlet_storage::Access;
 
 use crate::create_table::{Creation, declared, or_initialize};
-use crate::insert::Insertion;
+use crate::insert::{Insertion, NewRows};
 use crate::write_options::WriteOptions;
-use crate::{Destination, export};
+use crate::{Destination, export, files_table};
 
 pub(crate) async fn plan(session: &Session, save: &Save) -> Result<LogicalPlan> {
     let format = save.writer.format.as_deref();
@@ -19,6 +19,10 @@ pub(crate) async fn plan(session: &Session, save: &Save) -> Result<LogicalPlan> 
     {
         session.require_permission(Permission::Dml)?;
         return export::plan(session, save, path, format).await;
+    } else if let SaveTarget::Table(name) = &save.target
+        && let Some(plan) = files_table::save(session, name, save).await?
+    {
+        return Ok(plan);
     }
     // As in Delta, these are the properties of a table that the write creates.
     let (properties, mut options): (Pairs, Pairs) =
@@ -62,15 +66,6 @@ async fn insert(session: &Session, name: &Name, save: &Save, options: WriteOptio
         return Err(Error::request("DELTA_METADATA_MISMATCH", format!("{target} is not clustered by these columns.")));
     }
     let overwrite = save.mode == SaveMode::Overwrite;
-    Insertion {
-        target,
-        overwrite,
-        allows_rounding: false,
-        matching: &Matching::Name,
-        partition: &[],
-        options,
-        rows: &save.rows,
-    }
-    .plan(session)
-    .await
+    let rows = NewRows { merges_schema: options.merges_schema, ..NewRows::by_name(&save.rows, target.to_string()) };
+    Insertion { target, overwrite, allows_rounding: false, replace_matched: None, options, rows }.plan(session).await
 }

@@ -9,8 +9,8 @@ use inlet_session::{Permission, Session};
 
 use crate::create_table::or_initialize;
 use crate::{
-    alter, change, copy_into, create_table, describe, drop, function, insert, namespace, optimize, restore, save, set,
-    show, truncate, vacuum, variables, view,
+    alter, change, copy_into, create_table, describe, drop, function, informational, insert, list, namespace, optimize,
+    restore, save, set, show, truncate, vacuum, variables, view,
 };
 
 /// Plans a query or a command, and changes nothing. `EXPLAIN` and the statements about flows are its caller's.
@@ -44,6 +44,11 @@ async fn plan_any(session: &Session, statement: &Statement) -> Result<LogicalPla
         Drop(object) => drop::plan(session, object).await,
         Alter(alter) => alter::plan(session, alter).await,
         Show(show) => show::objects(session, show).await,
+        ShowExtended(show) => show::extended(session, show).await,
+        List(path, limit) => list::plan(session, path, *limit).await,
+        Needless(needless) => informational::needless(session, needless).await,
+        DescribeAsJson(name) => describe::as_json(session, name).await,
+        DescribeColumn(name, column) => describe::column(session, name, column).await,
         ShowTable(name, facts) => show::table(session, name, facts).await,
         Function(statement) => function::plan(session, statement).await,
         Describe(describe) => describe::object(session, describe).await,
@@ -67,8 +72,9 @@ pub fn permission_for(statement: &Statement) -> Option<Permission> {
     use Statement::*;
     match statement {
         Explain { statement, .. } => permission_for(statement),
-        Query(_) | Save(_) | Describe(_) | DescribeQuery(_) => None,
-        ShowSettings(_) | Show(_) | ShowTable(..) => None,
+        Query(_) | Save(_) | List(..) | Needless(_) => None,
+        Describe(_) | DescribeAsJson(_) | DescribeColumn(..) | DescribeQuery(_) => None,
+        ShowSettings(_) | Show(_) | ShowExtended(_) | ShowTable(..) => None,
         Function(statement) => function::permission_for(statement),
         Insert(_) | CopyInto(_) | Modify(_) | Merge(_) | Refresh { .. } => Some(Permission::Dml),
         Truncate(_) | Restore(..) | Optimize(_) | Vacuum(_) => Some(Permission::Dml),

@@ -10,19 +10,19 @@ use inlet_catalog::{TableName, ViewEntry};
 use inlet_error::{Error, Result};
 use inlet_files::{EntryPoint, FileFormat};
 use inlet_functions::data_type;
-use inlet_plan::{Column, Cte, IfExists, Load, Pairs, Relation, TableAlias, ViewBody};
-use inlet_session::{Files, FrameView, Session, TemporaryView};
+use inlet_plan::{Column, Cte, IfExists, Load, Name, Pairs, Relation, TableAlias, ViewBody};
+use inlet_session::{Files, FrameView, Session, TemporaryView, temporary_name};
 use inlet_sql::{parse_query, quote_name, too_deep};
 use inlet_storage::{Access, Selection};
 use inlet_values::sql_type_name;
 
+use crate::create_table::{check_no_credential, check_properties};
 use crate::{Command, CommandNode, Execution, Input};
 
 pub(super) async fn create(session: &Session, create: &inlet_plan::CreateView) -> Result<LogicalPlan> {
     let if_exists = create.if_exists;
     let name = session.table_name(&create.name)?;
-    let name = if create.temporary { name.folded() } else { name };
-    let own_name = if create.temporary { name.table.clone() } else { name.to_string() };
+    let own_name = temporary_name(&create.name).filter(|_| create.temporary).unwrap_or_else(|| name.to_string());
     let view = match &create.body {
         ViewBody::Files { columns, format, options } => over_files(session, columns, format, options.clone()).await?,
         ViewBody::Frame(_) if !create.temporary => return Err(Error::unsupported("A stored view of a DataFrame")),
@@ -40,6 +40,19 @@ pub(super) async fn create(session: &Session, create: &inlet_plan::CreateView) -
         }
         view => CommandNode::plan(session, CreateTemporaryView { name: own_name, view, if_exists }, None),
     }
+}
+
+/// `ALTER VIEW ... AS`, which keeps the view's comment and properties.
+pub(crate) async fn alter_query(session: &Session, name: &Name, old: ViewEntry, sql: &str) -> Result<LogicalPlan> {
+    let body = ViewBody::Query { columns: Vec::new(), sql: sql.to_owned() };
+    let temporary = session.settings.temporary_view(name).is_some();
+    let replacement = inlet_plan::CreateView {
+        comment: old.comment,
+        properties: old.properties.into_iter().collect(),
+        follows_query: old.columns.is_empty(),
+        ..inlet_plan::CreateView::new(name.clone(), temporary, IfExists::Replace, body)
+    };
+    create(session, &replacement).await
 }
 
 struct CreateView {
@@ -103,6 +116,8 @@ pub async fn over_query(
     sql: &str,
     own_name: &str,
 ) -> Result<ViewEntry> {
+    check_properties(create.properties.iter().map(|(key, _)| key))?;
+    check_no_credential(&create.properties)?;
     let query = parse_query(sql)?;
     let (relation, uses_temporary) =
         session.bind(|binder| Ok((binder.new_view(&query, own_name.to_owned())?, binder.uses_temporary))).await?;
@@ -119,6 +134,7 @@ pub async fn over_query(
             format!("The query gives {} columns, but {} names are given.", in_query.len(), names.len()),
         ));
     }
+    let follows_query = create.follows_query && names.is_empty();
     let names = if names.is_empty() { in_query.clone() } else { names.to_vec() };
     check_unique(names.iter().map(String::as_str))?;
     let current = session.settings.current.clone();
@@ -126,7 +142,13 @@ pub async fn over_query(
         sql: sql.to_owned(),
         catalog: current.catalog,
         schema: current.schema,
-        columns: names.into_iter().zip(in_query).collect(),
+        columns: if follows_query { Vec::new() } else { names.into_iter().zip(in_query).collect() },
+        column_comments: create
+            .column_comments
+            .iter()
+            .map(|(name, text)| (name.to_lowercase(), text.clone()))
+            .collect(),
+        properties: create.properties.iter().cloned().collect(),
         comment: create.comment.clone(),
         pipeline: None,
         time_zone: Some(session.settings.zone_name().to_owned()),
@@ -140,7 +162,8 @@ fn with_temporary_views(session: &Session, rows: &Arc<Relation>, depth: usize) -
     }
     let mut captured: Vec<Cte> = Vec::new();
     for name in rows.tables_read() {
-        let own_name = name.0.concat().to_lowercase();
+        let [own_name] = &name.0[..] else { continue };
+        let own_name = own_name.to_lowercase();
         let is_new = captured.iter().all(|known| known.alias.name != own_name);
         let Some(view) = session.settings.temporary_view(&name).filter(|_| is_new) else { continue };
         let mut alias = TableAlias { name: own_name, columns: Vec::new(), position: None };

@@ -59,17 +59,11 @@ async fn run(context: &Context, operation: &Operation, command: CommandType) -> 
         CommandType::WriteOperation(write) => write::save(context, write).await?,
         CommandType::WriteOperationV2(write) => write::write_to(context, write).await?,
         CommandType::MergeIntoTableCommand(merge) => write::merge(context, merge).await?,
-        CommandType::CreateDataframeView(view) if view.is_global => {
-            return Err(Error::unsupported("A global temporary view"));
-        }
         CommandType::CreateDataframeView(view) => {
             let rows = translate::relation(context, &view.input).await?;
             context.engine.describe(&rows).await?;
-            temporary_view(
-                parse_name(&view.name)?,
-                Arc::new(rows),
-                if view.replace { IfExists::Replace } else { IfExists::Fail },
-            )?
+            let if_exists = if view.replace { IfExists::Replace } else { IfExists::Fail };
+            temporary_view(temporary_name(&view.name, view.is_global)?, Arc::new(rows), if_exists)
         }
         CommandType::RegisterFunction(function) => {
             return Err(Error::unsupported(format!("The UDF `{}`", function.function_name)));
@@ -80,20 +74,17 @@ async fn run(context: &Context, operation: &Operation, command: CommandType) -> 
     context.engine.run(statement).await.map(|_| None)
 }
 
-fn temporary_view(name: Name, rows: Arc<Relation>, if_exists: IfExists) -> Result<Statement> {
+fn temporary_view(name: Name, rows: Arc<Relation>, if_exists: IfExists) -> Statement {
+    Statement::CreateView(Box::new(CreateView::new(name, true, if_exists, ViewBody::Frame(rows))))
+}
+
+fn temporary_name(given: &str, is_global: bool) -> Result<Name> {
+    let name = parse_name(given)?;
     if name.0.len() > 1 {
-        return Err(Error::request(
-            "TEMP_VIEW_NAME_TOO_MANY_NAME_PARTS",
-            format!("A temporary view cannot be called {name}."),
-        ));
+        let message = format!("A temporary view cannot be called {name}.");
+        return Err(Error::request("TEMP_VIEW_NAME_TOO_MANY_NAME_PARTS", message));
     }
-    Ok(Statement::CreateView(Box::new(CreateView {
-        name,
-        temporary: true,
-        comment: None,
-        if_exists,
-        body: ViewBody::Frame(rows),
-    })))
+    Ok(Name(is_global.then(|| inlet_plan::GLOBAL_TEMP.to_owned()).into_iter().chain(name.0).collect()))
 }
 
 async fn checkpoint(context: &Context, command: proto::CheckpointCommand) -> Result<ResponseType> {

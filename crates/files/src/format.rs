@@ -9,6 +9,7 @@ mod json;
 mod orc;
 mod parquet;
 mod piece;
+mod record;
 mod rows;
 mod spark;
 mod text;
@@ -22,8 +23,10 @@ use async_trait::async_trait;
 use inlet_error::{Error, Result, suggestion};
 use inlet_values::InferredFields;
 
+pub use self::avro::AvroReader;
 pub use self::parquet::{BatchOrigin, SourceChunk};
 pub(crate) use self::piece::{Piece, Split, TextBatch};
+pub use self::record::RecordReader;
 use crate::ReadOptions;
 use crate::input::{Input, plain_name};
 use crate::plan::ReadPlan;

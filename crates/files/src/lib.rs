@@ -19,7 +19,7 @@ mod scan;
 mod source;
 mod table;
 
-pub use format::{BatchOrigin, FileFormat, SourceChunk};
+pub use format::{AvroReader, BatchOrigin, FileFormat, RecordReader, SourceChunk};
 pub use hidden::{PruneHiddenFields, is_hidden_name};
 pub use infer::Hint;
 pub use memory::pool_size;

@@ -40,6 +40,11 @@ impl Violation {
         Self { reason, rescue: Some((name.to_owned(), json)), unknown_field: Some(name.to_owned()) }
     }
 
+    /// The reason, unless it is only that no column takes a field.
+    pub fn unless_unknown_field(self) -> Option<String> {
+        self.unknown_field.is_none().then_some(self.reason)
+    }
+
     /// A fault of the record as a whole.
     pub fn record(reason: impl Into<String>) -> Self {
         Self { reason: reason.into(), rescue: None, unknown_field: None }

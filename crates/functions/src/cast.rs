@@ -12,11 +12,12 @@ use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StringArray, S
 use arrow::datatypes::{DataType, Fields, TimeUnit};
 use datafusion::logical_expr::cast;
 use inlet_error::{Error, Result};
-use inlet_values::{Conversion, FieldMatch, Fit, Printer, TextRules, canonical, find_field, type_name};
+use inlet_values::{Conversion, FieldMatch, Fit, Printer, TextRules, canonical, find_field, timestamp_type, type_name};
 use inlet_variant::{Path, Variants, is_variant};
 
 pub(crate) use self::scalar::{Failure, convert, truncated};
 use crate::coerce::{DAYS, DURATION, digits, is_moment, map_parts};
+use crate::interval::is_interval;
 use crate::kernel::Kernel;
 use crate::output::Output;
 use crate::{EvalContext, Recipe, Typed};
@@ -42,10 +43,15 @@ impl EvalContext {
     /// Converts a value to a type, or refuses a pair of types that `mode` does not allow.
     pub fn cast(self, value: Typed, to: &DataType, mode: CastMode) -> Result<Typed> {
         let from = &value.data_type;
+        let is_asked_for = matches!(mode, CastMode::Explicit | CastMode::Try);
         if from == to {
-            return Ok(if matches!(mode, CastMode::Explicit | CastMode::Try) { value.not_literal() } else { value });
+            return Ok(if is_asked_for { value.not_literal() } else { value });
         } else if *from == DataType::Null && value.expr.as_literal().is_some() {
             return Typed::null(to);
+        } else if is_interval(from) && (*to == DataType::Utf8 || is_asked_for && digits(to).is_some()) {
+            return self.cast_interval(value, to, mode);
+        } else if let Some(moment) = self.named_moment(&value, to)? {
+            return self.cast(moment, to, CastMode::Explicit);
         } else if mode != CastMode::Layout {
             check(from, to, mode)?;
         }
@@ -65,13 +71,27 @@ impl EvalContext {
         let run = move |arguments: &[ArrayRef], _| caster.apply(&arguments[0], &target);
         Ok(Kernel::new(name, to.clone(), is_fallible, recipe, Arc::new(run)).over(vec![value]))
     }
+
+    /// What a literal such as `'today'` or `'epoch'` stands for, where it becomes a date or timestamp.
+    fn named_moment(self, value: &Typed, to: &DataType) -> Result<Option<Typed>> {
+        let word = value.expr.as_literal().and_then(|literal| literal.try_as_str()?).filter(|_| is_moment(to));
+        let from_today = |days: i32| self.call("date_add", vec![self.call("current_date", Vec::new())?, days.into()]);
+        Ok(Some(match word.map(|word| word.trim().to_ascii_lowercase()).as_deref() {
+            Some("epoch") if *to == timestamp_type() => self.call("timestamp_micros", vec![0_i64.into()])?,
+            Some("epoch") => self.call("date_from_unix_date", vec![0.into()])?,
+            Some("now") => self.call("now", Vec::new())?,
+            Some("yesterday") => from_today(-1)?,
+            Some("today") => from_today(0)?,
+            Some("tomorrow") => from_today(1)?,
+            _ => return Ok(None),
+        }))
+    }
 }
 
 fn check(from: &DataType, to: &DataType, mode: CastMode) -> Result<()> {
     use DataType::{Binary, Boolean, List, Map, Null, Struct, Timestamp, Utf8};
     let is_asked_for = matches!(mode, CastMode::Explicit | CastMode::Try);
     let is_instant = |data_type: &DataType| matches!(data_type, Timestamp(_, Some(_)));
-    let is_interval = matches!(from, DataType::Interval(_) | DataType::Duration(_));
     let is_allowed = match (from, to) {
         _ if from == to => true,
         (Null, _) => true,
@@ -94,7 +114,7 @@ fn check(from: &DataType, to: &DataType, mode: CastMode) -> Result<()> {
             return from.iter().zip(to).try_for_each(|(from, to)| check(from.data_type(), to.data_type(), mode));
         }
         // Spark prints an interval by the units that it was written in, which its type here does not keep.
-        (_, Utf8) => !is_interval && (is_asked_for || !from.is_nested()),
+        (_, Utf8) => !is_interval(from) && (is_asked_for || !from.is_nested()),
         (Utf8, _) => to.is_numeric() || is_moment(to) || matches!(to, Boolean | Binary),
         _ if (from.is_numeric() && to.is_numeric())
             || (is_moment(from) && is_moment(to))

@@ -120,7 +120,7 @@ impl EvalContext {
     pub fn comparable(self, value: Typed, what: &str) -> Result<Typed> {
         fn has_order(data_type: &DataType) -> bool {
             match data_type {
-                DataType::Map(..) => false,
+                DataType::Map(..) | &CALENDAR => false,
                 DataType::List(element) => has_order(element.data_type()),
                 DataType::Struct(fields) => {
                     !is_variant(data_type) && fields.iter().all(|field| has_order(field.data_type()))

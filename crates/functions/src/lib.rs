@@ -10,6 +10,7 @@ mod cast;
 mod coerce;
 mod decimal;
 mod guard;
+mod interval;
 mod kernel;
 mod library;
 mod literal;

@@ -3,13 +3,21 @@
 mod aggregate;
 mod arithmetic;
 mod array;
+mod avro;
+mod bitmap;
+mod bytes;
+mod charset;
 mod choice;
+mod cipher;
 mod clock;
+mod csv;
 mod date;
 mod display;
 mod encoding;
+mod extreme_by;
 mod generator;
 mod hash;
+mod interval;
 mod json;
 mod lambda;
 mod like;
@@ -17,15 +25,23 @@ mod lists;
 mod logic;
 mod map;
 mod math;
+mod mode;
+mod number_format;
 mod padded;
 mod pattern;
 mod percentile;
+mod random;
+mod record;
 mod round;
+mod sequence;
 mod sort_key;
 mod statistics;
 mod string;
 mod variant;
 mod window_aggregate;
+mod words;
+mod xml;
+mod xpath;
 mod zero;
 
 use std::collections::BTreeMap;
@@ -45,12 +61,19 @@ static REGISTRY: LazyLock<BTreeMap<&str, Function>> = LazyLock::new(|| {
         aggregate::WINDOWS,
         arithmetic::FUNCTIONS,
         array::FUNCTIONS,
+        avro::FUNCTIONS,
+        bitmap::FUNCTIONS,
+        charset::FUNCTIONS,
+        cipher::FUNCTIONS,
         clock::FUNCTIONS,
+        csv::FUNCTIONS,
         date::FUNCTIONS,
         display::FUNCTIONS,
         encoding::FUNCTIONS,
+        extreme_by::AGGREGATES,
         generator::FUNCTIONS,
         hash::FUNCTIONS,
+        interval::FUNCTIONS,
         json::FUNCTIONS,
         json::path::FUNCTIONS,
         lambda::FUNCTIONS,
@@ -58,12 +81,21 @@ static REGISTRY: LazyLock<BTreeMap<&str, Function>> = LazyLock::new(|| {
         logic::FUNCTIONS,
         map::FUNCTIONS,
         math::FUNCTIONS,
+        mode::AGGREGATES,
+        number_format::FUNCTIONS,
         padded::FUNCTIONS,
         pattern::FUNCTIONS,
+        percentile::AGGREGATES,
+        random::FUNCTIONS,
         round::FUNCTIONS,
+        sequence::FUNCTIONS,
         statistics::AGGREGATES,
         string::FUNCTIONS,
         variant::FUNCTIONS,
+        variant::edit::FUNCTIONS,
+        words::FUNCTIONS,
+        xml::FUNCTIONS,
+        xpath::FUNCTIONS,
     ];
     let aliases = |function: &'static Function| {
         function.name.split(' ').map(|name| (name, Function { name, ..function.clone() }))
@@ -81,6 +113,8 @@ pub(crate) fn helper(name: &str) -> Option<&'static Function> {
     [
         aggregate::HELPERS,
         choice::HELPERS,
+        crate::interval::HELPERS,
+        extreme_by::HELPERS,
         json::path::HELPERS,
         logic::HELPERS,
         like::HELPERS,

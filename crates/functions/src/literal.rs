@@ -1,11 +1,14 @@
 //! Number and interval literals.
 
-use arrow::datatypes::IntervalDayTime;
 use datafusion::common::ScalarValue;
 use inlet_error::{Error, Result};
+use inlet_plan::{IntervalField, IntervalFields};
 
-use crate::Typed;
 use crate::cast::text::decimal;
+use crate::interval::text::{Amounts, read_fields};
+use crate::interval::{count_of, type_of};
+use crate::output::Native;
+use crate::{EvalContext, Typed};
 
 /// A number as written, with any sign and suffix: `-7`, `1.50`, `1e3`, `2L`, `1BD`.
 pub fn number_literal(text: &str) -> Result<Typed> {
@@ -43,94 +46,21 @@ fn exact(digits: &str) -> Option<ScalarValue> {
     Some(ScalarValue::Decimal128(Some(unscaled), precision.max(scale as u8), scale))
 }
 
-const MICROS_PER_SECOND: i128 = 1_000_000;
-const MICROS_PER_DAY: i128 = 86_400 * MICROS_PER_SECOND;
-
 /// `INTERVAL 'value' [first [TO last]]`.
 pub fn interval_literal(value: &str, first: Option<&str>, last: Option<&str>) -> Result<Typed> {
-    let invalid = || {
-        Error::request(
-            "INVALID_INTERVAL_FORMAT",
-            format!("Cannot read '{value}' as an interval of years and months, or of days and times."),
-        )
-    };
-    let (sign, unsigned) = value.trim().strip_prefix('-').map_or(("", value.trim()), |rest| ("-", rest));
-    let parts: Vec<(String, String)> = match (first, last) {
-        (Some(unit), None) => vec![(value.trim().to_owned(), unit.to_owned())],
+    let read = || match (first, last) {
         (Some(first), Some(last)) => {
-            let units = ["year", "month", "day", "hour", "minute", "second"];
-            let position = |unit: &str| {
-                units.iter().position(|known| unit.trim_end_matches(['s', 'S']).eq_ignore_ascii_case(known))
-            };
-            let units = position(first)
-                .zip(position(last))
-                .and_then(|(first, last)| units.get(first..=last))
-                .ok_or_else(invalid)?;
-            let amounts: Vec<_> = unsigned.split([' ', ':', '-']).collect();
-            let limit = |unit: &str| match unit {
-                "month" => 12.0,
-                "hour" => 24.0,
-                _ => 60.0,
-            };
-            if amounts.len() != units.len()
-                || amounts
-                    .iter()
-                    .zip(units)
-                    .skip(1)
-                    .any(|(amount, unit)| !amount.parse().is_ok_and(|amount: f64| amount < limit(unit)))
-            {
-                return Err(invalid());
-            }
-            amounts.iter().zip(units).map(|(amount, unit)| (format!("{sign}{amount}"), (*unit).to_owned())).collect()
+            let fields = IntervalFields::new(IntervalField::named(first)?, IntervalField::named(last)?)?;
+            Some((read_fields(value, fields)?, fields))
         }
-        _ => {
-            let words: Vec<_> =
-                value.split_whitespace().skip_while(|word| word.eq_ignore_ascii_case("interval")).collect();
-            words
-                .chunks(2)
-                .map(|pair| (pair[0].to_owned(), pair.get(1).copied().unwrap_or_default().to_owned()))
-                .collect()
-        }
+        (Some(unit), None) => Amounts::read(&format!("{value} {unit}"))?.of_one_kind(),
+        (None, _) => Amounts::read(value)?.of_one_kind(),
     };
-    total(&parts).map(Typed::from).ok_or_else(invalid)
-}
-
-/// Whole days have a type of their own, since adding them to a date gives a date.
-fn total(parts: &[(String, String)]) -> Option<ScalarValue> {
-    let mut months = None::<i32>;
-    let mut micros = None::<i128>;
-    let mut has_time = false;
-    for (amount, unit) in parts {
-        let unit = unit.to_ascii_lowercase();
-        let whole = || amount.parse::<i64>().ok().map(i128::from);
-        let length = match unit.trim_end_matches('s') {
-            unit @ ("year" | "month") => {
-                months = Some(
-                    months
-                        .unwrap_or(0)
-                        .checked_add(i32::try_from(whole()? * if unit == "year" { 12 } else { 1 }).ok()?)?,
-                );
-                continue;
-            }
-            "week" => whole()? * 7 * MICROS_PER_DAY,
-            "day" => whole()? * MICROS_PER_DAY,
-            "hour" => whole()? * 3600 * MICROS_PER_SECOND,
-            "minute" => whole()? * 60 * MICROS_PER_SECOND,
-            "second" => decimal(amount, 23, 9).ok()? / 1000,
-            "millisecond" => whole()? * 1000,
-            "microsecond" => whole()?,
-            _ => return None,
-        };
-        has_time |= !(unit.starts_with("day") || unit.starts_with("week"));
-        micros = Some(micros.unwrap_or(0).checked_add(length)?);
-    }
-    match (months, micros.map(i64::try_from).transpose().ok()?) {
-        (Some(months), None) => Some(ScalarValue::IntervalYearMonth(Some(months))),
-        (None, Some(micros)) if has_time => Some(ScalarValue::DurationMicrosecond(Some(micros))),
-        (None, Some(micros)) => Some(ScalarValue::IntervalDayTime(Some(IntervalDayTime::new(
-            (i128::from(micros) / MICROS_PER_DAY) as i32,
-            0,
-        )))),
-        _ => None,
-    }
+    let stored = read().and_then(|(length, fields)| Some((count_of(length, fields)?, fields)));
+    let (count, fields) = stored.ok_or_else(|| {
+        let message = format!("Cannot read '{value}' as an interval of years and months, or of days and times.");
+        Error::request("INVALID_INTERVAL_FORMAT", message)
+    })?;
+    let value = ScalarValue::try_from_array(&i64::array(vec![count], None, &type_of(fields))?, 0)?;
+    EvalContext::default().with_fields(value.into(), Some(fields))
 }

@@ -31,6 +31,11 @@ impl<T> Memo<T> {
         Ok(memo)
     }
 
+    /// What the constant was compiled to, before any row has been seen.
+    pub fn constant(&self) -> Option<&T> {
+        self.entries.first().map(|(_, compiled)| compiled)
+    }
+
     #[inline]
     pub fn get(&mut self, text: &str) -> Result<&mut T> {
         let known = self.entries.iter().position(|(known, _)| known == text);

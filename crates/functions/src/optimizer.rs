@@ -10,11 +10,13 @@ mod keys;
 mod logical;
 mod opaque;
 mod physical;
+mod positions;
 mod projections;
 mod simplify;
 mod windows;
 
 pub use self::logical::logical_rules;
 pub use self::physical::physical_rules;
+pub(crate) use self::positions::row_position;
 pub use self::simplify::key_operator;
 pub(crate) use self::simplify::simplify;

@@ -10,8 +10,8 @@ use arrow::array::{
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, DurationMicrosecondType, Float32Type, Float64Type,
-    Int8Type, Int16Type, Int32Type, Int64Type, IntervalDayTime, IntervalDayTimeType, IntervalUnit,
-    IntervalYearMonthType, TimeUnit, TimestampMicrosecondType,
+    Int8Type, Int16Type, Int32Type, Int64Type, IntervalDayTime, IntervalDayTimeType, IntervalMonthDayNano,
+    IntervalMonthDayNanoType, IntervalUnit, IntervalYearMonthType, TimeUnit, TimestampMicrosecondType,
 };
 use inlet_error::{Error, Kind, Result};
 use inlet_values::{append, positive_nan, type_name};
@@ -50,6 +50,7 @@ answers! {
     usize => i64, |value| value as i64;
     f64 => f64, |value| value;
     i128 => i128, |value| value;
+    IntervalMonthDayNano => IntervalMonthDayNano, |value| value;
 }
 
 impl<A: Answer> Answer for Option<A> {
@@ -172,6 +173,14 @@ impl Native for i128 {
             DataType::Decimal128(..) => Ok(primitive::<Decimal128Type>(values, nulls, data_type)),
             other => Err(unsupported_type(other)),
         }
+    }
+}
+
+impl Native for IntervalMonthDayNano {
+    native_of!(Value::Calendar(value) => value);
+
+    fn array(values: Vec<Self>, nulls: Option<NullBuffer>, _: &DataType) -> Result<ArrayRef> {
+        Ok(primitive::<IntervalMonthDayNanoType>(values, nulls, &crate::coerce::CALENDAR))
     }
 }
 

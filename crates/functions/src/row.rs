@@ -6,8 +6,8 @@ use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, StringArray};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, DurationMicrosecondType, Float32Type, Float64Type,
-    Int8Type, Int16Type, Int32Type, Int64Type, IntervalDayTimeType, IntervalUnit, IntervalYearMonthType, TimeUnit,
-    TimestampMicrosecondType,
+    Int8Type, Int16Type, Int32Type, Int64Type, IntervalDayTimeType, IntervalMonthDayNano, IntervalMonthDayNanoType,
+    IntervalUnit, IntervalYearMonthType, TimeUnit, TimestampMicrosecondType,
 };
 use inlet_error::{Error, Result};
 use inlet_values::type_name;
@@ -27,6 +27,7 @@ enum Values<'a> {
     Wholes(Cow<'a, [i64]>),
     Reals(Cow<'a, [f64]>),
     Decimals(&'a [i128]),
+    Calendars(&'a [IntervalMonthDayNano]),
     Text(&'a StringArray),
     Bytes(&'a BinaryArray),
 }
@@ -50,6 +51,7 @@ impl<'a> Argument<'a> {
             DataType::Interval(IntervalUnit::DayTime) => {
                 Values::Wholes(of::<IntervalDayTimeType>(array).iter().map(|value| value.days.into()).collect())
             }
+            DataType::Interval(IntervalUnit::MonthDayNano) => Values::Calendars(of::<IntervalMonthDayNanoType>(array)),
             DataType::Int64 => Values::Wholes(of::<Int64Type>(array).into()),
             DataType::Timestamp(TimeUnit::Microsecond, _) => {
                 Values::Wholes(of::<TimestampMicrosecondType>(array).into())
@@ -100,6 +102,7 @@ impl<'a> Argument<'a> {
             Values::Wholes(values) => Value::Whole(values[at]),
             Values::Reals(values) => Value::Real(values[at]),
             Values::Decimals(values) => Value::Decimal(values[at]),
+            Values::Calendars(values) => Value::Calendar(values[at]),
             Values::Text(values) => Value::Text(values.value(at).into()),
             Values::Bytes(values) => Value::Bytes(values.value(at).into()),
         }
@@ -153,6 +156,13 @@ impl<'a> Row<'a> {
     #[inline(always)]
     pub fn decimal(self, argument: usize) -> i128 {
         if let (Values::Decimals(values), at) = self.locate(argument) { values[at] } else { 0 }
+    }
+
+    /// The months, days and microseconds of an interval that has all three.
+    #[inline(always)]
+    pub fn calendar(self, argument: usize) -> [i64; 3] {
+        let (Values::Calendars(values), at) = self.locate(argument) else { return [0; 3] };
+        [values[at].months.into(), values[at].days.into(), values[at].nanoseconds / 1000]
     }
 
     #[inline(always)]

@@ -24,6 +24,7 @@ pub fn data_type(declared: &Declared) -> DataType {
         Declared::Date => DataType::Date32,
         Declared::Timestamp => timestamp_type(),
         Declared::TimestampNtz => timestamp_ntz_type(),
+        Declared::Interval(fields) => fields.map_or(crate::coerce::CALENDAR, crate::interval::type_of),
         Declared::Variant => variant_type(),
         Declared::Array(element) => list_of(data_type(element)),
         Declared::Map(key, value) => map_of(data_type(key), data_type(value)),

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::RangeInclusive;
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, IntervalMonthDayNano};
 use inlet_error::{Error, Result};
 
 /// The type says what it means: a date, a timestamp and an interval are each a count of their unit, and a decimal is
@@ -15,6 +15,7 @@ pub(crate) enum Value<'a> {
     Whole(i64),
     Real(f64),
     Decimal(i128),
+    Calendar(IntervalMonthDayNano),
     Text(Cow<'a, str>),
     Bytes(Cow<'a, [u8]>),
 }

@@ -80,6 +80,7 @@ impl Scope {
             ..DatasetInfo::new(create)
         };
         let name = self.table_name(&create.table.name)?;
+        inlet_commands::announce(&self.session, create.table.remarks.iter().map(|(remark, _)| remark));
         let mut target = Target::declare(&self.session, create, info)?;
         target.name = Name(parts(&name));
         if create.is_private {
@@ -123,15 +124,7 @@ impl Scope {
         }
         let name = self.table_name(&create.name)?;
         let CurrentSchema { catalog, schema } = self.session.settings.current.clone();
-        let view = ViewEntry {
-            sql: sql.clone(),
-            catalog,
-            schema,
-            columns: Vec::new(),
-            comment: None,
-            pipeline: None,
-            time_zone: None,
-        };
+        let view = ViewEntry { sql: sql.clone(), catalog, schema, ..ViewEntry::default() };
         let qualifier = if create.temporary { vec![name.table] } else { parts(&name) };
         self.overlay(
             qualifier.clone(),

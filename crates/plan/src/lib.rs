@@ -16,7 +16,7 @@ mod relation;
 mod statement;
 mod window;
 
-pub use data_type::DataType;
+pub use data_type::{DataType, IntervalField, IntervalFields};
 pub use expr::{
     Call, Case, Expr, ExprKind, Lambda, Literal, NullTreatment, PathStep, Position, SelectItem, SortKey, Star,
 };

@@ -276,6 +276,12 @@ impl Relation {
     pub fn filter(self, condition: Expr) -> Self {
         Self::Filter(Arc::new(self), condition)
     }
+
+    /// The rows, with any CTEs in their sight.
+    #[must_use]
+    pub fn with(self, ctes: Vec<Cte>) -> Self {
+        if ctes.is_empty() { self } else { Self::With(ctes, Arc::new(self)) }
+    }
 }
 
 impl Select {

@@ -4,6 +4,7 @@ mod alter;
 mod changes;
 mod flows;
 mod functions;
+mod informational;
 mod save;
 mod scripting;
 
@@ -15,10 +16,13 @@ pub use self::alter::*;
 pub use self::changes::*;
 pub use self::flows::*;
 pub use self::functions::*;
+pub use self::informational::*;
 pub use self::save::*;
 pub use self::scripting::*;
 use crate::{DataType, Expr, Name, Pairs, Relation, SelectItem, TimeTravel};
 
+/// The schema in which global temporary views are named.
+pub const GLOBAL_TEMP: &str = "global_temp";
 /// The table function that `DESCRIBE HISTORY` parses to.
 pub const DESCRIBE_HISTORY: &str = "describe_history";
 /// The table function that `DESCRIBE DETAIL` parses to.
@@ -91,14 +95,24 @@ pub enum Statement {
     ShowTable(Name, TableFacts),
     /// `CREATE`, `DROP`, `DESCRIBE` or `SHOW` of functions.
     Function(FunctionStatement),
+    /// `LIST`, with its path and any limit.
+    List(String, Option<usize>),
+    /// `ANALYZE`, `CACHE` and the like.
+    Needless(Needless),
     /// `DESCRIBE QUERY`.
     DescribeQuery(Relation),
     /// `DROP`.
     Drop(DropObject),
     /// `SHOW CATALOGS`, `SCHEMAS`, `TABLES`, `VIEWS` or `VOLUMES`.
     Show(Show),
+    /// `SHOW TABLE EXTENDED`.
+    ShowExtended(Show),
     /// `DESCRIBE`.
     Describe(Describe),
+    /// `DESCRIBE EXTENDED ... AS JSON`.
+    DescribeAsJson(Name),
+    /// `DESCRIBE table column`.
+    DescribeColumn(Name, String),
     /// `INSERT INTO` or `INSERT OVERWRITE`.
     Insert(Box<Insert>),
     /// What a writer builder does.
@@ -195,6 +209,8 @@ pub enum TableFacts {
     Create,
     /// `SHOW COLUMNS`.
     Columns,
+    /// `SHOW PARTITIONS`.
+    Partitions,
     /// `SHOW TBLPROPERTIES`, perhaps of one key.
     Properties(Option<String>),
 }
@@ -241,6 +257,10 @@ pub struct CreateNamespace {
     pub if_not_exists: bool,
     /// `COMMENT`.
     pub comment: Option<String>,
+    /// `[MANAGED] LOCATION`.
+    pub location: Option<String>,
+    /// `WITH DBPROPERTIES`.
+    pub properties: Pairs,
 }
 
 /// A column in `CREATE TABLE` or a declared schema.
@@ -280,6 +300,14 @@ pub struct CreateTable {
     pub columns: Vec<Column>,
     /// The name and SQL of each `CHECK` constraint.
     pub checks: Pairs,
+    /// Its primary and foreign keys.
+    pub keys: Vec<Key>,
+    /// The clauses that are only kept, each with its text.
+    pub remarks: Vec<(Remark, String)>,
+    /// `LIKE`.
+    pub like: Option<Name>,
+    /// `OPTIONS`, less any `path`.
+    pub options: Pairs,
     /// `CLUSTER BY`.
     pub clustered_by: Vec<String>,
     /// `USING`.
@@ -312,6 +340,12 @@ pub struct CreateView {
     pub comment: Option<String>,
     /// What to do if it exists.
     pub if_exists: IfExists,
+    /// The comment of each column that has one.
+    pub column_comments: Pairs,
+    /// `TBLPROPERTIES`.
+    pub properties: Pairs,
+    /// `WITH SCHEMA EVOLUTION`: it has whatever columns its query gives at the time.
+    pub follows_query: bool,
     /// What it reads.
     pub body: ViewBody,
 }
@@ -387,10 +421,26 @@ pub struct Insert {
     pub partition: Vec<(String, Option<Expr>)>,
     /// How the query's columns meet the table's.
     pub matching: Matching,
+    /// `REPLACE ON` or `REPLACE USING`.
+    pub replace_matched: Option<ReplaceMatched>,
     /// The SQL of `REPLACE WHERE`.
     pub replace_where: Option<String>,
     /// The rows.
     pub query: Relation,
+}
+
+/// How an `INSERT` finds the rows that its own replace.
+#[derive(Debug, Clone)]
+pub enum ReplaceMatched {
+    /// They are equal to a new row in these columns.
+    Using(Vec<String>),
+    /// They meet a condition with a new row.
+    On {
+        /// The table's alias.
+        alias: Option<String>,
+        /// The condition's SQL.
+        condition: String,
+    },
 }
 
 /// How source columns are matched with a table's.
@@ -463,6 +513,10 @@ impl CreateTable {
             if_exists,
             columns: Vec::new(),
             checks: Vec::new(),
+            keys: Vec::new(),
+            remarks: Vec::new(),
+            like: None,
+            options: Vec::new(),
             clustered_by: Vec::new(),
             format: None,
             partitioned_by: Vec::new(),
@@ -471,6 +525,22 @@ impl CreateTable {
             properties: Vec::new(),
             query: None,
             writer_options: Vec::new(),
+        }
+    }
+}
+
+impl CreateView {
+    /// A view with no clauses.
+    pub fn new(name: Name, temporary: bool, if_exists: IfExists, body: ViewBody) -> Self {
+        Self {
+            name,
+            temporary,
+            comment: None,
+            if_exists,
+            column_comments: Vec::new(),
+            properties: Vec::new(),
+            follows_query: false,
+            body,
         }
     }
 }

@@ -5,7 +5,7 @@ mod stores;
 
 use std::sync::Arc;
 
-use inlet_catalog::{Relation, TableEntry, TableName};
+use inlet_catalog::{FilesEntry, Relation, TableEntry, TableName};
 use inlet_error::{Condition, Error, Result, suggestion};
 use inlet_plan::{Name, SaveTarget};
 use inlet_sql::parse_type;
@@ -103,6 +103,12 @@ impl Session {
     ) -> Result<NamedTable> {
         if let (Some(reason), Intent::Write) = (entry.read_only, intent) {
             return Err(Error::request(Condition::ManagedTable, format!("{name} cannot be written: {reason}.")));
+        } else if entry.files.is_some() {
+            let message = format!(
+                "{name} is a table of plain {} files, which only SELECT, INSERT and DROP work on. CREATE TABLE ... AS SELECT makes a Delta table of it.",
+                entry.format
+            );
+            return Err(Error::request("UNSUPPORTED_FEATURE.TABLE_OPERATION", message));
         }
         let table_location = self.table_location(&entry, access, intent).await?;
         let table = match self.known_format(&entry.format)?.open(&table_location).await? {
@@ -150,6 +156,21 @@ impl Session {
         Ok(NamedTable { table: self.table_at(&name.0[0], &name.0[1], access, intent).await?, entry: None })
     }
 
+    /// The full name and entry of a table of plain files, if that is what a name stands for.
+    pub async fn files_table(&self, name: &Name) -> Result<Option<(TableName, TableEntry)>> {
+        if self.table_path(name)?.is_some() || self.settings.temporary_view(name).is_some() {
+            return Ok(None);
+        }
+        let name = self.table_name(name)?;
+        if !self.catalog(&name.catalog)?.keeps_plain_files() {
+            return Ok(None);
+        }
+        Ok(match self.relation(&name).await? {
+            Some(Relation::Table(entry)) if entry.files.is_some() => Some((name, entry)),
+            _ => None,
+        })
+    }
+
     /// The table that a statement asks about.
     pub async fn table(&self, name: &Name) -> Result<NamedTable> {
         self.open_table(name, Access::default(), Intent::Read).await
@@ -194,6 +215,22 @@ pub fn registered_definition(entry: &TableEntry) -> Result<Definition> {
     Ok(Definition {
         columns: entry.declared.iter().map(column).collect::<Result<_>>()?,
         partitioned_by: partitioning.into_iter().map(|(_, name)| Partitioning::by(name)).collect(),
+        ..Definition::default()
+    })
+}
+
+/// That of a table of plain files.
+pub fn files_definition(files: &FilesEntry) -> Result<Definition> {
+    let column = |(name, data_type, comment): &(String, String, Option<String>)| {
+        let sql = parse_type(data_type)?;
+        let bounded_type = inlet_functions::bounded_type(&sql);
+        Ok(Column { comment: comment.clone(), bounded_type, ..Column::new(name, inlet_functions::data_type(&sql)) })
+    };
+    Ok(Definition {
+        columns: files.columns.iter().map(column).collect::<Result<_>>()?,
+        partitioned_by: files.partitioned_by.iter().map(Partitioning::by).collect(),
+        comment: files.comment.clone(),
+        properties: files.properties.clone(),
         ..Definition::default()
     })
 }

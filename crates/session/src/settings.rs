@@ -11,7 +11,7 @@ use arrow::datatypes::Field;
 use inlet_catalog::{CatalogSettings, DEFAULT_CATALOG, DEFAULT_SCHEMA, FunctionEntry, ViewEntry};
 use inlet_error::{Error, Notice, Result, suggestion};
 use inlet_files::{Environment, Observer};
-use inlet_plan::{Name, Pairs, Relation, Substitution};
+use inlet_plan::{GLOBAL_TEMP, Name, Pairs, Relation, Substitution};
 use inlet_secret::Secret;
 use inlet_storage::{SettingEffect, hadoop_key, setting_effect};
 use inlet_values::{parse_size, parse_zone};
@@ -122,7 +122,7 @@ pub struct Settings {
     starting: BTreeMap<String, (String, Substitution)>,
     /// Where relative paths to read lead from. Empty for the working directory.
     pub folder: String,
-    /// By lower-case name.
+    /// By [`temporary_name`].
     pub views: BTreeMap<String, TemporaryView>,
     /// The temporary functions, by lower-case name.
     pub functions: BTreeMap<String, Arc<FunctionEntry>>,
@@ -249,8 +249,7 @@ impl Settings {
 
     /// The temporary view that a name means, if any.
     pub fn temporary_view(&self, name: &Name) -> Option<&TemporaryView> {
-        let [only] = &name.0[..] else { return None };
-        self.views.get(&only.to_lowercase())
+        self.views.get(&temporary_name(name)?)
     }
 
     /// Makes a setting's present value the one that [`Self::reset`] goes back to.
@@ -326,4 +325,10 @@ fn asks_for_old_optimizer(lower_key: &str, value: &str) -> bool {
 /// The zone of a name that has been checked. Nothing stands for UTC.
 pub fn zone_named(name: &str) -> Option<Tz> {
     parse_zone(name).ok().filter(|_| name != "UTC")
+}
+
+/// What a temporary view of this name is kept under, if there can be one.
+pub fn temporary_name(name: &Name) -> Option<String> {
+    let is_global = matches!(&name.0[..], [schema, _] if schema.eq_ignore_ascii_case(GLOBAL_TEMP));
+    (is_global || name.0.len() == 1).then(|| name.0.join(".").to_lowercase())
 }

@@ -23,7 +23,7 @@ mod translate;
 
 pub use depth::{USUAL_DEPTH, too_deep};
 pub use parse::{
-    parse_columns, parse_expression, parse_hints, parse_name, parse_query, parse_schema, parse_select_item,
+    parse_columns, parse_expression, parse_hints, parse_key, parse_name, parse_query, parse_schema, parse_select_item,
     parse_statement, parse_type, split_column_name,
 };
 pub use print::{column_name, to_sql, type_sql};

@@ -9,14 +9,20 @@ mod expression;
 mod flows;
 mod functions;
 mod insert;
+mod keys;
 mod query;
 mod refusals;
 mod session;
 mod show;
 mod syntax_error;
+mod table;
+mod upkeep;
+mod view;
 
 use inlet_error::{Error, Result};
-use inlet_plan::{Column, DataType, DropObject, Expr, Name, ObjectKind, Relation, SelectItem, Statement};
+use inlet_plan::{
+    Column, DataType, DropObject, Expr, IfExists, Key, Name, ObjectKind, Relation, SelectItem, Statement,
+};
 use inlet_secret::may_hold_secret;
 
 use self::cursor::{Cursor, Parsed};
@@ -50,7 +56,12 @@ pub fn parse_schema(text: &str) -> Result<DataType> {
 
 /// Parses a list of columns as `CREATE TABLE` has it.
 pub fn parse_columns(text: &str) -> Result<Vec<Column>> {
-    stored(text, |cursor| cursor.separated(create::column))
+    stored(text, |cursor| cursor.separated(table::column))
+}
+
+/// Parses the text of a key, from `PRIMARY KEY` or `FOREIGN KEY` on.
+pub fn parse_key(name: &str, text: &str) -> Result<Key> {
+    stored(text, |cursor| keys::of_table(cursor, Some(name.to_owned()), ""))
 }
 
 /// Parses one expression.
@@ -130,19 +141,19 @@ fn run<T>(
     })
 }
 
-const NOT_RUN: [&str; 9] = ["ANALYZE", "BEGIN", "CACHE", "CONVERT", "FSCK", "GRANT", "MSCK", "REORG", "REVOKE"];
-
 fn any_statement(cursor: &mut Cursor) -> Parsed<Statement> {
     if cursor.take("EXPLAIN") {
         let analyze = cursor.take("ANALYZE");
         let verbose = cursor.take("VERBOSE") || cursor.take("EXTENDED");
+        let _ = cursor.take("FORMATTED") || cursor.take("COST");
         return Ok(Statement::Explain { analyze, verbose, statement: Box::new(plain_statement(cursor)?) });
     }
     plain_statement(cursor)
 }
 
 fn plain_statement(cursor: &mut Cursor) -> Parsed<Statement> {
-    for family in [functions::parse, alter::parse, session::parse, changes::parse, flows::parse] {
+    cursor.decline_statement()?;
+    for family in [functions::parse, upkeep::parse, alter::parse, session::parse, changes::parse, flows::parse] {
         if let Some(statement) = family(cursor)? {
             return Ok(statement);
         }
@@ -151,18 +162,32 @@ fn plain_statement(cursor: &mut Cursor) -> Parsed<Statement> {
         copy_into::parse(cursor)
     } else if cursor.take("CREATE") {
         create::parse(cursor)
-    } else if cursor.take("INSERT") {
-        insert::parse(cursor)
+    } else if cursor.take("REPLACE TABLE") {
+        table::create(cursor, IfExists::Replace, false)
     } else if cursor.take("DROP") {
         drop(cursor)
+    } else if cursor.take("LIST") {
+        show::list(cursor)
     } else if cursor.take("SHOW") {
         show::show(cursor)
     } else if cursor.take("DESCRIBE") || cursor.take("DESC") {
         show::describe(cursor)
     } else {
-        cursor.refuse(&NOT_RUN)?;
-        Ok(Statement::Query(cursor.query()?))
+        query_or_change(cursor)
     }
+}
+
+/// A `WITH` may lead to either.
+fn query_or_change(cursor: &mut Cursor) -> Parsed<Statement> {
+    let ctes = cursor.ctes()?;
+    if cursor.take("INSERT") {
+        return Ok(insert::with_ctes(insert::parse(cursor)?, ctes));
+    } else if let Some(change) = changes::of_rows(cursor, &ctes)? {
+        return Ok(change);
+    }
+    let rows = cursor.query_with(ctes)?;
+    cursor.decline_as(&["INSERT"], "FROM before INSERT", "Write an INSERT ... SELECT for each table.")?;
+    Ok(Statement::Query(rows))
 }
 
 fn object_kind(cursor: &mut Cursor, suffix: &str) -> Option<ObjectKind> {
@@ -186,6 +211,9 @@ fn drop(cursor: &mut Cursor) -> Parsed<Statement> {
     let if_exists = cursor.take("IF EXISTS");
     let name = cursor.name()?;
     let is_namespace = matches!(kind, ObjectKind::Catalog | ObjectKind::Schema);
+    if kind == ObjectKind::Table {
+        cursor.take("PURGE");
+    }
     let cascade = is_namespace && !cursor.take("RESTRICT") && cursor.take("CASCADE");
     Ok(Statement::Drop(DropObject { kind, name, if_exists, cascade }))
 }

@@ -46,6 +46,8 @@ pub fn type_sql(data_type: &DataType) -> String {
         DataType::Timestamp => "TIMESTAMP",
         DataType::TimestampNtz => "TIMESTAMP_NTZ",
         DataType::Variant => "VARIANT",
+        DataType::Interval(None) => "INTERVAL",
+        DataType::Interval(Some(fields)) => return format!("INTERVAL {fields}"),
         DataType::Decimal(precision, scale) => return format!("DECIMAL({precision},{scale})"),
         DataType::Varchar(length) => return format!("VARCHAR({length})"),
         DataType::Char(length) => return format!("CHAR({length})"),

@@ -11,10 +11,9 @@ use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 const FILE_NAME: &str = "catalog.sqlite";
 /// Left once the catalog exists, so that a lost one is not taken for a new warehouse.
 const MARKER: &str = "catalog.created";
-const FORMAT_VERSION: i64 = 2;
+const FORMAT_VERSION: i64 = 1;
 const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// The tables of format version 1.
 const LAYOUT: &str = "
     CREATE TABLE catalogs (name TEXT PRIMARY KEY, comment TEXT) STRICT;
     CREATE TABLE schemas (
@@ -34,7 +33,7 @@ const LAYOUT: &str = "
         catalog TEXT, schema TEXT, name TEXT, part TEXT, is_volume INTEGER, key TEXT, value TEXT NOT NULL,
         PRIMARY KEY (catalog, schema, name, part, is_volume, key)) STRICT;";
 
-/// The tables that format version 2 adds.
+/// A catalog may lack these tables. Its next change adds them.
 const ADDED_TABLES: [&str; 2] = [
     "functions (
         catalog TEXT NOT NULL, schema TEXT NOT NULL, name TEXT NOT NULL, definition TEXT NOT NULL,
@@ -79,12 +78,9 @@ impl Database {
             if database.file().exists() {
                 let mut connection = database.connect()?;
                 let transaction = connection.transaction()?;
-                let version = database.version(&transaction)?;
-                if version == 1 {
-                    // Reading changes no file, so empty tables stand in for those that an upgrade would add.
+                if database.is_initialised(&transaction)? {
+                    // Reading changes no file, so empty tables stand in for any that it lacks.
                     add_tables(&transaction, "TEMPORARY TABLE")?;
-                }
-                if version > 0 {
                     return query(&transaction);
                 }
             }
@@ -98,7 +94,7 @@ impl Database {
         .await
     }
 
-    /// Runs a change in one transaction, creating or upgrading the warehouse if need be.
+    /// Runs a change in one transaction, creating the warehouse if need be.
     pub async fn write<T: Send + 'static>(
         self: &Arc<Self>,
         change: impl FnOnce(&Connection) -> Outcome<T> + Send + 'static,
@@ -110,15 +106,14 @@ impl Database {
             })?;
             let mut connection = database.connect()?;
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let version = database.version(&transaction)?;
-            let is_new = version == 0;
+            let is_new = !database.is_initialised(&transaction)?;
             let marker = database.folder.join(MARKER);
             if is_new && marker.exists() {
                 return Err(database.lost().into());
             } else if is_new {
                 initialise(&transaction)?;
-            } else if version == 1 {
-                upgrade(&transaction)?;
+            } else {
+                add_tables(&transaction, "TABLE")?;
             }
             let value = change(&transaction)?;
             transaction.commit()?;
@@ -158,8 +153,7 @@ impl Database {
         Ok(connection)
     }
 
-    /// The format version, which is 0 for a file that is yet to get its tables.
-    fn version(&self, connection: &Connection) -> Outcome<i64> {
+    fn is_initialised(&self, connection: &Connection) -> Outcome<bool> {
         let version: i64 = connection.query_row("PRAGMA user_version", [], |row| row.get(0))?;
         if version > FORMAT_VERSION {
             let message = format!(
@@ -168,7 +162,7 @@ impl Database {
             );
             return Err(Error::new(Kind::Environment, "UNSUPPORTED_FORMAT_VERSION", message).into());
         }
-        Ok(version.max(0))
+        Ok(version > 0)
     }
 
     async fn blocking<T: Send + 'static>(
@@ -203,15 +197,13 @@ fn initialise(connection: &Connection) -> rusqlite::Result<()> {
     connection.execute_batch(LAYOUT)?;
     connection.execute("INSERT INTO catalogs VALUES (?1, NULL)", [DEFAULT_CATALOG])?;
     connection.execute("INSERT INTO schemas VALUES (?1, ?2, NULL)", [DEFAULT_CATALOG, DEFAULT_SCHEMA])?;
-    upgrade(connection)
+    add_tables(connection, "TABLE")?;
+    connection.pragma_update(None, "user_version", FORMAT_VERSION)
 }
 
 fn add_tables(connection: &Connection, kind: &str) -> rusqlite::Result<()> {
+    if connection.table_exists(None, "functions")? {
+        return Ok(());
+    }
     ADDED_TABLES.iter().try_for_each(|table| connection.execute_batch(&format!("CREATE {kind} {table}")))
-}
-
-/// Takes a catalog of format version 1 to the present one.
-fn upgrade(connection: &Connection) -> rusqlite::Result<()> {
-    add_tables(connection, "TABLE")?;
-    connection.pragma_update(None, "user_version", FORMAT_VERSION)
 }

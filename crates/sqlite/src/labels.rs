@@ -1,4 +1,4 @@
-//! The embedded catalog's comments and tags.
+//! The embedded catalog's comments, tags and attributes.
 
 use std::collections::BTreeMap;
 
@@ -18,35 +18,50 @@ fn key(object: &Securable) -> (&str, &str, &str, &str, bool) {
     (part(0), part(1), part(2), part(3), matches!(object, Securable::Volume(_)))
 }
 
-pub(super) fn tags(db: &Connection, object: &Securable) -> Outcome<BTreeMap<String, String>> {
-    let mut query = db.prepare(&format!("SELECT key, value FROM tags WHERE {OF_OBJECT}"))?;
-    Ok(query.query_map(key(object), |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<rusqlite::Result<_>>()?)
+/// A table that gives objects keys with values.
+#[derive(Clone, Copy)]
+pub(super) struct Labels(&'static str);
+
+pub(super) const TAGS: Labels = Labels("tags");
+pub(super) const ATTRIBUTES: Labels = Labels("attributes");
+
+impl Labels {
+    pub fn of(self, db: &Connection, object: &Securable) -> Outcome<BTreeMap<String, String>> {
+        let mut query = db.prepare(&format!("SELECT key, value FROM {} WHERE {OF_OBJECT}", self.0))?;
+        Ok(query.query_map(key(object), |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<rusqlite::Result<_>>()?)
+    }
+
+    pub fn set(self, db: &Connection, object: &Securable, changes: &[(String, Option<String>)]) -> Outcome<()> {
+        let (catalog, schema, name, part, is_volume) = key(object);
+        let delete = format!("DELETE FROM {} WHERE {OF_OBJECT} AND key = ?6", self.0);
+        let insert = format!("INSERT INTO {} SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7 WHERE ?7 IS NOT NULL", self.0);
+        for (key, value) in changes {
+            db.execute(&delete, (catalog, schema, name, part, is_volume, key))?;
+            db.execute(&insert, (catalog, schema, name, part, is_volume, key, value))?;
+        }
+        Ok(())
+    }
 }
 
 pub(super) fn set_tags(db: &Connection, object: &Securable, changes: &[(String, Option<String>)]) -> Outcome<()> {
-    let (catalog, schema, name, part, is_volume) = key(object);
-    for (key, value) in changes {
-        db.execute(
-            &format!("DELETE FROM tags WHERE {OF_OBJECT} AND key = ?6"),
-            (catalog, schema, name, part, is_volume, key),
-        )?;
-        let row = (catalog, schema, name, part, is_volume, key, value);
-        db.execute("INSERT INTO tags SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7 WHERE ?7 IS NOT NULL", row)?;
-    }
-    if tags(db, object)?.len() > MAX_TAGS {
-        return Err(
-            Error::request("INVALID_TAG", format!("The {object} would be past the limit of {MAX_TAGS} tags.")).into()
-        );
+    TAGS.set(db, object, changes)?;
+    if TAGS.of(db, object)?.len() > MAX_TAGS {
+        let message = format!("The {object} would be past the limit of {MAX_TAGS} tags.");
+        return Err(Error::request("INVALID_TAG", message).into());
     }
     Ok(())
 }
 
-/// Deletes the tags of whatever has been dropped.
-pub(super) fn drop_stray_tags(db: &Connection) -> Outcome<()> {
-    let sql = "DELETE FROM tags WHERE (catalog, schema, name, is_volume) NOT IN (
-                   SELECT name, '', '', false FROM catalogs UNION ALL SELECT catalog, name, '', false FROM schemas UNION ALL
-                   SELECT catalog, schema, name, false FROM tables UNION ALL SELECT catalog, schema, name, true FROM volumes)";
-    Ok(db.execute(sql, []).map(drop)?)
+/// Deletes the tags and attributes of whatever has been dropped.
+pub(super) fn drop_strays(db: &Connection) -> Outcome<()> {
+    const OBJECTS: &str = "SELECT name, '', '', false FROM catalogs
+        UNION ALL SELECT catalog, name, '', false FROM schemas
+        UNION ALL SELECT catalog, schema, name, false FROM tables
+        UNION ALL SELECT catalog, schema, name, true FROM volumes";
+    for Labels(table) in [TAGS, ATTRIBUTES] {
+        db.execute(&format!("DELETE FROM {table} WHERE (catalog, schema, name, is_volume) NOT IN ({OBJECTS})"), [])?;
+    }
+    Ok(())
 }
 
 pub(super) fn set_comment(db: &Connection, object: &Securable, comment: Option<&str>) -> Outcome<()> {

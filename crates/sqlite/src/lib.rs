@@ -16,13 +16,17 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use inlet_catalog::{
     Catalog, DEFAULT_SCHEMA, FunctionEntry, Namespace, NamespaceEntry, Relation, Securable, TableEntry, TableName,
-    ViewEntry, VolumeEntry,
+    ViewEntry, VolumeEntry, attribute,
 };
 use inlet_error::{Error, Kind, Notice, Result};
 use rusqlite::{Connection, OptionalExtension, params};
 use serde_json::Value;
 
 use self::database::{Database, Outcome};
+use self::labels::{ATTRIBUTES, TAGS};
+
+/// The attribute that holds the entry of a table of plain files.
+const FILES: &str = "files";
 
 /// A catalog kept in one SQLite file, with its managed tables in folders beside it.
 ///
@@ -44,7 +48,11 @@ impl EmbeddedCatalog {
 
     /// Deletes the folders of managed tables and volumes that have just lost their names.
     async fn delete_folders(&self, folders: Vec<String>) -> Result<()> {
-        let folders: Vec<PathBuf> = folders.iter().map(|folder| self.database.folder.join(folder)).collect();
+        let folders: Vec<PathBuf> = folders
+            .iter()
+            .filter(|folder| is_in_warehouse(folder))
+            .map(|folder| self.database.folder.join(folder))
+            .collect();
         let deleted = tokio::task::spawn_blocking(move || {
             folders.iter().try_for_each(|folder| match std::fs::remove_dir_all(folder) {
                 Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
@@ -77,6 +85,16 @@ impl Catalog for EmbeddedCatalog {
     }
 
     async fn create_namespace(&self, namespace: &Namespace, entry: NamespaceEntry) -> Result<bool> {
+        self.create_namespace_with(namespace, entry, &[]).await
+    }
+
+    async fn create_namespace_with(
+        &self,
+        namespace: &Namespace,
+        entry: NamespaceEntry,
+        attributes: &[(String, Option<String>)],
+    ) -> Result<bool> {
+        let attributes = attributes.to_vec();
         let namespace = namespace.clone();
         let create = move |db: &Connection| {
             if find(db, &namespace)?.is_some() {
@@ -91,7 +109,7 @@ impl Catalog for EmbeddedCatalog {
             };
             require(db, &Namespace::Catalog(catalog.clone()))?;
             db.execute("INSERT INTO schemas VALUES (?1, ?2, ?3)", params![catalog, schema, comment])?;
-            Ok(true)
+            ATTRIBUTES.set(db, &Securable::Namespace(namespace), &attributes).map(|()| true)
         };
         self.database.write(create).await
     }
@@ -106,13 +124,7 @@ impl Catalog for EmbeddedCatalog {
                 Namespace::Catalog(catalog) => (catalog, None, "CATALOG_NOT_EMPTY"),
                 Namespace::Schema(catalog, schema) => (catalog, Some(schema), "SCHEMA_NOT_EMPTY"),
             };
-            let tables: Vec<(String, bool)> = db
-                .prepare(
-                    "SELECT location, managed FROM tables WHERE catalog = ?1 AND schema = coalesce(?2, schema) UNION ALL
-                     SELECT location, managed FROM volumes WHERE catalog = ?1 AND schema = coalesce(?2, schema)",
-                )?
-                .query_map(params![catalog, schema], |row| Ok((row.get(0)?, row.get(1)?)))?
-                .collect::<rusqlite::Result<_>>()?;
+            let tables = contents(db, &namespace)?;
             let has_own_schemas =
                 schema.is_none() && list(db, Some(&namespace))?.iter().any(|name| name != DEFAULT_SCHEMA);
             if !cascade && (has_own_schemas || !tables.is_empty() || functions::any_in(db, &namespace)?) {
@@ -128,7 +140,7 @@ impl Catalog for EmbeddedCatalog {
                 }
                 None => db.execute("DELETE FROM catalogs WHERE name = ?1", [catalog])?,
             };
-            labels::drop_stray_tags(db)?;
+            labels::drop_strays(db)?;
             Ok(Some(tables.into_iter().filter_map(|(folder, managed)| managed.then_some(folder)).collect()))
         };
         let Some(folders) = self.database.write(drop).await? else { return Ok(false) };
@@ -138,7 +150,7 @@ impl Catalog for EmbeddedCatalog {
     async fn relation(&self, name: &TableName) -> Result<Option<Relation>> {
         let name = name.clone();
         Ok(self.database.read(move |db| find_relation(db, &name)).await?.map(|relation| match relation {
-            Relation::Table(entry) if entry.managed => {
+            Relation::Table(entry) if entry.managed && !entry.is_deleted_by_caller => {
                 Relation::Table(TableEntry { location: self.absolute(&entry.location), ..entry })
             }
             other => other,
@@ -156,8 +168,31 @@ impl Catalog for EmbeddedCatalog {
         location: Option<&str>,
         _: &Value,
     ) -> Result<TableEntry> {
-        let own = self.absolute(&fresh_folder(name)?);
-        Ok(TableEntry::new(format, location.unwrap_or(&own), location.is_none()))
+        if let Some(location) = location {
+            return Ok(TableEntry::new(format, location, false));
+        }
+        let namespace = name.namespace();
+        let folder = fresh_folder(name)?;
+        Ok(match self.database.read(move |db| managed_location(db, namespace)).await? {
+            Some(root) => {
+                let own = format!("{}/{}", root.trim_end_matches('/'), folder.rsplit('/').next().unwrap_or_default());
+                TableEntry { is_deleted_by_caller: true, ..TableEntry::new(format, &own, true) }
+            }
+            None => TableEntry::new(format, &self.absolute(&folder), true),
+        })
+    }
+
+    async fn folders_left_by(&self, namespace: &Namespace) -> Result<Vec<String>> {
+        let namespace = namespace.clone();
+        let contents = self.database.read(move |db| contents(db, &namespace)).await?;
+        Ok(contents
+            .into_iter()
+            .filter_map(|(folder, managed)| (managed && !is_in_warehouse(&folder)).then_some(folder))
+            .collect())
+    }
+
+    fn keeps_plain_files(&self) -> bool {
+        true
     }
 
     async fn register_table(&self, name: &TableName, entry: &TableEntry, _: &Value) -> Result<bool> {
@@ -171,13 +206,19 @@ impl Catalog for EmbeddedCatalog {
                 warehouses.iter().find_map(|folder| Path::new(&entry.location).strip_prefix(folder).ok()?.to_str());
             // Managed folders are stored relative to the warehouse, so that it can be moved.
             let location = match relative {
+                _ if entry.is_deleted_by_caller => &entry.location,
                 Some(relative) if entry.managed => relative,
                 None if entry.managed => return Err(Error::internal("a managed table outside the warehouse").into()),
                 Some(relative) => refuse_overlap(db, relative).map(|()| entry.location.as_str())?,
-                None => &entry.location,
+                None => refuse_overlap(db, &entry.location).map(|()| entry.location.as_str())?,
             };
             let row = params![name.catalog, name.schema, valid(&name.table)?, entry.format, location, entry.managed];
-            Ok(db.execute("INSERT OR IGNORE INTO tables VALUES (?1, ?2, ?3, ?4, ?5, ?6, NULL)", row)? == 1)
+            let is_new = db.execute("INSERT OR IGNORE INTO tables VALUES (?1, ?2, ?3, ?4, ?5, ?6, NULL)", row)? == 1;
+            if is_new {
+                let files = entry.files.as_ref().map(serde_json::to_string).transpose().map_err(Error::internal)?;
+                ATTRIBUTES.set(db, &Securable::Table(name), &[(FILES.to_owned(), files)])?;
+            }
+            Ok(is_new)
         };
         self.database.write(register).await
     }
@@ -202,7 +243,7 @@ impl Catalog for EmbeddedCatalog {
                 "DELETE FROM tables WHERE catalog = ?1 AND schema = ?2 AND name = ?3",
                 [name.catalog, name.schema, name.table],
             )?;
-            labels::drop_stray_tags(db).map(|()| entry)
+            labels::drop_strays(db).map(|()| entry)
         };
         match self.database.write(drop).await? {
             Some(Relation::Table(entry)) if entry.managed => {
@@ -222,6 +263,7 @@ impl Catalog for EmbeddedCatalog {
             let is_renamed = db.execute(&format!("UPDATE OR IGNORE tables {change}"), names)? == 1;
             if is_renamed {
                 db.execute(&format!("UPDATE tags {change} AND NOT is_volume"), names)?;
+                db.execute(&format!("UPDATE attributes {change} AND NOT is_volume"), names)?;
             }
             Ok(is_renamed)
         };
@@ -236,7 +278,18 @@ impl Catalog for EmbeddedCatalog {
 
     async fn tags(&self, object: &Securable) -> Result<BTreeMap<String, String>> {
         let object = object.clone();
-        self.database.read(move |db| labels::tags(db, &object)).await
+        self.database.read(move |db| TAGS.of(db, &object)).await
+    }
+
+    async fn attributes(&self, object: &Securable) -> Result<BTreeMap<String, String>> {
+        let object = object.clone();
+        self.database.read(move |db| ATTRIBUTES.of(db, &object)).await
+    }
+
+    async fn set_attributes(&self, object: &Securable, attributes: &[(String, Option<String>)]) -> Result<()> {
+        let object = object.clone();
+        let attributes = attributes.to_vec();
+        self.database.write(move |db| ATTRIBUTES.set(db, &object, &attributes)).await
     }
 
     async fn set_tags(&self, object: &Securable, tags: &[(String, Option<String>)]) -> Result<()> {
@@ -313,6 +366,32 @@ impl Catalog for EmbeddedCatalog {
     }
 }
 
+/// The folder of each table, view and volume in a namespace, and whether it is managed.
+fn contents(db: &Connection, namespace: &Namespace) -> Outcome<Vec<(String, bool)>> {
+    const SQL: &str = "SELECT location, managed FROM tables WHERE catalog = ?1 AND schema = coalesce(?2, schema)
+        UNION ALL SELECT location, managed FROM volumes WHERE catalog = ?1 AND schema = coalesce(?2, schema)";
+    let schema = match namespace {
+        Namespace::Catalog(_) => None,
+        Namespace::Schema(_, schema) => Some(schema),
+    };
+    let mut query = db.prepare(SQL)?;
+    let rows = query.query_map(params![namespace.catalog(), schema], |row| Ok((row.get(0)?, row.get(1)?)))?;
+    Ok(rows.collect::<rusqlite::Result<_>>()?)
+}
+
+/// Whether a managed folder, as it is stored, is relative to the warehouse.
+fn is_in_warehouse(folder: &str) -> bool {
+    Path::new(folder).is_relative() && !folder.contains(':')
+}
+
+/// The `LOCATION` of a schema, or else of its catalog.
+fn managed_location(db: &Connection, schema: Namespace) -> Outcome<Option<String>> {
+    let catalog = Namespace::Catalog(schema.catalog().to_owned());
+    let mut attributes = ATTRIBUTES.of(db, &Securable::Namespace(catalog))?;
+    attributes.extend(ATTRIBUTES.of(db, &Securable::Namespace(schema))?);
+    Ok(attributes.remove(attribute::LOCATION))
+}
+
 /// A new folder for a managed table or volume, relative to the warehouse.
 fn fresh_folder(name: &TableName) -> Result<String> {
     let plain =
@@ -364,20 +443,25 @@ fn find_relation(db: &Connection, name: &TableName) -> Outcome<Option<Relation>>
             ))
         },
     );
-    let damaged = |error| Error::data("CATALOG_DAMAGED", format!("Cannot read the view {name}: {error}."));
+    let damaged = |error| Error::data("CATALOG_DAMAGED", format!("Cannot read the entry of {name}: {error}."));
     Ok(match found.optional()? {
         Some((_, Some(view))) => Some(Relation::View(serde_json::from_str(&view).map_err(damaged)?)),
-        Some((table, None)) => Some(Relation::Table(table)),
+        Some((table, None)) => {
+            let files = ATTRIBUTES.of(db, &Securable::Table(name.clone()))?.remove(FILES);
+            let files = files.map(|files| serde_json::from_str(&files)).transpose().map_err(damaged)?;
+            let is_deleted_by_caller = table.managed && !is_in_warehouse(&table.location);
+            Some(Relation::Table(TableEntry { files, is_deleted_by_caller, ..table }))
+        }
         None => None,
     })
 }
 
 /// Dropping a managed table deletes its folder, so no other table may live there.
-fn refuse_overlap(db: &Connection, relative: &str) -> Outcome<()> {
+fn refuse_overlap(db: &Connection, location: &str) -> Outcome<()> {
     let sql = "SELECT catalog || '.' || schema || '.' || name FROM
                (SELECT catalog, schema, name, location, managed FROM tables UNION ALL SELECT catalog, schema, name, location, managed FROM volumes)
                WHERE managed AND instr(?1 || '/', location || '/') = 1";
-    match db.query_row(sql, [relative], |row| row.get::<_, String>(0)).optional()? {
+    match db.query_row(sql, [location], |row| row.get::<_, String>(0)).optional()? {
         Some(owner) => Err(Error::request(
             "LOCATION_OVERLAP",
             format!("The location belongs to {owner}, and would be deleted with it."),

@@ -38,5 +38,5 @@ pub(super) fn remove(db: &Connection, name: &TableName) -> Outcome<Option<Volume
         "DELETE FROM volumes WHERE catalog = ?1 AND schema = ?2 AND name = ?3",
         [&name.catalog, &name.schema, &name.table],
     )?;
-    super::labels::drop_stray_tags(db).map(|()| entry)
+    super::labels::drop_strays(db).map(|()| entry)
 }

@@ -312,6 +312,12 @@ impl Store {
         Ok(contents.unwrap_or_default().objects)
     }
 
+    /// The files and the folders directly in a folder, if it exists.
+    pub async fn children(&self, folder: &Location) -> Result<Option<(Vec<Object>, Vec<Location>)>> {
+        let contents = self.list_folder(&Subfolder { location: folder.clone(), target: None }).await?;
+        Ok(contents.map(|found| (found.objects, found.folders.into_iter().map(|folder| folder.location).collect())))
+    }
+
     /// Whether a folder holds no file, at any depth.
     pub async fn is_empty(&self, folder: &Location) -> Result<bool> {
         let first = self

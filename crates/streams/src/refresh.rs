@@ -1,7 +1,7 @@
 //! `CREATE STREAMING TABLE`, `CREATE MATERIALIZED VIEW` and `REFRESH`, outside a pipeline.
 
 use datafusion::logical_expr::LogicalPlan;
-use inlet_commands::{Command, CommandNode, Destination, Execution, Input, NoOp};
+use inlet_commands::{Command, CommandNode, Destination, Execution, Input, NoOp, announce, keys_of, remarks_of};
 use inlet_error::{Error, Notice, Result};
 use inlet_plan::{CreateDataset, IfExists, Name, Statement};
 use inlet_session::keys::TIME_ZONE;
@@ -24,7 +24,10 @@ pub async fn plan_create(session: &Session, create: &CreateDataset) -> Result<Lo
             "TABLE_OR_VIEW_ALREADY_EXISTS",
             format!("The table {destination} already exists. CREATE OR REFRESH updates it."),
         )),
-        _ => refresh(in_stored_zone(session, &destination, create).await?, create.clone(), RefreshMode::Batch),
+        _ => {
+            announce(session, create.table.remarks.iter().map(|(remark, _)| remark));
+            refresh(in_stored_zone(session, &destination, create).await?, create.clone(), RefreshMode::Batch)
+        }
     }
 }
 
@@ -76,7 +79,9 @@ pub async fn plan_refresh(session: &Session, name: &Name, is_full: bool) -> Resu
             format!("The definition that {target} keeps is damaged. CREATE OR REFRESH it."),
         ));
     };
-    // It may have been renamed.
+    // It may have been altered or renamed.
+    create.table.keys = keys_of(target.table.definition())?;
+    create.table.remarks = remarks_of(&target.table.definition().properties);
     create.table.name = target.entry.map_or(name.clone(), |(name, _)| Name(name.parts().map(str::to_owned).into()));
     create.table.location = None;
     refresh(session, *create, if is_full { RefreshMode::Full } else { RefreshMode::Batch })

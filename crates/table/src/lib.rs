@@ -31,7 +31,7 @@ pub use describe::{Detail, HistoryEntry};
 pub use ratify::{Holder, ratify};
 pub use transaction::{Attempt, Change, Commit, GARBAGE_AGE, Removal, Transaction, conflict, dropped, outcome_unknown};
 pub use write::{
-    ColumnStats, CsvStyle, DataFile, Delegate, Derive, Encodings, Layout, PartitionField, PlainFormat, TextFormat,
+    ColumnStats, DataFile, Delegate, Derive, Encodings, Layout, PartitionField, PlainFormat, TextFormat,
     WriteConstraints, WriteDefinition, Written, write_no_rows, write_rows,
 };
 pub use zorder::ZOrder;

@@ -28,7 +28,7 @@ pub use self::constraints::WriteConstraints;
 pub use self::delegate::{Delegate, WriteDefinition};
 use self::file::FileWriter;
 use self::partitioned::Writer;
-pub use self::text::{CsvStyle, TextFormat};
+pub use self::text::TextFormat;
 
 /// How a table stores rows.
 #[derive(Debug, Clone)]

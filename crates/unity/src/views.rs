@@ -26,10 +26,9 @@ impl UnityCatalog {
             sql,
             catalog: catalog.map_or(name.catalog.clone(), |catalog| catalog.to_lowercase()),
             schema: property("catalogAndNamespace.part.1").map_or(name.schema.clone(), |schema| schema.to_lowercase()),
-            columns: Vec::new(),
             comment: text(&view["comment"]),
-            pipeline: None,
             time_zone: property("sqlConfig.spark.sql.session.timeZone"),
+            ..ViewEntry::default()
         })
     }
 }

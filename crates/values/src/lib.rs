@@ -28,7 +28,7 @@ pub use number::{
 pub use pattern::Pattern;
 pub use period::parse_period;
 pub use quick::{Calendar, append};
-pub use render::{ColumnPrinter, Printer};
+pub use render::{ColumnPrinter, CsvStyle, Printer};
 pub use rules::{Misread, TextRules, parse_zone};
 pub use time::{instant_to_wall, wall_to_instant};
 pub use types::{

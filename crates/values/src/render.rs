@@ -1,6 +1,7 @@
 //! Values to text and to JSON, as Spark prints them.
 
 mod column;
+mod csv;
 
 use std::fmt::Write;
 
@@ -9,7 +10,8 @@ use arrow::array::{Array, AsArray};
 use arrow::compute::kernels::cast::cast;
 use arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, DurationMicrosecondType, Float32Type, Float64Type, Int32Type, Int64Type,
-    IntervalDayTimeType, IntervalUnit, IntervalYearMonthType, TimeUnit, TimestampMicrosecondType,
+    IntervalDayTimeType, IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit, IntervalYearMonthType, TimeUnit,
+    TimestampMicrosecondType,
 };
 use arrow::util::display::array_value_to_string;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -19,6 +21,7 @@ use inlet_json::push_string;
 use inlet_variant::{Variant, Variants, is_variant};
 
 pub use self::column::ColumnPrinter;
+pub use self::csv::CsvStyle;
 use crate::spell::{push_date, push_decimal, push_float, push_fraction, push_integer, push_time};
 use crate::time::offset_at;
 
@@ -283,6 +286,9 @@ fn interval(array: &dyn Array, row: usize) -> Option<String> {
                 Some(array.as_primitive::<IntervalDayTimeType>().value(row)).filter(|value| value.milliseconds == 0)?;
             format!("INTERVAL '{}' DAY", value.days)
         }
+        DataType::Interval(IntervalUnit::MonthDayNano) => {
+            calendar_interval(array.as_primitive::<IntervalMonthDayNanoType>().value(row))
+        }
         DataType::Duration(TimeUnit::Microsecond) => {
             let micros = array.as_primitive::<DurationMicrosecondType>().value(row);
             let seconds = micros.unsigned_abs() / 1_000_000;
@@ -298,6 +304,22 @@ fn interval(array: &dyn Array, row: usize) -> Option<String> {
         }
         _ => return None,
     })
+}
+
+/// Such as `1 years 2 days 1.5 seconds`.
+fn calendar_interval(IntervalMonthDayNano { months, days, nanoseconds }: IntervalMonthDayNano) -> String {
+    const NANOS_PER_MINUTE: i64 = 60_000_000_000;
+    let minutes = nanoseconds / NANOS_PER_MINUTE;
+    let amounts = [(months / 12).into(), (months % 12).into(), days.into(), minutes / 60, minutes % 60];
+    let named = amounts.into_iter().zip(["years", "months", "days", "hours", "minutes"]);
+    let mut parts: Vec<_> =
+        named.filter(|(amount, _)| *amount != 0).map(|(amount, unit)| format!("{amount} {unit}")).collect();
+    if nanoseconds % NANOS_PER_MINUTE != 0 || parts.is_empty() {
+        let mut seconds = String::new();
+        push_decimal((nanoseconds % NANOS_PER_MINUTE).into(), 9, &mut seconds);
+        parts.push(format!("{} seconds", seconds.trim_end_matches('0').trim_end_matches('.')));
+    }
+    parts.join(" ")
 }
 
 fn push_json_float<F: Into<f64> + zmij::Float + std::fmt::LowerExp>(value: F, out: &mut String) {

@@ -7,6 +7,7 @@
 mod array;
 mod binary;
 mod column;
+mod edit;
 mod json;
 mod path;
 mod schema;
@@ -14,6 +15,7 @@ mod stored;
 
 pub use array::{Encoded, Variants, is_variant, variant_type};
 pub use column::VariantColumn;
+pub use edit::{Draft, Edit};
 pub use json::is_json_number;
 pub use parquet_variant::{self as parquet, Variant};
 pub use path::{Path, Step};

@@ -9,7 +9,7 @@ use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, Projec
 use datafusion::prelude::ident;
 use inlet_error::{Error, Result};
 use inlet_functions::{Typed, depends_on_row_order};
-use inlet_plan::{GroupBy, Grouping};
+use inlet_plan::{Call, ExprKind, GroupBy, Grouping, Literal};
 
 use super::{Attribute, Binder, Scope, filtered, refuse_if};
 use crate::row_order::ordered_rows;
@@ -82,6 +82,18 @@ pub(super) fn has_sets(items: &[Grouping]) -> bool {
 /// Whether anything within a call is of some kind.
 pub(super) fn holds(call: &Expr, is_it: fn(&Expr) -> bool) -> bool {
     call.exists(|part| Ok(!std::ptr::eq(part, call) && is_it(part))).unwrap_or(false)
+}
+
+/// A call whose `WITHIN GROUP` names the values to aggregate, as one that takes them and their direction as arguments.
+pub(super) fn with_order_as_arguments(call: &Call) -> Option<Call> {
+    let (("percentile_cont" | "percentile_disc", [_]) | ("mode", []), [key]) =
+        ((call.function.as_str(), &call.arguments[..]), &call.order_by[..])
+    else {
+        return None;
+    };
+    let order = [key.expr.clone(), ExprKind::Literal(Literal::Boolean(key.is_ascending)).into()];
+    let arguments = order.into_iter().chain(call.arguments.iter().cloned()).collect();
+    Some(Call { function: format!("({})", call.function), arguments, order_by: Vec::new(), ..call.clone() })
 }
 
 fn check_call(call: &Expr) -> Result<()> {

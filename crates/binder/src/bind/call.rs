@@ -68,6 +68,9 @@ fn zipped((position, array): (usize, &Expr)) -> SelectItem {
 
 impl Binder<'_> {
     pub(super) fn call(&mut self, call: &Call, scope: Scope<'_>) -> Result<Typed> {
+        if let Some(plain) = super::aggregate::with_order_as_arguments(call) {
+            return self.call(&plain, scope);
+        }
         let name = call.function.as_str();
         let kind = function(name).map(|function| function.kind).or_else(|| self.host_function_kind(name));
         let aggregation = self.aggregation(call, kind, scope)?;

@@ -22,6 +22,15 @@ impl Binder<'_> {
     /// Binds a query that may read these definitions.
     pub(super) fn with(&mut self, definitions: &[inlet_plan::Cte], query: &Relation) -> Result<BoundRelation> {
         let known = self.frame.ctes.len();
+        self.define_ctes(definitions)?;
+        let relation = self.relation(query);
+        self.frame.ctes.truncate(known);
+        relation
+    }
+
+    /// Puts CTEs in the sight of all that is bound from now on.
+    pub fn define_ctes(&mut self, definitions: &[inlet_plan::Cte]) -> Result<()> {
+        let known = self.frame.ctes.len();
         for definition in definitions {
             let name = &definition.alias.name;
             if self.frame.ctes[known..].iter().any(|earlier| same_name(&earlier.definition.alias.name, name)) {
@@ -36,9 +45,7 @@ impl Binder<'_> {
                 recursion: None,
             });
         }
-        let relation = self.relation(query);
-        self.frame.ctes.truncate(known);
-        relation
+        Ok(())
     }
 
     /// The position of the innermost CTE of this name.
@@ -84,7 +91,7 @@ impl Binder<'_> {
     }
 
     /// Binds a part of a recursive CTE's query, in which the CTE's name means what `recursion` says.
-    pub(super) fn within(
+    pub(super) fn part_of_recursion(
         &mut self,
         definition: &inlet_plan::Cte,
         recursion: Recursion,

@@ -61,7 +61,7 @@ impl Binder<'_> {
             ExprKind::Call(call) => self.call(call, scope),
             ExprKind::Cast { value, to, is_try } => {
                 let mode = if *is_try { CastMode::Try } else { CastMode::Explicit };
-                self.rules.cast(self.expr(value, scope)?, &data_type(to), mode)
+                self.rules.cast_as(self.expr(value, scope)?, to, mode)
             }
             ExprKind::Field(value, name) => self.expr(value, scope)?.field(name, self.rules),
             ExprKind::WithField(value, path, field) => {

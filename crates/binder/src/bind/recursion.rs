@@ -43,13 +43,13 @@ impl Binder<'_> {
         let name = &definition.alias.name;
         refuse_if(definition.query.has_stream(), "STREAM in a recursive CTE")?;
         let [anchor, step] = anchor_and_step(&definition.query, name)?;
-        let anchor = self.within(definition, Recursion::Anchor, &anchor)?.aliased(&definition.alias)?;
+        let anchor = self.part_of_recursion(definition, Recursion::Anchor, &anchor)?.aliased(&definition.alias)?;
         let mut columns: Vec<_> = anchor.shown().cloned().collect();
         let names: Vec<_> = columns.iter().map(|column| column.name.clone()).collect();
         let anchor = self.exactly(anchor.plan, &mut columns)?;
 
         let work = Arc::new(WorkTable::like(&anchor));
-        let step = self.within(definition, Recursion::Step(Arc::clone(&work), names.clone()), &step)?;
+        let step = self.part_of_recursion(definition, Recursion::Step(Arc::clone(&work), names.clone()), &step)?;
         let mut values = self.with_types_of(&columns, step.shown().cloned().collect(), name)?;
         let step = self.exactly(step.plan, &mut values)?;
 

@@ -12,7 +12,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use inlet_catalog::{Namespace, Relation, Securable, TableName};
 use inlet_error::{Error, Kind, Notice, Result, suggestion};
 use inlet_plan::Name;
-use inlet_session::{Intent, Session};
+use inlet_session::{Intent, Session, files_definition};
 use inlet_storage::Access;
 use inlet_table::{Column, Definition};
 use serde_json::{Value, json};
@@ -138,6 +138,7 @@ impl Provider {
         let Some(relation) = relation else { return Ok(Vec::new()) };
         let definition = match &relation {
             Relation::Table(_) if self.view == View::Views => return Ok(Vec::new()),
+            Relation::Table(entry) if let Some(files) = &entry.files => files_definition(files)?,
             Relation::Table(entry) => self
                 .session
                 .table_of(name, entry.clone(), Access::default(), Intent::Read)

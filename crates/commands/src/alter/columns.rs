@@ -53,7 +53,7 @@ impl Draft {
         }
         self.definition.columns.remove(at);
         self.origins.remove(at);
-        Ok(())
+        self.follow_column(name, None)
     }
 
     /// The values that a generated column has would not be those that its expression gives with another type.
@@ -86,6 +86,7 @@ impl Draft {
                     self.definition.partitioned_by.iter_mut().map(|partitioning| &mut partitioning.column);
                 let uses = partitioning.chain(&mut self.definition.clustered_by).chain([&mut column.name]);
                 uses.filter(|used| same_name(used, name)).for_each(|used| used.clone_from(new));
+                self.follow_column(name, Some(new))?;
             }
             ColumnChange::Comment(comment) => column.comment.clone_from(comment),
             ColumnChange::Nullable(nullable) => {

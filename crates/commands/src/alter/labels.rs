@@ -1,13 +1,15 @@
-//! The comments and tags that a catalog keeps.
+//! The comments, tags and attributes that a catalog keeps.
 
 use datafusion::logical_expr::LogicalPlan;
 use inlet_binder::{BindExt, Binder, Scope};
-use inlet_catalog::{Relation, Securable, TableName, ViewEntry};
+use inlet_catalog::{Securable, attribute};
 use inlet_error::{Error, Result, excerpt};
-use inlet_plan::{Alter, Expr, ObjectKind};
+use inlet_plan::{Alter, Alteration, Expr, ObjectKind};
 use inlet_session::Session;
 
-use super::registered;
+use super::{announce_changes, registered};
+use crate::informational::{notice, property};
+use crate::namespace::property_attributes;
 use crate::{Command, CommandNode, Execution, Input};
 
 const MAX_KEY: usize = 255;
@@ -36,14 +38,48 @@ async fn securable(session: &Session, alter: &Alter, column: Option<&str>) -> Re
     }
 }
 
-/// Nothing for a table, which keeps its own comment.
-pub(super) async fn comment(session: &Session, alter: &Alter, comment: Option<String>) -> Result<Option<LogicalPlan>> {
-    if !matches!(alter.kind, ObjectKind::Table | ObjectKind::View) {
-        let object = securable(session, alter, None).await?;
-        return CommandNode::plan(session, SetComment { object, comment }, None).map(Some);
+pub(super) async fn owner(session: &Session, alter: &Alter, owner: &str) -> Result<LogicalPlan> {
+    let object = securable(session, alter, None).await?;
+    notice(session, "The owner is kept, but it gives nobody any rights here.");
+    let attributes = vec![(attribute::OWNER.to_owned(), Some(owner.to_owned()))];
+    CommandNode::plan(session, SetAttributes { object, attributes }, None)
+}
+
+pub(super) async fn of_namespace_or_volume(session: &Session, alter: &Alter) -> Result<LogicalPlan> {
+    let object = securable(session, alter, None).await?;
+    let attributes = match &alter.change {
+        Alteration::Comment(comment) => {
+            return CommandNode::plan(session, SetComment { object, comment: comment.clone() }, None);
+        }
+        Alteration::SetProperties(pairs) => property_attributes(pairs)?,
+        Alteration::UnsetProperties(keys) => {
+            keys.iter().map(|key| (format!("{}{key}", attribute::PROPERTY), None)).collect()
+        }
+        Alteration::Remarks(remarks) => {
+            announce_changes(session, remarks);
+            remarks.iter().map(|(remark, text)| (property(remark), text.clone())).collect()
+        }
+        _ => return Err(Error::unsupported(format!("This change to the {object}"))),
+    };
+    CommandNode::plan(session, SetAttributes { object, attributes }, None)
+}
+
+struct SetAttributes {
+    object: Securable,
+    /// One without a value goes.
+    attributes: Vec<(String, Option<String>)>,
+}
+
+impl Command for SetAttributes {
+    fn details(&self) -> String {
+        self.object.to_string()
     }
-    let Ok((name, Relation::View(view))) = registered(session, &alter.name).await else { return Ok(None) };
-    CommandNode::plan(session, AlterView { name, view: ViewEntry { comment, ..view } }, None).map(Some)
+
+    fn execute<'f>(&'f self, session: &'f Session, _: Option<Input>) -> Execution<'f> {
+        Box::pin(async move {
+            session.catalog(self.object.catalog())?.set_attributes(&self.object, &self.attributes).await.map(|()| None)
+        })
+    }
 }
 
 struct SetComment {
@@ -63,23 +99,6 @@ impl Command for SetComment {
                 .set_comment(&self.object, self.comment.as_deref())
                 .await
                 .map(|()| None)
-        })
-    }
-}
-
-struct AlterView {
-    name: TableName,
-    view: ViewEntry,
-}
-
-impl Command for AlterView {
-    fn details(&self) -> String {
-        self.name.to_string()
-    }
-
-    fn execute<'f>(&'f self, session: &'f Session, _: Option<Input>) -> Execution<'f> {
-        Box::pin(async move {
-            session.catalog(&self.name.catalog)?.register_view(&self.name, self.view.clone(), true).await.map(|_| None)
         })
     }
 }

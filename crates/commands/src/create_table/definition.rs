@@ -12,18 +12,26 @@ use inlet_session::keys::PROPERTY_DEFAULTS;
 use inlet_table::{Column, Definition, Identity, Partitioning, Table};
 use inlet_values::{same_name, type_name};
 
+use crate::informational::{primary_columns, property, set_keys};
+
 const CONSTRAINT_PREFIX: &str = "delta.constraints.";
 
 /// What the statement itself declares.
 pub fn declared(create: &CreateTable) -> Result<Definition> {
     let mut checks = create.checks.clone();
-    let mut properties = create.properties.clone();
+    if let Some((key, _)) = create.options.iter().find(|(key, _)| !key.starts_with("delta.")) {
+        let message =
+            format!("The option `{key}` is for plain files. Say USING with their format, or use TBLPROPERTIES.");
+        return Err(Error::request("UNKNOWN_OPTION", message));
+    }
+    let mut properties = [&create.properties[..], &create.options].concat();
     let is_check = |(key, _): &mut (String, String)| key.to_ascii_lowercase().starts_with(CONSTRAINT_PREFIX);
     checks
         .extend(properties.extract_if(.., is_check).map(|(key, sql)| (key[CONSTRAINT_PREFIX.len()..].to_owned(), sql)));
     check_properties(properties.iter().map(|(key, _)| key))?;
     check_no_credential(&properties)?;
-    Ok(Definition {
+    properties.extend(create.remarks.iter().map(|(remark, text)| (property(remark), text.clone())));
+    let mut definition = Definition {
         columns: create.columns.iter().map(column).collect::<Result<_>>()?,
         partitioned_by: create
             .partitioned_by
@@ -35,7 +43,8 @@ pub fn declared(create: &CreateTable) -> Result<Definition> {
         checks,
         comment: create.comment.clone(),
         properties: properties.into_iter().collect(),
-    })
+    };
+    set_keys(&mut definition, &create.keys).map(|()| definition)
 }
 
 /// Refuses the table properties that a statement may not set.
@@ -93,12 +102,21 @@ pub fn settle(binder: &mut Binder<'_>, session: &Session, mut definition: Defini
             definition.properties.insert(property, value.to_owned());
         }
     }
+    for at in primary_columns(&definition)? {
+        definition.columns[at].nullable = false;
+    }
     check_definition(binder, definition)
 }
 
 /// Gives the definition with its partition and clustering columns spelt as declared.
 pub(crate) fn check_definition(binder: &mut Binder<'_>, mut definition: Definition) -> Result<Definition> {
     check_unique(definition.columns.iter().map(|column| column.name.as_str()))?;
+    if let Some(column) =
+        primary_columns(&definition)?.into_iter().map(|at| &definition.columns[at]).find(|column| column.nullable)
+    {
+        let message = format!("`{}` must be NOT NULL to be in the primary key.", column.name);
+        return Err(Error::request("NULLABLE_PRIMARY_KEY", message));
+    }
     let spelt = |names: &[String]| {
         let column = |at: usize| match &definition.columns[at] {
             column if column.data_type.is_nested() => Err(Error::request(

@@ -9,6 +9,7 @@ use inlet_binder::file_scans;
 use inlet_error::{Error, Result, few};
 use inlet_storage::{Location, Store};
 use inlet_table::{Layout, Written};
+use percent_encoding::percent_decode_str;
 
 /// What the name of the hidden folder starts with.
 pub(super) const STAGING: &str = "_temporary-";
@@ -53,6 +54,14 @@ async fn is_within_table(store: &Store, folder: &Location) -> bool {
         }
     }
     false
+}
+
+/// Whether a file is below folders of all these `names`, as they are before a partition's value is escaped.
+pub(super) fn is_within(file: &Location, folder: &Location, names: &[String]) -> bool {
+    let parts = || {
+        file.relative_to(folder).unwrap_or_default().split('/').map(|part| percent_decode_str(part).decode_utf8_lossy())
+    };
+    names.iter().all(|name| parts().any(|part| part == *name))
 }
 
 /// An overwrite deletes only files that Spark or we have written, and none that its rows come from.

@@ -7,8 +7,8 @@ use inlet_files::FileFormat;
 use inlet_plan::{Pairs, WriterOptions};
 use inlet_session::Session;
 use inlet_session::keys::OVERWRITE_MODE;
-use inlet_table::{CsvStyle, PlainFormat, TextFormat};
-use inlet_values::{Printer, type_name};
+use inlet_table::{PlainFormat, TextFormat};
+use inlet_values::{CsvStyle, Printer, type_name};
 
 pub(super) struct ExportOptions {
     pub format: PlainFormat,

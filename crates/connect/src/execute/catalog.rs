@@ -12,6 +12,7 @@ use inlet_sql::parse_name;
 use serde_json::json;
 
 use self::listings::{Listings, flag, rows_of, texts};
+use super::temporary_name;
 use crate::proto::catalog::CatType;
 use crate::proto::{self, unsupported};
 use crate::results::collected;
@@ -37,13 +38,9 @@ pub(super) async fn answer(context: &Context, call: CatType) -> Result<RecordBat
         CatType::ListFunctions(list) => listings.functions(list.pattern).await,
         CatType::GetFunction(get) => listings.function(&get.function_name).await,
         CatType::FunctionExists(asked) => exists(listings.function(&asked.function_name).await),
-        CatType::DropTempView(dropped) => {
-            let name = parse_name(&dropped.view_name)?;
-            let is_there = engine.has_temporary_view(&name);
-            if is_there {
-                engine.run(drop(ObjectKind::View, name, true, false)).await?;
-            }
-            flag(is_there)
+        CatType::DropTempView(dropped) => flag(drop_view(context, temporary_name(&dropped.view_name, false)?).await?),
+        CatType::DropGlobalTempView(dropped) => {
+            flag(drop_view(context, temporary_name(&dropped.view_name, true)?).await?)
         }
         CatType::IsCached(asked) => {
             engine.describe(&Relation::table(parse_name(&asked.table_name)?)).await.and_then(|_| flag(false))
@@ -106,23 +103,23 @@ fn statement(call: CatType) -> Result<Statement> {
         CatType::DropDatabase(schema) => {
             drop(ObjectKind::Schema, parse_name(&schema.db_name)?, schema.if_exists, schema.cascade)
         }
-        CatType::CreateDatabase(create) if !create.properties.is_empty() => {
-            return Err(Error::unsupported("A schema's properties"));
-        }
+
         CatType::CreateDatabase(create) => Statement::CreateNamespace(CreateNamespace {
             kind: ObjectKind::Schema,
             name: parse_name(&create.db_name)?,
             if_not_exists: create.if_not_exists,
             comment: None,
+            location: None,
+            properties: create.properties.into_iter().collect(),
         }),
         CatType::CreateTable(create) => {
-            let (path, properties) = without_path(create.options);
+            let (path, options) = without_path(create.options);
             Statement::CreateTable(Box::new(CreateTable {
                 columns: create.schema.as_ref().map(columns_of_type).transpose()?.unwrap_or_default(),
                 format: create.source,
                 location: create.path.or(path),
                 comment: create.description.filter(|comment| !comment.is_empty()),
-                properties,
+                options,
                 ..CreateTable::new(parse_name(&create.table_name)?, IfExists::Fail)
             }))
         }
@@ -135,4 +132,13 @@ fn statement(call: CatType) -> Result<Statement> {
         }
         other => return Err(unsupported("catalog call", &other)),
     })
+}
+
+/// Whether there was such a temporary view.
+async fn drop_view(context: &Context, name: Name) -> Result<bool> {
+    let is_there = context.engine.has_temporary_view(&name);
+    if is_there {
+        context.engine.run(drop(ObjectKind::View, name, true, false)).await?;
+    }
+    Ok(is_there)
 }

@@ -71,7 +71,7 @@ fn statement_of(input: &Bytes) -> Result<(proto::Sql, Vec<Bytes>)> {
 async fn result_of(context: &Context, statement: Statement, frames: Vec<Cte>) -> Result<Bytes> {
     let engine = &context.engine;
     for frame in &frames {
-        engine.run(temporary_view(frame.alias.name.as_str().into(), Arc::clone(&frame.query), IfExists::Fail)?).await?;
+        engine.run(temporary_view(frame.alias.name.as_str().into(), Arc::clone(&frame.query), IfExists::Fail)).await?;
     }
     let result = async { collected(engine.run(statement).await?).await }.await;
     for frame in frames {

@@ -59,7 +59,16 @@ fn with_evolution(mut options: Pairs, evolves_schema: bool) -> Pairs {
 }
 
 fn insert(table: Name, query: Relation, options: Pairs, overwrite: bool) -> Insert {
-    Insert { table, overwrite, options, partition: Vec::new(), matching: Matching::Name, replace_where: None, query }
+    Insert {
+        table,
+        overwrite,
+        options,
+        partition: Vec::new(),
+        matching: Matching::Name,
+        replace_matched: None,
+        replace_where: None,
+        query,
+    }
 }
 
 pub(super) async fn write_to(context: &Context, write: proto::WriteOperationV2) -> Result<Statement> {
@@ -141,6 +150,7 @@ pub(super) async fn merge(context: &Context, merge: proto::MergeIntoTableCommand
         }
     }
     Ok(Statement::Merge(Box::new(Merge {
+        ctes: Vec::new(),
         target: Target { table: parse_name(&merge.target_table_name)?, alias: None },
         evolves_schema: merge.with_schema_evolution,
         source,

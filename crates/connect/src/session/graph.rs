@@ -86,7 +86,7 @@ impl Output {
             Self::TemporaryView(name) => {
                 let own = own_flow(&name)?;
                 let body = ViewBody::Frame(own.flow.query.into());
-                let create = CreateView { name, temporary: true, comment: None, if_exists: IfExists::Fail, body };
+                let create = CreateView::new(name, true, IfExists::Fail, body);
                 after(own.settings, Statement::CreateView(Box::new(create)))
             }
             Self::Sink(create) => vec![create],

@@ -10,7 +10,7 @@ use super::sources::as_sql;
 use crate::proto::expression::ExprType;
 
 /// Clients make up a seed for these if the program gives none.
-const RANDOM: [&str; 4] = ["rand", "randn", "shuffle", "uuid"];
+const RANDOM: [&str; 6] = ["rand", "randn", "randstr", "shuffle", "uniform", "uuid"];
 
 impl Translator<'_> {
     pub(super) fn function(&mut self, name: &str, arguments: &[Bytes], is_distinct: bool) -> Result<ExprKind> {
@@ -36,7 +36,10 @@ impl Translator<'_> {
                 call.null_treatment = ignores_nulls.then_some(NullTreatment::Ignore);
                 arguments.pop();
             }
-            ("from_json" | "from_csv", [_, Expr { kind: ExprKind::Literal(Literal::String(schema)), .. }, ..]) => {
+            (
+                "from_json" | "from_csv" | "from_xml",
+                [_, Expr { kind: ExprKind::Literal(Literal::String(schema)), .. }, ..],
+            ) => {
                 arguments[1] = Expr::string(as_sql(schema)?);
             }
             ("dateadd", [_, _]) => "date_add".clone_into(&mut call.function),

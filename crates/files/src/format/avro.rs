@@ -1,5 +1,7 @@
 //! Avro container files, through `arrow-avro`.
 
+mod datum;
+
 use std::io::{self, BufRead, BufReader, Cursor, Read, Seek, SeekFrom};
 use std::sync::Arc;
 
@@ -11,6 +13,7 @@ use inlet_error::Result;
 use inlet_values::InferredFields;
 use serde_json::Value;
 
+pub use self::datum::AvroReader;
 use super::Format;
 use super::columnar::{Opened, blocking, declared, read_blocking};
 use super::decoding::{Decoding, Decodings, children};

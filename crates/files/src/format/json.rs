@@ -7,6 +7,7 @@ mod records;
 
 use std::sync::Arc;
 
+pub(super) use self::infer::type_of;
 use arrow::datatypes::Field;
 use async_trait::async_trait;
 use futures::TryStreamExt;

@@ -11,7 +11,7 @@ use futures::TryStreamExt;
 use inlet_error::{Error, Result};
 use inlet_values::{Column, InferredFields, InferredType, Misread, Nested, same_name};
 
-use self::element::{Element, next_row};
+use self::element::{Element, Parsed, document, next_row};
 use self::framer::Framer;
 use super::rows::{Inspection, Rows};
 use super::{Format, Piece};
@@ -100,6 +100,26 @@ fn infer(chunk: &Chunk, options: &ReadOptions) -> Result<InferredFields> {
         fields.merge(record_fields(&row, options)?, Some(value_tag(options)))?;
     }
     Ok(fields)
+}
+
+/// The type of a text that is one element.
+pub(super) fn type_of(text: &str, options: &ReadOptions) -> Parsed<InferredType> {
+    Ok(InferredType::Struct(record_fields(&document(text, options)?, options)?))
+}
+
+/// Adds a text that is one element as one value, which is empty if it does not fit. Fields that the type lacks are left out.
+pub(super) fn push_record(column: &mut Column, text: &str, options: &ReadOptions) -> Parsed<()> {
+    let row = column.rows();
+    let mut violations = Vec::new();
+    let outcome = document(text, options).and_then(|record| {
+        push(column, "", &[record], options, &mut violations);
+        violations.into_iter().find_map(Violation::unless_unknown_field).map_or(Ok(()), |reason| Err(reason.into()))
+    });
+    if outcome.is_err() {
+        column.truncate(row);
+        push(column, "", &[Element::default()], options, &mut Vec::new());
+    }
+    outcome
 }
 
 fn record_fields(record: &Element, options: &ReadOptions) -> Result<InferredFields> {

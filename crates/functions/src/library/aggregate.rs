@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, Float64Type, Int64Type, i256};
-use datafusion::common::ScalarValue;
 use datafusion::functions_aggregate::{
     array_agg, average, bit_and_or_xor, bool_and_or, count, covariance, first_last, grouping, min_max, stddev, sum,
     variance,
@@ -16,11 +15,12 @@ use inlet_values::list_of;
 
 use super::window_aggregate::WindowAggregate;
 use super::zero::has_floats;
-use super::{MANY, PERCENTILE};
+use super::{MANY, interval};
 use crate::call::Call;
 use crate::call::Want::{Bool, Double, Long, Same, Text, Type};
 use crate::coerce::mismatch;
 use crate::decimal::{Unscaled, narrowest};
+use crate::interval::is_interval;
 use crate::output::Output;
 use crate::{CastMode, Function, Typed};
 
@@ -60,10 +60,13 @@ pub(super) const AGGREGATES: &[Function] = &[
     Function::aggregate("last last_value", 1..=2, |call| {
         end(call, first_last::last_value_udaf().into(), nth_value::last_value_udwf().into())
     }),
-    Function::aggregate("min_by", 2..=2, |call| by(call, true)),
-    Function::aggregate("max_by", 2..=2, |call| by(call, false)),
     Function::aggregate("collect_list array_agg", 1..=1, collect),
     Function::aggregate("collect_set", 1..=1, |call| call.rules.call("array_distinct", vec![collect(call)?])),
+    Function::aggregate("collect_union", 1..=1, |call| {
+        let rules = call.rules;
+        let elements = rules.call("flatten", vec![collect(call)?])?;
+        rules.call("array_distinct", vec![rules.call("array_compact", vec![elements])?])
+    }),
     Function::aggregate("string_agg listagg", 1..=2, joined),
     Function::aggregate("bool_and every", 1..=1, |call| native(&call.wanting(&[Bool])?, bool_and_or::bool_and_udaf())),
     Function::aggregate("bool_or any some", 1..=1, |call| native(&call.wanting(&[Bool])?, bool_and_or::bool_or_udaf())),
@@ -81,8 +84,6 @@ pub(super) const AGGREGATES: &[Function] = &[
     Function::aggregate("covar_samp", 2..=2, |call| native(&pairs(call)?, covariance::covar_samp_udaf())),
     Function::aggregate("covar_pop", 2..=2, |call| native(&pairs(call)?, covariance::covar_pop_udaf())),
     Function::aggregate("corr", 2..=2, correlation),
-    Function::aggregate("median", 1..=1, |call| percentile(call.or(1, 0.5))),
-    Function::aggregate("percentile", 2..=2, percentile),
     Function::aggregate("grouping", 1..=1, |call| {
         call.rules.cast(native(&call, grouping::grouping_udaf())?, &DataType::Int8, CastMode::Explicit)
     }),
@@ -106,7 +107,7 @@ pub(super) const WINDOWS: &[Function] = &[
     }),
 ];
 
-fn native(call: &Call<'_>, function: impl Into<WindowFunctionDefinition>) -> Result<Typed> {
+pub(super) fn native(call: &Call<'_>, function: impl Into<WindowFunctionDefinition>) -> Result<Typed> {
     let function = match function.into() {
         WindowFunctionDefinition::AggregateUDF(function) if call.aggregation.window.is_some() => {
             // An exact sum is of decimals.
@@ -131,7 +132,7 @@ fn extreme(mut call: Call<'_>, is_least: bool) -> Result<Typed> {
     let function = if is_least { min_max::min_udaf() } else { min_max::max_udaf() };
     if data_type.is_nested() {
         call.args = vec![value.clone(), value];
-        return by(call, is_least);
+        return super::extreme_by::by(call, is_least);
     } else if !data_type.is_floating() {
         call.args = vec![value];
         return native(&call, function);
@@ -165,7 +166,7 @@ fn flip(bits: i64) -> i64 {
     bits ^ ((bits >> 63).cast_unsigned() >> 1).cast_signed()
 }
 
-fn only_where(mut call: Call<'_>, condition: Typed) -> Call<'_> {
+pub(super) fn only_where(mut call: Call<'_>, condition: Typed) -> Call<'_> {
     call.aggregation.filter =
         Some(call.aggregation.filter.take().map_or(condition.expr.clone(), |filter| filter.and(condition.expr)));
     call
@@ -252,6 +253,9 @@ fn divide<T: Unscaled>(sum: T, count: i64, Division { scale, precision, to_scale
 }
 
 fn total(mut call: Call<'_>) -> Result<Typed> {
+    if is_interval(call.type_of(0)) {
+        return interval::total(&call);
+    }
     let is_integer = call.type_of(0).is_integer();
     match exact_sum(&mut call)? {
         Some((sum, (precision, scale))) => {
@@ -267,6 +271,9 @@ fn total(mut call: Call<'_>) -> Result<Typed> {
 }
 
 fn mean(mut call: Call<'_>) -> Result<Typed> {
+    if is_interval(call.type_of(0)) {
+        return interval::mean(&call);
+    }
     let count = native(&call, count::count_udaf())?;
     match call.type_of(0).is_decimal().then(|| exact_sum(&mut call)).transpose()?.flatten() {
         Some((sum, (precision, scale))) => narrowed(
@@ -303,30 +310,11 @@ fn correlation(call: Call<'_>) -> Result<Typed> {
     rules.call("try_divide", vec![covariance, rules.call("sqrt", vec![product])?])
 }
 
-fn percentile(call: Call<'_>) -> Result<Typed> {
-    let mut call = call.wanting(&[Double])?;
-    let fraction = call.args[1].constant("The fraction of `percentile`")?;
-    if !matches!(fraction, ScalarValue::Float64(Some(0.0..=1.0))) {
-        return Err(mismatch(format!("The fraction of `percentile` must be from 0 to 1, not {fraction}.")));
-    }
-    call.args[1] = fraction.into();
-    native(&call, Arc::clone(&PERCENTILE))
-}
-
 fn end(mut call: Call<'_>, of_group: WindowFunctionDefinition, of_window: WindowFunctionDefinition) -> Result<Typed> {
     if call.args.len() == 2 {
         call.aggregation.ignores_nulls |= call.args.remove(1).constant("Whether to ignore NULLs")? == true.into();
     }
     native(&call, if call.aggregation.window.is_some() { of_window } else { of_group })
-}
-
-fn by(mut call: Call<'_>, is_least: bool) -> Result<Typed> {
-    if call.aggregation.window.is_some() {
-        return Err(Error::unsupported(format!("`{}` over a window", call.name)));
-    }
-    let order = call.rules.sort_key(call.args.remove(1), &format!("`{}`", call.name))?.expr;
-    call.aggregation.order = vec![order.clone().sort(is_least, is_least)];
-    native(&only_where(call, Typed::condition(order.is_not_null())), first_last::first_value_udaf())
 }
 
 fn joined(call: Call<'_>) -> Result<Typed> {

@@ -4,13 +4,15 @@ use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Operator as Native, binary_expr};
 use inlet_error::{Error, Result};
-use inlet_values::type_name;
+use inlet_values::{timestamp_type, type_name};
 
 use super::clock::{shift, shift_by_calendar};
+use super::interval::{scale_calendar, sum_calendars};
 use crate::call::Call;
-use crate::call::Want::{Double, Long, Same, Type};
+use crate::call::Want::{Double, Long, Same, Type, Wall};
 use crate::coerce::{CALENDAR, DAYS, DURATION, MONTHS, digits, is_moment, mismatch};
 use crate::decimal::{Unscaled, narrowest};
+use crate::interval::{common_fields, fields_of, is_interval};
 use crate::numbers::failing;
 use crate::value::{fits, range_of};
 use crate::{CastMode, Function, Typed};
@@ -35,14 +37,13 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::scalar("div", 2..=2, |call| binary(call, DivideWhole)),
     Function::scalar("% mod try_mod", 2..=2, |call| binary(call, Remainder)),
     Function::scalar("pmod", 2..=2, |call| binary(call, PositiveRemainder)),
-    Function::scalar("negative", 1..=1, |call| unary(call, i128::checked_neg, |real| -real)),
+    Function::scalar("negative", 1..=1, |call| match *call.type_of(0) {
+        CALENDAR => scale_calendar(call.or(1, -1.0), false),
+        _ => unary(call, i128::checked_neg, |real| -real),
+    }),
     Function::scalar("positive", 1..=1, |call| unary(call, Some, |real| real)),
     Function::scalar("abs", 1..=1, |call| unary(call, i128::checked_abs, f64::abs)),
 ];
-
-fn is_interval(data_type: &DataType) -> bool {
-    [DAYS, MONTHS, DURATION].contains(data_type)
-}
 
 fn overflow(name: &str, data_type: &DataType) -> Error {
     let class = if data_type.is_decimal() { "NUMERIC_VALUE_OUT_OF_RANGE" } else { "ARITHMETIC_OVERFLOW" };
@@ -62,9 +63,14 @@ fn unary(call: Call<'_>, exact: fn(i128) -> Option<i128>, real: fn(f64) -> f64) 
     match data_type {
         DataType::Decimal128(..) => call.map(&wants, Same, move |row| exact(row.decimal(0))),
         _ if data_type.is_floating() => call.map(&wants, Same, move |row| real(row.real(0))),
-        _ => call.try_map(&wants, Same, move |row| {
-            whole(exact(row.whole(0).into()), &data_type).ok_or_else(|| overflow(name, &data_type))
-        }),
+        _ => {
+            let rules = call.rules;
+            let fields = fields_of(&call.args[0]);
+            let result = call.try_map(&wants, Same, move |row| {
+                whole(exact(row.whole(0).into()), &data_type).ok_or_else(|| overflow(name, &data_type))
+            })?;
+            rules.with_fields(result, fields)
+        }
     }
 }
 
@@ -77,7 +83,7 @@ fn binary(mut call: Call<'_>, operator: Operator) -> Result<Typed> {
     let right = call.type_of(1).clone();
     let wrong_types =
         mismatch(format!("`{}` does not apply to {} and {}.", call.name, type_name(&left), type_name(&right)));
-    if [&left, &right].iter().any(|side| is_moment(side) || is_interval(side)) {
+    if [&left, &right].iter().any(|side| is_moment(side) || is_span(side)) {
         return temporal(call, operator)?.ok_or(wrong_types);
     } else if left == DataType::Utf8 && right == DataType::Utf8 {
         return Err(wrong_types);
@@ -228,15 +234,23 @@ fn apply<T: Unscaled>(operation: DecimalOperation, left: i128, right: i128) -> O
     exact.rescaled(exact_scale, precision, scale)
 }
 
+/// Whether it is an interval of any kind.
+fn is_span(data_type: &DataType) -> bool {
+    is_interval(data_type) || *data_type == CALENDAR
+}
+
 /// Nothing, if the operator does not apply to these types.
 fn temporal(mut call: Call<'_>, operator: Operator) -> Result<Option<Typed>> {
     let left = call.type_of(0).clone();
     let right = call.type_of(1).clone();
-    let name = call.name;
+    let rules = call.rules;
     let is_count = |side: &DataType| side.is_integer() && *side != DataType::Int64;
+    let is_start = |side: &DataType| is_moment(side) || *side == DataType::Utf8;
+    let is_factor = right.is_numeric() || matches!(right, DataType::Utf8 | DataType::Null);
+    let are_both = |is_it: fn(&DataType) -> bool| [&left, &right].iter().all(|side| is_it(side) || side.is_null());
     let commutes = match operator {
-        Add => is_moment(&right) && !is_moment(&left),
-        Multiply => is_interval(&right) && !is_interval(&left),
+        Add => is_start(&right) && !is_start(&left),
+        Multiply => is_span(&right) && !is_span(&left),
         _ => false,
     };
     if commutes {
@@ -245,36 +259,51 @@ fn temporal(mut call: Call<'_>, operator: Operator) -> Result<Option<Typed>> {
     }
     let sign = if operator == Subtract { -1 } else { 1 };
     Ok(Some(match operator {
-        Add if left == DataType::Date32 && right == DataType::Null => Typed::null(&inlet_values::timestamp_type())?,
+        Add if left == DataType::Date32 && right.is_null() => Typed::null(&timestamp_type())?,
+        Add if is_moment(&left) && right.is_null() => Typed::null(&left)?,
         Add | Subtract if left == DataType::Date32 && is_count(&right) => {
-            call.rules.call(if operator == Add { "date_add" } else { "date_sub" }, call.args)?
+            rules.call(if operator == Add { "date_add" } else { "date_sub" }, call.args)?
         }
         Add | Subtract if is_moment(&left) && is_interval(&right) => shift(call, sign)?,
         Add | Subtract if is_moment(&left) && right == CALENDAR => shift_by_calendar(call, sign)?,
-        Add | Subtract if is_interval(&left) && is_interval(&right) => integer(call.unified()?, operator)?,
-        Subtract if is_moment(&left) || is_moment(&right) => {
-            call = call.unified()?;
-            let result = if *call.type_of(0) == DataType::Date32 { DAYS } else { DURATION };
-            // Like Spark, it compares what the clocks show, so a day that daylight saving shortens is still a day.
-            let want = if result == DAYS { Same } else { crate::call::Want::Wall };
-            call.try_map(&[want], Type(result.clone()), move |row| {
-                row.whole(0).checked_sub(row.whole(1)).ok_or_else(|| overflow(name, &result))
-            })?
+        Add | Subtract if left == DataType::Utf8 && is_span(&right) && right != MONTHS => {
+            let mode = if call.is_lenient() { CastMode::Try } else { CastMode::Explicit };
+            call.args[0] = rules.cast(call.args[0].clone(), &timestamp_type(), mode)?;
+            rules.cast(rules.call(call.name, call.args)?, &DataType::Utf8, CastMode::Explicit)?
         }
-        Multiply | Divide if is_interval(&left) && (right.is_numeric() || right == DataType::Utf8) => {
-            let result = if left == MONTHS { MONTHS } else { DURATION };
-            call.args[1] = call.rules.cast(call.args[1].clone(), &DataType::Float64, CastMode::Implicit)?;
-            call.try_map(&[Type(result.clone()), Same], Same, move |row| match (row.whole(0), row.real(1)) {
-                (_, 0.0) if operator == Divide => {
-                    Err(Error::data("INTERVAL_DIVIDED_BY_ZERO", "An interval is divided by zero."))
-                }
-                (count, factor) => {
-                    whole(scaled(count, factor, operator), &result).ok_or_else(|| overflow(name, &result))
-                }
-            })?
+        Add | Subtract if are_both(is_interval) => {
+            let fields = common_fields(&call.args);
+            rules.with_fields(integer(call.unified()?, operator)?, fields)?
+        }
+        Add | Subtract if are_both(|side| *side == CALENDAR) => sum_calendars(call, sign)?,
+        Subtract if is_moment(&left) || is_moment(&right) => rules.with_widest_fields(elapsed(call.unified()?)?)?,
+        Multiply | Divide if is_interval(&left) && is_factor => rules.with_widest_fields(scale(call, operator)?)?,
+        Multiply | Divide if left == CALENDAR && is_factor => scale_calendar(call, operator == Divide)?,
+        DivideWhole if are_both(is_interval) => {
+            let lengths = call.unified()?.args.into_iter().map(|interval| rules.interval_length(interval));
+            rules.call("div", lengths.collect::<Result<_>>()?)?
         }
         _ => return Ok(None),
     }))
+}
+
+/// Like Spark, it compares what the clocks show, so a day that daylight saving shortens is still a day.
+fn elapsed(call: Call<'_>) -> Result<Typed> {
+    let name = call.name;
+    let (want, result) = if *call.type_of(0) == DataType::Date32 { (Same, DAYS) } else { (Wall, DURATION) };
+    call.try_map(&[want], Type(result.clone()), move |row| {
+        row.whole(0).checked_sub(row.whole(1)).ok_or_else(|| overflow(name, &result))
+    })
+}
+
+/// An interval times a number, or divided by it.
+fn scale(call: Call<'_>, operator: Operator) -> Result<Typed> {
+    let name = call.name;
+    let result = if *call.type_of(0) == MONTHS { MONTHS } else { DURATION };
+    call.try_map(&[Type(result.clone()), Double], Same, move |row| match (row.whole(0), row.real(1)) {
+        (_, 0.0) if operator == Divide => Err(super::interval::divided_by_zero()),
+        (count, factor) => whole(scaled(count, factor, operator), &result).ok_or_else(|| overflow(name, &result)),
+    })
 }
 
 /// An interval's count, multiplied or divided, with a half rounded away from zero. It is exact for a whole factor.

@@ -14,9 +14,9 @@ use super::lists::{as_lists, element_type, gather, is_null, keys, pick, pooled, 
 use crate::call::Want::{Bool, Int, Long, Same, Text, Type};
 use crate::call::{Call, invalid_argument};
 use crate::coerce::{common_type, mismatch};
-use crate::output::{Native, Output};
-use crate::row::{Argument, Row, any_null};
-use crate::{CastMode, Function, Typed};
+use crate::output::Output;
+use crate::row::any_null;
+use crate::{Function, Typed};
 
 /// The longest array that a function may make of a few numbers.
 pub(super) const MAX_ELEMENTS: i64 = 16 << 20;
@@ -122,13 +122,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
             Some(pool.distinct(pool.among(pool.elements(0, row)?, &pool.elements(1, row)?, false)))
         })
     }),
-    Function::scalar("array_sort", 1..=1, |call| {
-        rearrange(of_one_type(call)?, |pool, row| {
-            let mut sorted = pool.sorted(pool.elements(0, row)?);
-            sorted.sort_by_key(|at| is_null(&pool.values, *at));
-            Some(sorted)
-        })
-    }),
     Function::scalar("sort_array", 1..=2, |call| {
         let mut call = call.or(1, true).wanting(&[Same, Bool])?;
         let is_ascending = call.args.remove(1).constant("The order of `sort_array`")?;
@@ -155,7 +148,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
             })
         })
     }),
-    Function::scalar("sequence", 2..=3, sequence),
     Function::scalar("array_join", 2..=3, |call| {
         call.wanting(&[Type(list_of(DataType::Utf8)), Text])?.arrays(DataType::Utf8, false, |arguments, rows| {
             let lists = arguments[0].as_list::<i32>();
@@ -182,7 +174,7 @@ pub(super) fn position(index: i64, length: usize) -> Result<Option<usize>> {
     }
 }
 
-fn checked_length(length: i128) -> Result<usize> {
+pub(super) fn checked_length(length: i128) -> Result<usize> {
     match length > MAX_ELEMENTS.into() {
         true => Err(Error::data(
             "COLLECTION_SIZE_LIMIT_EXCEEDED",
@@ -353,6 +345,15 @@ pub(super) fn concat(call: Call<'_>) -> Result<Typed> {
     })
 }
 
+/// `array_sort` without a comparator. NULLs come last.
+pub(super) fn sort(call: Call<'_>) -> Result<Typed> {
+    rearrange(of_one_type(call)?, |pool, row| {
+        let mut sorted = pool.sorted(pool.elements(0, row)?);
+        sorted.sort_by_key(|at| is_null(&pool.values, *at));
+        Some(sorted)
+    })
+}
+
 pub(super) fn reverse(call: Call<'_>) -> Result<Typed> {
     rearrange(of_one_type(call)?, |pool, row| Some(pool.elements(0, row)?.into_iter().rev().collect()))
 }
@@ -397,48 +398,5 @@ fn flatten(mut call: Call<'_>) -> Result<Typed> {
             Ok((outer.is_valid(row) && range(outer, row).all(|at| inner.is_valid(at)))
                 .then(|| range(outer, row).flat_map(|at| range(inner, at))))
         })
-    })
-}
-
-/// Of whole numbers, or of dates a number of days apart.
-fn sequence(mut call: Call<'_>) -> Result<Typed> {
-    let step = (call.args.len() == 3).then(|| call.args.remove(2));
-    call = call.unified()?;
-    let element = call.type_of(0).clone();
-    let is_in_days =
-        element == DataType::Date32 && step.as_ref().is_none_or(|step| step.data_type == crate::coerce::DAYS);
-    if !(is_in_days || element.is_integer()) {
-        return Err(Error::unsupported(format!("This `sequence` of {}", type_name(&element))));
-    }
-    call.args.extend(
-        step.map(|step| if is_in_days { Ok(step) } else { call.rules.cast(step, &element, CastMode::Implicit) })
-            .transpose()?,
-    );
-    call.arrays(list_of(element.clone()), true, move |arguments, rows| {
-        let readers = Argument::all(arguments)?;
-        let mut values = Vec::new();
-        let mut extend = |at: usize| {
-            let row = Row { arguments: &readers, at };
-            let start = row.whole(0);
-            let distance = i128::from(row.whole(1)) - i128::from(row.whole(0));
-            let step: i128 = if readers.len() == 3 {
-                row.whole(2).into()
-            } else if distance < 0 {
-                -1
-            } else {
-                1
-            };
-            if distance != 0 && step.signum() != distance.signum() {
-                return Err(invalid_argument("sequence", "the step must lead from the start towards the stop"));
-            }
-            let first = values.len();
-            let count = checked_length(distance.checked_div(step).unwrap_or(0) + 1)?;
-            values.extend((0..count as i128).map(|index| (i128::from(start) + index * step) as i64));
-            Ok(first..values.len())
-        };
-        let mut lists = (0..rows)
-            .map(|row| arguments.iter().all(|argument| argument.is_valid(row)).then(|| extend(row)).transpose())
-            .collect::<Result<Vec<_>>>()?;
-        gather(&i64::array(values, None, &element)?, rows, |row| Ok(lists[row].take()))
     })
 }

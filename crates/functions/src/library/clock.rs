@@ -1,10 +1,7 @@
 //! Timestamps: parsing, printing, zones, and moving between them.
 
-use std::sync::Arc;
-
 use arrow::array::timezone::Tz;
-use arrow::array::{AsArray, TimestampMicrosecondArray};
-use arrow::datatypes::{DataType, IntervalMonthDayNano, IntervalMonthDayNanoType, TimeUnit, TimestampMicrosecondType};
+use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::ScalarValue;
 use inlet_error::{Error, Result, excerpt};
 use inlet_values::{Pattern, instant_to_wall, parse_zone, timestamp_ntz_type, timestamp_type, wall_to_instant};
@@ -12,7 +9,7 @@ use inlet_values::{Pattern, instant_to_wall, parse_zone, timestamp_ntz_type, tim
 use super::date::{MICROS_PER_DAY, Period, add_months, date, make_date, overflow};
 use crate::call::Want::{Date, Instant, Int, Long, Same, Text, Type, Wall};
 use crate::call::{Call, Want, invalid_argument};
-use crate::coerce::{DAYS, DURATION, MONTHS, is_moment};
+use crate::coerce::{DAYS, MONTHS, is_moment};
 use crate::memo::Memo;
 use crate::row::Row;
 use crate::{CastMode, Function, Typed};
@@ -66,6 +63,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     Function::scalar("date_format", 2..=2, |call| format(call, Instant, 1)),
     Function::scalar("from_unixtime", 1..=2, |call| format(call.or(1, DEFAULT_FORMAT), Long, MICROS_PER_SECOND)),
+    Function::scalar("window_time", 1..=1, |mut call| {
+        let end = call.args.remove(0).field("end", call.rules)?;
+        call.rules.call("-", vec![end, datafusion::common::ScalarValue::DurationMicrosecond(Some(1)).into()])
+    }),
     Function::scalar("unix_seconds", 1..=1, |call| {
         call.unary(&[Instant], Long, |micros: i64| Some(micros.div_euclid(MICROS_PER_SECOND)), None)
     }),
@@ -103,23 +104,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
             units.get(row.text(0))?.map_or(Ok(None), |unit| unit.apply(row.whole(1), zone))
         })
     }),
-    Function::scalar("make_timestamp make_timestamp_ltz try_make_timestamp try_make_timestamp_ltz", 6..=7, |call| {
+    Function::scalar("make_timestamp make_timestamp_ltz try_make_timestamp try_make_timestamp_ltz", 1..=7, |call| {
         make(call, Instant)
     }),
-    Function::scalar("make_timestamp_ntz try_make_timestamp_ntz", 6..=6, |call| make(call, Wall)),
-    Function::scalar("make_dt_interval", 0..=4, |call| {
-        call.or(0, 0).or(1, 0).or(2, 0).or(3, 0).try_map(
-            &[Int, Int, Int, Type(DataType::Decimal128(18, 6))],
-            Type(DURATION),
-            |row| {
-                let minutes = i128::from((row.whole(0) * 24 + row.whole(1)) * 60 + row.whole(2));
-                i64::try_from(minutes * 60_000_000 + row.decimal(3)).map_err(|_| overflow())
-            },
-        )
-    }),
-    Function::scalar("make_ym_interval", 0..=2, |call| {
-        call.or(0, 0).or(1, 0).try_map(&[Int], Type(MONTHS), |row| Ok(row.whole(0) * 12 + row.whole(1)))
-    }),
+    Function::scalar("make_timestamp_ntz try_make_timestamp_ntz", 1..=6, |call| make(call, Wall)),
     Function::scalar("timestampadd", 3..=3, |mut call| {
         let unit = Unit::named(&mut call)?;
         let (want, zone) = clock_of(&call, 1);
@@ -146,7 +134,7 @@ fn to_instant(wall: i64, zone: Option<Tz>) -> Result<i64> {
 }
 
 /// The timestamp type for an argument, and the zone in which its days begin.
-fn clock_of(call: &Call<'_>, argument: usize) -> (Want, Option<Tz>) {
+pub(super) fn clock_of(call: &Call<'_>, argument: usize) -> (Want, Option<Tz>) {
     if matches!(call.type_of(argument), DataType::Timestamp(_, None)) {
         (Wall, None)
     } else {
@@ -227,7 +215,23 @@ impl Truncation {
     }
 }
 
+/// The form that takes a date, and perhaps a TIME and a zone.
+fn make_of_date(call: Call<'_>, result: &Want) -> Result<Typed> {
+    let result = call.result_type(result);
+    let mut call = call.wanting(&[Date, Same])?;
+    match call.args.len() {
+        1 => call.rules.cast(call.args.remove(0), &result, CastMode::Explicit),
+        2 | 3 if call.type_of(1).is_null() => Typed::null(&result),
+        _ => Err(Error::unsupported(format!("`{}` of a TIME, rather than of a date or of six numbers,", call.name))),
+    }
+}
+
 fn make(call: Call<'_>, result: Want) -> Result<Typed> {
+    match call.args.len() {
+        ..=3 => return make_of_date(call, &result),
+        4 | 5 => return Err(Error::request("WRONG_NUM_ARGS", format!("`{}` takes a date or six numbers.", call.name))),
+        _ => {}
+    }
     let session_zone = call.rules.zone.filter(|_| result == Instant);
     let mut zones = zones(&call, 6);
     call.try_map(&[Int, Int, Int, Int, Int, Type(DataType::Decimal128(16, 6)), Text], result, move |row: Row<'_>| {
@@ -331,20 +335,24 @@ pub(super) fn shift(call: Call<'_>, sign: i64) -> Result<Typed> {
     }
 }
 
-/// Likewise for an interval of months, days and time, which are added in that order.
+/// Likewise for an interval of months, days and time. A date stays a date, so it takes no time.
 pub(super) fn shift_by_calendar(call: Call<'_>, sign: i64) -> Result<Typed> {
+    if *call.type_of(0) == DataType::Date32 {
+        return call.try_map(&[Same], Date, move |row| match row.calendar(1) {
+            [months, days, 0] => Ok(add_months(row.whole(0), sign * months)? + sign * days),
+            _ => Err(Error::data(
+                "INVALID_INTERVAL_WITH_MICROSECONDS_ADDITION",
+                "An interval with hours, minutes or seconds cannot be added to a date. Cast the date to TIMESTAMP.",
+            )),
+        });
+    }
     let (want, zone) = clock_of(&call, 0);
-    let call = call.wanting(&[want, Same])?;
-    let result = call.type_of(0).clone();
-    let shifted = move |start: i64, interval: IntervalMonthDayNano| {
-        let start = Unit::Months(1).add(start, sign * i64::from(interval.months), zone)?;
-        let start = Unit::Days(1).add(start, sign * i64::from(interval.days), zone)?;
-        Unit::Micros(1).add(start, sign * (interval.nanoseconds / 1000), zone)
-    };
-    call.arrays(result.clone(), true, move |arguments, _| {
-        let starts = arguments[0].as_primitive::<TimestampMicrosecondType>();
-        let pairs = starts.iter().zip(arguments[1].as_primitive::<IntervalMonthDayNanoType>());
-        let ends = pairs.map(|(start, interval)| start.zip(interval).map(|(start, by)| shifted(start, by)).transpose());
-        Ok(Arc::new(ends.collect::<Result<TimestampMicrosecondArray>>()?.with_data_type(result.clone())))
-    })
+    call.try_map(&[want, Same], Same, move |row| add_times(row.whole(0), row.calendar(1), sign, zone))
+}
+
+/// Adds some months, days and microseconds, in that order and each so many times.
+pub(super) fn add_times(start: i64, amounts: [i64; 3], times: i64, zone: Option<Tz>) -> Result<i64> {
+    let [months, days, micros] = amounts;
+    let units = [Unit::Months(months), Unit::Days(days), Unit::Micros(micros)];
+    units.into_iter().try_fold(start, |instant, unit| unit.add(instant, times, zone))
 }

@@ -212,5 +212,10 @@ fn extract(mut call: Call<'_>) -> Result<Typed> {
         "second" | "s" | "sec" | "seconds" | "secs" => "(seconds)",
         _ => return Err(invalid_argument(call.name, format!("there is no field {field}"))),
     };
-    call.rules.call(function, call.args)
+    match call.type_of(0) {
+        DataType::Interval(_) | DataType::Duration(_) => {
+            super::interval::extract(call, function.trim_matches(['(', ')']))
+        }
+        _ => call.rules.call(function, call.args),
+    }
 }

@@ -6,10 +6,11 @@ use arrow::datatypes::DataType;
 use base64::Engine;
 use base64::engine::DecodePaddingMode;
 use base64::engine::general_purpose::{GeneralPurpose, GeneralPurposeConfig, STANDARD};
+use data_encoding::{BASE32, BASE32_NOPAD};
 use inlet_error::{Error, Result};
 
 use super::string::text_or_bytes;
-use crate::call::Want::{Bool, Bytes, Long, Same, Text, Type};
+use crate::call::Want::{Bool, Bytes, Long, Same, Text};
 use crate::call::{Call, invalid_argument};
 use crate::output::Utf8Bytes;
 use crate::{Function, Typed};
@@ -47,8 +48,16 @@ pub(super) const FUNCTIONS: &[Function] = &[
             std::str::from_utf8(row.bytes(0)).map(|text| out.push_str(text)).map_err(invalid)
         })
     }),
-    Function::scalar("encode", 2..=2, |call| in_utf8(call, DataType::Utf8, DataType::Binary)),
-    Function::scalar("decode", 2..=2, |call| in_utf8(call, DataType::Binary, DataType::Utf8)),
+    Function::scalar("to_base32", 1..=1, |call| {
+        call.text(&[Bytes], |row, out| BASE32.encode_append(row.bytes(0), out))
+    }),
+    Function::scalar("from_base32", 1..=1, |call| {
+        call.write(&[Text], |row, out: &mut Vec<u8>| {
+            let digits = row.text(0).trim_end_matches('=').to_ascii_uppercase();
+            let bytes = BASE32_NOPAD.decode(digits.as_bytes()).map_err(|error| invalid_argument("from_base32", error));
+            bytes.map(|bytes| out.extend(bytes))
+        })
+    }),
 ];
 
 /// `ten` is the letter for that digit.
@@ -59,15 +68,6 @@ pub(super) fn push_hex(bytes: &[u8], ten: u8, Utf8Bytes(out): &mut Utf8Bytes) {
     out.resize(start + 2 * bytes.len(), 0);
     for (pair, byte) in out[start..].as_chunks_mut().0.iter_mut().zip(bytes) {
         *pair = [digit(byte >> 4), digit(byte & 15)];
-    }
-}
-
-fn in_utf8(mut call: Call<'_>, from: DataType, to: DataType) -> Result<Typed> {
-    match call.take_text(1, "character set")? {
-        Some(charset) if charset.eq_ignore_ascii_case("utf-8") => {
-            call.rules.cast(call.wanting(&[Type(from)])?.args.remove(0), &to, crate::CastMode::Explicit)
-        }
-        _ => Err(Error::unsupported(format!("`{}` with a character set other than 'UTF-8'", call.name))),
     }
 }
 

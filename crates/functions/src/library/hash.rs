@@ -1,17 +1,24 @@
 //! Hashes.
 
+use arrow::array::{Array, ArrayRef, AsArray, ListArray};
+use arrow::buffer::NullBuffer;
 use arrow::datatypes::DataType;
 use datafusion_spark::function::hash;
-use inlet_error::{Error, Result};
-use inlet_values::type_name;
+use inlet_error::Result;
+use inlet_values::{positive_nan, type_name};
+use inlet_variant::is_variant;
 use md5::Md5;
 use sha1::Sha1;
 use sha2::{Digest, Sha224, Sha256, Sha384, Sha512};
+use twox_hash::XxHash64;
 
 use super::MANY;
+use super::date::MICROS_PER_DAY;
 use super::encoding::push_hex;
-use crate::call::Call;
-use crate::call::Want::{Bytes, Int, Same};
+use super::lists::range;
+use crate::call::Want::{Bytes, Int};
+use crate::call::{Call, Shared};
+use crate::coerce::{CALENDAR, DAYS, mismatch};
 use crate::output::{Output, Utf8Bytes};
 use crate::row::Argument;
 use crate::value::Value;
@@ -33,8 +40,12 @@ pub(super) const FUNCTIONS: &[Function] = &[
         })
     }),
     Function::scalar("crc32", 1..=1, |call| call.udf(&[Bytes], hash::crc32())),
-    Function::scalar("xxhash64", 1..=MANY, |call| flat(call)?.udf(&[Same], hash::xxhash64())),
-    Function::scalar("hash", 1..=MANY, |call| murmur(flat(call)?)),
+    Function::scalar("xxhash64", 1..=MANY, |call| {
+        fold(call, DataType::Int64, |bytes, seed| XxHash64::oneshot(seed.cast_unsigned(), bytes).cast_signed())
+    }),
+    Function::scalar("hash", 1..=MANY, |call| {
+        fold(call, DataType::Int32, |bytes, seed| murmur3(bytes, seed as u32).cast_signed().into())
+    }),
 ];
 
 #[inline]
@@ -42,48 +53,92 @@ fn push_digest<D: Digest>(bytes: &[u8], out: &mut Utf8Bytes) {
     push_hex(&D::digest(bytes), b'a', out);
 }
 
-/// Spark hashes a decimal of more than 18 digits, and nested values, in ways of their own.
-fn flat(call: Call<'_>) -> Result<Call<'_>> {
-    match call
-        .args
-        .iter()
-        .find(|argument| argument.data_type.is_nested() || matches!(argument.data_type, DataType::Decimal128(19.., _)))
-    {
-        Some(argument) => Err(Error::unsupported(format!("`{}` of a {}", call.name, type_name(&argument.data_type)))),
-        None => Ok(call),
+/// Hashes each value within the arguments in turn, with the hash so far as its seed. NULLs are skipped.
+fn fold(call: Call<'_>, result: DataType, mix: impl Fn(&[u8], i64) -> i64 + Shared + Copy) -> Result<Typed> {
+    const SEED: i64 = 42;
+    if let Some(argument) = call.args.iter().find(|argument| !is_hashable(&argument.data_type)) {
+        return Err(mismatch(format!("`{}` does not apply to a {}.", call.name, type_name(&argument.data_type))));
+    }
+    call.arrays(result.clone(), false, move |arguments, rows| {
+        let columns = arguments.iter().map(Hashed::new).collect::<Result<Vec<_>>>()?;
+        Output::new(rows, None)
+            .values(&result, |row| columns.iter().fold(SEED, |seed, column| column.hash(row, seed, mix)))
+    })
+}
+
+fn is_hashable(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Map(..) | &CALENDAR => false,
+        DataType::List(element) => is_hashable(element.data_type()),
+        DataType::Struct(fields) => !is_variant(data_type) && fields.iter().all(|field| is_hashable(field.data_type())),
+        _ => true,
     }
 }
 
-fn murmur(call: Call<'_>) -> Result<Typed> {
-    const SEED: u32 = 42;
-    call.arrays(DataType::Int32, false, |arguments, rows| {
-        let readers = Argument::all(arguments)?;
-        Output::new(rows, None).values(&DataType::Int32, |row| {
-            let present = arguments.iter().zip(&readers).filter(|(argument, _)| argument.is_valid(row));
-            let hash = present.fold(SEED, |seed, (argument, read)| {
-                match (read.value(row), argument.data_type().primitive_width()) {
-                    (Value::Null, _) => seed,
-                    (Value::Boolean(value), _) => murmur3(&i32::from(value).to_le_bytes(), seed),
-                    (Value::Whole(value), Some(8)) => murmur3(&value.to_le_bytes(), seed),
-                    (Value::Whole(value), _) => murmur3(&(value as i32).to_le_bytes(), seed),
-                    (Value::Real(value), Some(4)) => {
-                        murmur3(&if value.is_nan() { f32::NAN } else { value as f32 + 0.0 }.to_le_bytes(), seed)
-                    }
-                    (Value::Real(value), _) => {
-                        murmur3(&if value.is_nan() { f64::NAN } else { value + 0.0 }.to_le_bytes(), seed)
-                    }
-                    (Value::Decimal(value), _) => murmur3(&(value as i64).to_le_bytes(), seed),
-                    (Value::Text(text), _) => murmur3(text.as_bytes(), seed),
-                    (Value::Bytes(bytes), _) => murmur3(&bytes, seed),
-                }
-            });
-            hash.cast_signed()
-        })
+/// An array, ready to be read a row at a time.
+struct Hashed<'a> {
+    nulls: Option<&'a NullBuffer>,
+    parts: Parts<'a>,
+}
+
+enum Parts<'a> {
+    Leaf(Argument<'a>, &'a DataType),
+    List(&'a ListArray, Box<Hashed<'a>>),
+    Struct(Vec<Hashed<'a>>),
+}
+
+impl<'a> Hashed<'a> {
+    fn new(array: &'a ArrayRef) -> Result<Self> {
+        let parts = match array.data_type() {
+            DataType::List(_) => Parts::List(array.as_list(), Box::new(Self::new(array.as_list::<i32>().values())?)),
+            DataType::Struct(_) => {
+                Parts::Struct(array.as_struct().columns().iter().map(Self::new).collect::<Result<_>>()?)
+            }
+            leaf => Parts::Leaf(Argument::new(array)?, leaf),
+        };
+        Ok(Self { nulls: array.nulls(), parts })
+    }
+
+    fn hash(&self, row: usize, seed: i64, mix: impl Fn(&[u8], i64) -> i64 + Copy) -> i64 {
+        match &self.parts {
+            _ if self.nulls.is_some_and(|nulls| nulls.is_null(row)) => seed,
+            Parts::Leaf(values, data_type) => {
+                hash_leaf(values.value(row), data_type, |bytes| mix(bytes, seed)).unwrap_or(seed)
+            }
+            Parts::List(lists, elements) => range(lists, row).fold(seed, |seed, at| elements.hash(at, seed, mix)),
+            Parts::Struct(fields) => fields.iter().fold(seed, |seed, field| field.hash(row, seed, mix)),
+        }
+    }
+}
+
+/// The hash of the bytes that Spark holds a value in.
+#[inline]
+fn hash_leaf(value: Value<'_>, data_type: &DataType, mix: impl Fn(&[u8]) -> i64) -> Option<i64> {
+    Some(match (value, data_type) {
+        (Value::Null | Value::Calendar(_), _) => return None,
+        (Value::Boolean(value), _) => mix(&i32::from(value).to_le_bytes()),
+        (Value::Whole(days), &DAYS) => mix(&days.wrapping_mul(MICROS_PER_DAY).to_le_bytes()),
+        (Value::Whole(value), DataType::Int64 | DataType::Timestamp(..) | DataType::Duration(_)) => {
+            mix(&value.to_le_bytes())
+        }
+        (Value::Whole(value), _) => mix(&(value as i32).to_le_bytes()),
+        (Value::Real(value), DataType::Float32) => {
+            mix(&if value.is_nan() { f32::NAN } else { value as f32 + 0.0 }.to_le_bytes())
+        }
+        (Value::Real(value), _) => mix(&positive_nan(value + 0.0).to_le_bytes()),
+        (Value::Decimal(value), DataType::Decimal128(..=18, _)) => mix(&(value as i64).to_le_bytes()),
+        (Value::Decimal(value), _) => {
+            // Java's BigInteger has the fewest bytes that keep the sign.
+            let sign_bits = if value < 0 { value.leading_ones() } else { value.leading_zeros() };
+            mix(&value.to_be_bytes()[(sign_bits as usize - 1) / 8..])
+        }
+        (Value::Text(text), _) => mix(text.as_bytes()),
+        (Value::Bytes(bytes), _) => mix(&bytes),
     })
 }
 
 /// Spark's Murmur3, which differs from the standard one: it mixes each byte of the tail as a word of its own.
-fn murmur3(bytes: &[u8], seed: u32) -> u32 {
+pub(super) fn murmur3(bytes: &[u8], seed: u32) -> u32 {
     let (words, tail) = bytes.as_chunks::<4>();
     let words = words
         .iter()

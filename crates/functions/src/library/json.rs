@@ -1,21 +1,21 @@
-//! JSON and CSV held in strings.
+//! JSON held in strings.
 
 mod node;
 pub(super) mod path;
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, StructArray};
+use arrow::array::{Array, AsArray};
 use arrow::datatypes::DataType;
-use inlet_error::{Error, Result, excerpt};
+use inlet_error::Result;
+use inlet_files::RecordReader;
 use inlet_json::{Dialect, Entry, Node, NodeKind, index_document};
-use inlet_values::{Column, Pattern, Printer, TextRules, parse_zone};
+use inlet_values::Printer;
 use inlet_variant::is_variant;
 
+use super::record::{Options, TIME_OPTIONS, malformed, schema_of, with_times_spelt};
 use crate::call::Call;
 use crate::call::Want::Text;
-use crate::cast::tree::Builder;
 use crate::coerce::{map_parts, mismatch};
 use crate::output::Output;
 use crate::{Function, Typed};
@@ -23,80 +23,37 @@ use crate::{Function, Typed};
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::scalar("to_json", 1..=2, to_json),
     Function::scalar("from_json", 2..=3, from_json),
-    Function::scalar("from_csv", 2..=3, from_csv),
+    Function::scalar("schema_of_json", 1..=2, |mut call| {
+        let known = ["primitivesAsString", "prefersDecimal", "inferTimestamp", "allowComments", "dropFieldIfAllNull"];
+        let options = Options::take(&mut call, 1, &[TIME_OPTIONS, &known])?;
+        let reader = RecordReader::new("json", &options.0, call.rules.zone)?;
+        schema_of(call, |sample| reader.type_of_json(sample))
+    }),
 ];
 
-/// Removes the map of options, if the call has one at `position`. Only the `known` ones are allowed.
-fn take_options(call: &mut Call<'_>, position: usize, known: &[&str]) -> Result<Vec<(String, String)>> {
-    if call.args.len() <= position {
-        return Ok(Vec::new());
-    }
-    let map = call.args.remove(position).constant(&format!("The options of `{}`", call.name))?.to_array()?;
-    let pairs = map
-        .as_map_opt()
-        .filter(|map| map.is_valid(0))
-        .ok_or_else(|| mismatch("Options are given as map('key', 'value')."))?
-        .value(0);
-    let option = |at| {
-        let [key, value] =
-            [0, 1].map(|part| Printer::default().text(pairs.column(part), at).ok().flatten().unwrap_or_default());
-        let name = known.iter().find(|name| name.eq_ignore_ascii_case(&key));
-        name.map(|name| ((*name).to_owned(), value))
-            .ok_or_else(|| Error::unsupported(format!("The option `{key}` of `{}`", call.name)))
-    };
-    let options = (0..pairs.len()).map(option).collect::<Result<Vec<_>>>()?;
-    call.capture(datafusion::logical_expr::lit(format!("{options:?}")));
-    Ok(options)
-}
-
-fn builder(call: &Call<'_>, options: &[(String, String)]) -> Result<Builder> {
-    let mut builder = Builder { is_strict: false, zone: call.rules.zone, formats: TextRules::default() };
-    for (name, value) in options {
-        match name.as_str() {
-            "mode" if value.eq_ignore_ascii_case("FAILFAST") => builder.is_strict = true,
-            "mode" if !value.eq_ignore_ascii_case("PERMISSIVE") => {
-                return Err(Error::unsupported(format!("The mode {value} of `{}`", call.name)));
-            }
-            "timeZone" => builder.zone = Some(parse_zone(value)?),
-            "dateFormat" => builder.formats.date_format = Some(Arc::new(Pattern::new(value)?)),
-            "timestampFormat" => builder.formats.timestamp_format = Some(Arc::new(Pattern::new(value)?)),
-            _ => {}
-        }
-    }
-    builder.formats.zone = builder.zone;
-    Ok(builder)
-}
-
 fn to_json(mut call: Call<'_>) -> Result<Typed> {
-    let options = take_options(&mut call, 1, &["ignoreNullFields"])?;
+    let options = Options::take(&mut call, 1, &[TIME_OPTIONS, &["ignoreNullFields"]])?;
     if !call.type_of(0).is_nested() {
         return Err(mismatch("`to_json` needs a struct, map, array or VARIANT."));
     }
-    let printer = Printer {
-        zone: call.rules.zone,
-        omit_nulls: !options.iter().any(|(_, value)| value.eq_ignore_ascii_case("false")),
-    };
+    let rules = options.text_rules(&call)?;
+    let printer = Printer { zone: rules.zone, omit_nulls: options.flag("ignoreNullFields")?.unwrap_or(true) };
     call.arrays(DataType::Utf8, false, move |arguments, rows| {
-        let printer = printer.column(arguments[0].as_ref());
-        Output::new(rows, arguments[0].logical_nulls())
-            .expecting(32 * rows)
-            .written(|row, out| printer.push_json(row, out))
+        let values = with_times_spelt(&arguments[0], &rules)?;
+        let printer = printer.column(values.as_ref());
+        Output::new(rows, values.logical_nulls()).expecting(32 * rows).written(|row, out| printer.push_json(row, out))
     })
 }
 
-fn malformed(text: &str, as_what: &str) -> Error {
-    Error::data("MALFORMED_RECORD_IN_PARSING", format!("Cannot read `{}` as {as_what}.", excerpt(text)))
-}
-
 fn from_json(mut call: Call<'_>) -> Result<Typed> {
-    let options = take_options(&mut call, 2, &["mode", "timeZone", "dateFormat", "timestampFormat"])?;
+    let options = Options::take(&mut call, 2, &[TIME_OPTIONS, &["mode"]])?;
     let target = crate::types::schema_type(&call.take_text(1, "schema")?.unwrap_or_default())?;
     if !target.is_nested() || map_parts(&target).is_some_and(|(key, _)| *key != DataType::Utf8) {
         return Err(mismatch(
             "The schema of `from_json` must be a struct, an array, a VARIANT or a map with STRING keys.",
         ));
     }
-    let builder = builder(&call, &options)?;
+    let builder = options.builder(&call)?;
     call.wanting(&[Text])?.arrays(target.clone(), builder.is_strict, move |arguments, _| {
         let mut entries = Vec::new();
         let mut documents = Vec::new();
@@ -130,64 +87,4 @@ fn index_as<'a>(text: &'a str, target: &DataType, is_strict: bool, entries: &mut
     entries.truncate(start);
     let _unless_empty = index_document(&respelt, &DIALECT, entries);
     Ok(respelt.into())
-}
-
-fn from_csv(mut call: Call<'_>) -> Result<Typed> {
-    let options = take_options(
-        &mut call,
-        2,
-        &["mode", "timeZone", "dateFormat", "timestampFormat", "sep", "delimiter", "nullValue"],
-    )?;
-    let fields =
-        arrow::datatypes::Fields::from(crate::declared_fields(&call.take_text(1, "schema")?.unwrap_or_default())?);
-    let option = |names: &[&str]| {
-        options.iter().find(|(name, _)| names.contains(&name.as_str())).map(|(_, value)| value.clone())
-    };
-    let separator = option(&["sep", "delimiter"]).filter(|sep| !sep.is_empty()).unwrap_or(",".to_owned());
-    let null = option(&["nullValue"]).unwrap_or_default();
-    let builder = builder(&call, &options)?;
-    call.wanting(&[Text])?.arrays(DataType::Struct(fields.clone()), builder.is_strict, move |arguments, rows| {
-        let mut columns =
-            fields.iter().map(|field| Column::new(field.data_type(), rows)).collect::<Result<Vec<_>>>()?;
-        for line in arguments[0].as_string::<i32>() {
-            let values = line.map(|line| csv_fields(line, &separator)).unwrap_or_default();
-            let mut fits = line.is_none() || values.len() == columns.len();
-            for (position, column) in columns.iter_mut().enumerate() {
-                let pushed = values
-                    .get(position)
-                    .filter(|value| !value.is_empty() && **value != null)
-                    .map(|value| column.push_text(value.as_bytes(), &builder.formats));
-                fits &= !matches!(pushed, Some(Err(_)));
-                if !matches!(pushed, Some(Ok(()))) {
-                    column.push_null();
-                }
-            }
-            if builder.is_strict && !fits {
-                return Err(malformed(line.unwrap_or_default(), "CSV of that schema"));
-            }
-        }
-        Ok(Arc::new(StructArray::try_new(
-            fields.clone(),
-            columns.into_iter().map(Column::finish).collect::<Result<_>>()?,
-            arguments[0].nulls().cloned(),
-        )?))
-    })
-}
-
-/// The fields of one record, quoted as files are read: a quote within quotes is doubled.
-fn csv_fields(line: &str, separator: &str) -> Vec<String> {
-    let mut fields: Vec<String> = Vec::new();
-    for part in line.split(separator) {
-        match fields.last_mut().filter(|last| last.starts_with('"') && last.matches('"').count() % 2 == 1) {
-            Some(open) => open.extend([separator, part]),
-            None => fields.push(part.to_owned()),
-        }
-    }
-    let unquoted = |field: String| {
-        field
-            .strip_prefix('"')
-            .and_then(|field| field.strip_suffix('"'))
-            .map_or(field.clone(), |inner| inner.replace("\"\"", "\""))
-    };
-    fields.into_iter().map(unquoted).collect()
 }

@@ -1,5 +1,8 @@
 //! Functions that take lambdas. A body is evaluated for all the elements of all the rows at once.
 
+mod comparator;
+mod zip;
+
 use std::sync::Arc;
 
 use arrow::array::{
@@ -16,9 +19,10 @@ use datafusion::prelude::ident;
 use inlet_error::{Error, Result};
 use inlet_values::{list_of, map_of};
 
-use super::lists::{as_lists, element_type, gather, range, to_maps, with_values};
+use super::lists::{as_lists, element_type, gather, pick, range, to_maps, with_values};
 use crate::call::Call;
 use crate::cast::compacted;
+use crate::coerce::mismatch;
 use crate::typed::compile;
 use crate::{CastMode, EvalContext, Function, Lambdas, Typed};
 
@@ -57,7 +61,12 @@ pub(super) const FUNCTIONS: &[Function] = &[
             to_maps(&entries, Arc::clone(pairs.column(0)), Arc::clone(pairs.column(1)))
         })
     }),
-    Function::higher_order("zip_with", 3..=3, zip_with),
+    Function::higher_order("zip_with", 3..=3, zip::zip_with),
+    Function::higher_order("map_zip_with", 3..=3, zip::map_zip_with),
+    Function::higher_order("array_sort", 1..=2, |call| {
+        let has_comparator = call.args.len() > 1 || call.lambdas.as_ref().is_some_and(|all| !all.arities.is_empty());
+        if has_comparator { comparator::sort(call) } else { super::array::sort(call) }
+    }),
 ];
 
 /// A compiled lambda. Whatever it reads besides its parameters has become the last arguments of the call.
@@ -74,6 +83,14 @@ impl Body {
     fn bind(call: &mut Call<'_>, position: usize, offered: &[DataType], wanted: Option<&DataType>) -> Result<Self> {
         let name = call.name;
         let rules = call.rules;
+        if call.lambdas.as_ref().is_none_or(|lambdas| lambdas.arities.is_empty()) {
+            return Self::of_value(call, position, &offered[0], wanted);
+        } else if position == 0 && call.args.len() != value_count(name) {
+            return Err(Error::request(
+                "WRONG_NUM_ARGS",
+                format!("`{name}` takes {} values, and then lambdas.", value_count(name)),
+            ));
+        }
         let lambdas = call
             .lambdas
             .as_mut()
@@ -117,6 +134,21 @@ impl Body {
         })
     }
 
+    /// A plain value in the place of a lambda stands for one that ignores its parameters.
+    fn of_value(call: &mut Call<'_>, position: usize, parameter: &DataType, wanted: Option<&DataType>) -> Result<Self> {
+        let first_captured = value_count(call.name) + position;
+        let value = &mut call.args[first_captured];
+        if value.expr.is_volatile() {
+            return Err(Error::unsupported("A random value in the place of a lambda"));
+        }
+        let result = wanted.unwrap_or(&value.data_type).clone();
+        *value = call.rules.cast(value.clone(), &result, CastMode::Implicit)?;
+        let fields = vec![Field::new("ignored", parameter.clone(), true), Field::new("value", result.clone(), true)];
+        let schema = Arc::new(Schema::new(fields));
+        let expr = compile(ident("value"), &DFSchema::try_from(Arc::clone(&schema))?)?;
+        Ok(Self { expr, schema, parameters: 1, first_captured, result })
+    }
+
     fn captures(&self) -> bool {
         self.schema.fields().len() > self.parameters
     }
@@ -136,6 +168,11 @@ impl Body {
         )?;
         Ok(self.expr.evaluate(&batch)?.into_array(parameters[0].len())?)
     }
+}
+
+/// How many arguments come before a function's lambdas.
+fn value_count(function: &str) -> usize {
+    if matches!(function, "aggregate" | "reduce" | "zip_with" | "map_zip_with") { 2 } else { 1 }
 }
 
 fn owners(lists: &ListArray) -> UInt32Array {
@@ -205,14 +242,14 @@ fn aggregate(mut call: Call<'_>) -> Result<Typed> {
         .get(1)
         .map(|start| start.data_type.clone())
         .ok_or_else(|| Error::request("WRONG_NUM_ARGS", "`aggregate` needs a starting value."))?;
+    let has_finish = call.args.len() + call.lambdas.as_ref().map_or(0, |lambdas| lambdas.arities.len()) == 4;
     let merge = Body::bind(&mut call, 0, &[state.clone(), element], None)?;
     if merge.result != state {
-        return Err(crate::coerce::mismatch(format!(
+        return Err(mismatch(format!(
             "The lambda of `{}` must give the type of the starting value. Cast that value.",
             call.name
         )));
     }
-    let has_finish = call.lambdas.as_ref().is_some_and(|lambdas| lambdas.arities.len() > 1);
     let finish = has_finish.then(|| Body::bind(&mut call, 1, std::slice::from_ref(&state), None)).transpose()?;
     call.arrays(finish.as_ref().map_or(state, |finish| finish.result.clone()), true, move |arguments, rows| {
         let lists = arguments[0].as_list::<i32>();
@@ -226,7 +263,7 @@ fn aggregate(mut call: Call<'_>) -> Result<Typed> {
             None => ends,
         };
         let mut next = 0..;
-        super::lists::pick(&results, rows, |row| Ok(lists.is_valid(row).then(|| next.next()).flatten()))
+        pick(&results, rows, |row| Ok(lists.is_valid(row).then(|| next.next()).flatten()))
     })
 }
 
@@ -256,41 +293,6 @@ fn fold(lists: &ListArray, merge: &Body, arguments: &[ArrayRef]) -> Result<(Vec<
         states = merge.evaluate(&[states, take(lists.values(), &elements, None)?], arguments, &active)?;
     }
     Ok((ended, places))
-}
-
-/// The shorter array is padded with NULLs.
-fn zip_with(mut call: Call<'_>) -> Result<Typed> {
-    if call.args.len() != 2 {
-        return Err(Error::request("WRONG_NUM_ARGS", "`zip_with` takes two arrays and a lambda."));
-    }
-    let elements = [element_type(&mut call, 0)?, element_type(&mut call, 1)?];
-    let body = Body::bind(&mut call, 0, &elements, None)?;
-    call.arrays(list_of(body.result.clone()), true, move |arguments, rows| {
-        let sides = [0, 1].map(|side| arguments[side].as_list::<i32>());
-        let length = |row| {
-            sides
-                .iter()
-                .all(|side| side.is_valid(row))
-                .then(|| range(sides[0], row).len().max(range(sides[1], row).len()))
-        };
-        let places: Vec<_> =
-            (0..rows).flat_map(|row| (0..length(row).unwrap_or(0)).map(move |index| (row, index))).collect();
-        let padded = |side: &ListArray| {
-            super::lists::pick(side.values(), places.len(), |at| Ok(range(side, places[at].0).nth(places[at].1)))
-        };
-        let values = body.evaluate(
-            &[padded(sides[0])?, padded(sides[1])?],
-            arguments,
-            &places.iter().map(|(row, _)| *row as u32).collect(),
-        )?;
-        let mut next = 0;
-        gather(&values, rows, |row| {
-            Ok(length(row).map(|length| {
-                next += length;
-                next - length..next
-            }))
-        })
-    })
 }
 
 /// The array of what `change` makes of each element. It may read nothing else but constants.

@@ -3,21 +3,19 @@
 use std::fmt::Write;
 
 use arrow::datatypes::DataType;
-use datafusion::functions::math;
 use inlet_error::{Error, Result};
 use inlet_values::type_name;
 
+use super::interval::by_length;
 use crate::call::Want::{Double, Int, Long, Same, Text, Type};
 use crate::call::{Call, Shared, invalid_argument};
 use crate::coerce::mismatch;
 use crate::{Function, Typed};
 
-const BITMAP_BITS: i64 = 32768;
-
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::scalar("rint", 1..=1, |call| real(call, f64::round_ties_even)),
     Function::scalar("sign signum", 1..=1, |call| {
-        real(call, |value| if value == 0.0 { value } else { value.signum() })
+        real(by_length(call, 1)?, |value| if value == 0.0 { value } else { value.signum() })
     }),
     Function::scalar("sqrt", 1..=1, |call| real(call, f64::sqrt)),
     Function::scalar("cbrt", 1..=1, |call| real(call, f64::cbrt)),
@@ -39,7 +37,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::scalar("csc", 1..=1, |call| real(call, |value| 1.0 / value.sin())),
     Function::scalar("sec", 1..=1, |call| real(call, |value| 1.0 / value.cos())),
     Function::scalar("width_bucket", 4..=4, |call| {
-        call.map(&[Double, Double, Double, Long], Long, |row| {
+        by_length(call, 3)?.map(&[Double, Double, Double, Long], Long, |row| {
             bucket(row.real(0), row.real(1), row.real(2), row.whole(3))
         })
     }),
@@ -66,7 +64,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     Function::scalar("pi", 0..=0, |_| Ok(std::f64::consts::PI.into())),
     Function::scalar("e", 0..=0, |_| Ok(std::f64::consts::E.into())),
-    Function::scalar("rand random", 0..=0, |call| call.random(math::random())),
     Function::scalar("factorial", 1..=1, |call| {
         call.map(&[Int], Long, |row| (0..=20).contains(&row.whole(0)).then(|| (1..=row.whole(0)).product::<i64>()))
     }),
@@ -96,14 +93,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
             position if (0..bits).contains(&position) => Ok(row.whole(0) >> position & 1),
             position => Err(invalid_argument("bit_get", format_args!("a number of {bits} bits has no bit {position}"))),
         })
-    }),
-    Function::scalar("bitmap_bit_position", 1..=1, |call| {
-        let offset = |value: i64| if value > 0 { value - 1 } else { value.wrapping_neg() };
-        call.map(&[Long], Long, move |row| offset(row.whole(0)) % BITMAP_BITS)
-    }),
-    Function::scalar("bitmap_bucket_number", 1..=1, |call| {
-        let bucket = |value: i64| if value > 0 { 1 + (value - 1) / BITMAP_BITS } else { value / BITMAP_BITS };
-        call.map(&[Long], Long, move |row| bucket(row.whole(0)))
     }),
     Function::scalar("conv", 3..=3, |call| {
         call.try_text(&[Text, Int], |row, out| {

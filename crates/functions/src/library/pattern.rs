@@ -1,5 +1,6 @@
 //! Functions of regular expressions.
 
+mod engine;
 mod java;
 
 use std::sync::Arc;
@@ -22,10 +23,11 @@ use crate::{Function, Typed};
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::scalar("rlike regexp regexp_like", 2..=2, |call| {
         let mut matchers = matchers(&call)?;
-        let mut matches = move |row: Row<'_>| Ok(matchers.get(row.text(1))?.is_match(row.text(0)));
-        match call.args[1].is_constant() {
-            true => call.map(&[Text], Bool, move |row| matches(row).ok()),
-            false => call.try_map(&[Text], Bool, matches),
+        let can_fail = matchers.constant().is_none_or(|matcher| matcher.engine().can_fail());
+        let mut matches = move |row: Row<'_>| matchers.get(row.text(1))?.is_match(row.text(0));
+        match can_fail {
+            true => call.try_map(&[Text], Bool, matches),
+            false => call.map(&[Text], Bool, move |row| matches(row).ok()),
         }
     }),
     Function::scalar("regexp_extract", 2..=3, |call| {
@@ -38,7 +40,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::scalar("regexp_substr", 2..=2, |call| {
         let mut matchers = matchers(&call)?;
         call.try_text(&[Text], move |row, out| {
-            let found = matchers.get(row.text(1))?.next(row.text(0), &mut 0, false);
+            let found = matchers.get(row.text(1))?.next(row.text(0), &mut 0, false)?;
             Ok(found.filter(|found| !found.is_empty()).map(|found| out.push_str(&row.text(0)[found])))
         })
     }),
@@ -47,19 +49,25 @@ pub(super) const FUNCTIONS: &[Function] = &[
         call.try_map(&[Text], Int, move |row| {
             let matcher = matchers.get(row.text(1))?;
             let mut from = 0;
-            Ok(std::iter::from_fn(|| matcher.next(row.text(0), &mut from, false)).count())
+            let mut matches = std::iter::from_fn(|| matcher.next(row.text(0), &mut from, false).transpose());
+            matches.try_fold(0, |count, found| found.map(|_| count + 1))
         })
     }),
-    Function::scalar("regexp_instr", 2..=2, |call| {
+    Function::scalar("regexp_instr", 2..=3, |call| {
         let mut matchers = matchers(&call)?;
-        call.try_map(&[Text], Int, move |row| {
-            let found = matchers.get(row.text(1))?.next(row.text(0), &mut 0, false);
+        // Spark takes a group's number, and gives the position of the whole match all the same.
+        call.try_map(&[Text, Text, Int], Int, move |row| {
+            let found = matchers.get(row.text(1))?.next(row.text(0), &mut 0, false)?;
             Ok(found.map_or(0, |found| row.text(0)[..found.start].chars().count() + 1))
         })
     }),
-    Function::scalar("regexp_replace", 3..=3, |call| {
+    Function::scalar("regexp_replace", 3..=4, |call| {
         let mut matchers = matchers(&call)?;
-        call.try_text(&[Text], move |row, out| replace(matchers.get(row.text(1))?, row.text(0), row.text(2), out))
+        call.or(3, 1).try_text(&[Text, Text, Text, Int], move |row, out| {
+            let (kept, searched) = split_before(row.text(0), row.whole(3))?;
+            out.push_str(kept);
+            searched.map_or(Ok(()), |text| replace(matchers.get(row.text(1))?, text, row.text(2), out))
+        })
     }),
     Function::scalar("regexp_extract_all", 2..=3, |call| {
         strings(call.or(2, 1), |matcher, row, parts| {
@@ -81,11 +89,24 @@ fn matchers(call: &Call<'_>) -> Result<Memo<Matcher>> {
 fn next_group<'a>(matcher: &mut Matcher, row: Row<'a>, from: &mut usize) -> Result<Option<&'a str>> {
     let text = row.text(0);
     match (row.whole(2), matcher.margins) {
-        (0, _) => Ok(matcher.next(text, from, false).map(|found| &text[found])),
+        (0, _) => Ok(matcher.next(text, from, false)?.map(|found| &text[found])),
         (1, Some([before, after])) => {
-            Ok(matcher.next(text, from, false).and_then(|found| text.get(found.start + before..found.end - after)))
+            Ok(matcher.next(text, from, false)?.and_then(|found| text.get(found.start + before..found.end - after)))
         }
-        (index, _) => matcher.next(text, from, true).map(|_| matcher.group(text, index)).transpose(),
+        (index, _) => matcher.next(text, from, true)?.map(|_| matcher.group(text, index)).transpose(),
+    }
+}
+
+/// The text before a position, and that from there on, if it is so long.
+#[inline]
+fn split_before(text: &str, position: i64) -> Result<(&str, Option<&str>)> {
+    match position {
+        ..1 => Err(invalid_argument("regexp_replace", "the position counts from 1")),
+        1 => Ok(("", Some(text))),
+        _ => {
+            let start = text.char_indices().nth(position as usize - 1);
+            Ok(start.map_or((text, None), |(start, _)| (&text[..start], Some(&text[start..]))))
+        }
     }
 }
 
@@ -93,7 +114,7 @@ fn replace(matcher: &mut Matcher, text: &str, replacement: &str, out: &mut Strin
     let is_plain = !replacement.bytes().any(|byte| matches!(byte, b'$' | b'\\'));
     let mut from = 0;
     let mut copied = 0;
-    while let Some(found) = matcher.next(text, &mut from, !is_plain) {
+    while let Some(found) = matcher.next(text, &mut from, !is_plain)? {
         out.push_str(&text[copied..found.start]);
         copied = found.end;
         if is_plain { out.push_str(replacement) } else { expand(matcher, text, replacement, out)? }
@@ -111,14 +132,14 @@ fn expand(matcher: &Matcher, text: &str, replacement: &str, out: &mut String) ->
         match ch {
             '\\' => out.push(chars.next().ok_or_else(invalid)?),
             '$' if let Some((name, rest)) = chars.as_str().strip_prefix('{').and_then(|rest| rest.split_once('}')) => {
-                let index = matcher.regex().capture_names().position(|known| known == Some(name));
+                let index = matcher.engine().group_named(name);
                 out.push_str(matcher.group(text, index.ok_or_else(invalid)? as i64)?);
                 chars = rest.chars();
             }
             '$' => {
                 let mut index = chars.next().and_then(|digit| digit.to_digit(10)).ok_or_else(invalid)?;
                 while let Some(digit) = chars.clone().next().and_then(|digit| digit.to_digit(10))
-                    && ((index * 10 + digit) as usize) < matcher.regex().captures_len()
+                    && ((index * 10 + digit) as usize) < matcher.engine().group_count()
                 {
                     index = index * 10 + digit;
                     chars.next();
@@ -175,14 +196,18 @@ fn split_at_matches(matcher: &mut Matcher, row: Row<'_>, parts: &mut Parts) -> R
     if let (Some(mark), ..=0) = (&matcher.literal, limit) {
         return mark.split(text).try_for_each(|part| parts.push(part));
     }
-    let cuts_at_end = !matcher.regex().as_str().is_empty();
+    let cuts_at_end = !row.text(1).is_empty();
     let mut from = 0;
     let mut start = 0;
-    let matches = std::iter::from_fn(|| matcher.next(text, &mut from, false));
-    let cuts = matches.filter(|found| found.end > 0 && (cuts_at_end || found.start < text.len()));
-    for cut in cuts.take(if limit > 0 { limit as usize - 1 } else { usize::MAX }) {
-        parts.push(&text[start..cut.start])?;
-        start = cut.end;
+    let mut cuts_left = if limit > 0 { limit - 1 } else { i64::MAX };
+    while cuts_left > 0
+        && let Some(cut) = matcher.next(text, &mut from, false)?
+    {
+        if cut.end > 0 && (cuts_at_end || cut.start < text.len()) {
+            parts.push(&text[start..cut.start])?;
+            start = cut.end;
+            cuts_left -= 1;
+        }
     }
     parts.push(&text[start..])
 }

@@ -1,15 +1,20 @@
 //! Regression, and the aggregates that look at all of a group's values at once.
 
-use arrow::array::{Array, AsArray};
-use arrow::datatypes::{DataType, Float64Type};
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, Float64Array, StructArray};
+use arrow::datatypes::{DataType, Field, Fields, Float64Type};
+use arrow::row::Rows;
 use datafusion::common::ScalarValue;
+use datafusion::logical_expr::lit;
 use inlet_error::{Error, Result};
 use inlet_values::list_of;
 
 use super::aggregate::pairs;
-use super::lists::{keys, pick, range};
+use super::lists::{gather, keys, range, with_values};
 use crate::call::Call;
-use crate::call::Want::{Double, Same};
+use crate::call::Want::Double;
 use crate::coerce::mismatch;
 use crate::output::Output;
 use crate::{CastMode, Function, Typed};
@@ -40,8 +45,7 @@ pub(super) const AGGREGATES: &[Function] = &[
     }),
     Function::aggregate("skewness", 1..=1, |call| standardized_moment(call, 3, 0.0)),
     Function::aggregate("kurtosis", 1..=1, |call| standardized_moment(call, 4, 3.0)),
-    Function::aggregate("percentile_approx approx_percentile", 2..=3, nearest_ranks),
-    Function::aggregate("mode", 1..=2, mode),
+    Function::aggregate("histogram_numeric", 2..=2, histogram),
 ];
 
 /// Another aggregate with the clauses of this call, over some of its arguments.
@@ -68,7 +72,7 @@ fn slope(call: &Call<'_>) -> Result<Typed> {
 }
 
 /// The same call, with one argument: an array of the group's values.
-fn over_all_values(mut call: Call<'_>) -> Result<Call<'_>> {
+pub(super) fn over_all_values(mut call: Call<'_>) -> Result<Call<'_>> {
     call.args = vec![of_pairs(&call, "collect_list", &[0])?];
     Ok(call)
 }
@@ -88,55 +92,41 @@ fn standardized_moment(call: Call<'_>, power: i32, of_normal: f64) -> Result<Typ
     })
 }
 
-/// The least value that a share of all values does not exceed. That is exact, and so within any accuracy.
-fn nearest_ranks(mut call: Call<'_>) -> Result<Typed> {
-    let rules = call.rules;
-    let is_list = call.type_of(1).is_nested();
-    let shares = if is_list { call.args[1].clone() } else { rules.call("array", vec![call.args[1].clone()])? };
-    let shares =
-        rules.cast(shares, &list_of(DataType::Float64), CastMode::Implicit)?.constant("A percentile's fraction")?;
-    let shares: Option<Vec<f64>> = match shares {
-        ScalarValue::List(shares) if shares.is_valid(0) => {
-            shares.value(0).as_primitive::<Float64Type>().iter().collect()
-        }
-        _ => None,
+/// A bin for each value. Where there are more values than bins, Spark's depend on how it has divided the rows.
+fn histogram(mut call: Call<'_>) -> Result<Typed> {
+    let bins =
+        call.rules.cast(call.args.remove(1), &DataType::Int32, CastMode::Implicit)?.constant("The number of bins")?;
+    let ScalarValue::Int32(Some(bins @ 2..)) = bins else {
+        return Err(mismatch("`histogram_numeric` needs at least two bins."));
     };
-    let shares = shares.filter(|shares| !shares.is_empty() && shares.iter().all(|share| (0.0..=1.0).contains(share)));
-    let shares = shares.ok_or_else(|| mismatch(format!("Each fraction of `{}` must be from 0 to 1.", call.name)))?;
     if !(call.type_of(0).is_numeric() || call.type_of(0).is_temporal()) {
-        call = call.wanting(&[Double, Same])?;
+        call = call.wanting(&[Double])?;
     }
-    let sorted = rules.call("array_sort", over_all_values(call)?.args)?;
-    let count = rules.call("size", vec![sorted.clone()])?;
-    let at_share = |share: f64| {
-        let rank = rules.call("ceil", vec![rules.call("*", vec![count.clone(), share.into()])?])?;
-        rules.call(
-            "try_element_at",
-            vec![sorted.clone(), rules.call("greatest", vec![rules.call("int", vec![rank])?, 1.into()])?],
-        )
-    };
-    let mut found = shares.into_iter().map(at_share).collect::<Result<Vec<_>>>()?;
-    if !is_list {
-        return Ok(found.remove(0));
-    }
-    rules.searched_case(vec![rules.call(">", vec![count, 0.into()])?], vec![rules.call("array", found)?])
-}
-
-/// Of the values that are most frequent, the least.
-fn mode(mut call: Call<'_>) -> Result<Typed> {
-    if !call.aggregation.order.is_empty() {
-        return Err(Error::unsupported("`mode` with an order"));
-    }
-    call.args[0] = call.rules.comparable(call.args[0].clone(), "`mode`")?;
-    let result = call.type_of(0).clone();
-    over_all_values(call)?.arrays(result, false, |arguments, rows| {
+    call.capture(lit(bins));
+    let fields =
+        Fields::from(vec![Field::new("x", call.type_of(0).clone(), true), Field::new("y", DataType::Float64, true)]);
+    over_all_values(call)?.arrays(list_of(DataType::Struct(fields.clone())), true, move |arguments, rows| {
         let groups = arguments[0].as_list::<i32>();
         let keys = keys(groups.values())?;
-        pick(groups.values(), rows, |row| {
-            let mut values: Vec<_> = range(groups, row).collect();
-            values.sort_unstable_by_key(|at| keys.row(*at));
-            let runs = values.chunk_by(|a, b| keys.row(*a) == keys.row(*b));
-            Ok(runs.rev().max_by_key(|run| run.len()).map(|run| run[0]))
-        })
+        let mut heights = Vec::new();
+        let centres = gather(groups.values(), rows, |row| match frequencies(&keys, range(groups, row)) {
+            counts if counts.len() > bins as usize => Err(Error::unsupported(
+                "`histogram_numeric` of more distinct values than bins, rather than a count by width_bucket,",
+            )),
+            counts => {
+                heights.extend(counts.iter().map(|(_, count)| *count as f64));
+                Ok((!counts.is_empty()).then(|| counts.into_iter().map(|(at, _)| at)))
+            }
+        })?;
+        let centres = centres.as_list::<i32>();
+        let columns = vec![Arc::clone(centres.values()), Arc::new(Float64Array::from(heights))];
+        with_values(centres, Arc::new(StructArray::try_new(fields.clone(), columns, None)?))
     })
+}
+
+/// For each distinct value in order, where it first is and how often it occurs.
+pub(super) fn frequencies(keys: &Rows, values: Range<usize>) -> Vec<(usize, usize)> {
+    let mut sorted: Vec<_> = values.collect();
+    sorted.sort_by_key(|at| keys.row(*at));
+    sorted.chunk_by(|a, b| keys.row(*a) == keys.row(*b)).map(|run| (run[0], run.len())).collect()
 }

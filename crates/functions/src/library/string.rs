@@ -11,6 +11,7 @@ use inlet_values::list_of;
 use memchr::memmem::Finder;
 
 use super::MANY;
+use super::bytes::{self, are_binary};
 use crate::call::Call;
 use crate::call::Want::{Bool, Bytes, Int, Long, Same, Text, Type};
 use crate::memo::Memo;
@@ -55,12 +56,18 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::scalar("ltrim", 1..=2, |call| trim::<true, false>(trim_set_last(call))),
     Function::scalar("rtrim", 1..=2, |call| trim::<false, true>(trim_set_last(call))),
     Function::scalar("lpad", 2..=3, |call| {
-        only_text(call)?.or(2, " ").try_text(&[Text, Int, Text], |row, out| {
+        if are_binary(&call, &[0, 2]) {
+            return bytes::pad(call, true);
+        }
+        call.or(2, " ").try_text(&[Text, Int, Text], |row, out| {
             pad(row, out).map(|()| out.push_str(substring(row.text(0), 1, row.whole(1))))
         })
     }),
     Function::scalar("rpad", 2..=3, |call| {
-        only_text(call)?.or(2, " ").try_text(&[Text, Int, Text], |row, out| {
+        if are_binary(&call, &[0, 2]) {
+            return bytes::pad(call, false);
+        }
+        call.or(2, " ").try_text(&[Text, Int, Text], |row, out| {
             out.push_str(substring(row.text(0), 1, row.whole(1)));
             pad(row, out)
         })
@@ -84,7 +91,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
         })
     }),
     Function::scalar("overlay", 3..=4, |call| {
-        only_text(call)?.or(3, -1).text(&[Text, Text, Int], |row, out| {
+        if are_binary(&call, &[0, 1]) {
+            return bytes::overlay(call);
+        }
+        call.or(3, -1).text(&[Text, Text, Int], |row, out| {
             let replaced = if row.whole(3) >= 0 { row.whole(3) } else { length(row.text(1)) as i64 };
             out.push_str(substring(row.text(0), 1, row.whole(2) - 1));
             out.push_str(row.text(1));
@@ -109,9 +119,12 @@ pub(super) const FUNCTIONS: &[Function] = &[
         let found = call.map(&[Same], Int, locate)?;
         super::logic::case(vec![Typed::condition(start.expr.is_null()), 0.into(), found], rules)
     }),
-    Function::scalar("contains", 2..=2, |call| call.map(&[Text], Bool, |row| row.text(0).contains(row.text(1)))),
-    Function::scalar("startswith", 2..=2, |call| call.map(&[Text], Bool, |row| row.text(0).starts_with(row.text(1)))),
-    Function::scalar("endswith", 2..=2, |call| call.map(&[Text], Bool, |row| row.text(0).ends_with(row.text(1)))),
+    Function::scalar("contains", 2..=2, |call| match are_binary(&call, &[0, 1]) {
+        true => bytes::test(call, |bytes, part| memchr::memmem::find(bytes, part).is_some()),
+        false => call.map(&[Text], Bool, |row| row.text(0).contains(row.text(1))),
+    }),
+    Function::scalar("startswith", 2..=2, |call| bytes::test(call, <[u8]>::starts_with)),
+    Function::scalar("endswith", 2..=2, |call| bytes::test(call, <[u8]>::ends_with)),
     Function::scalar("split_part", 3..=3, |call| {
         let mut needles = needles(&call, 1);
         call.try_text(&[Text, Text, Int], move |row, out| {
@@ -167,14 +180,6 @@ pub(super) fn text_or_bytes(call: Call<'_>) -> Result<Call<'_>> {
     if *call.type_of(0) == DataType::Binary { Ok(call) } else { call.wanting(&[Text]) }
 }
 
-fn only_text(call: Call<'_>) -> Result<Call<'_>> {
-    if *call.type_of(0) == DataType::Binary {
-        Err(Error::unsupported(format!("`{}` of BINARY", call.name)))
-    } else {
-        Ok(call)
-    }
-}
-
 /// A batch that is all ASCII changes case in one pass.
 fn recase(call: Call<'_>, of_ascii: fn(&[u8]) -> Vec<u8>, of_any: fn(&str) -> String) -> Result<Typed> {
     call.wanting(&[Text])?.arrays(DataType::Utf8, false, move |arguments, rows| {
@@ -223,6 +228,7 @@ fn trim<const START: bool, const END: bool>(call: Call<'_>) -> Result<Typed> {
     }
     match call.args.len() {
         1 => call.text(&[Text], |row, out| out.push_str(without(row.text(0), [START, END], |c| c == ' '))),
+        _ if are_binary(&call, &[0, 1]) => bytes::trim(call, [START, END]),
         _ => call.text(&[Text], |row, out| {
             out.push_str(without(row.text(0), [START, END], |c| row.text(1).chars().any(|cut| cut == c)))
         }),
@@ -236,7 +242,7 @@ fn length(text: &str) -> usize {
 
 /// What `count` items from `start` cover of `length`. A negative start counts from the end.
 #[inline]
-fn span(length: usize, start: i64, count: i64) -> std::ops::Range<usize> {
+pub(super) fn span(length: usize, start: i64, count: i64) -> std::ops::Range<usize> {
     let first = if start < 0 { length as i64 + start } else { (start - 1).max(0) };
     let [first, end] = [first, first + count].map(|at| at.clamp(0, length as i64) as usize);
     first..end.max(first)
@@ -326,7 +332,7 @@ pub(super) fn join<'a>(mut parts: impl Iterator<Item = &'a str>, separator: &str
     }
 }
 
-fn check_length(bytes: usize) -> Result<()> {
+pub(super) fn check_length(bytes: usize) -> Result<()> {
     if bytes > MAX_LENGTH {
         Err(Error::data("EXCEED_LIMIT_LENGTH", format!("A string would be past the limit of {MAX_LENGTH} bytes.")))
     } else {

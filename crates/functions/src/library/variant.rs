@@ -1,5 +1,7 @@
 //! VARIANT.
 
+pub(super) mod edit;
+
 use std::sync::Arc;
 
 use arrow::array::{AsArray, BooleanArray, StringArray};
@@ -41,6 +43,13 @@ pub(super) const FUNCTIONS: &[Function] = &[
                     .map(|row| Ok(Some(matches!(variants.get(row)?, Some(Variant::Null)))))
                     .collect::<Result<BooleanArray>>()?,
             ))
+        })
+    }),
+    Function::scalar("is_valid_variant", 1..=1, |call| {
+        call.wanting(&[Type(variant_type())])?.arrays(DataType::Boolean, false, |arguments, rows| {
+            let variants = Variants::new(&arguments[0])?;
+            let is_valid = |row| variants.get(row).transpose().map(|value| value.is_ok());
+            Ok(Arc::new((0..rows).map(is_valid).collect::<BooleanArray>()))
         })
     }),
     Function::scalar("schema_of_variant", 1..=1, |call| schemas(call, |schema| schema.to_string())),

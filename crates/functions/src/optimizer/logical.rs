@@ -10,6 +10,7 @@ use datafusion::optimizer::{ApplyOrder, Optimizer, OptimizerConfig, OptimizerRul
 use super::filters::{near_a_join, push_down_filter};
 use super::joins::{extract_join_keys, unless_deep, unless_nulls_match};
 use super::keys::{ForgetKeys, RELY_ON_KEYS, without_keys_below};
+use super::positions::NumberRows;
 use super::projections::merge_short_chains;
 use super::simplify::simplify_step;
 use super::windows::unless_windows_repeat;
@@ -61,7 +62,10 @@ pub fn logical_rules(rules: Vec<Rule>) -> Vec<Rule> {
         let forget = RELY_ON_KEYS.contains(&rule.name()).then(|| Arc::new(ForgetKeys) as Rule);
         forget.into_iter().chain([rule])
     };
-    rules.into_iter().filter_map(review).flat_map(without_keys).collect()
+    [Arc::new(NumberRows) as Rule]
+        .into_iter()
+        .chain(rules.into_iter().filter_map(review).flat_map(without_keys))
+        .collect()
 }
 
 #[derive(Debug)]

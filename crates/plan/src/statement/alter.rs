@@ -1,6 +1,6 @@
 //! The statements that change what an object is called, has or says.
 
-use crate::{Column, DataType, Name, ObjectKind, Pairs};
+use crate::{Column, DataType, Key, Name, ObjectKind, Pairs, Remark};
 
 /// `ALTER`, `COMMENT ON`, `SET TAG` or `UNSET TAG`.
 #[derive(Clone)]
@@ -42,16 +42,33 @@ pub enum Alteration {
     Columns(Vec<(String, ColumnChange)>),
     /// `ADD CONSTRAINT`, with its name and SQL.
     AddCheck(String, String),
+    /// `ADD PRIMARY KEY` or `FOREIGN KEY`.
+    AddKey(Key),
+    /// `DROP PRIMARY KEY` or `FOREIGN KEY`.
+    DropKey {
+        /// The columns of a foreign key. The primary key needs none.
+        columns: Vec<String>,
+        /// `IF EXISTS`.
+        if_exists: bool,
+    },
+    /// Each clause that is only kept, with its text unless it is to go.
+    Remarks(Vec<(Remark, Option<String>)>),
+    /// `DROP BLOOMFILTER INDEX` of every column.
+    DropBloomFilters,
+    /// `OWNER TO`.
+    Owner(String),
+    /// The SQL of a view's new query.
+    Query(String),
     /// `DROP CONSTRAINT`.
-    DropCheck {
+    DropConstraint {
         /// The constraint.
         name: String,
         /// `IF EXISTS`.
         if_exists: bool,
     },
-    /// `SET TBLPROPERTIES`.
+    /// `SET TBLPROPERTIES` or `DBPROPERTIES`.
     SetProperties(Pairs),
-    /// `UNSET TBLPROPERTIES`.
+    /// `UNSET TBLPROPERTIES` or `DBPROPERTIES`.
     UnsetProperties(Vec<String>),
 }
 

@@ -1,6 +1,6 @@
 //! The statements that change a table's rows in place, or keep it in order.
 
-use crate::{Expr, Name, Predicate, Relation};
+use crate::{Cte, Expr, Name, Predicate, Relation};
 
 /// A table whose rows a statement changes.
 #[derive(Clone)]
@@ -14,6 +14,8 @@ pub struct Target {
 /// `DELETE` or `UPDATE`.
 #[derive(Clone)]
 pub struct Modify {
+    /// Those of a `WITH` before it.
+    pub ctes: Vec<Cte>,
     /// The table.
     pub target: Target,
     /// What each column or struct field becomes. `DELETE` has none.
@@ -25,6 +27,8 @@ pub struct Modify {
 /// `MERGE`.
 #[derive(Clone)]
 pub struct Merge {
+    /// Those of a `WITH` before it.
+    pub ctes: Vec<Cte>,
     /// The table.
     pub target: Target,
     /// `WITH SCHEMA EVOLUTION`.

@@ -1,17 +1,21 @@
 //! `ALTER`, `COMMENT ON`, `SET TAG` and `UNSET TAG`.
 
-use inlet_error::Error;
 use inlet_plan::{Alter, Alteration, ColumnChange, Name, ObjectKind, Placement, Statement};
 use sqlparser::tokenizer::Token;
 
 use super::cursor::{Cursor, Parsed};
-use super::{create, object_kind};
+use super::refusals::{LEAVE_IT_OUT, NO_ACCESS_CONTROL};
+use super::{keys, object_kind, table, upkeep};
 
 pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Option<Statement>> {
     let (kind, name, change) = if cursor.take("ALTER") {
         let kind = kind(cursor)?;
         let name = cursor.name()?;
-        (kind, name, alteration(cursor, kind)?)
+        if cursor.take("RECOVER PARTITIONS") {
+            return Ok(Some(upkeep::needless(Some(name), upkeep::NO_PARTITIONS)));
+        }
+        let change = alteration(cursor, kind, &name)?;
+        (kind, name, change)
     } else if cursor.take("COMMENT ON") {
         let (kind, name, column) = object_or_column(cursor)?;
         cursor.expect("IS")?;
@@ -66,31 +70,48 @@ fn tags(cursor: &mut Cursor, column: Option<String>) -> Parsed<Option<Alteration
     Ok(Some(Alteration::Tags { column, tags, must_be_new: false }))
 }
 
-fn alteration(cursor: &mut Cursor, kind: ObjectKind) -> Parsed<Alteration> {
-    cursor.refuse(&[
-        "SET OWNER",
-        "OWNER",
-        "SET LOCATION",
-        "SET DBPROPERTIES",
-        "CLUSTER BY",
-        "ADD PARTITION",
-        "DROP PARTITION",
-        "DROP FEATURE",
-        "REPLACE COLUMNS",
-    ])?;
+fn alteration(cursor: &mut Cursor, kind: ObjectKind, name: &Name) -> Parsed<Alteration> {
+    let takes_properties = |cursor: &mut Cursor, verb: &str| {
+        ["TBLPROPERTIES", "DBPROPERTIES", "PROPERTIES"].iter().any(|word| cursor.take(&format!("{verb} {word}")))
+    };
+    cursor.decline(&["SET LOCATION", "SET MANAGED"], "Create it anew at that location.")?;
+    cursor.decline(&["WITH SCHEMA"], "Use CREATE OR REPLACE VIEW.")?;
+    cursor.decline(&["DEFAULT COLLATION"], LEAVE_IT_OUT)?;
+    Ok(if let Some(tags) = tags(cursor, None)? {
+        tags
+    } else if let Some(remark) = upkeep::remark(cursor)? {
+        Alteration::Remarks(vec![remark])
+    } else if cursor.take("RENAME TO") {
+        Alteration::Rename(cursor.name()?)
+    } else if cursor.take("OWNER TO") || cursor.take("SET OWNER TO") {
+        Alteration::Owner(cursor.label()?)
+    } else if takes_properties(cursor, "SET") {
+        Alteration::SetProperties(cursor.pairs()?)
+    } else if takes_properties(cursor, "UNSET") {
+        cursor.take("IF EXISTS");
+        Alteration::UnsetProperties(cursor.bracketed(Cursor::key)?)
+    } else if kind == ObjectKind::View && (cursor.take("AS") || cursor.sees_query()) {
+        Alteration::Query(cursor.query_text()?)
+    } else if kind == ObjectKind::Table {
+        of_table(cursor, name)?
+    } else {
+        return cursor.expected("RENAME TO, OWNER TO, or SET or UNSET of tags or properties");
+    })
+}
+
+fn of_table(cursor: &mut Cursor, name: &Name) -> Parsed<Alteration> {
+    cursor.decline(&["SET ROW FILTER", "DROP ROW FILTER"], NO_ACCESS_CONTROL)?;
+    cursor.decline(&["CLUSTER BY", "REPLACE COLUMNS", "DROP FEATURE"], "Use CREATE OR REPLACE TABLE ... AS SELECT.")?;
+    let partitions =
+        ["ADD PARTITION", "ADD IF NOT EXISTS PARTITION", "DROP PARTITION", "DROP IF EXISTS PARTITION", "PARTITION"];
+    cursor.decline_as(&partitions, "ALTER of a partition", "Partitions follow from the rows: use INSERT or DELETE.")?;
     let takes_columns = |cursor: &mut Cursor, verb: &str| {
         cursor.take(&format!("{verb} COLUMNS")) || cursor.take(&format!("{verb} COLUMN"))
     };
-    Ok(if let Some(tags) = tags(cursor, None)? {
-        tags
-    } else if cursor.take("RENAME TO") {
-        Alteration::Rename(cursor.name()?)
-    } else if kind != ObjectKind::Table {
-        return cursor.expected("SET TAGS, UNSET TAGS or RENAME TO");
-    } else if takes_columns(cursor, "ADD") {
+    Ok(if takes_columns(cursor, "ADD") {
         Alteration::AddColumns(cursor.list(|cursor| {
             refuse_field(cursor)?;
-            Ok((create::column(cursor)?, placement(cursor)?))
+            Ok((table::column(cursor)?, placement(cursor)?))
         })?)
     } else if takes_columns(cursor, "DROP") {
         Alteration::DropColumns { if_exists: cursor.take("IF EXISTS"), names: cursor.list(column_name)? }
@@ -101,26 +122,42 @@ fn alteration(cursor: &mut Cursor, kind: ObjectKind) -> Parsed<Alteration> {
     } else if cursor.take("ALTER") || cursor.take("CHANGE") {
         cursor.take("COLUMN");
         columns(cursor)?
-    } else if cursor.take("ADD CONSTRAINT") {
-        create::check(cursor).map(|(name, sql)| Alteration::AddCheck(name, sql))?
-    } else if cursor.take("DROP CONSTRAINT") {
-        Alteration::DropCheck { if_exists: cursor.take("IF EXISTS"), name: cursor.identifier()? }
-    } else if cursor.take("SET TBLPROPERTIES") {
-        Alteration::SetProperties(cursor.pairs()?)
-    } else if cursor.take("UNSET TBLPROPERTIES") {
-        cursor.take("IF EXISTS");
-        Alteration::UnsetProperties(cursor.bracketed(Cursor::key)?)
+    } else if cursor.take("ADD") {
+        added_constraint(cursor, name)?
+    } else if cursor.take("DROP") {
+        dropped_constraint(cursor)?
     } else {
         return cursor.expected("ADD, DROP, RENAME, ALTER, SET or UNSET");
     })
 }
 
-fn refuse_field(cursor: &Cursor) -> Parsed<()> {
-    if cursor.parser.peek_nth_token_ref(1).token == Token::Period {
-        Err(Error::unsupported("Altering a field within a column").into())
-    } else {
-        Ok(())
+fn added_constraint(cursor: &mut Cursor, table: &Name) -> Parsed<Alteration> {
+    match cursor.take("CONSTRAINT").then(|| cursor.identifier()).transpose()? {
+        Some(name) if cursor.take("CHECK") => Ok(Alteration::AddCheck(name, cursor.bracketed_expression_text()?)),
+        None if !keys::comes_next(cursor) => cursor.expected("COLUMN, CONSTRAINT, PRIMARY KEY or FOREIGN KEY"),
+        name => keys::of_table(cursor, name, table::own_name(table)).map(Alteration::AddKey),
     }
+}
+
+fn dropped_constraint(cursor: &mut Cursor) -> Parsed<Alteration> {
+    let change = if cursor.take("CONSTRAINT") {
+        Alteration::DropConstraint { if_exists: cursor.take("IF EXISTS"), name: cursor.identifier()? }
+    } else if cursor.take("PRIMARY KEY") {
+        Alteration::DropKey { if_exists: cursor.take("IF EXISTS"), columns: Vec::new() }
+    } else if cursor.take("FOREIGN KEY") {
+        Alteration::DropKey { if_exists: cursor.take("IF EXISTS"), columns: cursor.bracketed(Cursor::identifier)? }
+    } else {
+        return cursor.expected("COLUMN, CONSTRAINT, PRIMARY KEY or FOREIGN KEY");
+    };
+    let _ = cursor.take("RESTRICT") || cursor.take("CASCADE");
+    Ok(change)
+}
+
+fn refuse_field(cursor: &Cursor) -> Parsed<()> {
+    if cursor.token(1).token == Token::Period {
+        return Err(cursor.refusal("Altering a field within a column", "Use CREATE OR REPLACE TABLE ... AS SELECT."));
+    }
+    Ok(())
 }
 
 fn column_name(cursor: &mut Cursor) -> Parsed<String> {
@@ -148,7 +185,8 @@ fn columns(cursor: &mut Cursor) -> Parsed<Alteration> {
 }
 
 fn column_change(cursor: &mut Cursor) -> Parsed<ColumnChange> {
-    cursor.refuse(&["SYNC IDENTITY", "SET MASK", "DROP MASK"])?;
+    cursor.decline(&["SET MASK", "DROP MASK"], NO_ACCESS_CONTROL)?;
+    cursor.decline(&["SYNC IDENTITY"], "Give the column no values of your own.")?;
     Ok(if cursor.take("COMMENT") {
         ColumnChange::Comment(Some(cursor.string()?))
     } else if cursor.take("SET NOT NULL") {

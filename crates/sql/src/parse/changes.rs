@@ -1,25 +1,36 @@
 //! `DELETE`, `UPDATE`, `MERGE`, `TRUNCATE`, `RESTORE`, `OPTIMIZE` and `VACUUM`.
 
 use inlet_error::Error;
-use inlet_plan::{Expr, Matched, Merge, MergeClause, MergeValues, Modify, Name, Optimize, Statement, Target, Vacuum};
+use inlet_plan::{
+    Cte, Expr, Matched, Merge, MergeClause, MergeValues, Modify, Name, Optimize, Statement, Target, Vacuum,
+};
 use sqlparser::tokenizer::Token;
 
 use super::cursor::{Cursor, Parsed};
+use super::refusals::LEAVE_IT_OUT;
 
-pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Option<Statement>> {
+/// `DELETE`, `UPDATE` or `MERGE`, with the CTEs that came before it.
+pub(super) fn of_rows(cursor: &mut Cursor, ctes: &[Cte]) -> Parsed<Option<Statement>> {
     Ok(Some(if cursor.take("DELETE FROM") {
         let target = target(cursor)?;
-        modify(cursor, target, Vec::new())?
+        modify(cursor, ctes, target, Vec::new())?
     } else if cursor.take("UPDATE") {
         let target = target(cursor)?;
         cursor.expect("SET")?;
         let assignments = cursor.separated(assignment)?;
-        modify(cursor, target, assignments)?
+        cursor.decline_as(&["FROM"], "UPDATE ... FROM", "Use MERGE INTO.")?;
+        modify(cursor, ctes, target, assignments)?
     } else if cursor.take("MERGE") {
-        merge(cursor)?
-    } else if cursor.take("TRUNCATE TABLE") {
+        merge(cursor, ctes)?
+    } else {
+        return Ok(None);
+    }))
+}
+
+pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Option<Statement>> {
+    Ok(Some(if cursor.take("TRUNCATE TABLE") {
         let table = cursor.name()?;
-        cursor.refuse(&["PARTITION"])?;
+        cursor.decline_as(&["PARTITION"], "TRUNCATE of a partition", "Use DELETE FROM ... WHERE.")?;
         Statement::Truncate(table)
     } else if cursor.take("RESTORE") {
         cursor.take("TABLE");
@@ -48,9 +59,9 @@ fn target(cursor: &mut Cursor) -> Parsed<Target> {
     Ok(Target { table, alias: has_alias.then(|| cursor.identifier()).transpose()? })
 }
 
-fn modify(cursor: &mut Cursor, target: Target, assignments: Vec<(Name, Expr)>) -> Parsed<Statement> {
+fn modify(cursor: &mut Cursor, ctes: &[Cte], target: Target, assignments: Vec<(Name, Expr)>) -> Parsed<Statement> {
     let condition = cursor.take("WHERE").then(|| cursor.predicate()).transpose()?;
-    Ok(Statement::Modify(Box::new(Modify { target, assignments, condition })))
+    Ok(Statement::Modify(Box::new(Modify { ctes: ctes.to_vec(), target, assignments, condition })))
 }
 
 fn assignment(cursor: &mut Cursor) -> Parsed<(Name, Expr)> {
@@ -61,7 +72,7 @@ fn assignment(cursor: &mut Cursor) -> Parsed<(Name, Expr)> {
     Ok((name, cursor.expression()?))
 }
 
-fn merge(cursor: &mut Cursor) -> Parsed<Statement> {
+fn merge(cursor: &mut Cursor, ctes: &[Cte]) -> Parsed<Statement> {
     let evolves_schema = cursor.take("WITH SCHEMA EVOLUTION");
     cursor.expect("INTO")?;
     let target = target(cursor)?;
@@ -78,7 +89,7 @@ fn merge(cursor: &mut Cursor) -> Parsed<Statement> {
         }
         clauses.push(next);
     }
-    Ok(Statement::Merge(Box::new(Merge { target, evolves_schema, source, on, clauses })))
+    Ok(Statement::Merge(Box::new(Merge { ctes: ctes.to_vec(), target, evolves_schema, source, on, clauses })))
 }
 
 fn clause(cursor: &mut Cursor) -> Parsed<MergeClause> {
@@ -133,6 +144,6 @@ fn vacuum(cursor: &mut Cursor) -> Parsed<Vacuum> {
         || cursor.once("RETAIN", &mut hours, retained)?
         || cursor.once("DRY RUN", &mut dry_run, |_| Ok(()))?
     {}
-    cursor.refuse(&["LITE", "USING INVENTORY"])?;
+    cursor.decline(&["LITE", "USING INVENTORY"], LEAVE_IT_OUT)?;
     Ok(Vacuum { table, hours, is_dry_run: dry_run.is_some() })
 }

@@ -23,7 +23,7 @@ pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Statement> {
     let mut select = None;
     if cursor.parser.consume_token(&Token::LParen) {
         cursor.expect("SELECT")?;
-        cursor.refuse(&["DISTINCT"])?;
+        cursor.decline(&["DISTINCT"], "Load the rows, and drop the duplicates afterwards.")?;
         select = Some(cursor.separated(Cursor::select_item)?);
         cursor.expect("FROM")?;
     }

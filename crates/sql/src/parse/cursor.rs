@@ -149,14 +149,6 @@ impl Cursor {
         Ok(self.parser.expected(what, self.parser.peek_token())?)
     }
 
-    /// Fails by name if one of these clauses comes next.
-    pub fn refuse(&mut self, clauses: &[&str]) -> Parsed<()> {
-        match clauses.iter().find(|clause| self.take(clause)) {
-            Some(clause) => Err(Error::unsupported(clause).into()),
-            None => Ok(()),
-        }
-    }
-
     pub fn end(&mut self) -> Parsed<()> {
         if self.sees(&Token::EOF) { Ok(()) } else { self.expected("the end of the statement") }
     }

@@ -4,17 +4,14 @@ use inlet_error::Error;
 use inlet_plan::{Cdc, ColumnChoice, CreateDataset, Expectation, Flow, IfExists, Name, OnViolation, Statement};
 use sqlparser::tokenizer::Token;
 
-use super::create;
 use super::cursor::{Cursor, Parsed};
 
 pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Option<Statement>> {
     Ok(Some(if cursor.take("REFRESH") {
-        if !(cursor.take("MATERIALIZED VIEW") || cursor.take("STREAMING TABLE") || cursor.take("TABLE")) {
-            return cursor.expected("MATERIALIZED VIEW or STREAMING TABLE");
-        }
+        let _ = cursor.take("MATERIALIZED VIEW") || cursor.take("STREAMING TABLE") || cursor.take("TABLE");
         let name = cursor.name()?;
         let is_full = cursor.take("FULL");
-        cursor.refuse(&["ASYNC"])?;
+        cursor.decline(&["ASYNC"], "Leave it out, and the statement waits for the refresh.")?;
         cursor.take("SYNC");
         Statement::Refresh { name, is_full }
     } else if cursor.take("CREATE SINK") {
@@ -57,7 +54,7 @@ pub(super) fn dataset(
         (true, true) => return Err(Error::unsupported("OR REFRESH together with IF NOT EXISTS").into()),
     };
     let mut expectations = Vec::new();
-    let table = create::table(cursor, if_exists, Some(&mut expectations))?;
+    let table = super::table::definition(cursor, if_exists, Some(&mut expectations))?;
     let flow = if is_streaming && cursor.take("FLOW") {
         Some(flow(cursor, |_| Ok(()))?.1)
     } else if is_streaming && cursor.sees(&Token::EOF) {

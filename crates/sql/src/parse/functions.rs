@@ -6,6 +6,7 @@ use sqlparser::tokenizer::Token;
 
 use super::create::if_exists;
 use super::cursor::{Cursor, Parsed};
+use super::refusals::LEAVE_IT_OUT;
 
 const ONLY_SQL: &str = "Write its body in SQL, after RETURN.";
 
@@ -98,7 +99,7 @@ fn field(cursor: &mut Cursor, may_have_default: bool) -> Parsed<FunctionField> {
         || (may_have_default && cursor.once("DEFAULT", &mut field.default, Cursor::expression_text)?)
     {}
     let constraints = ["NOT NULL", "GENERATED", "CHECK", "UNIQUE", "PRIMARY KEY"];
-    cursor.decline_as(&constraints, "A constraint on a function's parameter or column", "Leave it out.")?;
+    cursor.decline_as(&constraints, "A constraint on a function's parameter or column", LEAVE_IT_OUT)?;
     Ok(field)
 }
 
@@ -122,7 +123,7 @@ fn characteristics(cursor: &mut Cursor, create: &mut CreateFunction) -> Parsed<(
         || cursor.take("CALLED ON NULL INPUT")
     {}
     let others = ["SQL SECURITY INVOKER", "RETURNS NULL ON NULL INPUT", "NO SQL", "SPECIFIC", "DEFAULT COLLATION"];
-    cursor.decline(&others, "Leave it out.")?;
+    cursor.decline(&others, LEAVE_IT_OUT)?;
     cursor.decline(&["ENVIRONMENT", "HANDLER", "PARAMETER STYLE"], ONLY_SQL)
 }
 

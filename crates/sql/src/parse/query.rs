@@ -27,13 +27,18 @@ impl Cursor {
     pub fn query(&mut self) -> Parsed<Relation> {
         self.nested(|cursor| {
             let ctes = cursor.ctes()?;
-            let rows = cursor.set_operations()?;
-            let mut rows = cursor.sorted_and_limited(rows)?;
-            while cursor.parser.consume_token(&Token::VerticalBarRightAngleBracket) {
-                rows = cursor.pipe_operator(rows)?;
-            }
-            Ok(if ctes.is_empty() { rows } else { Relation::With(ctes, Arc::new(rows)) })
+            cursor.query_with(ctes)
         })
+    }
+
+    /// The rest of a query whose `WITH` has been read.
+    pub fn query_with(&mut self, ctes: Vec<Cte>) -> Parsed<Relation> {
+        let rows = self.set_operations()?;
+        let mut rows = self.sorted_and_limited(rows)?;
+        while self.parser.consume_token(&Token::VerticalBarRightAngleBracket) {
+            rows = self.pipe_operator(rows)?;
+        }
+        Ok(rows.with(ctes))
     }
 
     /// Whether a query comes next.

@@ -1,4 +1,4 @@
-//! `SHOW` and `DESCRIBE`.
+//! `SHOW`, `DESCRIBE` and `LIST`.
 
 use inlet_plan::{Describe, ObjectKind, Show, Statement, TableFacts};
 use sqlparser::tokenizer::Token;
@@ -12,6 +12,13 @@ pub(super) fn show(cursor: &mut Cursor) -> Parsed<Statement> {
         |cursor: &mut Cursor| (cursor.take("LIKE") || !cursor.sees(&Token::EOF)).then(|| cursor.string()).transpose();
     if cursor.take("CREATE TABLE") {
         return Ok(Statement::ShowTable(cursor.name()?, TableFacts::Create));
+    } else if cursor.take("TABLE EXTENDED") {
+        let within = takes_parent(cursor).then(|| cursor.name()).transpose()?;
+        return Ok(Statement::ShowExtended(Show { kind: ObjectKind::Table, within, like: pattern(cursor)? }));
+    } else if cursor.take("PARTITIONS") {
+        let table = cursor.name()?;
+        cursor.decline(&["PARTITION"], "Use SELECT DISTINCT with WHERE.")?;
+        return Ok(Statement::ShowTable(table, TableFacts::Partitions));
     } else if cursor.take("TBLPROPERTIES") {
         let table = cursor.name()?;
         let key = cursor.sees(&Token::LParen).then(|| cursor.bracketed(Cursor::key)).transpose()?;
@@ -24,8 +31,9 @@ pub(super) fn show(cursor: &mut Cursor) -> Parsed<Statement> {
         return Ok(Statement::ShowTable(table, TableFacts::Columns));
     }
     let Some(kind) = object_kind(cursor, "S") else {
-        return cursor
-            .expected("CATALOGS, SCHEMAS, TABLES, VIEWS, VOLUMES, COLUMNS, FUNCTIONS, TBLPROPERTIES or CREATE TABLE");
+        return cursor.expected(
+            "CATALOGS, SCHEMAS, TABLES, VIEWS, VOLUMES, COLUMNS, FUNCTIONS, PARTITIONS, TBLPROPERTIES or CREATE TABLE",
+        );
     };
     let within = (kind != ObjectKind::Catalog && takes_parent(cursor)).then(|| cursor.name()).transpose()?;
     Ok(Statement::Show(Show { kind, within, like: pattern(cursor)? }))
@@ -38,5 +46,17 @@ pub(super) fn describe(cursor: &mut Cursor) -> Parsed<Statement> {
     }
     let kind = object_kind(cursor, "").unwrap_or(ObjectKind::Table);
     let extended = cursor.take("EXTENDED") || cursor.take("FORMATTED");
-    Ok(Statement::Describe(Describe { kind, name: cursor.name()?, extended }))
+    let name = cursor.name()?;
+    cursor.decline(&["PARTITION"], "Describe the whole table.")?;
+    Ok(match kind {
+        ObjectKind::Table | ObjectKind::View if cursor.take("AS JSON") => Statement::DescribeAsJson(name),
+        ObjectKind::Table if !cursor.sees(&Token::EOF) => Statement::DescribeColumn(name, cursor.identifier()?),
+        _ => Statement::Describe(Describe { kind, name, extended }),
+    })
+}
+
+pub(super) fn list(cursor: &mut Cursor) -> Parsed<Statement> {
+    let path = cursor.string()?;
+    cursor.decline_as(&["WITH"], "A credential in LIST", "Give it by a setting.")?;
+    Ok(Statement::List(path, cursor.take("LIMIT").then(|| cursor.number("a number of rows")).transpose()?))
 }

@@ -1,7 +1,7 @@
 //! Types.
 
 use inlet_error::{Error, Result};
-use inlet_plan::DataType;
+use inlet_plan::{DataType, IntervalField, IntervalFields};
 use sqlparser::ast::CharacterLength::IntegerLength;
 use sqlparser::ast::{ArrayElemTypeDef, DataType as Sql, ExactNumberInfo, StructField, TimezoneInfo};
 
@@ -28,12 +28,16 @@ pub(crate) fn data_type(sql: &Sql) -> Result<DataType> {
         Sql::Date => DataType::Date,
         Sql::Timestamp(None, TimezoneInfo::None) => DataType::Timestamp,
         Sql::TimestampNtz(None) => DataType::TimestampNtz,
-        Sql::Array(ArrayElemTypeDef::AngleBracket(element)) => DataType::Array(Box::new(data_type(element)?)),
-        Sql::Map(key, value) => DataType::Map(Box::new(data_type(key)?), Box::new(data_type(value)?)),
+        Sql::Interval { fields, precision: None } => {
+            let fields = fields.map(|fields| IntervalFields::parse(&fields.to_string()).ok_or_else(unsupported));
+            DataType::Interval(fields.transpose()?)
+        }
+        Sql::Array(ArrayElemTypeDef::AngleBracket(element)) => DataType::Array(Box::new(inner_type(element)?)),
+        Sql::Map(key, value) => DataType::Map(Box::new(inner_type(key)?), Box::new(inner_type(value)?)),
         Sql::Struct(fields, _) => {
             let field = |field: &StructField| {
                 let name = field.field_name.as_ref().ok_or_else(unsupported)?;
-                Ok((name.value.clone(), data_type(&field.field_type)?))
+                Ok((name.value.clone(), inner_type(&field.field_type)?))
             };
             DataType::Struct(fields.iter().map(field).collect::<Result<_>>()?)
         }
@@ -47,6 +51,17 @@ pub(crate) fn data_type(sql: &Sql) -> Result<DataType> {
         },
         _ => return Err(unsupported()),
     })
+}
+
+/// Only a cast of an interval by itself cuts it to years, hours or minutes.
+fn inner_type(sql: &Sql) -> Result<DataType> {
+    use IntervalField::{Hour, Minute, Year};
+    match data_type(sql)? {
+        DataType::Interval(Some(IntervalFields { last: Year | Hour | Minute, .. })) => {
+            Err(Error::unsupported(format!("The type {sql} within an array, map or struct")))
+        }
+        inner => Ok(inner),
+    }
 }
 
 fn decimal(digits: ExactNumberInfo) -> Option<DataType> {

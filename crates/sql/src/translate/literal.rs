@@ -45,7 +45,11 @@ pub(super) fn interval(interval: &Interval) -> Result<Literal> {
         ));
     };
     Ok(Literal::Interval {
-        value: format!("{sign}{text}"),
+        value: match (sign, text.trim_start().split_at_checked(1)) {
+            ("-", Some(("-", amount))) => amount.to_owned(),
+            ("-", Some(("+", amount))) => format!("-{amount}"),
+            _ => format!("{sign}{text}"),
+        },
         first_unit: interval.leading_field.as_ref().map(ToString::to_string),
         last_unit: interval.last_field.as_ref().map(ToString::to_string),
     })

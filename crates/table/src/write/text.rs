@@ -3,12 +3,12 @@
 use std::io::Write;
 
 use arrow::array::{Array, RecordBatch};
-use arrow::datatypes::{DataType, Schema};
+use arrow::datatypes::Schema;
 use bytes::Bytes;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use inlet_error::{Error, Result};
-use inlet_values::{ColumnPrinter, Printer};
+use inlet_values::{ColumnPrinter, CsvStyle, Printer};
 
 /// How rows become lines.
 #[derive(Debug, Clone)]
@@ -23,21 +23,6 @@ pub struct TextFormat {
     pub line_end: String,
     /// How values are spelt.
     pub printer: Printer,
-}
-
-/// How the values of a row make a line of CSV.
-#[derive(Debug, Clone)]
-pub struct CsvStyle {
-    /// Whether each file starts with the columns' names.
-    pub has_header: bool,
-    /// What stands between values.
-    pub separator: String,
-    /// What encloses a value that could be misread, and what goes before that character within it. Plain text has none.
-    pub quoting: Option<(char, char)>,
-    /// Whether every value but NULL is quoted.
-    pub quotes_all: bool,
-    /// What stands for NULL.
-    pub null: String,
 }
 
 /// Encodes one file.
@@ -108,43 +93,4 @@ fn push_object(keys: &[String], columns: &[Column<'_>], row: usize, omits_nulls:
     }
     out.push('}');
     Ok(())
-}
-
-impl CsvStyle {
-    fn push_row(&self, columns: &[Column<'_>], row: usize, scratch: &mut String, out: &mut String) -> Result<()> {
-        for (position, (array, printer)) in columns.iter().enumerate() {
-            out.push_str(if position > 0 { &self.separator } else { "" });
-            scratch.clear();
-            if is_null(*array, row) {
-                out.push_str(&self.null);
-            } else if matches!(array.data_type(), DataType::Timestamp(..)) {
-                // As in JSON, an instant says which zone it is in.
-                printer.push_json(row, scratch)?;
-                self.push_value(scratch.trim_matches('"'), out);
-            } else {
-                printer.push_text(row, scratch)?;
-                self.push_value(scratch, out);
-            }
-        }
-        Ok(())
-    }
-
-    fn push_value(&self, text: &str, out: &mut String) {
-        let needs_quotes = |(quote, escape): &(char, char)| {
-            let is_special =
-                |character| matches!(character, '\n' | '\r') || character == *quote || character == *escape;
-            self.quotes_all
-                || text.is_empty()
-                || text == self.null
-                || text.contains(is_special)
-                || text.contains(&self.separator)
-        };
-        let Some((quote, escape)) = self.quoting.filter(needs_quotes) else { return out.push_str(text) };
-        out.push(quote);
-        for character in text.chars() {
-            out.extend((character == quote || character == escape).then_some(escape));
-            out.push(character);
-        }
-        out.push(quote);
-    }
 }

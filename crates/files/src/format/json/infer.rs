@@ -35,6 +35,16 @@ pub(super) fn chunk(chunk: &Chunk, mut records: Records, options: &ReadOptions) 
     }
 }
 
+/// The type of one value of any kind.
+pub(in crate::format) fn type_of(text: &str, options: &ReadOptions) -> Syntax<InferredType> {
+    let mut lexer = Lexer::new(text.as_bytes(), 0, &options.json.dialect);
+    let mut inferred = InferredType::Unknown;
+    if lexer.peek().is_some() {
+        lexer.token().and_then(|token| value(&mut lexer, token, &mut inferred, 0, options))?;
+    }
+    Ok(inferred)
+}
+
 /// Reads a record, and says whether it is sure to change no type.
 fn is_known_record(lexer: &mut Lexer<'_>, fields: &InferredFields) -> Syntax<bool> {
     match lexer.token()? {

@@ -15,7 +15,7 @@ use crate::format::rows::typed_json;
 use crate::input::Chunk;
 use crate::malformed::json_string;
 
-type Parsed<T> = Result<T, Box<dyn std::error::Error>>;
+pub(in crate::format) type Parsed<T> = Result<T, Box<dyn std::error::Error>>;
 
 /// An element. Its attributes count as children, with a prefix to their names.
 #[derive(Debug, Clone, Default)]
@@ -136,6 +136,20 @@ pub(super) fn next_row(
     *at = offset + events.buffer_position() as usize;
     let row = row.map_err(|cause| chunk.input.malformed(format!("{}: {cause}", chunk.place(*at).position)))?;
     Ok(row.map(|row| (start..*at, row)))
+}
+
+/// The first element of a text.
+pub(super) fn document(text: &str, options: &ReadOptions) -> Parsed<Element> {
+    let source = Bytes::copy_from_slice(text.as_bytes());
+    let mut events = reader(text.as_bytes());
+    events.config_mut().check_end_names = true;
+    loop {
+        match events.read_event()? {
+            Event::Start(tag) => return element(&tag, &mut events, &source, 0, options),
+            Event::Eof => return Err("it has no element".into()),
+            _ => {}
+        }
+    }
 }
 
 /// `source` is the text that `events` reads.

@@ -1,17 +1,17 @@
-//! Java's regular expressions, on the `regex` crate.
+//! Java's regular expressions, respelt for our engines.
 
 use std::ops::Range;
 
 use inlet_error::{Error, Result};
-use regex::{CaptureLocations, Regex};
 
+use super::engine::Engine;
 use crate::library::string::Needle;
 
 /// A pattern, and room for the groups of one match.
 #[derive(Clone)]
 pub(super) struct Matcher {
     /// As it stands, and as it must be for text that ends in its only line break, before which Java's `$` also matches.
-    regexes: [(Regex, CaptureLocations); 2],
+    engines: [Engine; 2],
     /// Which of them made the last match.
     used: usize,
     /// The text that it matches, if there is only one.
@@ -22,51 +22,49 @@ pub(super) struct Matcher {
 
 impl Matcher {
     pub fn new(pattern: &str) -> Result<Self> {
-        let with_groups = |regex: Regex| (regex.clone(), regex.capture_locations());
         let plain = compile(pattern, "$")?;
         let before_break = if pattern.contains('$') { compile(pattern, "(?m:$)")? } else { plain.clone() };
         let literal = only_text(pattern).map(Needle::new);
-        Ok(Self { regexes: [plain, before_break].map(with_groups), used: 0, literal, margins: margins(pattern) })
+        Ok(Self { engines: [plain, before_break], used: 0, literal, margins: margins(pattern) })
     }
 
-    pub fn regex(&self) -> &Regex {
-        &self.regexes[0].0
+    pub fn engine(&self) -> &Engine {
+        &self.engines[0]
     }
 
     #[inline]
-    fn choose(&mut self, text: &str) -> &mut (Regex, CaptureLocations) {
+    fn choose(&mut self, text: &str) -> &mut Engine {
         self.used = text.strip_suffix('\n').is_some_and(|line| !line.contains('\n')).into();
-        &mut self.regexes[self.used]
+        &mut self.engines[self.used]
     }
 
-    pub fn is_match(&mut self, text: &str) -> bool {
-        self.choose(text).0.is_match(text)
+    pub fn is_match(&mut self, text: &str) -> Result<bool> {
+        self.choose(text).is_match(text)
     }
 
     /// The next match in a search that has come to `from`. As in Java, an empty one may directly follow another.
     #[inline]
-    pub fn next(&mut self, text: &str, from: &mut usize, with_groups: bool) -> Option<Range<usize>> {
-        let (regex, groups) = if *from == 0 { self.choose(text) } else { &mut self.regexes[self.used] };
-        let found = match with_groups {
-            _ if *from > text.len() => None,
-            true => regex.captures_read_at(groups, text, *from),
-            false => regex.find_at(text, *from),
-        }?;
-        let step = if found.is_empty() { text[found.end()..].chars().next().map_or(1, char::len_utf8) } else { 0 };
-        *from = found.end() + step;
-        Some(found.range())
+    pub fn next(&mut self, text: &str, from: &mut usize, with_groups: bool) -> Result<Option<Range<usize>>> {
+        if *from > text.len() {
+            return Ok(None);
+        }
+        let engine = if *from == 0 { self.choose(text) } else { &mut self.engines[self.used] };
+        let Some(found) = engine.find(text, *from, with_groups)? else { return Ok(None) };
+        let step = if found.is_empty() { text[found.end..].chars().next().map_or(1, char::len_utf8) } else { 0 };
+        *from = found.end + step;
+        Ok(Some(found))
     }
 
     /// A group of the last match, which was found with its groups.
     pub fn group<'a>(&self, text: &'a str, index: i64) -> Result<&'a str> {
-        let groups = &self.regexes[self.used].1;
-        let index = usize::try_from(index).ok().filter(|index| *index < groups.len()).ok_or_else(|| {
+        let engine = &self.engines[self.used];
+        let index = usize::try_from(index).ok().filter(|index| *index < engine.group_count()).ok_or_else(|| {
             Error::data(
                 "INVALID_PARAMETER_VALUE.REGEX_GROUP_INDEX",
-                format!("The pattern has {} groups, so that index is out of range.", groups.len() - 1),
+                format!("The pattern has {} groups, so that index is out of range.", engine.group_count() - 1),
             )
         })?;
-        Ok(groups.get(index).map_or("", |(start, end)| &text[start..end]))
+        Ok(engine.group(index).map_or("", |group| &text[group]))
     }
 }
 
@@ -91,8 +89,11 @@ fn margins(pattern: &str) -> Option<[usize; 2]> {
 }
 
 /// Compiles a Java pattern, whose classes are ASCII only and whose dot stops at every kind of line break.
-fn compile(pattern: &str, end: &str) -> Result<Regex> {
+fn compile(pattern: &str, end: &str) -> Result<Engine> {
+    const BLANKS: &str = " \t\u{a0}\u{1680}\u{180e}\u{2000}-\u{200a}\u{202f}\u{205f}\u{3000}";
+    const BREAKS: &str = "\n-\r\u{85}\u{2028}\u{2029}";
     let mut rust = String::new();
+    let mut is_possessive = false;
     let mut chars = pattern.chars();
     let mut class_depth = 0;
     let dot_matches_all = pattern
@@ -109,6 +110,12 @@ fn compile(pattern: &str, end: &str) -> Result<Regex> {
                         .map_or("", |(_, name)| name);
                     rust.push_str(&format!("[[:{}{name}:]]", if class.is_ascii_uppercase() { "^" } else { "" }));
                 }
+                Some('h') => rust.extend(["[", BLANKS, "]"]),
+                Some('H') => rust.extend(["[^", BLANKS, "]"]),
+                Some('v') => rust.extend(["[", BREAKS, "]"]),
+                Some('V') => rust.extend(["[^", BREAKS, "]"]),
+                Some('R') => rust.extend(["(?:\r\n|[", BREAKS, "])"]),
+                Some('Z') => rust.push_str("(?=\n?\\z)"),
                 Some('Q') => {
                     let (quoted, rest) = chars.as_str().split_once("\\E").unwrap_or((chars.as_str(), ""));
                     rust.push_str(&regex::escape(quoted));
@@ -130,7 +137,8 @@ fn compile(pattern: &str, end: &str) -> Result<Regex> {
                     && chars.as_str().starts_with('+')
                     && !rust.ends_with(|c: char| c.is_ascii_alphabetic() && ch == '}') =>
             {
-                return Err(Error::unsupported(format!("The possessive quantifier in the pattern '{pattern}'")));
+                is_possessive = true;
+                rust.push(ch);
             }
             '~' => rust.push_str("\\~"),
             _ => {
@@ -139,15 +147,8 @@ fn compile(pattern: &str, end: &str) -> Result<Regex> {
             }
         }
     }
-    Regex::new(&rust).map_err(|error| {
-        let cause = error.to_string();
-        Error::request(
-            "INVALID_PARAMETER_VALUE.PATTERN",
-            format!(
-                "Cannot use the pattern '{pattern}': {}.",
-                cause.lines().last().unwrap_or_default().trim_start_matches("error: ")
-            ),
-        )
+    Engine::new(&rust, is_possessive).map_err(|cause| {
+        Error::request("INVALID_PARAMETER_VALUE.PATTERN", format!("Cannot use the pattern '{pattern}': {cause}."))
     })
 }
 

@@ -14,13 +14,13 @@ use crate::translate::output_name;
 impl Cursor {
     /// What follows `SELECT`. It has `rows` already if its `FROM` came first.
     pub(super) fn select(&mut self, rows: Option<Relation>) -> Parsed<Relation> {
-        self.refuse(&["DISTINCT ON"])?;
+        self.decline(&["DISTINCT ON"], "Use QUALIFY row_number() OVER (...) = 1.")?;
         let is_distinct = self.take("DISTINCT");
         if !is_distinct && !self.sees_words("ALL FROM") && self.token(1).token != Token::Comma {
             self.take("ALL");
         }
         let items = self.separated(Self::select_item)?;
-        self.refuse(&["INTO"])?;
+        self.decline_as(&["INTO"], "SELECT INTO", "Use CREATE TABLE ... AS, or SET VAR.")?;
         let input = match rows {
             Some(rows) => self.lateral_views(rows)?,
             None if self.take("FROM") => self.from()?,

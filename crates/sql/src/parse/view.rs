@@ -1,0 +1,76 @@
+//! `CREATE VIEW`.
+
+use inlet_plan::{CreateView, GLOBAL_TEMP, IfExists, Name, Pairs, Statement, ViewBody};
+use sqlparser::tokenizer::Token;
+
+use super::cursor::{Cursor, Parsed};
+use super::table::column;
+use crate::tokens::is_word;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Lifetime {
+    Stored,
+    Session,
+    Global,
+}
+
+pub(super) fn create(cursor: &mut Cursor, if_exists: IfExists, lifetime: Lifetime) -> Parsed<Statement> {
+    let name = match lifetime {
+        Lifetime::Stored => cursor.name()?,
+        Lifetime::Session => Name(vec![cursor.identifier()?]),
+        Lifetime::Global => Name(vec![GLOBAL_TEMP.to_owned(), cursor.identifier()?]),
+    };
+    let temporary = lifetime != Lifetime::Stored;
+    let has_list = cursor.sees(&Token::LParen);
+    if has_list && is_word(cursor.token(1), "CONSTRAINT") {
+        return Err(cursor.refusal("An expectation on a view", "Put it on the table that reads the view."));
+    }
+    let has_no_types =
+        matches!(cursor.token(2).token, Token::Comma | Token::RParen) || is_word(cursor.token(2), "COMMENT");
+    let mut column_comments = Vec::new();
+    let names = (has_list && has_no_types).then(|| cursor.bracketed(|cursor| commented(cursor, &mut column_comments)));
+    let names = names.transpose()?.unwrap_or_default();
+    let columns = (has_list && !has_no_types).then(|| cursor.bracketed(column)).transpose()?.unwrap_or_default();
+
+    let mut comment = None;
+    let mut properties = None;
+    let mut follows_query = None;
+    while cursor.once("COMMENT", &mut comment, Cursor::string)?
+        || cursor.once("TBLPROPERTIES", &mut properties, Cursor::pairs)?
+        || cursor.once("WITH SCHEMA", &mut follows_query, schema_binding)?
+    {}
+    cursor.decline(&["WITH METRICS", "LANGUAGE YAML"], "Write the view as a query.")?;
+
+    let body = if temporary && names.is_empty() && cursor.take("USING") {
+        let format = cursor.key()?;
+        cursor.expect("OPTIONS")?;
+        ViewBody::Files { columns, format, options: cursor.pairs()? }
+    } else if columns.is_empty() {
+        cursor.expect("AS")?;
+        ViewBody::Query { columns: names, sql: cursor.query_text()? }
+    } else {
+        return cursor.expected("USING");
+    };
+    Ok(Statement::CreateView(Box::new(CreateView {
+        comment,
+        column_comments,
+        properties: properties.unwrap_or_default(),
+        follows_query: follows_query.unwrap_or(false),
+        ..CreateView::new(name, temporary, if_exists, body)
+    })))
+}
+
+/// A column's name. Any comment is added to `comments`.
+fn commented(cursor: &mut Cursor, comments: &mut Pairs) -> Parsed<String> {
+    let name = cursor.identifier()?;
+    if cursor.take("COMMENT") {
+        comments.push((name.clone(), cursor.string()?));
+    }
+    Ok(name)
+}
+
+/// Whether the view's columns follow its query. Their types always do.
+fn schema_binding(cursor: &mut Cursor) -> Parsed<bool> {
+    let modes = [("EVOLUTION", true), ("TYPE EVOLUTION", false), ("COMPENSATION", false), ("BINDING", false)];
+    cursor.one_of(&modes).map_or_else(|| cursor.expected("BINDING, COMPENSATION, TYPE EVOLUTION or EVOLUTION"), Ok)
+}
