@@ -10,6 +10,7 @@ mod from;
 mod generator;
 mod join;
 mod lineage;
+mod named_arguments;
 mod query;
 mod recursion;
 mod scope;

@@ -20,7 +20,7 @@ use datafusion::logical_expr::LogicalPlan;
 use inlet_error::Result;
 
 pub(crate) use self::outer_references::is_correlated;
-pub(crate) use self::recursive_table::{RecursiveTable, WorkTable};
+pub(crate) use self::recursive_table::{RecursionLimits, RecursiveTable, WorkTable};
 pub use self::scans::{file_scans, may_differ};
 pub use self::shared::is_shared;
 pub(crate) use self::shared::{SharedId, is_large, is_random, may_vary, repeated, shared};

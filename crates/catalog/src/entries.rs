@@ -111,6 +111,9 @@ pub struct ViewEntry {
     /// Each column's name in the view, and in the query when the view was made.
     /// With none, it has whatever columns the query gives.
     pub columns: Vec<(String, String)>,
+    /// The type of each column, as SQL. With none, the types follow the query.
+    #[serde(default)]
+    pub column_types: Vec<String>,
     /// Its comment.
     pub comment: Option<String>,
     /// The pipeline that made it.

@@ -10,7 +10,7 @@ use inlet_catalog::{TableName, ViewEntry};
 use inlet_error::{Error, Result};
 use inlet_files::{EntryPoint, FileFormat};
 use inlet_functions::data_type;
-use inlet_plan::{Column, Cte, IfExists, Load, Name, Pairs, Relation, TableAlias, ViewBody};
+use inlet_plan::{Column, Cte, IfExists, Load, Name, Pairs, Relation, TableAlias, ViewBody, ViewSchema};
 use inlet_session::{Files, FrameView, Session, TemporaryView, temporary_name};
 use inlet_sql::{parse_query, quote_name, too_deep};
 use inlet_storage::{Access, Selection};
@@ -46,13 +46,22 @@ pub(super) async fn create(session: &Session, create: &inlet_plan::CreateView) -
 pub(crate) async fn alter_query(session: &Session, name: &Name, old: ViewEntry, sql: &str) -> Result<LogicalPlan> {
     let body = ViewBody::Query { columns: Vec::new(), sql: sql.to_owned() };
     let temporary = session.settings.temporary_view(name).is_some();
+    let schema = schema_of(&old);
     let replacement = inlet_plan::CreateView {
         comment: old.comment,
         properties: old.properties.into_iter().collect(),
-        follows_query: old.columns.is_empty(),
+        schema,
         ..inlet_plan::CreateView::new(name.clone(), temporary, IfExists::Replace, body)
     };
     create(session, &replacement).await
+}
+
+pub(crate) fn schema_of(view: &ViewEntry) -> ViewSchema {
+    match (&view.columns[..], &view.column_types[..]) {
+        ([], _) => ViewSchema::Nothing,
+        (_, []) => ViewSchema::Names,
+        _ => ViewSchema::NamesAndTypes,
+    }
 }
 
 struct CreateView {
@@ -134,7 +143,9 @@ pub async fn over_query(
             format!("The query gives {} columns, but {} names are given.", in_query.len(), names.len()),
         ));
     }
-    let follows_query = create.follows_query && names.is_empty();
+    let follows_query = create.schema == ViewSchema::Nothing && names.is_empty();
+    let typed = relation.shown().filter(|_| create.schema == ViewSchema::NamesAndTypes);
+    let column_types = typed.map(|column| sql_type_name(&column.value.data_type, quote_name)).collect();
     let names = if names.is_empty() { in_query.clone() } else { names.to_vec() };
     check_unique(names.iter().map(String::as_str))?;
     let current = session.settings.current.clone();
@@ -143,6 +154,7 @@ pub async fn over_query(
         catalog: current.catalog,
         schema: current.schema,
         columns: if follows_query { Vec::new() } else { names.into_iter().zip(in_query).collect() },
+        column_types,
         column_comments: create
             .column_comments
             .iter()

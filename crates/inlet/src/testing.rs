@@ -15,6 +15,8 @@ use crate::{Inlet, Session, SessionContextExt, SessionStateBuilderExt};
 
 /// Where the SQL of a test file finds the folder that its `system` commands run in.
 pub const SCRATCH: &str = "dbfs:/scratch";
+/// Starts the line that says which file an included script is, since the runner passes on only text.
+const SCRIPT_MARK: &str = "-- included from ";
 const MAX_INCLUDE_DEPTH: usize = 16;
 
 /// A session as a database for `sqllogictest`'s runner.
@@ -60,7 +62,10 @@ impl AsyncDB for Adapter {
             let rows = notices.into_iter().map(|notice| vec![notice.class.to_owned(), notice.message]).collect();
             return Ok(DBOutput::Rows { types: vec![DefaultColumnType::Text; 2], rows });
         }
-        let result = self.session.sql(sql).await?;
+        let result = match sql.strip_prefix(SCRIPT_MARK).and_then(|rest| rest.split_once('\n')) {
+            Some((path, script)) => self.session.clone().with_script_path(path).sql(script).await?,
+            None => self.session.sql(sql).await?,
+        };
         let types = vec![DefaultColumnType::Any; result.schema().fields().len()];
         let printer = self.session.printer();
         let mut rows = Vec::new();
@@ -136,7 +141,8 @@ async fn run_records(
                     let conditions = Vec::new();
                     let connection = Default::default();
                     let expected = sqllogictest::StatementExpect::Ok;
-                    Record::Statement { loc, conditions, connection, sql: read(&script)?, expected, retry: None }
+                    let sql = format!("{SCRIPT_MARK}{}\n{}", script.display(), read(&script)?);
+                    Record::Statement { loc, conditions, connection, sql, expected, retry: None }
                 }
                 included => {
                     Box::pin(run_records(runner, &included, scratch, depth + 1)).await?;

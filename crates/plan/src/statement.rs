@@ -329,6 +329,18 @@ pub struct CreateTable {
 /// A column to partition by, with the name and any number of the function that is applied to it.
 pub type PartitionItem = (String, Option<(String, Option<u32>)>);
 
+/// What a view keeps when the columns of its query change.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum ViewSchema {
+    /// `EVOLUTION`: it has whatever columns its query gives at the time.
+    Nothing,
+    /// `TYPE EVOLUTION`.
+    #[default]
+    Names,
+    /// `BINDING` and `COMPENSATION`.
+    NamesAndTypes,
+}
+
 /// `CREATE VIEW`.
 #[derive(Clone)]
 pub struct CreateView {
@@ -344,8 +356,8 @@ pub struct CreateView {
     pub column_comments: Pairs,
     /// `TBLPROPERTIES`.
     pub properties: Pairs,
-    /// `WITH SCHEMA EVOLUTION`: it has whatever columns its query gives at the time.
-    pub follows_query: bool,
+    /// `WITH SCHEMA`.
+    pub schema: ViewSchema,
     /// What it reads.
     pub body: ViewBody,
 }
@@ -539,7 +551,7 @@ impl CreateView {
             if_exists,
             column_comments: Vec::new(),
             properties: Vec::new(),
-            follows_query: false,
+            schema: ViewSchema::default(),
             body,
         }
     }

@@ -28,6 +28,7 @@ const BLOCK_SIZE: &str = "inlet.read.blockSize";
 const MAX_RECORD_SIZE: &str = "inlet.read.maxRecordSize";
 const MAX_EXPANSION: &str = "inlet.read.maxExpansion";
 const MAX_DEPTH: &str = "inlet.sql.maxDepth";
+const RECURSION_ROWS: &str = "spark.sql.cteRecursionRowLimit";
 /// The settings that are defaults for a reader option.
 const READER_DEFAULTS: [(&str, &str); 2] = [
     ("spark.sql.files.ignoreCorruptFiles", "ignoreCorruptFiles"),
@@ -66,11 +67,14 @@ const KNOWN: &[(&str, Option<&str>, Values)] = &[
     (MAX_RECORD_SIZE, Some("128m"), Values::Size),
     (MAX_EXPANSION, Some("1000"), Values::Size),
     (MAX_DEPTH, Some("256"), Values::Size),
+    (RECURSION_ROWS, Some("1000000"), Values::Number),
     ("ansi_mode", Some("true"), Values::OneOf(&["true"])),
     ("spark.sql.ansi.enabled", Some("true"), Values::OneOf(&["true"])),
     ("spark.sql.ansi.doubleQuotedIdentifiers", Some("false"), Values::OneOf(&["false"])),
     ("spark.sql.caseSensitive", Some("false"), Values::OneOf(&["false"])),
     ("spark.sql.decimalOperations.allowPrecisionLoss", Some("true"), Values::OneOf(&["true"])),
+    ("spark.sql.function.concatBinaryAsString", Some("false"), Values::OneOf(&["false"])),
+    ("spark.sql.function.eltOutputAsString", Some("false"), Values::OneOf(&["false"])),
     ("spark.sql.legacy.timeParserPolicy", Some("corrected"), Values::OneOf(&["corrected", "exception"])),
     ("spark.sql.mapKeyDedupPolicy", Some("exception"), Values::OneOf(&["exception"])),
     ("spark.sql.parser.escapedStringLiterals", Some("false"), Values::OneOf(&["false"])),
@@ -273,6 +277,11 @@ impl Settings {
     /// How deeply expressions, subqueries and views may be nested.
     pub fn max_depth(&self) -> usize {
         self.get(MAX_DEPTH).and_then(parse_size).unwrap_or(inlet_sql::USUAL_DEPTH)
+    }
+
+    /// How many rows a recursive CTE may have. A negative setting lifts the limit.
+    pub fn max_recursion_rows(&self) -> usize {
+        self.get_or_default(RECURSION_ROWS).and_then(|rows| rows.parse().ok()).unwrap_or(usize::MAX)
     }
 
     /// The time zone. UTC if absent.

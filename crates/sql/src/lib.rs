@@ -30,3 +30,4 @@ pub use print::{column_name, to_sql, type_sql};
 pub use script::{Piece, is_complete, split};
 pub use substitute::Bindings;
 pub use tokens::{quote_name, quote_string};
+pub use translate::is_cast_function;

@@ -25,6 +25,7 @@ pub fn column_name(expr: &Expr) -> String {
     match &uncast.kind {
         ExprKind::Column { name, .. } | ExprKind::FrameColumn { name, .. } => last_part(name),
         ExprKind::JsonPath(_, steps) if let Some(key) = steps.iter().rev().find_map(key_of) => key.to_owned(),
+        ExprKind::Call(call) if call.function == "window" => call.function.clone(),
         _ => Style::Name.expr(expr),
     }
 }

@@ -13,6 +13,7 @@ use inlet_plan::{Name, Position, Relation};
 use sqlparser::ast::{Ident, ObjectName};
 use sqlparser::tokenizer::Span;
 
+pub use self::column_name::is_cast_function;
 pub(crate) use self::column_name::output_name;
 pub(crate) use self::data_type::data_type;
 

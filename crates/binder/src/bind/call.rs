@@ -11,6 +11,7 @@ use inlet_functions::{Aggregation, FunctionKind, Lambdas, Typed, function};
 use inlet_plan::{Call, Expr, ExprKind, GroupBy, Grouping, Lambda, NullTreatment, SelectItem};
 
 use super::aggregate::has_sets;
+use super::named_arguments::by_position;
 use super::time_window::{TIME_WINDOW, time_window_in};
 use super::window::number_among_equals;
 use super::{Attribute, Binder, Scope, Visibility, refuse_if};
@@ -151,6 +152,9 @@ impl Binder<'_> {
 
     /// The values, with each star expanded, and the lambdas, which are yet to be bound.
     pub(super) fn arguments<'e>(&mut self, call: &'e Call, scope: Scope<'_>) -> Result<(Vec<Typed>, Vec<&'e Lambda>)> {
+        if let Some(plain) = by_position(call)? {
+            return Ok((self.arguments(&plain, scope)?.0, Vec::new()));
+        }
         refuse_if(!call.named_arguments.is_empty(), &format!("A named argument of `{}`", call.function))?;
         let mut values = Vec::new();
         let mut lambdas = Vec::new();

@@ -8,7 +8,7 @@ use inlet_plan::{Cte, Relation, SetOperation, SetOperator};
 use inlet_values::type_name;
 
 use super::{Attribute, Binder, BoundRelation, refuse_if};
-use crate::lower::{RecursiveTable, WorkTable};
+use crate::lower::{RecursionLimits, RecursiveTable, WorkTable};
 
 /// What a recursive CTE's name means within its own query.
 #[derive(Clone)]
@@ -53,7 +53,8 @@ impl Binder<'_> {
         let mut values = self.with_types_of(&columns, step.shown().cloned().collect(), name)?;
         let step = self.exactly(step.plan, &mut values)?;
 
-        let table = RecursiveTable::new(name, [anchor, step], work, max_levels, Arc::clone(&self.session.state))?;
+        let limits = RecursionLimits { levels: max_levels, rows: self.session.settings.max_recursion_rows() };
+        let table = RecursiveTable::new(name, [anchor, step], work, limits, Arc::clone(&self.session.state))?;
         Ok(with_names(self.scan(Arc::new(table), std::slice::from_ref(name), usize::MAX)?, names))
     }
 

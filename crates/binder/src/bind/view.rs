@@ -2,9 +2,10 @@
 
 use inlet_catalog::ViewEntry;
 use inlet_error::{Error, Result};
+use inlet_functions::{CastMode, data_type};
 use inlet_plan::Relation;
 use inlet_session::{CurrentSchema, FrameView, zone_named};
-use inlet_values::same_name;
+use inlet_values::{may_round, same_name};
 
 use super::{Attribute, Binder, BoundRelation, Frame};
 use crate::lower::{SharedId, is_large, is_random};
@@ -50,8 +51,30 @@ impl Binder<'_> {
         self.views.pop();
         self.rules.zone = outer_zone;
         self.frame = outer_frame;
-        with_columns_of(view, &name, relation?)
+        let mut relation = with_columns_of(view, &name, relation?)?;
+        for (column, kept) in relation.attributes.iter_mut().zip(&view.column_types) {
+            let kept = data_type(&inlet_sql::parse_type(kept)?);
+            if may_round(&column.value.data_type, &kept) {
+                let message = format!(
+                    "`{}` no longer fits the type that the view {name} keeps. Create the view again.",
+                    column.name
+                );
+                return Err(Error::request("INCOMPATIBLE_VIEW_SCHEMA_CHANGE", message));
+            }
+            column.value = self.rules.cast(column.value.clone(), &kept, CastMode::Explicit)?;
+        }
+        Ok(relation)
     }
+}
+
+/// A stored view may know the column of `string(x)` by that text. The query calls it `x`.
+fn cast_column(mut name: &str) -> &str {
+    while let Some((function, argument)) = name.strip_suffix(')').and_then(|call| call.split_once('('))
+        && inlet_sql::is_cast_function(function)
+    {
+        name = argument;
+    }
+    name
 }
 
 /// A view has the columns that it was made with, and none of the hidden ones.
@@ -62,7 +85,8 @@ fn with_columns_of(view: &ViewEntry, name: &str, query: BoundRelation) -> Result
     }
     let mut attributes = Vec::new();
     for (own, in_query) in &view.columns {
-        let Some(position) = available.iter().position(|column| same_name(&column.name, in_query)) else {
+        let find = |name: &str| available.iter().position(|column| same_name(&column.name, name));
+        let Some(position) = find(in_query).or_else(|| find(cast_column(in_query))) else {
             let message = format!("The query of the view {name} no longer gives `{in_query}`. Create the view again.");
             return Err(Error::request("INCOMPATIBLE_VIEW_SCHEMA_CHANGE", message));
         };

@@ -73,8 +73,16 @@ pub(crate) struct RecursiveTable {
     /// The anchor and the step, not yet lowered.
     parts: [Arc<LogicalPlan>; 2],
     work: Arc<WorkTable>,
-    max_levels: usize,
+    limits: RecursionLimits,
     state: Arc<SessionState>,
+}
+
+/// How far a recursion may go.
+#[derive(Clone, Copy)]
+pub(crate) struct RecursionLimits {
+    pub levels: usize,
+    /// In all levels together.
+    pub rows: usize,
 }
 
 impl RecursiveTable {
@@ -82,17 +90,11 @@ impl RecursiveTable {
         name: &str,
         parts: [LogicalPlan; 2],
         work: Arc<WorkTable>,
-        max_levels: usize,
+        limits: RecursionLimits,
         state: Arc<SessionState>,
     ) -> Result<Self> {
-        let table = Self {
-            id: SharedId::new(name),
-            name: name.to_owned(),
-            parts: parts.map(Arc::new),
-            work,
-            max_levels,
-            state,
-        };
+        let table =
+            Self { id: SharedId::new(name), name: name.to_owned(), parts: parts.map(Arc::new), work, limits, state };
         let both = table.both_parts();
         if is_correlated(&both) || table.reads_other_level(&both)? {
             return Err(Error::unsupported("A recursive CTE that depends on the query or the recursion around it"));
@@ -131,25 +133,40 @@ impl RecursiveTable {
         let memory = MemoryConsumer::new("recursion").register(&self.state.runtime_env().memory_pool);
         let mut batches = execute_stream(plan, self.state.task_ctx())?;
         let mut rows = Vec::new();
+        let mut total = previous.map_or(0, |level| level.total);
         while let Some(batch) = batches.try_next().await? {
-            memory.try_grow(batch.get_array_memory_size())?;
-            rows.push(RecordBatch::try_new(self.work.schema(), batch.columns().to_vec())?);
+            if batch.num_rows() > 0 {
+                total += batch.num_rows();
+                self.check_limits(number, total)?;
+                memory.try_grow(batch.get_array_memory_size())?;
+                rows.push(RecordBatch::try_new(self.work.schema(), batch.columns().to_vec())?);
+            }
         }
-        rows.retain(|batch| batch.num_rows() > 0);
-        if number > self.max_levels && !rows.is_empty() {
-            let Self { name, max_levels, .. } = self;
+        Ok((!rows.is_empty()).then_some(Level { number, total, rows, _memory: memory }))
+    }
+
+    fn check_limits(&self, level: usize, total: usize) -> Result<()> {
+        let Self { name, limits: RecursionLimits { levels, rows }, .. } = self;
+        if level > *levels {
             let message = format!(
-                "`{name}` goes past the limit of {max_levels} levels, which `{name} MAX RECURSION LEVEL n AS (...)` raises."
+                "`{name}` goes past the limit of {levels} levels, which `{name} MAX RECURSION LEVEL n AS (...)` raises."
             );
-            return Err(Error::request("RECURSION_LEVEL_LIMIT_EXCEEDED", message));
+            Err(Error::request("RECURSION_LEVEL_LIMIT_EXCEEDED", message))
+        } else if total > *rows {
+            let message =
+                format!("`{name}` goes past the limit of {rows} rows, which spark.sql.cteRecursionRowLimit raises.");
+            Err(Error::request("RECURSION_ROW_LIMIT_EXCEEDED", message))
+        } else {
+            Ok(())
         }
-        Ok((!rows.is_empty()).then_some(Level { number, rows, _memory: memory }))
     }
 }
 
 struct Level {
     /// The anchor's is 1.
     number: usize,
+    /// How many rows it and all earlier levels have.
+    total: usize,
     rows: Vec<RecordBatch>,
     _memory: MemoryReservation,
 }
@@ -171,7 +188,10 @@ impl TableProvider for RecursiveTable {
         _: &[Expr],
         limit: Option<usize>,
     ) -> datafusion::common::Result<Arc<dyn ExecutionPlan>> {
-        let levels: Arc<dyn PartitionStream> = Arc::new(self.clone());
+        let mut table = self.clone();
+        // A LIMIT ends the recursion by itself.
+        table.limits.rows = limit.map_or(table.limits.rows, |_| usize::MAX);
+        let levels: Arc<dyn PartitionStream> = Arc::new(table);
         Ok(Arc::new(StreamingTableExec::try_new(self.work.schema(), vec![levels], projection, [], false, limit)?))
     }
 }

@@ -3,6 +3,7 @@
 use inlet_catalog::ViewEntry;
 use inlet_error::{Error, Result};
 use inlet_plan::Name;
+use inlet_plan::ViewSchema;
 use inlet_sql::{quote_name, quote_string};
 use inlet_table::Column;
 use inlet_values::sql_type_name;
@@ -26,8 +27,11 @@ impl Subject {
         let column =
             |column: &Column| joined([Some(quote_name(&column.name)), comment(column.comment.as_deref())], " ");
         let columns: Vec<_> = self.definition.columns.iter().map(column).collect();
-        let follows_query = view.columns.is_empty();
-        let columns = if follows_query { " WITH SCHEMA EVOLUTION".to_owned() } else { bracketed(&columns) };
+        let columns = match crate::view::schema_of(view) {
+            ViewSchema::Nothing => " WITH SCHEMA EVOLUTION".to_owned(),
+            ViewSchema::Names => bracketed(&columns),
+            ViewSchema::NamesAndTypes => format!("{} WITH SCHEMA COMPENSATION", bracketed(&columns)),
+        };
         let clauses = [
             Some(format!("CREATE VIEW {}{columns}", self.quoted_name())),
             comment(view.comment.as_deref()),

@@ -36,20 +36,6 @@ pub(super) fn overlay(call: Call<'_>) -> Result<Typed> {
     })
 }
 
-pub(super) fn trim(call: Call<'_>, [start, end]: [bool; 2]) -> Result<Typed> {
-    call.write(&[Bytes], move |row, out: &mut Vec<u8>| {
-        let mut bytes = row.bytes(0);
-        let is_cut = |byte: Option<&u8>| byte.is_some_and(|byte| row.bytes(1).contains(byte));
-        while start && is_cut(bytes.first()) {
-            bytes = &bytes[1..];
-        }
-        while end && is_cut(bytes.last()) {
-            bytes = &bytes[..bytes.len() - 1];
-        }
-        out.extend_from_slice(bytes);
-    })
-}
-
 /// Tests two strings, or two BINARY values, by their bytes.
 pub(super) fn test(call: Call<'_>, holds: impl Fn(&[u8], &[u8]) -> bool + Shared) -> Result<Typed> {
     let want = if are_binary(&call, &[0, 1]) { Bytes } else { Text };

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, StructArray};
-use arrow::datatypes::{DataType, Fields};
+use arrow::datatypes::DataType;
 use inlet_error::{Error, Result};
 use inlet_values::{Column, CsvStyle, InferredFields, InferredType, Printer, type_name};
 
-use super::record::{Options, TIME_OPTIONS, malformed, schema_of, with_times_spelt};
+use super::record::{Options, TIME_OPTIONS, malformed, schema_of, take_schema, with_times_spelt};
 use crate::call::Call;
 use crate::call::Want::Text;
 use crate::coerce::mismatch;
@@ -71,7 +71,9 @@ fn schema_of_csv(mut call: Call<'_>) -> Result<Typed> {
 
 fn from_csv(mut call: Call<'_>) -> Result<Typed> {
     let options = Options::take(&mut call, 2, &[TIME_OPTIONS, DIALECT_OPTIONS, &["mode"]])?;
-    let fields = Fields::from(crate::declared_fields(&call.take_text(1, "schema")?.unwrap_or_default())?);
+    let DataType::Struct(fields) = take_schema(&mut call)? else {
+        return Err(mismatch("The schema of `from_csv` must list columns."));
+    };
     let style = style(&options)?;
     let builder = options.builder(&call)?;
     call.wanting(&[Text])?.arrays(DataType::Struct(fields.clone()), builder.is_strict, move |arguments, rows| {

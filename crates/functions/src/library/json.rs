@@ -13,7 +13,7 @@ use inlet_json::{Dialect, Entry, Node, NodeKind, index_document};
 use inlet_values::Printer;
 use inlet_variant::is_variant;
 
-use super::record::{Options, TIME_OPTIONS, malformed, schema_of, with_times_spelt};
+use super::record::{Options, TIME_OPTIONS, malformed, schema_of, take_schema, with_times_spelt};
 use crate::call::Call;
 use crate::call::Want::Text;
 use crate::coerce::{map_parts, mismatch};
@@ -24,7 +24,14 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::scalar("to_json", 1..=2, to_json),
     Function::scalar("from_json", 2..=3, from_json),
     Function::scalar("schema_of_json", 1..=2, |mut call| {
-        let known = ["primitivesAsString", "prefersDecimal", "inferTimestamp", "allowComments", "dropFieldIfAllNull"];
+        let known = [
+            "primitivesAsString",
+            "prefersDecimal",
+            "inferTimestamp",
+            "allowComments",
+            "allowNumericLeadingZeros",
+            "dropFieldIfAllNull",
+        ];
         let options = Options::take(&mut call, 1, &[TIME_OPTIONS, &known])?;
         let reader = RecordReader::new("json", &options.0, call.rules.zone)?;
         schema_of(call, |sample| reader.type_of_json(sample))
@@ -47,7 +54,7 @@ fn to_json(mut call: Call<'_>) -> Result<Typed> {
 
 fn from_json(mut call: Call<'_>) -> Result<Typed> {
     let options = Options::take(&mut call, 2, &[TIME_OPTIONS, &["mode"]])?;
-    let target = crate::types::schema_type(&call.take_text(1, "schema")?.unwrap_or_default())?;
+    let target = take_schema(&mut call)?;
     if !target.is_nested() || map_parts(&target).is_some_and(|(key, _)| *key != DataType::Utf8) {
         return Err(mismatch(
             "The schema of `from_json` must be a struct, an array, a VARIANT or a map with STRING keys.",

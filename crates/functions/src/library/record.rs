@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, StructArray};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field, Int64Type};
+use arrow::datatypes::{DataType, Field, Int64Type, Schema};
 use inlet_error::{Error, Result, excerpt};
 use inlet_values::{Pattern, Printer, TextRules, parse_zone, timestamp_ntz_type, type_name};
 use inlet_variant::is_variant;
@@ -80,6 +80,20 @@ impl Options {
         let formats = self.text_rules(call)?;
         Ok(Builder { is_strict: self.fails_fast(call)?.unwrap_or(false), zone: formats.zone, formats })
     }
+}
+
+/// Removes the second argument, which spells the type of the result.
+pub(super) fn take_schema(call: &mut Call<'_>) -> Result<DataType> {
+    let target = crate::types::schema_type(&call.take_text(1, "schema")?.unwrap_or_default())?;
+    let whole = Field::new("", target.clone(), true);
+    let is_interval = |field: &&Field| matches!(field.data_type(), DataType::Interval(_) | DataType::Duration(_));
+    if Schema::new(vec![whole]).flattened_fields().iter().any(is_interval) {
+        return Err(Error::unsupported(format!(
+            "An interval in the schema of `{}`, rather than a STRING to cast,",
+            call.name
+        )));
+    }
+    Ok(target)
 }
 
 pub(super) fn malformed(text: &str, as_what: &str) -> Error {

@@ -228,7 +228,7 @@ fn trim<const START: bool, const END: bool>(call: Call<'_>) -> Result<Typed> {
     }
     match call.args.len() {
         1 => call.text(&[Text], |row, out| out.push_str(without(row.text(0), [START, END], |c| c == ' '))),
-        _ if are_binary(&call, &[0, 1]) => bytes::trim(call, [START, END]),
+
         _ => call.text(&[Text], |row, out| {
             out.push_str(without(row.text(0), [START, END], |c| row.text(1).chars().any(|cut| cut == c)))
         }),

@@ -11,7 +11,7 @@ use inlet_variant::is_variant;
 use quick_xml::escape::partial_escape;
 
 use super::lists::is_null;
-use super::record::{Options, TIME_OPTIONS, schema_of, with_times_spelt};
+use super::record::{Options, TIME_OPTIONS, schema_of, take_schema, with_times_spelt};
 use crate::call::Call;
 use crate::call::Want::Text;
 use crate::coerce::mismatch;
@@ -36,7 +36,7 @@ fn from_xml(mut call: Call<'_>) -> Result<Typed> {
     let options = Options::take(&mut call, 2, &[TIME_OPTIONS, NAME_OPTIONS, READER_OPTIONS])?;
     let fails_fast = options.fails_fast(&call)?.unwrap_or(false);
     let reader = RecordReader::new("xml", &options.0, call.rules.zone)?;
-    let target = crate::types::schema_type(&call.take_text(1, "schema")?.unwrap_or_default())?;
+    let target = take_schema(&mut call)?;
     if !matches!(target, DataType::Struct(_)) {
         return Err(mismatch("The schema of `from_xml` must be a struct or a VARIANT."));
     }

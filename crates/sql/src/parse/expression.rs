@@ -7,6 +7,7 @@ use inlet_error::Result;
 use inlet_plan::{Expr, Predicate};
 use sqlparser::ast::Expr as Sql;
 use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::Token;
 
 use super::cursor::{Cursor, Parsed};
 use crate::dialect::InletDialect;
@@ -56,7 +57,11 @@ impl Cursor {
         let mut at = start;
         while let Some(opening) = (at..end).find(|index| opens_query(&self.parser, *index)) {
             self.seek(opening);
-            subqueries.push((self.token(0).span, Arc::new(self.bracketed_query()?)));
+            let query = Arc::new(self.bracketed_query()?);
+            // In `abs((SELECT 1))` the first bracket is the call's, and the marker has the place of the second.
+            let tokens = (opening..).map(|index| self.parser.token_at(index));
+            let brackets = tokens.take_while(|token| token.token == Token::LParen);
+            subqueries.extend(brackets.map(|bracket| (bracket.span, Arc::clone(&query))));
             at = self.parser.index();
         }
         self.seek(end);

@@ -1,9 +1,10 @@
 //! `CREATE VIEW`.
 
-use inlet_plan::{CreateView, GLOBAL_TEMP, IfExists, Name, Pairs, Statement, ViewBody};
+use inlet_plan::{CreateView, GLOBAL_TEMP, IfExists, Name, Pairs, Statement, ViewBody, ViewSchema};
 use sqlparser::tokenizer::Token;
 
 use super::cursor::{Cursor, Parsed};
+use super::refusals::LEAVE_IT_OUT;
 use super::table::column;
 use crate::tokens::is_word;
 
@@ -34,11 +35,12 @@ pub(super) fn create(cursor: &mut Cursor, if_exists: IfExists, lifetime: Lifetim
 
     let mut comment = None;
     let mut properties = None;
-    let mut follows_query = None;
+    let mut schema = None;
     while cursor.once("COMMENT", &mut comment, Cursor::string)?
         || cursor.once("TBLPROPERTIES", &mut properties, Cursor::pairs)?
-        || cursor.once("WITH SCHEMA", &mut follows_query, schema_binding)?
+        || cursor.once("WITH SCHEMA", &mut schema, view_schema)?
     {}
+    cursor.decline(&["DEFAULT COLLATION"], LEAVE_IT_OUT)?;
     cursor.decline(&["WITH METRICS", "LANGUAGE YAML"], "Write the view as a query.")?;
 
     let body = if temporary && names.is_empty() && cursor.take("USING") {
@@ -55,7 +57,7 @@ pub(super) fn create(cursor: &mut Cursor, if_exists: IfExists, lifetime: Lifetim
         comment,
         column_comments,
         properties: properties.unwrap_or_default(),
-        follows_query: follows_query.unwrap_or(false),
+        schema: schema.unwrap_or_default(),
         ..CreateView::new(name, temporary, if_exists, body)
     })))
 }
@@ -69,8 +71,13 @@ fn commented(cursor: &mut Cursor, comments: &mut Pairs) -> Parsed<String> {
     Ok(name)
 }
 
-/// Whether the view's columns follow its query. Their types always do.
-fn schema_binding(cursor: &mut Cursor) -> Parsed<bool> {
-    let modes = [("EVOLUTION", true), ("TYPE EVOLUTION", false), ("COMPENSATION", false), ("BINDING", false)];
+fn view_schema(cursor: &mut Cursor) -> Parsed<ViewSchema> {
+    use ViewSchema::{Names, NamesAndTypes, Nothing};
+    let modes = [
+        ("EVOLUTION", Nothing),
+        ("TYPE EVOLUTION", Names),
+        ("COMPENSATION", NamesAndTypes),
+        ("BINDING", NamesAndTypes),
+    ];
     cursor.one_of(&modes).map_or_else(|| cursor.expected("BINDING, COMPENSATION, TYPE EVOLUTION or EVOLUTION"), Ok)
 }

@@ -103,6 +103,12 @@ impl Translator<'_> {
     fn window(self, over: &WindowType) -> Result<Window> {
         match over {
             WindowType::NamedWindow(name) => Ok(Window::Named(name.value.clone())),
+            WindowType::WindowSpec(ast::WindowSpec {
+                window_name: Some(name),
+                partition_by,
+                order_by,
+                window_frame: None,
+            }) if partition_by.is_empty() && order_by.is_empty() => Ok(Window::Named(name.value.clone())),
             WindowType::WindowSpec(spec) => self.window_spec(spec).map(Window::Spec),
         }
     }

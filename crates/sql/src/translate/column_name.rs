@@ -6,7 +6,38 @@ use sqlparser::ast::{
 };
 
 pub(crate) fn output_name(expr: &Expr) -> String {
-    own_name(expr).map_or_else(|| spelt(expr), str::to_owned)
+    own_name(without_casts(expr)).map_or_else(|| spelt(expr), str::to_owned)
+}
+
+/// What is within calls such as `string(x)`.
+fn without_casts(mut expr: &Expr) -> &Expr {
+    while let Expr::Function(call) = expr
+        && is_cast_function(&call.name.to_string())
+        && let FunctionArguments::List(list) = &call.args
+        && let [FunctionArg::Unnamed(FunctionArgExpr::Expr(inner))] = &list.args[..]
+    {
+        expr = inner;
+    }
+    expr
+}
+
+/// Whether a function is named after a type, and casts its argument to it.
+pub fn is_cast_function(name: &str) -> bool {
+    const TYPES: [&str; 12] = [
+        "bigint",
+        "binary",
+        "boolean",
+        "date",
+        "decimal",
+        "double",
+        "float",
+        "int",
+        "smallint",
+        "string",
+        "timestamp",
+        "tinyint",
+    ];
+    TYPES.iter().any(|known| known.eq_ignore_ascii_case(name))
 }
 
 /// The name of the column or field that an expression only passes on.

@@ -183,6 +183,13 @@ impl Translator<'_> {
                 let later = trim_characters.iter().flatten();
                 self.apply(function, trim_what.as_deref().into_iter().chain([&**expr]).chain(later))
             }
+            Sql::Collate { expr, collation } if collation.to_string().eq_ignore_ascii_case("UTF8_BINARY") => {
+                Ok(self.expr(expr)?.kind)
+            }
+            Sql::Collate { .. } => Err(Error::request(
+                "UNSUPPORTED_FEATURE",
+                "COLLATE is not supported. Compare lower() of the strings instead.",
+            )),
             other => Err(Error::unsupported(format!("The expression `{}`", excerpt(&other.to_string())))),
         }
     }

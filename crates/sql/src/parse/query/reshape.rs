@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use inlet_error::Error;
 use inlet_plan::{Expr, Limit, Pivot, Relation, SelectItem, Step, Unpivot};
+use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
 use crate::parse::cursor::{Cursor, Parsed};
@@ -24,7 +25,10 @@ impl Cursor {
     fn pivot(&mut self) -> Parsed<Pivot> {
         let aggregates = self.separated(Self::select_item)?;
         self.expect("FOR")?;
-        let column = if self.sees(&Token::LParen) { self.expression()? } else { Expr::column(self.name()?) };
+        let column = match self.sees(&Token::LParen) {
+            true => self.translated(Parser::parse_prefix, |translator, columns| translator.expr(columns))?,
+            false => Expr::column(self.name()?),
+        };
         self.expect("IN")?;
         let values = self.bracketed(|cursor| Ok((cursor.expression()?, cursor.alias()?)))?;
         Ok(Pivot { keys: None, column, values, aggregates })

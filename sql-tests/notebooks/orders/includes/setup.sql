@@ -1,0 +1,2 @@
+-- Databricks notebook source
+CREATE TABLE regions AS SELECT '${region}' AS region
