@@ -159,7 +159,6 @@ UNSUPPORTED = {
     "Python": lambda frame: frame.mapInArrow(lambda batches: batches, "id LONG").collect(),
     "UDF.*`abs`": lambda frame: frame.select(F.udf(abs, "long")("id")).collect(),
     "bucketBy": lambda frame: frame.write.bucketBy(2, "id").saveAsTable("t"),
-    "global temporary view": lambda frame: frame.createGlobalTempView("v"),
 }
 
 

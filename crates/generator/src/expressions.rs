@@ -45,6 +45,9 @@ const CONDITIONS: &[&str] = &[
     "(S IS TRUE)",
     "(S IS NOT FALSE)",
     "(T LIKE 'a%')",
+    "(T LIKE ANY ('a%', '%b'))",
+    "(T RLIKE '^(?!a)')",
+    "((I, O) IN ((1, L), (2, L)))",
     "(I <= M)",
     "exists(A, e -> e = 1)",
 ];
@@ -62,6 +65,8 @@ fn forms(of: Type) -> &'static [&'static str] {
             "int(P)",
             "(R).p",
             "get(A, 0)",
+            "halved(S)",
+            "decode(O, L, S, S)",
         ],
         Type::Text => &["(S || S)", "upper(S)", "substr(S, 1, 1)", "string(I)", "(R).q"],
         Type::Boolean => CONDITIONS,

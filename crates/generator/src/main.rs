@@ -5,6 +5,7 @@
 
 mod expressions;
 mod queries;
+mod reshaping;
 mod sessions;
 mod statements;
 mod tables;

@@ -104,7 +104,8 @@ impl Generator {
                 self.pick(&["INNER", "INNER", "LEFT", "LEFT", "RIGHT", "FULL", "CROSS", "LEFT SEMI", "LEFT ANTI"]);
             source.sql += &format!(" {kind} JOIN {}", other.sql);
             if kind != "CROSS" {
-                source.sql += &format!(" ON {}", self.link(&source.columns, &other.columns, 0));
+                let subqueries = u8::from(kind == "INNER" && self.chance(20));
+                source.sql += &format!(" ON {}", self.link(&source.columns, &other.columns, subqueries));
             }
             if !kind.starts_with("LEFT ") {
                 source.columns.extend(other.columns);
@@ -120,7 +121,8 @@ impl Generator {
                 let query = self.query(depth - 1, false);
                 Relation { sql: format!("({})", query.sql), ..query }
             }
-            (0..7, Some((name, columns))) => Relation { sql: name.clone(), columns: columns.clone() },
+            (0..=6, Some((name, columns))) => Relation { sql: name.clone(), columns: columns.clone() },
+            (7, _) => self.reshaped_rows(),
             (9, _) => self.made_up_rows(),
             _ => {
                 let table = if self.chance(8) { self.pick(&["t3", STORED]) } else { self.pick(&["t0", "t1", "t2"]) };

@@ -101,6 +101,7 @@ impl Sessions {
             session
                 .sql(&format!("CREATE TABLE {STORED} USING {format} PARTITIONED BY (f) AS SELECT * FROM t1"))
                 .await?;
+            session.sql(crate::reshaping::FUNCTIONS).await?;
             all.push((variant, session));
         }
         Ok(Self { all, _warehouses: warehouses })
