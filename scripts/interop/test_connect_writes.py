@@ -220,3 +220,20 @@ def test_text_is_compressed_with_gzip(spark, tmp_path, kind):
     spark.range(50_000).write.format(kind).option("compression", "gzip").save(str(tmp_path / "out"))
     totals = duckdb.sql(f"SELECT count(*), sum(#1) FROM read_{kind}('{tmp_path}/out/*.{kind}.gz')").fetchone()
     assert totals == (50_000, sum(range(50_000)))
+
+
+def test_a_table_of_plain_files_takes_appends(spark, tmp_path):
+    for row in [(1, "a"), (2, "b")]:
+        frame(spark, row).write.format("parquet").option("path", f"{tmp_path}/plain").mode("append").saveAsTable("t")
+    assert sorted(pq.read_table(tmp_path / "plain")["id"].to_pylist()) == [1, 2]
+    spark.table("t").createGlobalTempView("shared")
+    assert spark.table("global_temp.shared").count() == 2
+    assert spark.catalog.dropGlobalTempView("shared")
+    assert not spark.catalog.tableExists("global_temp.shared")
+
+
+def test_rows_are_grouped_by_a_window_of_time(spark):
+    events = spark.range(5).select(F.timestamp_seconds(F.col("id") * 200).alias("at"))
+    counts = events.groupBy(F.window("at", "10 minutes")).count()
+    assert counts.columns == ["window", "count"]
+    assert sorted(map(tuple, counts.select(F.unix_seconds("window.start"), "count").collect())) == [(0, 3), (600, 2)]

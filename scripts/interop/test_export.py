@@ -58,10 +58,10 @@ def by_duckdb(kind, path):
 
 @pytest.mark.parametrize("read", [by_pyarrow, by_duckdb])
 @pytest.mark.parametrize("kind", ["parquet", "csv", "json"])
-def test_an_export_reads_back_the_same(shell, tmp_path, kind, read):
+def test_an_export_reads_back_the_same(inlet, tmp_path, kind, read):
     pyarrow.parquet.write_table(pa.Table.from_pylist(ROWS, SCHEMA), tmp_path / "in.parquet")
     options = "OPTIONS (header = true)" if kind == "csv" else ""
     source = f"parquet.`{tmp_path}/in.parquet`"
-    shell.run(f"INSERT OVERWRITE DIRECTORY '{tmp_path}/out' USING {kind} {options} SELECT * FROM {source}")
+    inlet.run(f"INSERT OVERWRITE DIRECTORY '{tmp_path}/out' USING {kind} {options} SELECT * FROM {source}")
     (path,) = (tmp_path / "out").glob("part-*")
     assert read(kind, path).cast(SCHEMA).sort_by("id").to_pylist() == ROWS

@@ -2,12 +2,16 @@
 
 use std::sync::Arc;
 
+use crate::{Attribute, BoundRelation};
 use arrow::array::RecordBatch;
+use arrow::array::RecordBatchOptions;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::json::ReaderBuilder;
 use datafusion::datasource::{MemTable, provider_as_source};
+use datafusion::logical_expr::ident;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use inlet_error::Result;
+use inlet_functions::Typed;
 use serde_json::Value;
 
 /// A schema whose columns may all be NULL.
@@ -46,4 +50,16 @@ pub fn plan(batch: RecordBatch) -> Result<LogicalPlan> {
 /// The plan of some rows of strings.
 pub fn strings(names: &[&str], rows: Vec<Value>) -> Result<LogicalPlan> {
     plan(batch(&uniform(names, &DataType::Utf8), rows)?)
+}
+
+/// Likewise for columns that may share a name.
+pub fn plan_of_any_names(batch: &RecordBatch) -> Result<LogicalPlan> {
+    let fields = batch.schema_ref().fields().iter().enumerate();
+    let numbered: Vec<_> = fields.clone().map(|(at, field)| field.as_ref().clone().with_name(at.to_string())).collect();
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    let plan =
+        plan(RecordBatch::try_new_with_options(Arc::new(Schema::new(numbered)), batch.columns().to_vec(), &options)?)?;
+    let named = fields
+        .map(|(at, field)| Attribute::new(field.name(), Typed::new(ident(at.to_string()), field.data_type().clone())));
+    BoundRelation { plan, attributes: named.collect() }.into_plan()
 }

@@ -125,6 +125,11 @@ pub trait Catalog: Debug + Send + Sync {
         false
     }
 
+    /// The name and folder of each of its tables of plain files, which nothing in the folder marks as a table.
+    async fn plain_tables(&self) -> Result<Vec<(String, String)>> {
+        Ok(Vec::new())
+    }
+
     /// The folders that are [left to the caller](TableEntry::is_deleted_by_caller) once all of a namespace is dropped.
     async fn folders_left_by(&self, _namespace: &Namespace) -> Result<Vec<String>> {
         Ok(Vec::new())

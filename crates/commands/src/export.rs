@@ -5,6 +5,7 @@
 
 mod folder;
 mod options;
+mod overwrite;
 mod register;
 
 use std::sync::Arc;
@@ -23,6 +24,7 @@ use inlet_table::{Column, Encodings, Layout, PartitionField, WriteConstraints, W
 use inlet_values::same_name;
 
 use self::options::ExportOptions;
+use self::overwrite::{Overwrite, check_spellings, folders_of};
 pub(crate) use self::register::RegisterFiles;
 use crate::{Command, CommandNode, Execution, Input, NoOp};
 
@@ -52,17 +54,28 @@ pub(crate) struct Exporting<'a> {
     has_one_writer: bool,
     /// An overwrite replaces only the files in folders of all these names, such as `year=2026`.
     pub within: Vec<String>,
+    /// Whether the folder is that of a table which the statement names.
+    pub is_to_table: bool,
     /// The table that the files are to be, once they are written.
     pub table: Option<RegisterFiles>,
 }
 
 impl<'a> Exporting<'a> {
     pub fn new(path: &'a str, format: &'a str, mode: SaveMode, writer: &'a WriterOptions, rows: &Relation) -> Self {
-        Self { path, format, mode, writer, has_one_writer: asks_for_one_file(rows), within: Vec::new(), table: None }
+        Self {
+            path,
+            format,
+            mode,
+            writer,
+            has_one_writer: asks_for_one_file(rows),
+            within: Vec::new(),
+            is_to_table: false,
+            table: None,
+        }
     }
 
     pub async fn plan(self, session: &Session, rows: BoundRelation) -> Result<LogicalPlan> {
-        let Self { path, format, mode, writer, has_one_writer, within, table } = self;
+        let Self { path, format, mode, writer, has_one_writer, within, is_to_table, table } = self;
         let options = ExportOptions::new(session, format, writer)?;
         let folder = Location::parse(path)?;
         let store = session.store(&folder, Access::default(), Intent::Write).await?;
@@ -80,7 +93,11 @@ impl<'a> Exporting<'a> {
                 return Err(Error::request("PATH_ALREADY_EXISTS", format!("{folder} already has files. {advice}")));
             }
             SaveMode::Overwrite => {
-                present.into_iter().filter(|file| folder::is_within(file, &folder, &within)).collect()
+                if options.overwrites_dynamically || !within.is_empty() {
+                    check_spellings(session, &folder, &present, &rows.attributes)?;
+                }
+                let is_within = |file: &Location| within.iter().all(|name| folders_of(file, &folder).contains(name));
+                present.into_iter().filter(is_within).collect()
             }
             _ => Vec::new(),
         };
@@ -88,7 +105,10 @@ impl<'a> Exporting<'a> {
         let columns: Vec<_> =
             rows.shown().map(|column| Column::new(&column.name, column.value.data_type.clone())).collect();
         let plan = rows.into_plan()?;
-        folder::check_replaceable(&store, &folder, &replaced, &plan).await?;
+        let overwrite = Overwrite { session, store: &store, folder: &folder, replaced: &replaced };
+        overwrite.check_no_table(is_to_table).await?;
+        overwrite.check_own_files()?;
+        overwrite.check_unread(&plan).await?;
         let partitions = partition_fields(&columns, &writer.partitioned_by)?;
         let is_dynamic = options.overwrites_dynamically && within.len() < partitions.len();
         let is_stored = |at: usize| partitions.iter().all(|field| field.source != at);

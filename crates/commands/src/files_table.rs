@@ -97,6 +97,7 @@ async fn write(
     let attributes = definition.columns.iter().zip(values).map(stored).collect::<Result<_>>()?;
     let writer = writer_options(&rows.target, files, options)?;
     let mut export = Exporting::new(&entry.location, &entry.format, mode, &writer, rows.rows);
+    export.is_to_table = true;
     for (at, value) in fixed {
         export.within.push(partition_folder(session, &definition.columns[at], value)?);
     }

@@ -42,7 +42,7 @@ fn run_script(operation: Session, script: Script) -> BoxFuture<'static, Result<D
         let mut result = RecordBatch::new_empty(Arc::new(Schema::empty()));
         let runner = Runner { host: operation.host.clone(), options: Arc::clone(&operation.options), depth: 0 };
         runner.script(&script, &mut result).await?;
-        operation.frame(rows::plan(result)?)
+        operation.frame(rows::plan_of_any_names(&result)?)
     })
 }
 

@@ -83,6 +83,12 @@ impl Session {
         Ok(locations.iter().filter_map(|location| Location::parse(location).ok()).collect())
     }
 
+    /// The name and folder of each table of plain files.
+    pub async fn plain_table_folders(&self) -> Result<Vec<(String, Location)>> {
+        let tables = self.services.catalogs.embedded.plain_tables().await?;
+        Ok(tables.into_iter().filter_map(|(name, folder)| Some((name, Location::parse(&folder).ok()?))).collect())
+    }
+
     /// A view of an outside catalog names other catalogs as their server does. Here those names must not mean anything
     /// else.
     pub fn check_reads_own_server(&self, name: &TableName, view: &ViewEntry) -> Result<()> {

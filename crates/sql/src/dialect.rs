@@ -94,7 +94,38 @@ fn take_binary_operator(parser: &mut Parser) -> Option<BinaryOperator> {
     if touches(first, second) && parser.consume_tokens(&[Token::ShiftRight, Token::Gt]) {
         return Some(BinaryOperator::Custom(">>>".to_owned()));
     }
+    for (mark, operator) in [(Token::Gt, BinaryOperator::LtEq), (Token::Lt, BinaryOperator::GtEq)] {
+        if parser.consume_tokens(&[Token::ExclamationMark, mark]) {
+            return Some(operator);
+        }
+    }
     parser.parse_keyword(Keyword::DIV).then_some(BinaryOperator::MyIntegerDivide)
+}
+
+fn list_starts_with_bracket(parser: &Parser, at: usize) -> bool {
+    [at, at + 1].iter().all(|at| parser.peek_nth_token_ref(*at).token == Token::LParen)
+}
+
+/// What follows the opening bracket.
+fn in_list(parser: &mut Parser, value: &Expr, negated: bool) -> Result<Expr, ParserError> {
+    let list = parser.parse_comma_separated(Parser::parse_expr)?;
+    parser.expect_token(&Token::RParen)?;
+    Ok(Expr::InList { expr: Box::new(value.clone()), list, negated })
+}
+
+/// Whether the next word, which the parser reserves, cannot start its usual expression. It then names a column.
+fn sees_keyword_as_column(parser: &Parser) -> bool {
+    let token = |at| &parser.peek_nth_token_ref(at).token;
+    if sees_words(parser, &["INTERVAL"]) {
+        let amount = 1 + usize::from(matches!(token(1), Token::Minus | Token::Plus));
+        let has_unit = INTERVAL_UNITS.iter().any(|unit| {
+            is_word(parser.peek_nth_token_ref(amount + 1), unit)
+                || is_word(parser.peek_nth_token_ref(amount + 1), &format!("{unit}s"))
+        });
+        return !(has_unit || matches!(token(1), Token::SingleQuotedString(_) | Token::Number(..) | Token::LParen));
+    }
+    sees_words(parser, &["TRIM"]) && *token(1) != Token::LParen
+        || sees_words(parser, &["STRUCT"]) && !matches!(token(1), Token::LParen | Token::Lt)
 }
 
 fn struct_as_call(parser: &mut Parser) -> Result<Expr, ParserError> {
@@ -157,6 +188,14 @@ impl Dialect for InletDialect {
             _ if sees_try_cast(parser) => self.prec_value(Precedence::DoubleColon),
             (Token::StringConcat, _) => self.prec_value(Precedence::PlusMinus),
             (Token::ShiftLeft | Token::ShiftRight, _) => self.prec_value(Precedence::Ampersand) + 1,
+            (Token::ExclamationMark, Token::Lt | Token::Gt) => self.prec_value(Precedence::Eq),
+            // These are operators only in other dialects, so here they are aliases.
+            _ if ["MATCH", "MEMBER", "NOTNULL", "OPERATOR", "OVERLAPS", "SIMILAR", "XOR"]
+                .iter()
+                .any(|word| sees_words(parser, &[word])) =>
+            {
+                self.prec_unknown()
+            }
             _ => return None,
         }))
     }
@@ -177,6 +216,10 @@ impl Dialect for InletDialect {
             if self.skips_queries && takes_before_query(parser, words) {
                 let within = |query| Expr::InList { expr: Box::new(left.clone()), list: vec![query], negated };
                 return Some(skip_query(parser, subqueries::SCALAR).map(within));
+            } else if self.skips_queries && sees_words(parser, words) && list_starts_with_bracket(parser, words.len()) {
+                // The parser would take a first item that is a subquery for the whole of the brackets.
+                (0..=words.len()).for_each(|_| parser.advance_token());
+                return Some(in_list(parser, left, negated));
             }
         }
         let op = take_binary_operator(parser)?;
@@ -188,6 +231,8 @@ impl Dialect for InletDialect {
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
         if !crate::depth::take_step() {
             return Some(Err(ParserError::RecursionLimitExceeded));
+        } else if sees_keyword_as_column(parser) {
+            return Some(parser.parse_identifier().map(Expr::Identifier));
         } else if sees_struct_with_star(parser) {
             return Some(struct_as_call(parser));
         } else if self.skips_queries && takes_before_query(parser, &[]) {

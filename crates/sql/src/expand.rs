@@ -91,10 +91,17 @@ fn push_parameter(expanded: &mut String, name: &str, rest: &str, bindings: &dyn 
     let continues_name = |c: char| is_in_word(c) || c == '.';
     let previous = expanded.split_whitespace().next_back().unwrap_or_default();
     let needs_name = ["FROM", "JOIN", "INTO", "TABLE", "UPDATE"].iter().any(|word| previous.eq_ignore_ascii_case(word));
-    if needs_name
+    let digits = value.trim_start_matches('-');
+    let has_leading_zero = matches!(digits.as_bytes(), [b'0', b'0'..=b'9', ..]);
+    if value.contains(',') && opens_in_list(expanded) && rest.trim_start().starts_with(')') {
+        let message = format!(
+            "{{{{{name}}}}} has a comma, so it could be one value or several. Use `= :{name}`, or array_contains(split(:{name}, ','), ...)."
+        );
+        return Err(Error::request("INVALID_PARAMETER_VALUE", message));
+    } else if needs_name
         || expanded.ends_with(continues_name)
         || rest.starts_with(continues_name)
-        || is_number(value.trim_start_matches('-'))
+        || is_number(digits) && !has_leading_zero
     {
         return push_unquoted(expanded, name, Substitution::text(value));
     }
@@ -114,6 +121,11 @@ fn look_up(name: &str, bindings: &dyn Bindings) -> Result<Substitution> {
         "${{{name}}} has no value. Give it one with SET or as a parameter. Within a string, \\${{{name}}} is that text."
     );
     Err(Error::request("UNBOUND_SQL_PARAMETER", message))
+}
+
+fn opens_in_list(sql: &str) -> bool {
+    let before = sql.trim_end().strip_suffix('(').and_then(|before| before.split_whitespace().next_back());
+    before.is_some_and(|word| word.eq_ignore_ascii_case("IN"))
 }
 
 /// The value and the length of the reference that some quoted text starts with, if it does.

@@ -72,7 +72,9 @@ const CELL_SEPARATOR: &str = "-- COMMAND ----------";
 pub(crate) fn semicolon(text: &str) -> Option<usize> {
     let mut at = 0;
     while !(text[at..].starts_with(';') || at > 0 && text[at..].starts_with(CELL_SEPARATOR)) {
-        at += region(text, at)?.1;
+        // The body of a function in another language stands between two pairs of dollars.
+        let body = text[at..].strip_prefix("$$").and_then(|body| body.find("$$"));
+        at += body.map_or_else(|| Some(region(text, at)?.1), |length| Some(length + 4))?;
     }
     Some(at)
 }

@@ -191,6 +191,21 @@ impl Catalog for EmbeddedCatalog {
             .collect())
     }
 
+    async fn plain_tables(&self) -> Result<Vec<(String, String)>> {
+        let read = |db: &Connection| {
+            let mut query = db.prepare(
+                "SELECT catalog || '.' || schema || '.' || name, location, managed
+                 FROM tables JOIN attributes USING (catalog, schema, name) WHERE key = ?1 AND NOT is_volume",
+            )?;
+            let rows = query.query_map([FILES], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;
+            Ok(rows.collect::<rusqlite::Result<Vec<(String, String, bool)>>>()?)
+        };
+        let whole = |(name, folder, managed): (String, String, bool)| {
+            (name, if managed && is_in_warehouse(&folder) { self.absolute(&folder) } else { folder })
+        };
+        Ok(self.database.read(read).await?.into_iter().map(whole).collect())
+    }
+
     fn keeps_plain_files(&self) -> bool {
         true
     }

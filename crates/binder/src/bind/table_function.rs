@@ -24,6 +24,10 @@ impl Binder<'_> {
             (name, [table]) if let Some(what) = description(name).filter(|_| call.named_arguments.is_empty()) => {
                 self.read(self.description_of(table, what)?)
             }
+            // The fourth is a number of partitions.
+            ("range", [bounds @ .., _]) if bounds.len() == 3 => {
+                self.table_function(&Call::new("range", bounds.to_vec()))
+            }
             ("range", [_] | [_, _] | [_, _, _]) => {
                 let range = datafusion::functions_table::range();
                 let mut relation = self.foreign_table_function(&range, call, Some(&DataType::Int64))?;

@@ -43,7 +43,9 @@ fn rewrite(plan: LogicalPlan, names: &Names) -> datafusion::common::Result<Trans
         return Ok(Transformed::no(plan));
     }
     plan.map_children(|input| rewrite(input, names))?
-        .transform_data(|plan| plan.map_subqueries(|subquery| rewrite(subquery, names)))?
+        .transform_data(|plan| {
+            plan.map_subqueries(|subquery| Ok(rewrite(subquery, names)?.update_data(with_references_left)))
+        })?
         .transform_data(|plan| {
             let is_lateral =
                 matches!(&plan, LogicalPlan::Join(join) if matches!(*join.right, LogicalPlan::Subquery(_)));
@@ -52,6 +54,16 @@ fn rewrite(plan: LogicalPlan, names: &Names) -> datafusion::common::Result<Trans
                 false => Ok(Transformed::no(plan)),
             }
         })
+}
+
+/// DataFusion computes a subquery once only if it lists no outer column, and a join may have settled those it listed.
+fn with_references_left(mut plan: LogicalPlan) -> LogicalPlan {
+    if let LogicalPlan::Subquery(subquery) = &mut plan
+        && !is_correlated(&subquery.subquery)
+    {
+        subquery.outer_ref_columns.clear();
+    }
+    plan
 }
 
 fn needs_join(expr: &Expr) -> bool {

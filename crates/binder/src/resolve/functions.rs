@@ -21,7 +21,8 @@ pub(super) async fn find(session: &Session, name: &TableName) -> Result<Source> 
 pub fn no_such_function(session: &Session, name: &TableName, stored: &[String]) -> Error {
     let built_in = function_names().map(|(name, _)| name).chain(SESSION_FUNCTIONS).map(str::to_owned);
     let defined = stored.iter().chain(session.settings.functions.keys()).cloned();
-    let nearest = suggestion(&name.table, built_in.chain(defined));
+    let nearest = way_round(&name.table)
+        .map_or_else(|| suggestion(&name.table, built_in.chain(defined)), |advice| format!(" {advice}"));
     let is_in_current_schema = name.namespace() == session.settings.current.namespace();
     let spelt = if is_in_current_schema { name.table.clone() } else { name.to_string() };
     let limit = match session.settings.catalogs().contains_key(&name.catalog) {
@@ -29,4 +30,24 @@ pub fn no_such_function(session: &Session, name: &TableName, stored: &[String]) 
         false => String::new(),
     };
     Error::request(Condition::FunctionNotFound, format!("There is no function `{spelt}`.{nearest}{limit}"))
+}
+
+/// What to do without one of Databricks' functions. A name that ends with `_` stands for all that start so.
+fn way_round(function: &str) -> Option<&'static str> {
+    const ABSENT: [(&[&str], &str); 6] = [
+        (&["is_member", "is_account_group_member"], "inlet has no groups, and cannot enforce access by them."),
+        (
+            &["hll_", "theta_", "kll_", "tuple_", "approx_top_k"],
+            "Use count(DISTINCT ...), percentile or GROUP BY, which are exact.",
+        ),
+        (&["reflect", "try_reflect", "java_method"], "inlet has no JVM. Write the function in SQL."),
+        (&["session_window"], "Number the sessions with lag() and a running sum."),
+        (&["to_avro", "to_protobuf", "from_protobuf"], "inlet reads Avro, and writes JSON, CSV and XML."),
+        (
+            &["make_time", "to_time", "try_to_time", "current_time"],
+            "inlet has no type TIME. Use a timestamp or an interval.",
+        ),
+    ];
+    let is_named = |name: &&str| if name.ends_with('_') { function.starts_with(name) } else { function == *name };
+    ABSENT.iter().find(|(names, _)| names.iter().any(is_named)).map(|(_, advice)| *advice)
 }

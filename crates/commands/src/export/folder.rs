@@ -2,14 +2,11 @@
 
 use std::collections::HashSet;
 
-use datafusion::logical_expr::LogicalPlan;
 use futures::future::try_join_all;
 use futures::{StreamExt, stream};
-use inlet_binder::file_scans;
-use inlet_error::{Error, Result, few};
+use inlet_error::{Error, Result};
 use inlet_storage::{Location, Store};
 use inlet_table::{Layout, Written};
-use percent_encoding::percent_decode_str;
 
 /// What the name of the hidden folder starts with.
 pub(super) const STAGING: &str = "_temporary-";
@@ -54,41 +51,6 @@ async fn is_within_table(store: &Store, folder: &Location) -> bool {
         }
     }
     false
-}
-
-/// Whether a file is below folders of all these `names`, as they are before a partition's value is escaped.
-pub(super) fn is_within(file: &Location, folder: &Location, names: &[String]) -> bool {
-    let parts = || {
-        file.relative_to(folder).unwrap_or_default().split('/').map(|part| percent_decode_str(part).decode_utf8_lossy())
-    };
-    names.iter().all(|name| parts().any(|part| part == *name))
-}
-
-/// An overwrite deletes only files that Spark or we have written, and none that its rows come from.
-pub(super) async fn check_replaceable(
-    store: &Store,
-    folder: &Location,
-    replaced: &[Location],
-    rows: &LogicalPlan,
-) -> Result<()> {
-    let foreign: Vec<_> =
-        replaced.iter().filter(|file| !file.name().starts_with("part-")).map(Location::real_name).collect();
-    if !foreign.is_empty() {
-        let message = format!(
-            "Overwriting {folder} would delete files that no export wrote: {}. Remove them, or choose another folder.",
-            few(foreign)
-        );
-        return Err(Error::request("UNSUPPORTED_OVERWRITE.PATH", message));
-    }
-    let replaced: HashSet<_> = replaced.iter().map(|file| store.identify(file)).collect();
-    for (_, table) in file_scans(rows)?.into_iter().filter(|_| !replaced.is_empty()) {
-        if table.files().await?.iter().any(|file| replaced.contains(file.object.identity())) {
-            let message =
-                format!("The rows are read from {folder}, so they cannot overwrite it. Write them to another folder.");
-            return Err(Error::request("UNSUPPORTED_OVERWRITE.PATH", message));
-        }
-    }
-    Ok(())
 }
 
 /// Moves the new files into place, and then deletes the old ones. If a move fails, the folder stays as it was.

@@ -98,7 +98,16 @@ impl ExportOptions {
         let name = FileFormat::named(format)?.name();
         let mut patterns = [None, None, None];
         let format = match name {
-            "parquet" => given.one_of("compression", &["snappy"]).map(|_| PlainFormat::Parquet)?,
+            "parquet" => {
+                let codecs = ["snappy", "none", "uncompressed", "gzip", "zstd", "lz4", "lz4_raw", "brotli"];
+                if given.one_of("compression", &codecs)?.is_some_and(|codec| codec > 0) {
+                    crate::informational::notice(
+                        session,
+                        "The option `compression` has no effect: Parquet is compressed with Snappy.",
+                    );
+                }
+                PlainFormat::Parquet
+            }
             "csv" | "json" | "text" => {
                 patterns = ["dateFormat", "timestampFormat", "timestampNTZFormat"].map(|name| given.text(name));
                 PlainFormat::Text(Box::new(given.lines(name, session)?))

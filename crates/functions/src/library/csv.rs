@@ -42,7 +42,7 @@ fn to_csv(mut call: Call<'_>) -> Result<Typed> {
     let DataType::Struct(fields) = call.type_of(0) else { return Err(mismatch("`to_csv` needs a struct.")) };
     let mut types = fields.iter().map(|field| field.data_type());
     if let Some(unfit) = types.find(|data_type| data_type.is_nested() || **data_type == DataType::Binary) {
-        return Err(mismatch(format!("CSV cannot hold a {}. Turn it into a string first.", type_name(unfit))));
+        return Err(mismatch(format!("CSV cannot hold the type {}. Turn it into a string first.", type_name(unfit))));
     }
     let style = style(&options)?;
     let rules = options.text_rules(&call)?;

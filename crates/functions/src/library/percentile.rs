@@ -58,8 +58,12 @@ impl Fractions {
             ScalarValue::List(all) if all.is_valid(0) => all.value(0).as_primitive::<Float64Type>().iter().collect(),
             _ => None,
         };
-        let all = all.filter(|all| !all.is_empty() && all.iter().all(|fraction| (0.0..=1.0).contains(fraction)));
-        let all = all.ok_or_else(|| mismatch("Each fraction of a percentile must be from 0 to 1."))?;
+        let all = all
+            .filter(|all| !all.is_empty())
+            .ok_or_else(|| mismatch("A percentile needs a fraction that is not NULL."))?;
+        if let Some(stray) = all.iter().find(|fraction| !(0.0..=1.0).contains(*fraction)) {
+            return Err(mismatch(format!("A percentile's fraction must be from 0 to 1, not {stray}.")));
+        }
         Ok(Self { all, is_array })
     }
 }

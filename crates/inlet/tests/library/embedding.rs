@@ -120,7 +120,8 @@ async fn every_rule_of_datafusion_has_been_reviewed() {
     };
     let (state, _) = Fixture::new().ctx.inlet().sql("SELECT 1").await.unwrap().into_parts();
     let mut ours = rule_names(state);
-    let own_logical = ["forget_keys", "distinct_semi_join_keys", "guard_fallible_filters", "prune_hidden_fields"];
+    let own_logical =
+        ["number_rows", "forget_keys", "distinct_semi_join_keys", "guard_fallible_filters", "prune_hidden_fields"];
     let own_physical = ["HideFalseProperties", "ReplaceOperators"];
     ours.retain(|name| !own_logical.contains(&name.as_str()) && !own_physical.contains(&name.as_str()));
     let mut theirs = rule_names(SessionStateBuilder::new().build());

@@ -61,6 +61,7 @@ folders! {
     copy: delta iceberg,
     delta: delta,
     files: delta,
+    notebooks: delta,
     queries: delta,
     spark: delta,
     streams: delta iceberg,

@@ -104,7 +104,11 @@ fn of_table(cursor: &mut Cursor, name: &Name) -> Parsed<Alteration> {
     cursor.decline(&["CLUSTER BY", "REPLACE COLUMNS", "DROP FEATURE"], "Use CREATE OR REPLACE TABLE ... AS SELECT.")?;
     let partitions =
         ["ADD PARTITION", "ADD IF NOT EXISTS PARTITION", "DROP PARTITION", "DROP IF EXISTS PARTITION", "PARTITION"];
-    cursor.decline_as(&partitions, "ALTER of a partition", "Partitions follow from the rows: use INSERT or DELETE.")?;
+    cursor.decline_as(
+        &partitions,
+        "ALTER of a partition",
+        "Partitions follow from the rows: use INSERT OVERWRITE, or DELETE on a Delta or Iceberg table.",
+    )?;
     let takes_columns = |cursor: &mut Cursor, verb: &str| {
         cursor.take(&format!("{verb} COLUMNS")) || cursor.take(&format!("{verb} COLUMN"))
     };

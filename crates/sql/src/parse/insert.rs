@@ -113,6 +113,11 @@ fn directory(cursor: &mut Cursor) -> Parsed<Statement> {
     let format = if cursor.take("STORED AS PARQUET") {
         "parquet".to_owned()
     } else if cursor.take("USING") {
+        cursor.decline_as(
+            &["DELTA", "ICEBERG"],
+            "A directory in a table's format",
+            "Use CREATE OR REPLACE TABLE ... AS SELECT.",
+        )?;
         cursor.key()?
     } else {
         return Err(cursor.refusal("A directory in one of Hive's formats", "Say USING CSV, JSON, PARQUET or TEXT."));

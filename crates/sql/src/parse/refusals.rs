@@ -16,6 +16,7 @@ const STATEMENTS: &[(&[&str], &str)] = &[
     (&["REORG"], "OPTIMIZE writes a table's files anew."),
     (&["FSCK"], "RESTORE a version whose files are all there, or load the table again."),
     (&["UNDROP", "SHOW TABLES DROPPED"], "Dropping a managed table deletes its files."),
+    (&["ALTER FUNCTION", "REFRESH FUNCTION"], LEAVE_IT_OUT),
     (&["LOAD DATA"], "Use COPY INTO."),
     (&["GENERATE"], "Read the table by its log."),
     (&["CREATE PROCEDURE", "CREATE OR REPLACE PROCEDURE", "CALL"], "Put the statements in a file, and use %run."),

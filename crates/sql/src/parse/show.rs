@@ -14,7 +14,9 @@ pub(super) fn show(cursor: &mut Cursor) -> Parsed<Statement> {
         return Ok(Statement::ShowTable(cursor.name()?, TableFacts::Create));
     } else if cursor.take("TABLE EXTENDED") {
         let within = takes_parent(cursor).then(|| cursor.name()).transpose()?;
-        return Ok(Statement::ShowExtended(Show { kind: ObjectKind::Table, within, like: pattern(cursor)? }));
+        let like = pattern(cursor)?;
+        cursor.decline(&["PARTITION"], "Show the whole table.")?;
+        return Ok(Statement::ShowExtended(Show { kind: ObjectKind::Table, within, like }));
     } else if cursor.take("PARTITIONS") {
         let table = cursor.name()?;
         cursor.decline(&["PARTITION"], "Use SELECT DISTINCT with WHERE.")?;

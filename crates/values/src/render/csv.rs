@@ -34,7 +34,11 @@ impl CsvStyle {
             out.push_str(if position > 0 { &self.separator } else { "" });
             scratch.clear();
             if array.is_null(row) || array.data_type().is_null() {
-                out.push_str(&self.null);
+                // An empty line would be no row.
+                match columns.len() == 1 && self.null.is_empty() {
+                    true => self.push_value("", out),
+                    false => out.push_str(&self.null),
+                }
             } else if matches!(array.data_type(), DataType::Timestamp(..)) {
                 // As in JSON, an instant says which zone it is in.
                 printer.push_json(row, scratch)?;
@@ -53,7 +57,7 @@ impl CsvStyle {
             let is_special =
                 |character| matches!(character, '\n' | '\r') || character == *quote || character == *escape;
             self.quotes_all
-                || text.is_empty()
+                || text.trim_ascii().is_empty()
                 || text == self.null
                 || text.contains(is_special)
                 || text.contains(&self.separator)

@@ -250,7 +250,9 @@ impl Decoder {
             if let Some(fault) = fault {
                 rows.violations.push(Violation::record(fault));
                 fields.clear();
-            } else if fields.iter().all(|field| !field.quoted && text[field.text.clone()].trim_ascii().is_empty()) {
+            } else if fields.iter().all(|field| !field.quoted && text[field.text.clone()].trim_ascii().is_empty())
+                && !(fields.len() > 1 && is_exported(&rows.chunk.input.name()))
+            {
                 rows.set_aside.tally.empty += u64::from(fields.len() > 1);
                 continue;
             } else if fields.len() != self.width
@@ -341,4 +343,9 @@ impl Decoder {
         }
         rows.pad_row();
     }
+}
+
+/// In a file that Spark or we have written, bare separators are a row of NULLs rather than a spreadsheet's empty row.
+fn is_exported(path: &str) -> bool {
+    path.rsplit('/').next().is_some_and(|name| name.starts_with("part-"))
 }

@@ -165,7 +165,7 @@ impl Cursor {
                 self.translated(Parser::parse_optional_args, |translator, all| translator.call(&function, all))?;
             Relation::TableFunction(Box::new(call), position)
         } else {
-            let as_of = self.time_travel()?;
+            let as_of = self.time_travel()?.or_else(|| take_version_from_path(&mut name));
             if is_marked && as_of.is_some() {
                 return Err(Error::unsupported("AS OF on a stream").into());
             }
@@ -265,4 +265,13 @@ fn with_alias(rows: Relation, alias: Option<TableAlias>) -> Relation {
         Some(alias) => Relation::Alias(Arc::new(rows), alias),
         None => rows,
     }
+}
+
+/// ``delta.`folder@v4` `` is a version of the table in that folder.
+fn take_version_from_path(name: &mut Name) -> Option<TimeTravel> {
+    let [format, path] = &mut name.0[..] else { return None };
+    let (folder, version) = path.rsplit_once("@v").filter(|_| format.eq_ignore_ascii_case("delta"))?;
+    let version = Expr::number(version.parse::<u32>().ok()?);
+    path.truncate(folder.len());
+    Some(TimeTravel::Version(version))
 }
