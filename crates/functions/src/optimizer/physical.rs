@@ -21,7 +21,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion::physical_plan::{ChildSatisfactionOptions, ExecutionPlan, ExecutionPlanProperties};
 
 use super::opaque::HideFalseProperties;
 use crate::call::picks_by_position;
@@ -277,15 +277,24 @@ fn with_pauses_before_windows(rule: &Rule, plan: Plan, config: &ConfigOptions) -
     Ok(rule.optimize(plan, config)?.transform_up(pause)?.data)
 }
 
-/// A sort by a constant is left out, and a later rule may lose sight of the constant. The check would refuse such a
-/// plan.
+/// A sort by a constant is left out, and a later rule may lose sight of the constant. A needless sort may also take
+/// with it the merge that a grouping counted on. The check would refuse such plans.
 fn with_missing_sorts(rule: &Rule, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
     let mend = |node: Plan| {
         let inputs = node.children().into_iter().zip(node.required_input_ordering());
-        let inputs = inputs.map(|(input, order)| sorted(Arc::clone(input), order)).collect::<Result<_>>()?;
+        let inputs = inputs.map(|(input, order)| sorted(gathered_for(&node, input)?, order)).collect::<Result<_>>()?;
         replace_children_if_necessary(node, inputs).map(Transformed::yes)
     };
     rule.optimize(Arc::clone(&plan), config).or_else(|_| rule.optimize(plan.transform_up(mend)?.data, config))
+}
+
+fn gathered_for(node: &Plan, input: &Plan) -> Result<Plan> {
+    let needs = node.input_distribution_requirements();
+    let options = ChildSatisfactionOptions::new().with_allow_subset(true);
+    Ok(match node.is::<AggregateExec>() && !needs.child_satisfaction(0, input.as_ref(), options)?.is_satisfied() {
+        true => Arc::new(CoalescePartitionsExec::new(Arc::clone(input))),
+        false => Arc::clone(input),
+    })
 }
 
 fn sorted(input: Plan, order: Option<OrderingRequirements>) -> Result<Plan> {
