@@ -22,7 +22,8 @@ TYPES = {
 }
 SCHEMA = pa.schema({name: arrow for name, (arrow, _) in TYPES.items()})
 VALUES = {
-    "amount": Decimal("-1234567890123456.0001"),
+    # DuckDB reads a number in JSON as a double, which holds 15 digits.
+    "amount": Decimal("-12345678901.0001"),
     "ratio": 1e-7 / 3,
     "flag": False,
     "at": datetime(1969, 12, 31, 23, 59, 59, 999999, UTC),
