@@ -87,8 +87,10 @@ impl FileFormat {
         Self(&parquet::Parquet)
     }
 
-    /// The format of this name, in any letter case.
+    /// The format of this name, in any letter case. Spark's package may stand before it.
     pub fn named(name: &str) -> Result<Self> {
+        let packages = ["org.apache.spark.sql.", "com.databricks.spark."];
+        let name = packages.iter().find_map(|package| name.strip_prefix(package)).unwrap_or(name);
         FORMATS.into_iter().find(|format| format.name().eq_ignore_ascii_case(name)).map(Self).ok_or_else(|| {
             let names = FORMATS.map(Format::name);
             let message =

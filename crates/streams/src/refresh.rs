@@ -48,6 +48,9 @@ async fn in_stored_zone(session: &Session, destination: &Destination, create: &C
 
 /// Plans `REFRESH`.
 pub async fn plan_refresh(session: &Session, name: &Name, is_full: bool) -> Result<LogicalPlan> {
+    if !is_full && (session.settings.temporary_view(name).is_some() || session.files_table(name).await?.is_some()) {
+        return CommandNode::plan(session, NoOp { reason: format!("each query lists the files of {name} anew") }, None);
+    }
     let target = session.table(name).await?;
     let mut session = session.clone();
     let sql = match DatasetInfo::of(target.table.definition()) {

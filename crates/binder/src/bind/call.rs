@@ -17,7 +17,7 @@ use super::window::number_among_equals;
 use super::{Attribute, Binder, Scope, Visibility, refuse_if};
 
 /// The functions that the binder answers itself.
-pub const SESSION_FUNCTIONS: [&str; 13] = [
+pub const SESSION_FUNCTIONS: [&str; 16] = [
     "arrays_zip",
     "current_catalog",
     "current_database",
@@ -25,9 +25,12 @@ pub const SESSION_FUNCTIONS: [&str; 13] = [
     "current_user",
     "current_version",
     "grouping_id",
+    "input_file_block_length",
+    "input_file_block_start",
     "input_file_name",
     "monotonically_increasing_id",
     "session_user",
+    "spark_partition_id",
     "struct",
     "user",
     "window",
@@ -83,7 +86,10 @@ impl Binder<'_> {
             ("current_version", []) => return self.current_version(),
             ("grouping_id", keys) => return self.grouping_id(keys, scope),
             (TIME_WINDOW, [_, ..]) if kind.is_none() => return time_window_in(scope),
-            ("input_file_name", []) => return self.input_file_name(scope),
+            ("input_file_name", []) => return self.of_input_file(name, "file_path", scope),
+            ("input_file_block_start", []) => return self.of_input_file(name, "file_block_start", scope),
+            ("input_file_block_length", []) => return self.of_input_file(name, "file_block_length", scope),
+            ("spark_partition_id", []) => return Ok(Typed::from(0).not_literal()),
             ("monotonically_increasing_id", []) => {
                 return self.rules.call("-", vec![number_among_equals(Vec::new()), 1_i64.into()]);
             }
@@ -209,15 +215,16 @@ impl Binder<'_> {
         Ok(id)
     }
 
-    fn input_file_name(&mut self, scope: Scope<'_>) -> Result<Typed> {
+    /// A field of `_metadata`.
+    fn of_input_file(&mut self, function: &str, field: &str, scope: Scope<'_>) -> Result<Typed> {
         let is_metadata = |attribute: &&Attribute| {
             attribute.visibility == Visibility::Hidden
                 && is_hidden_name(&attribute.name)
                 && !attribute.name.contains("object")
         };
         match &scope.attributes.iter().filter(is_metadata).collect::<Vec<_>>()[..] {
-            [only] => self.resolve(&[only.name.as_str().into(), "file_path".into()], scope),
-            _ => Err(Error::unsupported("input_file_name() on anything but one table or file source")),
+            [only] => self.resolve(&[only.name.as_str().into(), field.into()], scope),
+            _ => Err(Error::unsupported(format!("{function}() on anything but one table or file source"))),
         }
     }
 

@@ -34,13 +34,16 @@ pub fn no_such_function(session: &Session, name: &TableName, stored: &[String]) 
 
 /// What to do without one of Databricks' functions. A name that ends with `_` stands for all that start so.
 fn way_round(function: &str) -> Option<&'static str> {
-    const ABSENT: [(&[&str], &str); 6] = [
+    const ABSENT: [(&[&str], &str); 9] = [
         (&["is_member", "is_account_group_member"], "inlet has no groups, and cannot enforce access by them."),
         (
             &["hll_", "theta_", "kll_", "tuple_", "approx_top_k"],
             "Use count(DISTINCT ...), percentile or GROUP BY, which are exact.",
         ),
         (&["reflect", "try_reflect", "java_method"], "inlet has no JVM. Write the function in SQL."),
+        (&["secret", "try_secret"], "Give the secret as a parameter."),
+        (&["version"], "current_version() gives inlet's."),
+        (&["schema_of_json_agg"], "Use schema_of_variant_agg(parse_json(...))."),
         (&["session_window"], "Number the sessions with lag() and a running sum."),
         (&["to_avro", "to_protobuf", "from_protobuf"], "inlet reads Avro, and writes JSON, CSV and XML."),
         (

@@ -109,7 +109,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         let mut needles = needles(&call, 1);
         call.map(&[Text], Int, move |row| Some(needles.get(row.text(1)).ok()?.locate(row.text(0), 1)))
     }),
-    Function::scalar("locate position", 2..=3, |mut call| {
+    Function::scalar("locate position charindex", 2..=3, |mut call| {
         // Spark finds nothing from a NULL position, rather than giving NULL.
         call = call.or(2, 1).wanting(&[Text, Text, Int])?;
         let start = call.args[2].clone();

@@ -6,6 +6,7 @@ use sqlparser::tokenizer::Token;
 use super::cursor::{Cursor, Parsed};
 use super::refusals::{LEAVE_IT_OUT, NO_ACCESS_CONTROL};
 use super::{keys, object_kind, table, upkeep};
+use crate::tokens::is_word;
 
 pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Option<Statement>> {
     let (kind, name, change) = if cursor.take("ALTER") {
@@ -125,7 +126,7 @@ fn of_table(cursor: &mut Cursor, name: &Name) -> Parsed<Alteration> {
         Alteration::Columns(vec![(name, ColumnChange::Rename(cursor.identifier()?))])
     } else if cursor.take("ALTER") || cursor.take("CHANGE") {
         cursor.take("COLUMN");
-        columns(cursor)?
+        if sees_restated_column(cursor) { restated_column(cursor)? } else { columns(cursor)? }
     } else if cursor.take("ADD") {
         added_constraint(cursor, name)?
     } else if cursor.take("DROP") {
@@ -186,6 +187,25 @@ fn columns(cursor: &mut Cursor) -> Parsed<Alteration> {
         changes.push((column_name(cursor)?, column_change(cursor)?));
     }
     Ok(Alteration::Columns(changes))
+}
+
+/// A column may be called as a clause starts, so the clauses that could follow its name come first.
+fn sees_restated_column(cursor: &Cursor) -> bool {
+    let is_clause =
+        ["COMMENT", "TYPE", "FIRST", "AFTER", "SET", "DROP"].iter().any(|word| is_word(cursor.token(1), word));
+    let (Token::Word(old), Token::Word(new)) = (&cursor.token(0).token, &cursor.token(1).token) else { return false };
+    !is_clause && old.value.eq_ignore_ascii_case(&new.value)
+}
+
+/// Hive's `CHANGE name name type [COMMENT 'text'] [FIRST | AFTER column]`.
+fn restated_column(cursor: &mut Cursor) -> Parsed<Alteration> {
+    let name = cursor.identifier()?;
+    cursor.identifier()?;
+    let mut changes = vec![ColumnChange::Type(cursor.data_type()?)];
+    while !cursor.sees(&Token::EOF) {
+        changes.push(column_change(cursor)?);
+    }
+    Ok(Alteration::Columns(changes.into_iter().map(|change| (name.clone(), change)).collect()))
 }
 
 fn column_change(cursor: &mut Cursor) -> Parsed<ColumnChange> {

@@ -13,6 +13,7 @@ pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Option<Statement>> {
     } else if cursor.take("USE SCHEMA") || cursor.take("USE DATABASE") || cursor.take("USE") {
         Statement::UseSchema(cursor.name_or_string()?)
     } else if cursor.take("SET TIME ZONE") {
+        cursor.decline(&["LOCAL", "INTERVAL"], "Name the zone, as in 'Europe/Oslo' or '+02:00'.")?;
         Statement::Set { key: "spark.sql.session.timeZone".to_owned(), value: Substitution::text(cursor.string()?) }
     } else if cursor.take("SET VAR") || cursor.take("SET VARIABLE") {
         assignments(cursor)?

@@ -10,7 +10,10 @@ pub(super) fn show(cursor: &mut Cursor) -> Parsed<Statement> {
     let takes_parent = |cursor: &mut Cursor| cursor.take("IN") || cursor.take("FROM");
     let pattern =
         |cursor: &mut Cursor| (cursor.take("LIKE") || !cursor.sees(&Token::EOF)).then(|| cursor.string()).transpose();
-    if cursor.take("CREATE TABLE") {
+    if ["CURRENT SCHEMA", "CURRENT DATABASE", "CURRENT NAMESPACE"].iter().any(|words| cursor.take(words)) {
+        let query = crate::parse_query("SELECT current_catalog() AS catalog, current_schema() AS namespace")?;
+        return Ok(Statement::Query(query));
+    } else if cursor.take("CREATE TABLE") {
         return Ok(Statement::ShowTable(cursor.name()?, TableFacts::Create));
     } else if cursor.take("TABLE EXTENDED") {
         let within = takes_parent(cursor).then(|| cursor.name()).transpose()?;
