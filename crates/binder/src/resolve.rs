@@ -193,7 +193,7 @@ impl Resolver<'_> {
         Ok(match (if is_path { None } else { self.0.relation(&full_name).await? }, &name.0[..]) {
             (Some(Relation::View(view)), _) => {
                 self.0.check_reads_own_server(&full_name, &view)?;
-                Resolved::Other(Source::View { view, qualifier, is_temporary: false })
+                Resolved::Other(Source::View { view: Box::new(view), qualifier, is_temporary: false })
             }
             (Some(Relation::Table(entry)), _) if let Some(files) = entry.files.clone() => {
                 Resolved::Other(self.files_table(&entry, &files).await?.qualified(qualifier))
@@ -216,7 +216,9 @@ impl Resolver<'_> {
         let view = self.0.settings.views.get(&name);
         let qualifier: Vec<_> = name.split('.').map(str::to_owned).collect();
         let source = match view {
-            Some(TemporaryView::Query(view)) => Source::View { view: view.clone(), qualifier, is_temporary: true },
+            Some(TemporaryView::Query(view)) => {
+                Source::View { view: Box::new(view.clone()), qualifier, is_temporary: true }
+            }
             Some(TemporaryView::Frame(view)) => Source::Frame { view: view.clone(), qualifier },
             Some(TemporaryView::Files { format, path, options, columns }) => {
                 self.source_at(format, path, options, columns.clone()).await?.qualified(qualifier)

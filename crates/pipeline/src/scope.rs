@@ -128,7 +128,7 @@ impl Scope {
         let qualifier = if create.temporary { vec![name.table] } else { parts(&name) };
         self.overlay(
             qualifier.clone(),
-            OverlayEntry::Source(Source::View { view, qualifier, is_temporary: create.temporary }),
+            OverlayEntry::Source(Source::View { view: Box::new(view), qualifier, is_temporary: create.temporary }),
         );
         Ok(sql)
     }

@@ -126,7 +126,7 @@ pub enum Source {
     /// A view, which is yet to be bound.
     View {
         /// Its definition.
-        view: ViewEntry,
+        view: Box<ViewEntry>,
         /// Its name.
         qualifier: Vec<String>,
         /// Whether it may read temporary views and variables.

@@ -12,16 +12,16 @@ const MAX_PADDING: usize = 1 << 20;
 const MAX_STEPS: usize = 128;
 
 /// What to do at the end of a path.
-#[derive(Debug, Clone)]
-pub enum Edit<'a> {
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Edit {
     /// Replace what is there, or add it.
-    Set(Variant<'a, 'a>),
+    Set,
     /// Replace what is there, if anything is.
-    Replace(Variant<'a, 'a>),
+    Replace,
     /// Add a new field, or an element before the one that is there.
-    Insert(Variant<'a, 'a>),
+    Insert,
     /// Add an element to the array that is there, if anything is.
-    Append(Variant<'a, 'a>),
+    Append,
     /// Remove what is there, if anything is.
     Delete,
 }
@@ -38,14 +38,14 @@ pub enum Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    /// Makes one change.
-    pub fn edit(&mut self, path: &Path, edit: Edit<'a>) -> Result<()> {
-        let needs_step = !matches!(edit, Edit::Append(_));
+    /// Makes one change. A deletion has no use for the `value`.
+    pub fn edit(&mut self, path: &Path, edit: Edit, value: Variant<'a, 'a>) -> Result<()> {
+        let needs_step = edit != Edit::Append;
         if path.0.contains(&Step::Every) || path.0.len() > MAX_STEPS || needs_step && path.0.is_empty() {
             let message = format!("`{path}` must lead to one field or element, in at most {MAX_STEPS} steps.");
             return Err(Error::request("INVALID_VARIANT_PATH", message));
         }
-        self.follow(&path.0, edit)
+        self.follow(&path.0, edit, value)
             .map_err(|(class, cause)| Error::data(class, format!("Cannot change `{path}`: {cause}.")))
     }
 
@@ -78,35 +78,46 @@ impl<'a> Draft<'a> {
         self
     }
 
-    fn follow(&mut self, steps: &[Step], edit: Edit<'a>) -> Result<(), (&'static str, &'static str)> {
+    fn follow(
+        &mut self,
+        steps: &[Step],
+        edit: Edit,
+        value: Variant<'a, 'a>,
+    ) -> Result<(), (&'static str, &'static str)> {
         const MISMATCH: (&str, &str) = ("VARIANT_PATH_TYPE_MISMATCH", "a value on the way is of another kind");
         let Some((step, rest)) = steps.split_first() else {
             match (edit, self.opened()) {
-                (Edit::Append(value), Self::List(elements)) => elements.push(Self::Whole(value)),
-                (Edit::Set(value) | Edit::Replace(value) | Edit::Insert(value), old) => *old = Self::Whole(value),
+                (Edit::Append, Self::List(elements)) => elements.push(Self::Whole(value)),
+                (Edit::Set | Edit::Replace | Edit::Insert, old) => *old = Self::Whole(value),
                 _ => return Err(MISMATCH),
             }
             return Ok(());
         };
-        let creates = matches!(edit, Edit::Set(_) | Edit::Insert(_));
-        let deletes = rest.is_empty() && matches!(edit, Edit::Delete);
-        let inserts = rest.is_empty() && matches!(edit, Edit::Insert(_));
+        let creates = matches!(edit, Edit::Set | Edit::Insert);
+        let deletes = rest.is_empty() && edit == Edit::Delete;
+        let inserts = rest.is_empty() && edit == Edit::Insert;
         let new_part =
             || if let [Step::Index(_), ..] = rest { Self::List(Vec::new()) } else { Self::Object(Vec::new()) };
         match (step, self.opened()) {
             (Step::Name(key) | Step::Key(key), Self::Object(fields)) => {
                 let at = fields.iter().position(|(known, _)| known == key).unwrap_or(fields.len());
                 match at < fields.len() {
-                    true if deletes => return Ok(drop(fields.remove(at))),
+                    true if deletes => {
+                        fields.remove(at);
+                        return Ok(());
+                    }
                     true if inserts => return Err(("VARIANT_DUPLICATE_KEY", "the field is there already")),
                     false if creates => fields.push((key.clone().into(), new_part())),
                     _ => {}
                 }
-                fields.get_mut(at).map_or(Ok(()), |(_, value)| value.follow(rest, edit))
+                fields.get_mut(at).map_or(Ok(()), |(_, field)| field.follow(rest, edit, value))
             }
             (&Step::Index(at), Self::List(elements)) => {
                 match at < elements.len() {
-                    true if deletes => return Ok(drop(elements.remove(at))),
+                    true if deletes => {
+                        elements.remove(at);
+                        return Ok(());
+                    }
                     true if inserts => elements.insert(at, new_part()),
                     false if creates && at > MAX_PADDING => {
                         return Err(("VARIANT_SIZE_LIMIT", "the index is too large"));
@@ -117,9 +128,9 @@ impl<'a> Draft<'a> {
                     }
                     _ => {}
                 }
-                elements.get_mut(at).map_or(Ok(()), |element| element.follow(rest, edit))
+                elements.get_mut(at).map_or(Ok(()), |element| element.follow(rest, edit, value))
             }
-            _ if matches!(edit, Edit::Delete) => Ok(()),
+            _ if edit == Edit::Delete => Ok(()),
             _ => Err(MISMATCH),
         }
     }

@@ -24,14 +24,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::scalar("to_json", 1..=2, to_json),
     Function::scalar("from_json", 2..=3, from_json),
     Function::scalar("schema_of_json", 1..=2, |mut call| {
-        let known = [
-            "primitivesAsString",
-            "prefersDecimal",
-            "inferTimestamp",
-            "allowComments",
-            "allowNumericLeadingZeros",
-            "dropFieldIfAllNull",
-        ];
+        let known = ["primitivesAsString", "prefersDecimal", "inferTimestamp", "allowComments", "dropFieldIfAllNull"];
         let options = Options::take(&mut call, 1, &[TIME_OPTIONS, &known])?;
         let reader = RecordReader::new("json", &options.0, call.rules.zone)?;
         schema_of(call, |sample| reader.type_of_json(sample))

@@ -230,13 +230,15 @@ fn coalesce(call: Call<'_>) -> Result<Typed> {
     if last == 0 { Ok(parts.remove(0)) } else { case(parts, call.rules) }
 }
 
-/// The arguments of a value that is itself a `coalesce`, or else the value.
+/// The arguments of a large value that is itself a `coalesce`, or else the value. A small one stays whole, so that it is
+/// still found among the keys of a `GROUP BY`.
 fn candidates_of(value: Typed) -> Vec<Typed> {
     let is_candidate =
         |(when, then): &(Box<Expr>, Box<Expr>)| matches!(&**when, Expr::IsNotNull(tested) if tested == then);
+    let is_large = value.is_large();
     match value.expr {
         Expr::Case(Case { expr: None, when_then_expr: earlier, else_expr: Some(last) })
-            if earlier.iter().all(is_candidate) =>
+            if is_large && earlier.iter().all(is_candidate) =>
         {
             let all = earlier.into_iter().map(|(_, then)| then).chain([last]);
             all.map(|candidate| Typed::new(*candidate, value.data_type.clone())).collect()

@@ -53,21 +53,28 @@ impl CsvStyle {
 
     /// Appends a value, in quotes if it needs them.
     pub fn push_value(&self, text: &str, out: &mut String) {
-        let needs_quotes = |(quote, escape): &(char, char)| {
-            let is_special =
-                |character| matches!(character, '\n' | '\r') || character == *quote || character == *escape;
-            self.quotes_all
-                || text.trim_ascii().is_empty()
-                || text == self.null
-                || text.contains(is_special)
-                || text.contains(&self.separator)
+        let Some((quote, escape)) = self.quoting.filter(|marks| self.needs_quotes(text, *marks)) else {
+            return out.push_str(text);
         };
-        let Some((quote, escape)) = self.quoting.filter(needs_quotes) else { return out.push_str(text) };
         out.push(quote);
         for character in text.chars() {
             out.extend((character == quote || character == escape).then_some(escape));
             out.push(character);
         }
         out.push(quote);
+    }
+
+    fn needs_quotes(&self, text: &str, (quote, escape): (char, char)) -> bool {
+        let is_special = |character| matches!(character, '\n' | '\r') || character == quote || character == escape;
+        // Most values have not even the first byte of the separator, which is quicker to tell.
+        let has_separator = || {
+            self.separator.bytes().next().is_some_and(|first| text.as_bytes().contains(&first))
+                && text.contains(&self.separator)
+        };
+        self.quotes_all
+            || text.trim_ascii().is_empty()
+            || text == self.null
+            || text.contains(is_special)
+            || has_separator()
     }
 }

@@ -14,18 +14,16 @@ use crate::{CastMode, Function, Typed};
 
 pub(in crate::library) const FUNCTIONS: &[Function] = &[
     Function::scalar("variant_set try_variant_set", 3..=4, |mut call| match take_flag(&mut call, 3)? {
-        Some(true) => with_value(call, |value| Edit::Set(value)),
-        Some(false) => with_value(call, |value| Edit::Replace(value)),
+        Some(true) => with_value(call, Edit::Set),
+        Some(false) => with_value(call, Edit::Replace),
         None => Typed::null(&variant_type()),
     }),
-    Function::scalar("variant_insert try_variant_insert", 3..=3, |call| with_value(call, |value| Edit::Insert(value))),
-    Function::scalar("variant_array_append try_variant_array_append", 3..=3, |call| {
-        with_value(call, |value| Edit::Append(value))
-    }),
+    Function::scalar("variant_insert try_variant_insert", 3..=3, |call| with_value(call, Edit::Insert)),
+    Function::scalar("variant_array_append try_variant_array_append", 3..=3, |call| with_value(call, Edit::Append)),
     Function::scalar("variant_delete", 2..=MANY, |call| {
         changed(call.wanting(&[Type(variant_type()), Text])?, |mut draft, arguments, row| {
             for paths in arguments[1..].iter().filter(|paths| paths.is_valid(row)) {
-                draft.edit(&Path::parse(paths.as_string::<i32>().value(row))?, Edit::Delete)?;
+                draft.edit(&Path::parse(paths.as_string::<i32>().value(row))?, Edit::Delete, Variant::Null)?;
             }
             Ok(Some(draft))
         })
@@ -48,7 +46,7 @@ fn take_flag(call: &mut Call<'_>, position: usize) -> Result<Option<bool>> {
 }
 
 /// The arguments are a variant, a path and a value.
-fn with_value(mut call: Call<'_>, edit: for<'a> fn(Variant<'a, 'a>) -> Edit<'a>) -> Result<Typed> {
+fn with_value(mut call: Call<'_>, edit: Edit) -> Result<Typed> {
     let value = call.args.remove(2);
     call.args.push(match value.data_type.is_nested() && !is_variant(&value.data_type) {
         true => call.rules.call("to_variant_object", vec![value])?,
@@ -57,7 +55,7 @@ fn with_value(mut call: Call<'_>, edit: for<'a> fn(Variant<'a, 'a>) -> Edit<'a>)
     changed(call.wanting(&[Type(variant_type()), Text, Same])?, move |mut draft, arguments, row| {
         let value = Variants::new(&arguments[2])?.get(row)?;
         let Some(value) = value.filter(|_| arguments[1].is_valid(row)) else { return Ok(None) };
-        draft.edit(&Path::parse(arguments[1].as_string::<i32>().value(row))?, edit(value))?;
+        draft.edit(&Path::parse(arguments[1].as_string::<i32>().value(row))?, edit, value)?;
         Ok(Some(draft))
     })
 }
