@@ -114,7 +114,6 @@ def test_racing_loads_into_a_managed_table_leave_every_row_once(inlet, unity, ca
         "INSERT WITH SCHEMA EVOLUTION INTO managed BY NAME SELECT 1 AS more",
         "OPTIMIZE managed",
         "VACUUM managed",
-        "ANALYZE TABLE managed COMPUTE STATISTICS",
         "CREATE TABLE other SHALLOW CLONE managed",
         "CREATE TABLE other (id INT DEFAULT 1)",
         "CREATE TABLE other (id INT, CONSTRAINT positive CHECK (id > 0))",

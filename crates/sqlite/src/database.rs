@@ -202,7 +202,9 @@ fn initialise(connection: &Connection) -> rusqlite::Result<()> {
 }
 
 fn add_tables(connection: &Connection, kind: &str) -> rusqlite::Result<()> {
-    if connection.table_exists(None, "functions")? {
+    // `table_exists` would answer from the schema as it was before the transaction began.
+    let sql = "SELECT EXISTS (SELECT 1 FROM main.sqlite_schema WHERE name = 'functions')";
+    if connection.query_row(sql, [], |row| row.get(0))? {
         return Ok(());
     }
     ADDED_TABLES.iter().try_for_each(|table| connection.execute_batch(&format!("CREATE {kind} {table}")))
