@@ -49,7 +49,10 @@ async fn the_functions_that_the_sql_tests_call_come_back_the_same() {
     let mut same = BTreeSet::new();
     let mut different = BTreeSet::new();
     let mut check = |expr: &Expr| {
-        if let Expr::ScalarFunction(call) = expr {
+        // The optimizer replaces `row_position` before any plan is sent.
+        if let Expr::ScalarFunction(call) = expr
+            && call.name() != "row_position"
+        {
             let mut bytes = Vec::new();
             let back =
                 Codec.try_encode_udf(&call.func, &mut bytes).and_then(|()| Codec.try_decode_udf(call.name(), &bytes));

@@ -6,7 +6,7 @@ use datafusion_inlet::{Inlet, Session};
 /// Runs every file in a folder of `sql-tests/` with a default table format, and reports all that fail.
 async fn run(folder: &str, format: &str, settings: &[(&str, &str)], install: &dyn Fn(Inlet) -> Inlet) {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../sql-tests").join(folder);
-    let files = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let files = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_file());
     let prepare = |session: Session| {
         session.set("spark.sql.sources.default", format)?;
         settings.iter().try_for_each(|(key, value)| session.set(key, value))?;
