@@ -22,7 +22,9 @@ pub use bind::{
     has_window,
 };
 pub use lower::{file_scans, is_shared, may_differ};
-pub use resolve::{Resolved, Resolver, declared_columns, no_such_function, reader_options, table_as_of, take_option};
+pub use resolve::{
+    Resolved, Resolver, TableOptions, declared_columns, no_such_function, reader_options, table_as_of, take_option,
+};
 
 use datafusion::dataframe::DataFrame;
 use datafusion::logical_expr::LogicalPlan;

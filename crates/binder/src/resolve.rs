@@ -6,6 +6,7 @@ mod functions;
 mod information_schema;
 mod loads;
 mod paths;
+mod versions;
 
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ use inlet_catalog::{Relation, TableName};
 use inlet_error::{Error, Result};
 use inlet_files::{Columns, EntryPoint, FileFormat, FileSource, Hint};
 use inlet_functions::{data_type, declared_fields};
-use inlet_plan::{Expr, Load, Name, Pairs, TimeTravel};
+use inlet_plan::{Load, Name, Pairs};
 use inlet_session::{
     AsOf, Checkpoint, CurrentSchema, DatasetInfo, Description, EVENTS_FOLDER, Files, Intent, OverlayEntry, Request,
     Session, Source, TemporaryView, temporary_name,
@@ -30,7 +31,7 @@ use self::describe::{detail, history};
 pub use self::files_table::reader_options;
 pub use self::functions::no_such_function;
 use self::loads::{load_history, streamed_files};
-use crate::BindExt;
+pub use self::versions::{TableOptions, table_as_of};
 
 /// Opens what names and paths stand for. This is all the I/O that binding needs.
 #[derive(Clone, Copy)]
@@ -44,27 +45,6 @@ pub enum Resolved {
     Path(String, String),
     /// A view, or rows that are no table of ours.
     Other(Source),
-}
-
-/// An earlier state of a table.
-pub async fn table_as_of(latest: &dyn Table, as_of: AsOf) -> Result<Arc<dyn Table>> {
-    let micros = match as_of {
-        AsOf::Version(version) => return latest.at(Some(version)).await,
-        AsOf::Instant(micros) => micros,
-    };
-    let timeline = latest.timeline().await?;
-    let refuse = |class, side: &str| {
-        let message =
-            format!("That time is {side} commit of {} that is on record. Use VERSION AS OF.", latest.folder());
-        Error::request(class, message)
-    };
-    match timeline.iter().find(|(time, _)| *time <= micros) {
-        _ if timeline.first().is_some_and(|(last, _)| *last < micros) => {
-            Err(refuse("DELTA_TIMESTAMP_GREATER_THAN_COMMIT", "after the last"))
-        }
-        Some((_, version)) => latest.at(Some(*version)).await,
-        None => Err(refuse("DELTA_TIMESTAMP_EARLIER_THAN_COMMIT_RETENTION", "before the first")),
-    }
 }
 
 /// Removes an option, in any letter case.
@@ -98,7 +78,7 @@ impl Resolver<'_> {
     async fn answer(&self, request: &Request) -> Result<Source> {
         match request {
             Request::Named { name, current, sees_temporary, options, as_of } => {
-                self.named(name, current, *sees_temporary, options, *as_of).await
+                self.named(name, current, *sees_temporary, options, as_of.clone()).await
             }
             Request::Load(load) => self.load(load, self.0.lookups.get_earlier(request)).await,
             Request::ReadFiles { path, options } => self.read_files(path, options.clone()).await,
@@ -255,24 +235,23 @@ impl Resolver<'_> {
         Ok(None)
     }
 
-    async fn table_source(&self, latest: Arc<dyn Table>, options: &Pairs, mut as_of: Option<AsOf>) -> Result<Source> {
-        let mut options = options.clone();
-        if let Some(version) = take_option(&mut options, "versionAsOf") {
-            as_of = Some(AsOf::Version(
-                version
-                    .parse()
-                    .map_err(|_| Error::request("INVALID_OPTION_VALUE", "`versionAsOf` must be a version number."))?,
-            ));
-        }
-        if let Some(time) = take_option(&mut options, "timestampAsOf") {
-            as_of = Some(self.0.binder().as_of(&TimeTravel::Timestamp(Expr::string(time)))?);
-        }
-        if let Some((key, _)) = options.first() {
-            return Err(Error::unsupported(format!("The option `{key}` for reading a table")));
-        }
+    async fn table_source(&self, latest: Arc<dyn Table>, options: &Pairs, as_of: Option<AsOf>) -> Result<Source> {
+        let mut options = TableOptions::new(self.0, options);
         let latest = self.0.lookups.pin(latest);
-        let table = if let Some(as_of) = as_of { table_as_of(latest.as_ref(), as_of).await? } else { latest };
-        Ok(Source::Files { table: Box::new(table.provider(self.0.environment())?), qualifier: Vec::new() })
+        let rows = if options.flag("readChangeFeed")? {
+            if as_of.is_some() {
+                return Err(Error::unsupported("AS OF for a change data feed, rather than `endingVersion`,"));
+            }
+            let (first, last) = options.range_of_changes(latest).await?;
+            options.finish("reading a change data feed")?;
+            last.change_feed(Some(first), self.0.environment()).await?
+        } else {
+            let as_of = options.as_of()?.or(as_of);
+            options.finish("reading a table")?;
+            let table = if let Some(as_of) = as_of { table_as_of(latest.as_ref(), as_of).await? } else { latest };
+            table.provider(self.0.environment())?
+        };
+        Ok(Source::Files { table: Box::new(rows), qualifier: Vec::new() })
     }
 
     /// The files or table at a path. `columns` is the declared schema, if any.

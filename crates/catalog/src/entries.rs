@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use inlet_storage::Vendor;
 
-use crate::Committer;
+use crate::{Committer, TableName};
 
 /// What a catalog knows of a namespace.
 #[derive(Debug, Clone, Default)]
@@ -33,8 +33,8 @@ pub struct TableEntry {
     pub declared: Vec<DeclaredColumn>,
     /// All that is known of it, if it is a folder of plain files and so has no log.
     pub files: Option<FilesEntry>,
-    /// Whether it is managed, in a folder that its catalog cannot reach. Whoever drops it then deletes that.
-    pub is_deleted_by_caller: bool,
+    /// Whether it is managed, in the `LOCATION` of its schema or catalog.
+    pub is_in_given_location: bool,
 }
 
 impl TableEntry {
@@ -51,7 +51,7 @@ impl TableEntry {
             read_only: None,
             declared: Vec::new(),
             files: None,
-            is_deleted_by_caller: false,
+            is_in_given_location: false,
         }
     }
 
@@ -149,4 +149,17 @@ pub struct VolumeEntry {
     pub vendor: Option<Arc<dyn Vendor>>,
     /// Its comment.
     pub comment: Option<String>,
+}
+
+/// A table that has been dropped, and can still be brought back.
+#[derive(Debug, Clone)]
+pub struct DroppedTable {
+    /// What tells it from others that had the same name.
+    pub id: String,
+    /// The name that it had.
+    pub name: TableName,
+    /// Where it is.
+    pub entry: TableEntry,
+    /// When it was dropped, in microseconds since 1970.
+    pub dropped_at: i64,
 }

@@ -27,7 +27,7 @@ pub use commit::{
     StagedCommit, StagedDeltaTable, Verdict,
 };
 pub use entries::{
-    DeclaredColumn, FilesEntry, NamespaceEntry, Relation, TableEntry, ViewEntry, VolumeEntry, attribute,
+    DeclaredColumn, DroppedTable, FilesEntry, NamespaceEntry, Relation, TableEntry, ViewEntry, VolumeEntry, attribute,
 };
 pub use function::{FunctionEntry, ParameterEntry, ResultEntry};
 pub use names::{Namespace, Securable, TableName};
@@ -130,9 +130,9 @@ pub trait Catalog: Debug + Send + Sync {
         Ok(Vec::new())
     }
 
-    /// The folders that are [left to the caller](TableEntry::is_deleted_by_caller) once all of a namespace is dropped.
-    async fn folders_left_by(&self, _namespace: &Namespace) -> Result<Vec<String>> {
-        Ok(Vec::new())
+    /// Has a table of plain files be the table of this format that its folder now holds.
+    async fn convert_table(&self, name: &TableName, _format: &str) -> Result<()> {
+        Err(lacks("Converting a table", &name.catalog))
     }
 
     /// Drops a table that staging has made, if nothing has been committed to it.
@@ -145,9 +145,25 @@ pub trait Catalog: Debug + Send + Sync {
         Err(lacks("Creating a table", &name.catalog))
     }
 
-    /// Drops a table or view, and says false if there is none. A managed table's files go with it.
+    /// Drops a table or view, and says false if there is none. A managed table's files go with it, unless it is then
+    /// among the [`Self::dropped_tables`].
     async fn drop_relation(&self, name: &TableName) -> Result<bool> {
         Err(lacks("Dropping a table or view", &name.catalog))
+    }
+
+    /// The tables that can be brought back, the last to be dropped first. Nothing, if it keeps none.
+    async fn dropped_tables(&self) -> Result<Option<Vec<DroppedTable>>> {
+        Ok(None)
+    }
+
+    /// Gives a dropped table its name again, and says false if that is taken.
+    async fn undrop(&self, table: &DroppedTable) -> Result<bool> {
+        Err(lacks("UNDROP", &table.name.catalog))
+    }
+
+    /// Forgets a dropped table, and says false if it is no longer one. Its caller then deletes any managed folder.
+    async fn forget_dropped(&self, _table: &DroppedTable) -> Result<bool> {
+        Ok(false)
     }
 
     /// Renames a table or view within its catalog, and says false if the new name is taken.

@@ -13,7 +13,7 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, execute_
 use datafusion::prelude::SessionConfig;
 use futures::{FutureExt, TryFutureExt};
 use inlet_error::{Error, Result};
-use inlet_files::{DeletedRows, FileScanExec, Observer, ScanDefinition, SourceFile};
+use inlet_files::{DeletedRows, FileScanExec, Observer, RowLineage, ScanDefinition, SourceFile};
 use inlet_storage::{Address, Location, Object, Store, Stores};
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +35,8 @@ pub(crate) struct File {
     object: Object,
     partition_values: Vec<Option<String>>,
     deleted_rows: Option<Vec<u64>>,
+    reads_deleted_rows: bool,
+    lineage: Option<RowLineage>,
     fallbacks: Vec<(String, Scalar)>,
 }
 
@@ -102,6 +104,8 @@ impl File {
             object: file.object.clone(),
             partition_values: file.partition_values.clone(),
             deleted_rows,
+            reads_deleted_rows: file.reads_deleted_rows,
+            lineage: file.lineage,
             fallbacks: fallbacks.collect::<Result<_>>()?,
         })
     }
@@ -112,6 +116,8 @@ impl File {
         Ok(SourceFile {
             partition_values: self.partition_values,
             deleted_rows: self.deleted_rows.map(known),
+            reads_deleted_rows: self.reads_deleted_rows,
+            lineage: self.lineage,
             fallbacks: fallbacks.collect::<Result<_>>()?,
             ..self.object.into()
         })

@@ -1,6 +1,8 @@
 //! `ALTER`, `COMMENT ON` and tags.
 
 mod columns;
+mod fields;
+mod identity;
 mod keys;
 mod labels;
 mod view;
@@ -21,7 +23,7 @@ use serde_json::json;
 
 pub use self::columns::holds_all_of;
 use crate::create_table::{check_definition, check_no_credential, check_properties};
-use crate::informational::{announce, check_parents};
+use crate::informational::{announce, check_parents, property};
 use crate::{Command, CommandNode, Execution, Input, Located, OnConflict, TableWrite};
 
 pub(super) async fn plan(session: &Session, alter: &Alter) -> Result<LogicalPlan> {
@@ -41,6 +43,7 @@ pub(super) async fn plan(session: &Session, alter: &Alter) -> Result<LogicalPlan
             let (name, _) = registered(session, &alter.name).await?;
             Err(Error::request("EXPECT_VIEW_NOT_TABLE", format!("{name} is a table, and this needs a view.")))
         }
+        Alteration::SyncIdentity(column) => identity::plan(session, &alter.name, column).await,
         change => table(session, &alter.name, change).await,
     }
 }
@@ -119,7 +122,8 @@ async fn table(session: &Session, name: &Name, change: &Alteration) -> Result<Lo
     commit.parameters.extend([parameter]);
     commit.reads_table = violations.is_some();
     let adds_check = matches!(change, Alteration::AddCheck(..));
-    CommandNode::plan(session, AlterTable { target, draft, adds_check, commit }, violations)
+    let reclusters = matches!(change, Alteration::ClusterBy(_));
+    CommandNode::plan(session, AlterTable { target, draft, adds_check, reclusters, commit }, violations)
 }
 
 /// Its node's input, if it has one, counts the rows that fail the new constraints.
@@ -127,6 +131,7 @@ struct AlterTable {
     target: NamedTable,
     draft: Draft,
     adds_check: bool,
+    reclusters: bool,
     commit: Commit,
 }
 
@@ -137,8 +142,11 @@ impl Command for AlterTable {
 
     fn execute<'f>(&'f self, session: &'f Session, input: Option<Input>) -> Execution<'f> {
         Box::pin(async move {
-            let change =
-                Change::Alter { definition: self.draft.definition.clone(), origins: self.draft.origins.clone() };
+            let definition = self.draft.definition.clone();
+            let change = match self.reclusters {
+                true => Change::Cluster(definition),
+                false => Change::Alter { definition, origins: self.draft.origins.clone() },
+            };
             let write = TableWrite::begin(session, self.target.table.as_ref(), &change, self.commit.clone()).await?;
             if let Some(violations) = input {
                 self.check_rows(violations).await?;
@@ -182,6 +190,11 @@ impl AlterTable {
 
 fn announce_changes(session: &Session, remarks: &[(Remark, Option<String>)]) {
     announce(session, remarks.iter().filter(|(_, text)| text.is_some()).map(|(remark, _)| remark));
+}
+
+/// The names of some columns or fields, as the history shows them.
+fn dotted(names: impl Iterator<Item = Name>) -> String {
+    json!(names.map(|name| name.0.join(".")).collect::<Vec<_>>()).to_string()
 }
 
 fn changes_columns(change: &Alteration) -> bool {
@@ -270,28 +283,34 @@ impl Draft {
             Alteration::DropBloomFilters => {
                 ("SET TBLPROPERTIES", ("properties", self.drop_bloom_filters().to_string()))
             }
+            Alteration::ClusterBy(columns) => {
+                properties.retain(|key, _| *key != property(&Remark::AutoClustering) && key != "clusterByAuto");
+                self.definition.clustered_by.clone_from(columns);
+                ("CLUSTER BY", ("newClusteringColumns", columns.join(",")))
+            }
             Alteration::AddColumns(columns) => {
-                columns.iter().try_for_each(|(column, placement)| self.add(column, placement.as_ref()))?;
-                (
-                    "ADD COLUMNS",
-                    ("columns", json!(columns.iter().map(|(column, _)| &column.name).collect::<Vec<_>>()).to_string()),
-                )
+                columns.iter().try_for_each(|column| self.add(column))?;
+                let names =
+                    columns.iter().map(|new| Name([&new.within[..], std::slice::from_ref(&new.column.name)].concat()));
+                ("ADD COLUMNS", ("columns", dotted(names)))
             }
             Alteration::DropColumns { names, if_exists } => {
                 let clustering = table.detail().await?.clustering_columns;
                 names.iter().try_for_each(|name| self.remove(name, *if_exists, &clustering))?;
-                ("DROP COLUMNS", ("columns", json!(names).to_string()))
+                ("DROP COLUMNS", ("columns", dotted(names.iter().cloned())))
             }
             Alteration::Columns(changes) => {
                 changes.iter().try_for_each(|(name, change)| self.change(name, change))?;
                 let renames = matches!(changes[..], [(_, ColumnChange::Rename(_))]);
-                (
-                    if renames { "RENAME COLUMN" } else { "CHANGE COLUMN" },
-                    ("columns", json!(changes.iter().map(|(name, _)| name).collect::<Vec<_>>()).to_string()),
-                )
+                let names = dotted(changes.iter().map(|(name, _)| name.clone()));
+                (if renames { "RENAME COLUMN" } else { "CHANGE COLUMN" }, ("columns", names))
             }
-            Alteration::Rename(_) | Alteration::Tags { .. } | Alteration::Owner(_) | Alteration::Query(_) => {
-                return Err(Error::internal("a change that is the catalog's"));
+            Alteration::SyncIdentity(_)
+            | Alteration::Rename(_)
+            | Alteration::Tags { .. }
+            | Alteration::Owner(_)
+            | Alteration::Query(_) => {
+                return Err(Error::internal("a change that is not of a definition"));
             }
         })
     }

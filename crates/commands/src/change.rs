@@ -15,11 +15,11 @@ use inlet_functions::CastMode;
 use inlet_plan::{Matched, Merge, Modify, Target};
 use inlet_session::{NamedTable, Session};
 use inlet_storage::Access;
-use inlet_table::{Change, Column, Commit, Definition, Removal, RowAction, RowChanges, WriteConstraints};
+use inlet_table::{Change, Column, Commit, Definition, Removal, Removes, RowAction, RowChanges, WriteConstraints};
 use serde_json::json;
 
 use crate::conflicts::ReadSet;
-use crate::rewrite::action;
+use crate::located::action;
 use crate::write_options::{RepeatedWrite, WriteOptions};
 use crate::{Command, CommandNode, Execution, Input, Located, OnConflict, Rewrite, TableWrite, reads_table};
 
@@ -52,22 +52,21 @@ pub(super) async fn modify(session: &Session, modify: &Modify) -> Result<Logical
         if modify.assignments.is_empty() {
             return Ok(Bound { plan: located.deletion(binder, Vec::new())?, rules: None, definition });
         }
-        let values = values::Values {
+        let mut values = values::Values {
             definition: &definition,
             target: &located.rows,
             scope: located.rows.scope(),
             is_update: true,
         }
         .listed(binder, &modify.assignments)?;
+        let stored = located.keeping_ids(&definition, &mut values);
         let origin = Origin::Change {
             changes: Arc::clone(&changes),
             columns: located.change(action(RowAction::Update)),
             inserts: false,
         };
-        let prepared = binder.prepare(Assignment {
-            origin,
-            ..Assignment::new(&definition, located.rows.plan, values, CastMode::Store)
-        })?;
+        let prepared = binder
+            .prepare(Assignment { origin, ..Assignment::new(&stored, located.rows.plan, values, CastMode::Store) })?;
         Ok(Bound { plan: prepared.plan, rules: Some(prepared.rules), definition })
     };
     let bound = session.bind(bind).await?;
@@ -172,7 +171,7 @@ impl Command for ChangeRows {
     fn execute<'f>(&'f self, session: &'f Session, input: Option<Input>) -> Execution<'f> {
         Box::pin(async move {
             let table = self.target.table.as_ref();
-            let change = Change::write(&self.definition, self.removes);
+            let change = Change::write(&self.definition, Removes::rows_if(self.removes));
             let mut write = TableWrite::begin(session, table, &change, self.commit.clone()).await?;
             self.record_changes(&mut write, input.ok_or_else(|| Error::internal("no rows to change"))?).await?;
             let rewritten = self.rewrite.finish(session, &mut write).await;

@@ -16,7 +16,7 @@ use inlet_ingest::{Chain, CopyOptions, FinishedLoad, Ledger, Load, LoadSummary};
 use inlet_plan::Matching;
 use inlet_session::{Files, NamedTable, Session};
 use inlet_storage::{Access, Location, Selection};
-use inlet_table::{Change, Commit, Definition, Table, WriteConstraints};
+use inlet_table::{Change, Commit, Definition, Removes, Table, WriteConstraints};
 use serde_json::json;
 
 use self::columns::Copier;
@@ -190,7 +190,7 @@ impl Command for CopyInto {
 
     fn execute<'f>(&'f self, session: &'f Session, input: Option<Input>) -> Execution<'f> {
         Box::pin(async move {
-            let change = Change::write(&self.definition, self.replacement.is_some());
+            let change = Change::write(&self.definition, Removes::rows_if(self.replacement.is_some()));
             let mut write =
                 TableWrite::begin(session, self.target.table.as_ref(), &change, self.commit.clone()).await?;
             self.read_files(&mut write, input).await?;

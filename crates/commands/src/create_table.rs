@@ -18,7 +18,9 @@ use inlet_table::{Change, Commit, Definition, Removal, Table, WriteConstraints};
 use serde_json::json;
 
 use self::definition::check_same;
-pub(crate) use self::definition::{check_definition, check_no_credential, check_properties, column};
+pub(crate) use self::definition::{
+    check_definition, check_no_credential, check_properties, column, ordering_path, whole_definition,
+};
 pub use self::definition::{declared, settle};
 use crate::conflicts::versions_read;
 use crate::destination::not_empty;
@@ -114,6 +116,9 @@ impl Command for InitializeTable {
 }
 
 pub(crate) async fn plan(session: &Session, create: &inlet_plan::CreateTable) -> Result<LogicalPlan> {
+    if let Some(source) = &create.clone_of {
+        return crate::clone::plan(session, create, source).await;
+    }
     let copy = like::copy(session, create).await?;
     let create = copy.as_ref().unwrap_or(create);
     if let Some(format) = create.format.as_deref().filter(|format| session.table_format(format).is_none()) {
@@ -168,10 +173,7 @@ impl Creation<'_> {
         let no_op = |reason| CommandNode::plan(session, NoOp { reason }, None);
         let existing = match self.if_exists {
             IfExists::Keep if destination.is_taken() => return no_op(format!("{destination} exists")),
-            IfExists::Fail if destination.is_taken() => {
-                let message = format!("The table {destination} already exists.");
-                return Err(Error::request("TABLE_OR_VIEW_ALREADY_EXISTS", message));
-            }
+            IfExists::Fail if destination.is_taken() => return Err(destination.already_exists()),
             _ => destination.existing(session).await?,
         };
         match (self.if_exists, existing) {

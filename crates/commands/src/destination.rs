@@ -29,6 +29,18 @@ pub struct Destination {
 impl Destination {
     /// That of a name or path, with the `format` and `location` that a statement may give.
     pub async fn find(session: &Session, name: &Name, format: Option<&str>, location: Option<&str>) -> Result<Self> {
+        let usual = session.settings.get_or_default(DEFAULT_FORMAT).unwrap_or_default();
+        Self::find_like(session, name, format, location, usual).await
+    }
+
+    /// Likewise, with the `usual` format for a table that nothing else gives one.
+    pub(crate) async fn find_like(
+        session: &Session,
+        name: &Name,
+        format: Option<&str>,
+        location: Option<&str>,
+        usual: &str,
+    ) -> Result<Self> {
         let given = location.map(Location::parse).transpose()?;
         let mut destination = match session.table_path(name)? {
             Some((own, folder)) => {
@@ -47,7 +59,7 @@ impl Destination {
                     is_taken: own.open(&table_location).await?.is_some(),
                 }
             }
-            None => Self::named(session, session.table_name(name)?, format).await?,
+            None => Self::named(session, session.table_name(name)?, format, usual).await?,
         };
         match (destination.folder.clone(), given) {
             (Some(own), Some(given)) if own != given => {
@@ -67,7 +79,7 @@ impl Destination {
         }
     }
 
-    async fn named(session: &Session, name: TableName, format: Option<&str>) -> Result<Self> {
+    async fn named(session: &Session, name: TableName, format: Option<&str>, usual: &str) -> Result<Self> {
         let registered = match session.relation(&name).await? {
             Some(Relation::View(_)) => {
                 return Err(Error::request("TABLE_OR_VIEW_ALREADY_EXISTS", format!("{name} is the name of a view.")));
@@ -80,9 +92,7 @@ impl Destination {
             .map(|entry| entry.format.as_str())
             .or(format)
             .or(session.catalog(&name.catalog)?.only_format());
-        let format = Arc::clone(
-            session.known_format(format.or(session.settings.get_or_default(DEFAULT_FORMAT)).unwrap_or_default())?,
-        );
+        let format = Arc::clone(session.known_format(format.unwrap_or(usual))?);
         let folder = registered.as_ref().map(|entry| Location::parse(&entry.location)).transpose()?;
         Ok(Self { format, name: Some(name), is_taken: registered.is_some(), registered, folder })
     }
@@ -90,6 +100,10 @@ impl Destination {
     /// Whether the name, or else the path, already stands for a table.
     pub fn is_taken(&self) -> bool {
         self.is_taken
+    }
+
+    pub(crate) fn already_exists(&self) -> Error {
+        Error::request("TABLE_OR_VIEW_ALREADY_EXISTS", format!("The table {self} already exists."))
     }
 
     /// Whether the catalog chooses the folder.

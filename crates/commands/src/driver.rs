@@ -8,8 +8,8 @@ use inlet_error::{Error, Kind, Result};
 use inlet_ingest::{FinishedLoad, PendingSegment};
 use inlet_session::Session;
 use inlet_table::{
-    Attempt, Change, Commit, GARBAGE_AGE, Layout, Table, Transaction, WriteConstraints, Written, conflict, dropped,
-    write_rows,
+    Attempt, Change, Commit, GARBAGE_AGE, Layout, Removal, Table, Transaction, WriteConstraints, Written, conflict,
+    dropped, write_rows,
 };
 
 use crate::Input;
@@ -59,8 +59,14 @@ impl<'a> TableWrite<'a> {
         self.transaction.layout()
     }
 
-    pub(crate) fn check_row_changes(&self) -> Result<()> {
-        self.transaction.check_row_changes()
+    pub(crate) fn transaction(&mut self) -> &mut dyn Transaction {
+        self.transaction.as_mut()
+    }
+
+    /// Deletes the change files, as the commit's data files tell the feed as much.
+    pub(crate) async fn discard_change_files(&mut self) {
+        let change_files = std::mem::take(&mut self.written.change_files);
+        Written { change_files, ..Written::default() }.discard(self.layout()).await;
     }
 
     /// Checks some rows against their constraints, and stores them.
@@ -98,6 +104,9 @@ impl<'a> TableWrite<'a> {
     }
 
     async fn commit_past(mut self, mut on_conflict: OnConflict<'_>) -> Result<()> {
+        if self.commit.removal == Removal::Everything {
+            self.discard_change_files().await;
+        }
         while !self.try_commit().await? {
             self.abandon_segments().await;
             let rebased = self.rebase(&mut on_conflict).await;

@@ -1,32 +1,30 @@
 //! `DROP`.
 
 use datafusion::logical_expr::LogicalPlan;
-use inlet_catalog::{Namespace, Relation, TableName};
+use inlet_catalog::{DroppedTable, Namespace, Relation, TableName};
 use inlet_error::{Error, Result};
 use inlet_plan::ObjectKind;
-use inlet_session::{Intent, Session, temporary_name};
-use inlet_storage::{Access, Location};
+use inlet_session::{Session, temporary_name};
 
+use crate::dropped::{purge, purge_expired, was_in};
 use crate::{Command, CommandNode, Execution, Input, NoOp};
 
 struct DropObject {
     object: Object,
     if_exists: bool,
+    /// Whether the tables go for good, with any that were dropped under the same names before.
+    purges: bool,
 }
 
 enum Object {
-    Namespace {
-        namespace: Namespace,
-        cascade: bool,
-    },
+    Namespace { namespace: Namespace, cascade: bool },
     Volume(TableName),
     TemporaryView(String),
-    /// With its folder, if that is left for us to delete.
-    Relation(TableName, Option<String>),
+    Relation(TableName),
 }
 
 pub(crate) async fn plan(session: &Session, drop: &inlet_plan::DropObject) -> Result<LogicalPlan> {
-    let inlet_plan::DropObject { kind, ref name, if_exists, cascade } = *drop;
+    let inlet_plan::DropObject { kind, ref name, if_exists, cascade, purges } = *drop;
     let object = match kind {
         ObjectKind::Catalog | ObjectKind::Schema => {
             Object::Namespace { namespace: session.namespace(kind, name)?, cascade }
@@ -45,10 +43,8 @@ pub(crate) async fn plan(session: &Session, drop: &inlet_plan::DropObject) -> Re
             match (session.relation(&name).await?, kind) {
                 (Some(Relation::Table(_)), ObjectKind::View) => return wrong_kind("a table. Use DROP TABLE"),
                 (Some(Relation::View(_)), ObjectKind::Table) => return wrong_kind("a view. Use DROP VIEW"),
-                (Some(Relation::Table(entry)), _) if entry.is_deleted_by_caller => {
-                    Object::Relation(name, Some(entry.location))
-                }
-                (Some(_), _) => Object::Relation(name, None),
+                (Some(_), _) => Object::Relation(name),
+                (None, _) if purges => Object::Relation(name),
                 (None, _) if if_exists => {
                     return CommandNode::plan(session, NoOp { reason: format!("there is no {name}") }, None);
                 }
@@ -56,7 +52,7 @@ pub(crate) async fn plan(session: &Session, drop: &inlet_plan::DropObject) -> Re
             }
         }
     };
-    CommandNode::plan(session, DropObject { object, if_exists }, None)
+    CommandNode::plan(session, DropObject { object, if_exists, purges }, None)
 }
 
 impl Command for DropObject {
@@ -65,22 +61,41 @@ impl Command for DropObject {
             Object::Namespace { namespace, cascade } => format!("{namespace}, cascade={cascade}"),
             Object::Volume(name) => format!("volume {name}"),
             Object::TemporaryView(name) => format!("temporary view {name}"),
-            Object::Relation(name, _) => name.to_string(),
+            Object::Relation(name) => name.to_string(),
         }
     }
 
     fn execute<'f>(&'f self, session: &'f Session, _: Option<Input>) -> Execution<'f> {
         Box::pin(async move {
-            if self.object.remove(session).await? || self.if_exists {
+            let was_there = self.object.remove(session).await?;
+            if self.purge(session).await? || was_there || self.if_exists {
                 return Ok(None);
             }
             Err(match &self.object {
                 Object::Namespace { namespace, .. } => namespace.not_found(),
                 Object::Volume(name) => Error::request("VOLUME_NOT_FOUND", format!("There is no volume {name}.")),
                 Object::TemporaryView(name) => session.not_found(&session.table_name(&name.as_str().into())?).await,
-                Object::Relation(name, _) => session.not_found(name).await,
+                Object::Relation(name) => session.not_found(name).await,
             })
         })
+    }
+}
+
+impl DropObject {
+    /// Purges the tables that are due, and says whether the statement asked for any.
+    async fn purge(&self, session: &Session) -> Result<bool> {
+        let catalog = match &self.object {
+            Object::Namespace { namespace, .. } => namespace.catalog(),
+            Object::Relation(name) => &name.catalog,
+            Object::Volume(_) | Object::TemporaryView(_) => return Ok(false),
+        };
+        let is_named = |table: &DroppedTable| match &self.object {
+            Object::Namespace { namespace, .. } => was_in(table, namespace),
+            other => matches!(other, Object::Relation(name) if *name == table.name),
+        };
+        let has_purged = self.purges && purge(session, catalog, is_named).await?;
+        purge_expired(session, catalog).await;
+        Ok(has_purged)
     }
 }
 
@@ -89,25 +104,11 @@ impl Object {
     async fn remove(&self, session: &Session) -> Result<bool> {
         match self {
             Self::Namespace { namespace, cascade } => {
-                let catalog = session.catalog(namespace.catalog())?;
-                let folders = catalog.folders_left_by(namespace).await?;
-                let was_there = catalog.drop_namespace(namespace, *cascade).await?;
-                delete_folders(session, &folders).await.map(|()| was_there)
+                session.catalog(namespace.catalog())?.drop_namespace(namespace, *cascade).await
             }
             Self::Volume(name) => session.catalog(&name.catalog)?.drop_volume(name).await,
             Self::TemporaryView(name) => session.update(|settings| Ok(settings.views.remove(name).is_some())),
-            Self::Relation(name, folder) => {
-                let was_there = session.catalog(&name.catalog)?.drop_relation(name).await?;
-                delete_folders(session, folder.as_slice()).await.map(|()| was_there)
-            }
+            Self::Relation(name) => session.catalog(&name.catalog)?.drop_relation(name).await,
         }
     }
-}
-
-pub(crate) async fn delete_folders(session: &Session, folders: &[String]) -> Result<()> {
-    for folder in folders {
-        let folder = Location::parse(folder)?;
-        session.store(&folder, Access::default(), Intent::Write).await?.delete_folder(&folder).await?;
-    }
-    Ok(())
 }

@@ -20,7 +20,7 @@ use inlet_functions::CastMode;
 use inlet_plan::{Relation, Save, SaveMode, Step, WriterOptions};
 use inlet_session::{Intent, Session};
 use inlet_storage::{Access, Location};
-use inlet_table::{Column, Encodings, Layout, PartitionField, WriteConstraints, Written, write_no_rows, write_rows};
+use inlet_table::{Column, Layout, PartitionField, WriteConstraints, Written, write_file, write_rows};
 use inlet_values::same_name;
 
 use self::options::ExportOptions;
@@ -112,19 +112,15 @@ impl<'a> Exporting<'a> {
         let partitions = partition_fields(&columns, &writer.partitioned_by)?;
         let is_dynamic = options.overwrites_dynamically && within.len() < partitions.len();
         let is_stored = |at: usize| partitions.iter().all(|field| field.source != at);
+        let stored =
+            columns.iter().enumerate().map(|(at, column)| is_stored(at).then(|| Arc::new(column.field()))).collect();
         let layout = Layout {
-            store,
-            folder,
             prefix: format!("{}{:016x}/", folder::STAGING, fastrand::u64(..)),
-            columns: columns
-                .iter()
-                .enumerate()
-                .map(|(at, column)| is_stored(at).then(|| Arc::new(column.field())))
-                .collect(),
             partitions,
             target_file_size: if has_one_writer { usize::MAX } else { Layout::USUAL_FILE_SIZE },
-            encodings: Encodings::Basic,
+            codec: options.codec,
             plain: Some(options.format),
+            ..Layout::new(store, folder, stored)
         };
         CommandNode::plan(session, Export { layout, columns, replaced, is_dynamic, has_one_writer, table }, Some(plan))
     }
@@ -214,7 +210,7 @@ impl Export {
         let mut written = write_rows(&self.layout, Arc::new(rules), plan, task).await?;
         // A reader can then still tell the columns.
         if written.files.is_empty() && self.layout.partitions.is_empty() {
-            written.files.push(write_no_rows(&self.layout).await?);
+            written.files.push(write_file(&self.layout, Vec::new()).await?);
         }
         Ok(written)
     }

@@ -48,7 +48,7 @@ impl Command for Insert {
 
     fn execute<'f>(&'f self, session: &'f Session, input: Option<Input>) -> Execution<'f> {
         Box::pin(async move {
-            let change = Change::write(&self.definition, self.overwrites);
+            let change = Change::write(&self.definition, self.overwrite.removes());
             let mut write =
                 TableWrite::begin(session, self.target.table.as_ref(), &change, self.commit.clone()).await?;
             write.store(&self.rules, input.ok_or_else(|| Error::internal("no rows to insert"))?).await?;

@@ -1,17 +1,19 @@
-//! `OPTIMIZE`.
+//! `OPTIMIZE` and `REORG`.
 
-use std::collections::{BTreeMap, HashSet};
+mod selection;
+
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::AsArray;
 use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field, SchemaRef};
 use datafusion::dataframe::DataFrame;
+use datafusion::functions::core::expr_fn::get_field;
 use datafusion::functions::math::random;
 use datafusion::logical_expr::{ColumnarValue, Expr, LogicalPlan, Volatility, create_udf, ident};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use futures::stream::{self, StreamExt};
-use inlet_binder::assign::listed;
 use inlet_binder::{BindExt, Binder, rows};
 use inlet_error::{Error, Result};
 use inlet_files::SourceFile;
@@ -20,6 +22,8 @@ use inlet_storage::Access;
 use inlet_table::{Change, Commit, Layout, Removal, Table, Written, ZOrder};
 use serde_json::json;
 
+use self::selection::Selection;
+use crate::create_table::ordering_path;
 use crate::rewrite::data_files;
 use crate::{Command, CommandNode, Execution, Input, Located, OnConflict, TableWrite, copies, store_copies};
 
@@ -29,41 +33,42 @@ const METRICS: [&str; 5] =
 /// Its node's input, if it has one, is the files that `WHERE` picks.
 struct Optimize {
     target: NamedTable,
-    /// The positions of the columns that rows are ordered by.
-    order: Vec<usize>,
-    /// Whether files that are large enough are written anew too.
-    takes_all: bool,
+    /// The paths of the columns and fields that rows are ordered by.
+    order: Vec<Vec<String>>,
+    /// Whether those are the table's clustering columns.
+    clusters: bool,
+    selection: Selection,
     commit: Commit,
 }
 
 pub(crate) async fn plan(session: &Session, optimize: &inlet_plan::Optimize) -> Result<LogicalPlan> {
-    let inlet_plan::Optimize { table: name, is_full, condition, z_order } = optimize;
+    let inlet_plan::Optimize { table: name, is_full, purges, condition, z_order } = optimize;
     let target = session.open_table(name, Access::default(), Intent::Write).await?;
     let table = target.table.as_ref();
-    let order = ordering_columns(table, z_order).await?;
+    let order = if *purges { Vec::new() } else { ordering_columns(table, z_order).await? };
+    let clusters = z_order.is_empty() && !order.is_empty();
+    let selection = match (purges, *is_full || !z_order.is_empty(), clusters) {
+        (true, ..) => Selection::WithDeletedValues,
+        (_, true, _) => Selection::All,
+        (.., true) => Selection::Unclustered,
+        _ => Selection::Small,
+    };
     let wanted = match condition {
         Some(condition) => Some(session.bind(|binder| wanted_files(binder, session, table, &condition.expr)).await?),
         None => None,
     };
-    let mut commit = session.new_commit(table, "OPTIMIZE");
+    let mut commit = session.new_commit(table, if *purges { "REORG" } else { "OPTIMIZE" });
     commit.parameters.extend([
         ("zOrderBy", json!(z_order).to_string()),
         ("predicate", json!(Vec::from_iter(condition.as_ref().map(|condition| &condition.sql))).to_string()),
     ]);
-    CommandNode::plan(session, Optimize { target, order, takes_all: *is_full || !z_order.is_empty(), commit }, wanted)
+    CommandNode::plan(session, Optimize { target, order, clusters, selection, commit }, wanted)
 }
 
 /// Those of `ZORDER BY`, or else those that the table is clustered by.
-async fn ordering_columns(table: &dyn Table, z_order: &[String]) -> Result<Vec<usize>> {
-    let definition = table.definition();
-    let order = match z_order {
-        [] => table.detail().await?.clustering_columns.iter().filter_map(|name| definition.position(name)).collect(),
-        names => listed(names, definition)?,
-    };
-    match order.iter().map(|at| &definition.columns[*at]).find(|column| column.data_type.is_nested()) {
-        Some(column) => Err(Error::unsupported(format!("Ordering by the nested column `{}`", column.name))),
-        None => Ok(order),
-    }
+async fn ordering_columns(table: &dyn Table, z_order: &[String]) -> Result<Vec<Vec<String>>> {
+    let names = if z_order.is_empty() { table.detail().await?.clustering_columns } else { z_order.to_vec() };
+    names.iter().map(|name| ordering_path(table.definition(), name)).collect()
 }
 
 impl Command for Optimize {
@@ -79,12 +84,11 @@ impl Command for Optimize {
     fn execute<'f>(&'f self, session: &'f Session, wanted: Option<Input>) -> Execution<'f> {
         Box::pin(async move {
             let table = self.target.table.as_ref();
-            let mut write = TableWrite::begin(session, table, &Change::Compact, self.commit.clone()).await?;
-            let mut files = candidates(session, table, wanted).await?;
+            let change = Change::Compact { clusters: self.clusters };
+            let mut write = TableWrite::begin(session, table, &change, self.commit.clone()).await?;
+            let files = candidates(session, table, wanted).await?;
             let considered = files.len();
-            let others = table.clustered_by_others().await?;
-            files.retain(|file| !others.contains(&file.object.location));
-            let groups = groups(table, files, (!self.takes_all).then_some(write.layout().target_file_size as u64 / 2));
+            let groups = self.selection.groups(table, write.layout(), files).await?;
             let partitions = groups.len();
             let removed = groups.iter().flatten().count();
             let added = if groups.is_empty() { 0 } else { self.replace(session, &mut write, groups).await? };
@@ -151,28 +155,12 @@ fn wanted_files(
         .build()?)
 }
 
-/// The files that are worth writing anew, by partition. Given a size, those are the smaller ones and any with deleted
-/// rows.
-fn groups(table: &dyn Table, files: Vec<SourceFile>, small: Option<u64>) -> Vec<Vec<SourceFile>> {
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for file in files
-        .into_iter()
-        .filter(|file| file.deleted_rows.is_some() || small.is_none_or(|small| file.object.size < small))
-    {
-        // Where files hold their own partition values, their folder tells their partition.
-        let is_by_folder = file.partition_values.is_empty() && !table.definition().partitioned_by.is_empty();
-        let folder = file.object.location.key().parent().filter(|_| is_by_folder);
-        groups.entry((file.partition_values.clone(), folder)).or_default().push(file);
-    }
-    groups.into_values().filter(|files| small.is_none() || files.len() > 1 || files[0].deleted_rows.is_some()).collect()
-}
-
 async fn compact_all(
     session: &Session,
     table: &dyn Table,
     layout: &Layout,
     groups: Vec<Vec<SourceFile>>,
-    order: &[usize],
+    order: &[Vec<String>],
 ) -> Result<Written> {
     let runs = stream::iter(groups).map(|files| compact(session, table, layout, files, order));
     let mut runs = runs.buffer_unordered(session.state.config().target_partitions()).boxed();
@@ -189,7 +177,7 @@ async fn compact(
     table: &dyn Table,
     layout: &Layout,
     files: Vec<SourceFile>,
-    order: &[usize],
+    order: &[Vec<String>],
 ) -> Result<Written> {
     let columns = &table.definition().columns;
     let rows = session.frame(copies(
@@ -197,7 +185,11 @@ async fn compact(
         table.provider(session.environment())?.with_files(files),
         columns,
     )?)?;
-    let keys: Vec<_> = order.iter().map(|at| Expr::from(rows.schema().qualified_field(*at))).collect();
+    let key = |path: &Vec<String>| {
+        let column = Expr::from(rows.schema().qualified_field(table.definition().position(&path[0])?));
+        Some(path[1..].iter().fold(column, |value, name| get_field(value, name.as_str())))
+    };
+    let keys: Vec<_> = order.iter().filter_map(key).collect();
     let rows = match keys.len() {
         0 => rows,
         1 => rows.sort_by(keys)?,
@@ -205,7 +197,7 @@ async fn compact(
     };
     // Each partition of the plan would write files of its own.
     let plan = CoalescePartitionsExec::new(rows.create_physical_plan().await?);
-    store_copies(session, layout, columns, Arc::new(plan)).await
+    store_copies(session, layout, Arc::new(plan)).await
 }
 
 async fn in_z_order(rows: DataFrame, keys: Vec<Expr>) -> Result<DataFrame> {

@@ -12,7 +12,7 @@ use inlet_binder::{Attribute, BindExt, Binder, filtered};
 use inlet_error::{Error, Result};
 use inlet_functions::{Typed, junction};
 use inlet_session::Session;
-use inlet_table::{Definition, Layout, Removal, Table, Written};
+use inlet_table::{Definition, Layout, Removal, Removes, Table, Written};
 
 use crate::{Located, Rewrite, TableWrite};
 
@@ -60,6 +60,14 @@ impl Overwrite {
         }
         located.rows.plan = filtered(located.rows.plan, Some(condition))?;
         Ok(Self::Matching(rewrite, located.deletion(binder, Vec::new())?))
+    }
+
+    pub fn removes(&self) -> Removes {
+        match self {
+            Self::Nothing => Removes::Nothing,
+            Self::Everything => Removes::Everything,
+            Self::Partitions(..) | Self::Matching(..) => Removes::Rows,
+        }
     }
 
     /// Has a write that has stored its own rows remove these.

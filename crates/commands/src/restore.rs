@@ -61,7 +61,7 @@ pub(crate) async fn plan(session: &Session, name: &Name, state: &TimeTravel) -> 
     let table = target.table.as_ref();
     let as_of = session.binder().as_of(state)?;
     let earlier = table_as_of(table, as_of).await?;
-    check_whole(table, earlier.as_ref()).await?;
+    check_files_remain(table, earlier.as_ref()).await?;
 
     let mut commit = session.new_commit(table, "RESTORE");
     commit.reads_table = true;
@@ -117,7 +117,7 @@ async fn check_sources_remain(session: &Session, table: &dyn Table, chain: &Chai
 }
 
 /// A `VACUUM` that starts later makes a commit, which this one then loses to.
-async fn check_whole(table: &dyn Table, earlier: &dyn Table) -> Result<()> {
+pub(crate) async fn check_files_remain(table: &dyn Table, earlier: &dyn Table) -> Result<()> {
     let history = table.history(earlier.version() + 1).await?;
     if history
         .iter()

@@ -1,58 +1,36 @@
-//! Removes rows from a table, by writing the other rows of their files anew.
+//! Removes rows from a table: by deletion vectors, or by writing the other rows of their files anew.
 
 use std::sync::Arc;
 
+use datafusion::common::ScalarValue;
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::ExecutionPlan;
 use futures::TryStreamExt;
-use inlet_binder::{Attribute, BindExt, Binder, BoundRelation};
-use inlet_error::{Error, Result};
+use inlet_binder::{Attribute, BindExt, Binder};
+use inlet_error::Result;
 use inlet_files::{FileTable, SourceFile};
 use inlet_functions::{CastMode, Typed};
-use inlet_session::{Session, Source};
-use inlet_table::{Column, Layout, Removal, RowAction, RowChanges, Table, WriteConstraints, Written, write_rows};
+use inlet_session::Session;
+use inlet_table::{
+    ChangeType, ChangedFile, Column, Layout, Removal, RowAction, RowChanges, Table, WriteConstraints, Written,
+    write_rows,
+};
 
-use crate::TableWrite;
+use crate::{Located, TableWrite};
 
-/// A table's rows, and where each is.
-#[derive(Clone)]
-pub struct Located {
-    /// The rows.
-    pub rows: BoundRelation,
-    pub(crate) file: Typed,
-    position: Typed,
-}
-
-impl Located {
-    /// All the rows of a table, under a name.
-    pub fn new(binder: &mut Binder<'_>, table: FileTable, qualifier: Vec<String>) -> Result<Self> {
-        let rows = binder.source(&Source::Files { table: Box::new(table), qualifier })?;
-        let metadata = &rows.attributes.last().ok_or_else(|| Error::internal("a table without `_metadata`"))?.value;
-        let file = metadata.clone().field("file_path", binder.rules)?;
-        let position = metadata.clone().field("row_index", binder.rules)?;
-        Ok(Self { rows, file, position })
-    }
-
-    /// The columns that [`RowChanges`] records.
-    pub(crate) fn change(&self, action: Typed) -> Vec<Typed> {
-        vec![action, self.file.clone(), self.position.clone()]
-    }
-
-    /// The plan of some `values`, then of the columns that say that each of its rows is deleted.
-    pub fn deletion(&self, binder: &mut Binder<'_>, values: Vec<Typed>) -> Result<LogicalPlan> {
-        let columns = values.into_iter().chain(self.change(action(RowAction::Delete)));
-        binder
-            .exactly(self.rows.plan.clone(), &mut columns.map(|value| Attribute::new("row", value)).collect::<Vec<_>>())
-    }
-}
-
-pub(crate) fn action(action: RowAction) -> Typed {
-    datafusion::common::ScalarValue::Int8(Some(action as i8)).into()
-}
-
-/// The rows of a table's files, unchanged but for the `columns` that it has gained.
+/// The rows of a table's files, unchanged but for the `columns` that it has gained, and then any lineage of theirs.
 pub fn copies(binder: &mut Binder<'_>, table: FileTable, columns: &[Column]) -> Result<LogicalPlan> {
-    let rows = Located::new(binder, table, Vec::new())?.rows;
-    let mut old = rows.shown();
+    let located = Located::new(binder, table, Vec::new())?;
+    copies_with(binder, &located, columns, located.lineage.clone())
+}
+
+fn copies_with(
+    binder: &mut Binder<'_>,
+    located: &Located,
+    columns: &[Column],
+    more: Vec<Typed>,
+) -> Result<LogicalPlan> {
+    let mut old = located.rows.shown();
     let copy = |column: &Column| {
         let value = old.next().map_or(Typed::null(&column.data_type), |old| {
             binder.rules.cast(old.value.clone(), &column.data_type, CastMode::StoreByName)
@@ -60,23 +38,16 @@ pub fn copies(binder: &mut Binder<'_>, table: FileTable, columns: &[Column]) -> 
         Ok(Attribute::new(&column.name, value?))
     };
     let mut values = columns.iter().map(copy).collect::<Result<Vec<_>>>()?;
-    binder.exactly(rows.plan.clone(), &mut values)
+    values.extend(more.into_iter().map(|value| Attribute::new("row", value)));
+    binder.exactly(located.rows.plan.clone(), &mut values)
 }
 
-/// Stores rows that the table already had, so that its rules need not be checked again.
-pub async fn store_copies(
-    session: &Session,
-    layout: &Layout,
-    columns: &[Column],
-    plan: Arc<dyn datafusion::physical_plan::ExecutionPlan>,
-) -> Result<Written> {
-    write_rows(
-        layout,
-        Arc::new(WriteConstraints::new(columns.to_vec(), Vec::new(), &[], None)),
-        plan,
-        session.state.task_ctx(),
-    )
-    .await
+/// Stores rows that a table already had, so that its rules need not be checked again.
+pub async fn store_copies(session: &Session, layout: &Layout, plan: Arc<dyn ExecutionPlan>) -> Result<Written> {
+    let columns =
+        plan.schema().fields().iter().map(|field| Column::new(field.name(), field.data_type().clone())).collect();
+    write_rows(layout, Arc::new(WriteConstraints::new(columns, Vec::new(), &[], None)), plan, session.state.task_ctx())
+        .await
 }
 
 /// The rows that one commit removes from a table.
@@ -108,21 +79,62 @@ impl Rewrite {
         self.finish(session, write).await
     }
 
-    /// Has a write remove the files of the recorded rows, and store their other rows anew.
+    /// Has a write remove the recorded rows.
     pub async fn finish(&self, session: &Session, write: &mut TableWrite<'_>) -> Result<()> {
-        let (files, survivors) = self.changes.survivors(self.table.clone()).await?;
-        let mut copied = 0;
-        if !files.is_empty() {
-            let plan = copies(&mut session.binder(), survivors, &self.columns)?;
-            let plan = session.frame(plan)?.create_physical_plan().await?;
-            let written = store_copies(session, write.layout(), &self.columns, plan).await?;
-            copied = written.rows();
-            write.written.extend(written);
-            write.commit.removal = Removal::Files(files);
+        let files = self.changes.take_files(&self.table).await?;
+        self.complete_change_feed(session, write, &files).await?;
+        let operation = write.commit.operation;
+        let takes_vectors = write.transaction().takes_vectors(operation);
+        let (kept, removed): (Vec<_>, Vec<_>) =
+            files.into_iter().partition(|file| takes_vectors && file.mostly_stays());
+        if !kept.is_empty() {
+            write.written.vectors = write.transaction().store_vectors(&kept).await?;
         }
+        let copied = if removed.is_empty() { 0 } else { self.replace(session, write, &removed).await? };
         write.commit.metrics.insert("numCopiedRows", copied);
         write.commit.reads_table = true;
-        if copied + self.changes.count(RowAction::Update) > 0 { write.check_row_changes() } else { Ok(()) }
+        Ok(())
+    }
+
+    /// Has some files go, stores the rows of theirs that stay, and says how many those are.
+    async fn replace(&self, session: &Session, write: &mut TableWrite<'_>, files: &[ChangedFile]) -> Result<u64> {
+        let survivors = self.table.clone().with_files(files.iter().map(ChangedFile::survivors).collect());
+        let plan = copies(&mut session.binder(), survivors, &self.columns)?;
+        let written = store_copies(session, write.layout(), session.frame(plan)?.create_physical_plan().await?).await?;
+        let copied = written.rows();
+        write.written.extend(written);
+        write.commit.removal = Removal::Files(files.iter().map(|changed| changed.file.object.location.uri()).collect());
+        Ok(copied)
+    }
+
+    /// The feed has had the new rows as they were stored, and now gets the old ones. It needs neither, if the commit
+    /// only adds and deletes whole files.
+    async fn complete_change_feed(
+        &self,
+        session: &Session,
+        write: &mut TableWrite<'_>,
+        files: &[ChangedFile],
+    ) -> Result<()> {
+        let Some(feed) = write.layout().change_feed.clone() else { return Ok(()) };
+        if files.iter().all(|changed| changed.file.rows == Some(changed.deleted.len())) {
+            write.discard_change_files().await;
+            return Ok(());
+        }
+        let deleted: Vec<_> = files.iter().filter_map(|file| file.rows_at(&file.deleted)).collect();
+        let updated: Vec<_> = files.iter().filter_map(|file| file.rows_at(&file.updated)).collect();
+        for (change_type, rows) in [(ChangeType::Delete, deleted), (ChangeType::UpdatePreimage, updated)] {
+            if !rows.is_empty() {
+                let plan = session.frame(self.old_rows(session, rows, change_type)?)?.create_physical_plan().await?;
+                write.written.change_files.extend(store_copies(session, &feed, plan).await?.files);
+            }
+        }
+        Ok(())
+    }
+
+    fn old_rows(&self, session: &Session, rows: Vec<SourceFile>, change_type: ChangeType) -> Result<LogicalPlan> {
+        let mut binder = session.binder();
+        let located = Located::new(&mut binder, self.table.clone().with_files(rows), Vec::new())?;
+        copies_with(&mut binder, &located, &self.columns, vec![ScalarValue::from(change_type.name()).into()])
     }
 }
 

@@ -9,8 +9,8 @@ use inlet_session::{Permission, Session};
 
 use crate::create_table::or_initialize;
 use crate::{
-    alter, change, copy_into, create_table, describe, drop, function, informational, insert, list, namespace, optimize,
-    restore, save, set, show, truncate, vacuum, variables, view,
+    alter, change, convert, copy_into, create_table, describe, drop, dropped, function, informational, insert, list,
+    namespace, optimize, restore, save, set, show, truncate, vacuum, variables, view,
 };
 
 /// Plans a query or a command, and changes nothing. `EXPLAIN` and the statements about flows are its caller's.
@@ -42,6 +42,9 @@ async fn plan_any(session: &Session, statement: &Statement) -> Result<LogicalPla
         CreateTable(create) => create_table::plan(session, create).await,
         CreateView(create) => view::create(session, create).await,
         Drop(object) => drop::plan(session, object).await,
+        Undrop(table) => dropped::undrop(session, table).await,
+        ShowDropped { within, limit } => dropped::show(session, within.as_ref(), *limit).await,
+        Convert(table) => convert::plan(session, table).await,
         Alter(alter) => alter::plan(session, alter).await,
         Show(show) => show::objects(session, show).await,
         ShowExtended(show) => show::extended(session, show).await,
@@ -74,14 +77,14 @@ pub fn permission_for(statement: &Statement) -> Option<Permission> {
         Explain { statement, .. } => permission_for(statement),
         Query(_) | Save(_) | List(..) | Needless(_) => None,
         Describe(_) | DescribeAsJson(_) | DescribeColumn(..) | DescribeQuery(_) => None,
-        ShowSettings(_) | Show(_) | ShowExtended(_) | ShowTable(..) => None,
+        ShowSettings(_) | Show(_) | ShowExtended(_) | ShowTable(..) | ShowDropped { .. } => None,
         Function(statement) => function::permission_for(statement),
         Insert(_) | CopyInto(_) | Modify(_) | Merge(_) | Refresh { .. } => Some(Permission::Dml),
         Truncate(_) | Restore(..) | Optimize(_) | Vacuum(_) => Some(Permission::Dml),
         CreateNamespace(_) | CreateTable(_) | CreateView(_) | CreateVolume { .. } | Drop(_) | Alter(_) => {
             Some(Permission::Ddl)
         }
-        CreateDataset(_) | CreateFlow { .. } | CreateSink { .. } => Some(Permission::Ddl),
+        CreateDataset(_) | CreateFlow { .. } | CreateSink { .. } | Undrop(_) | Convert(_) => Some(Permission::Ddl),
         Set { .. } | Reset(_) | UseCatalog(_) | UseSchema(_) => Some(Permission::Statements),
         Declare(_) | SetVariables(_) | SelectInto(..) | DropVariable { .. } => Some(Permission::Statements),
         Widget(..) | Script(_) => Some(Permission::Statements),

@@ -10,6 +10,7 @@ use inlet_session::{NamedTable, Session, TemporaryView, files_definition};
 use inlet_table::{Column, Definition};
 use inlet_values::type_name;
 
+use crate::create_table::whole_definition;
 use crate::informational::{remarks_of, title};
 
 #[derive(Default)]
@@ -67,10 +68,7 @@ impl Subject {
         let is_managed = target.entry.as_ref().is_some_and(|(_, entry)| entry.managed);
         Ok(Self {
             label: target.to_string(),
-            definition: Definition {
-                clustered_by: table.detail().await?.clustering_columns,
-                ..table.definition().clone()
-            },
+            definition: whole_definition(table).await?,
             storage: Some(TableEntry::new(table.format(), &table.folder().to_string(), is_managed)),
             name: target.entry.map(|(name, _)| name),
             ..Self::default()

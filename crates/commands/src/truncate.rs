@@ -5,7 +5,7 @@ use inlet_error::Result;
 use inlet_plan::Name;
 use inlet_session::{NamedTable, Session};
 use inlet_storage::Access;
-use inlet_table::{Change, Commit, Removal};
+use inlet_table::{Change, Commit, Removal, Removes};
 
 use crate::{Command, CommandNode, Execution, Input, OnConflict, TableWrite};
 
@@ -25,7 +25,7 @@ impl Command for Truncate {
     fn execute<'f>(&'f self, session: &'f Session, _: Option<Input>) -> Execution<'f> {
         Box::pin(async move {
             let table = self.target.table.as_ref();
-            let change = Change::Write { widen: Vec::new(), removes: true };
+            let change = Change::Write { widen: Vec::new(), removes: Removes::Everything };
             let commit = Commit { removal: Removal::Everything, ..session.new_commit(table, "TRUNCATE") };
             TableWrite::begin(session, table, &change, commit).await?.commit(OnConflict::PassIfBlind).await?;
             Ok(None)

@@ -5,15 +5,17 @@ use chrono::{DateTime, TimeDelta, Utc};
 use datafusion::logical_expr::LogicalPlan;
 use futures::stream::{self, StreamExt, TryStreamExt};
 use inlet_binder::rows;
-use inlet_error::{Error, Result};
+use inlet_error::{Error, Notice, Result};
 use inlet_ingest::unreachable_segments;
 use inlet_session::keys::RETENTION_CHECK;
 use inlet_session::{Intent, NamedTable, Session};
 use inlet_storage::{Access, Object};
-use inlet_table::{Change, Definition, GARBAGE_AGE, Table};
+use inlet_table::{Change, Definition, GARBAGE_AGE, Removes, Table};
 use inlet_values::parse_period;
 use serde_json::json;
 
+use crate::clone::dependents;
+use crate::dropped::purge_expired;
 use crate::{Command, CommandNode, Execution, Input, OnConflict, TableWrite};
 
 pub(super) const STARTED: &str = "VACUUM START";
@@ -48,6 +50,7 @@ pub(crate) async fn plan(session: &Session, vacuum: &inlet_plan::Vacuum) -> Resu
     // Beginning writes nothing, and refuses a table whose files it is not for us to judge.
     target.table.begin(&expiry).await?;
     let garbage = garbage(session, target.table.as_ref(), before).await?;
+    let garbage = spare_clones(session, &target, garbage).await?;
     if vacuum.is_dry_run {
         return rows::strings(&["path"], garbage.iter().map(|file| json!([file.location.uri()])).collect());
     }
@@ -72,6 +75,9 @@ impl Command for Vacuum {
             let files = stream::iter(self.garbage.clone()).map(Ok);
             files.try_for_each_concurrent(AT_ONCE, |file| async move { store.delete(&file.location).await }).await?;
             self.commit_end(session, table.at(None).await?.as_ref()).await?;
+            if let Some((name, _)) = &self.target.entry {
+                purge_expired(session, &name.catalog).await;
+            }
             rows::batch(&self.schema(), vec![json!([table.folder().uri()])]).map(Some)
         })
     }
@@ -93,7 +99,7 @@ impl Vacuum {
         let mut commit = session.new_commit(latest, ENDED);
         commit.parameters.insert("status", "COMPLETED".to_owned());
         commit.metrics.insert("numDeletedFiles", self.garbage.len() as u64);
-        let change = Change::Write { widen: Vec::new(), removes: false };
+        let change = Change::Write { widen: Vec::new(), removes: Removes::Nothing };
         TableWrite::begin(session, latest, &change, commit).await?.commit(OnConflict::PassIfBlind).await
     }
 }
@@ -113,6 +119,20 @@ fn own_hours(definition: &Definition) -> Result<f64> {
         )
     };
     Ok(parse_period(&text).ok_or_else(invalid)?.as_seconds_f64() / HOUR)
+}
+
+/// The garbage, less what the table's shallow clones need for as long as they keep their own past.
+async fn spare_clones(session: &Session, target: &NamedTable, mut garbage: Vec<Object>) -> Result<Vec<Object>> {
+    for clone in dependents::of(session, &target.table).await? {
+        let before = Utc::now().timestamp_micros() - (own_hours(clone.definition())? * HOUR * 1e6) as i64;
+        let needed = clone.retention(before).await?.kept;
+        let spared = garbage.extract_if(.., |file| needed.contains(&file.location)).count();
+        if spared > 0 {
+            let message = format!("Files that stay, as the shallow clone in {} needs them: {spared}.", clone.folder());
+            session.observer.notice(Notice::new("KEPT_FOR_CLONE", message));
+        }
+    }
+    Ok(garbage)
 }
 
 /// What only versions that ended `before` need, and what crashed writers left long ago. It takes nothing that a listing

@@ -65,7 +65,6 @@ pub(crate) fn add(file: &DataFile, partitions: &[PartitionField], indexed: &[Vec
         partition_values: partition_values.collect::<Result<_>>()?,
         size: file.size as i64,
         modification_time: now,
-
         stats: Some(serde_json::to_string(&stats).map_err(Error::internal)?),
         ..Add::default()
     })
@@ -76,9 +75,18 @@ pub(crate) fn remove(live: &Value, now: i64, changes_rows: bool) -> Value {
     about(live, json!({ "deletionTimestamp": now, "dataChange": changes_rows, "extendedFileMetadata": true }))
 }
 
-/// Adds a file that was live in an earlier version.
-pub(crate) fn add_again(live: &Value) -> Value {
-    let mut add = json!({ "modificationTime": live["modificationTime"], "dataChange": true, "stats": live["stats"] });
+/// The `cdc` action.
+pub(crate) fn change_file(file: &DataFile, partitions: &[PartitionField]) -> Result<Value> {
+    let add = json!(add(file, partitions, &[], 0)?);
+    Ok(
+        json!({ "path": add["path"], "partitionValues": add["partitionValues"], "size": file.size, "dataChange": false }),
+    )
+}
+
+/// Adds a file that is live, or was in an earlier version.
+pub(crate) fn add_again(live: &Value, changes_rows: bool) -> Value {
+    let mut add =
+        json!({ "modificationTime": live["modificationTime"], "dataChange": changes_rows, "stats": live["stats"] });
     for key in ["tags", "clusteringProvider"] {
         if let Some(value) = live["fileConstantValues"].get(key) {
             add[key] = value.clone();

@@ -16,6 +16,8 @@ use crate::{LOG_FOLDER, history};
 
 pub(crate) const RETENTION: &str = "delta.logRetentionDuration";
 pub(crate) const IS_ENABLED: &str = "delta.enableExpiredLogCleanup";
+/// The past before this version may be deleted only all at once, and gets no new checkpoint.
+pub(crate) const PROTECTED_BEFORE: &str = "delta.requireCheckpointProtectionBeforeVersion";
 const USUAL_RETENTION: TimeDelta = TimeDelta::days(30);
 const AT_ONCE: usize = 16;
 
@@ -48,7 +50,9 @@ impl DeltaTable {
         files.sort_by_key(|file| file.version);
         let expired = files.iter().filter(|file| file.is_commit()).take_while(|file| file.object.modified <= cutoff);
         let Some(last_expired) = expired.last().map(|file| file.version) else { return Ok(()) };
-        if files.first().is_some_and(|oldest| oldest.version == last_expired) {
+        let protected =
+            self.state.configuration.get(PROTECTED_BEFORE).and_then(|version| version.parse().ok()).unwrap_or(0);
+        if files.first().is_some_and(|oldest| oldest.version == last_expired) || last_expired < protected {
             return Ok(());
         }
         let then = self.reopen(Some(last_expired)).await?;
@@ -57,7 +61,7 @@ impl DeltaTable {
             then.checkpoint().await?;
             first_kept = Some(last_expired);
         }
-        files.retain(|file| Some(file.version) < first_kept);
+        files.retain(|file| Some(file.version) < first_kept.filter(|version| *version >= protected));
         self.keep_traces(&files).await?;
         // Oldest first, so that what is left has no gap.
         let deletions = stream::iter(files)

@@ -6,16 +6,16 @@ use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, BooleanArray, RecordBatch, StructArray};
 use arrow::compute::{filter_record_batch, is_not_null};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Int64Type};
 use async_trait::async_trait;
 use chrono::NaiveDate;
 use delta_kernel::actions::get_commit_schema;
 use delta_kernel::engine::arrow_data::ArrowEngineData;
 use delta_kernel::expressions::Predicate;
-use delta_kernel::scan::state::ScanFile;
+use delta_kernel::scan::state::{DvInfo, ScanFile};
 use delta_kernel::scan::{ScanMetadata, StatsOptions};
 use inlet_error::{Error, Result};
-use inlet_files::{DeletedRows, FileFilters, FileIndex, SourceFile, TableVersion};
+use inlet_files::{DeletedRows, FileFilters, FileIndex, RowLineage, SourceFile, TableVersion};
 use inlet_storage::{Location, Object};
 use inlet_table::Table;
 use inlet_values::Printer;
@@ -27,26 +27,42 @@ use crate::table::DeltaTable;
 /// As many as a table usually has statistics of.
 const MOST_BOUNDED_COLUMNS: usize = 32;
 
+/// Some live files, and by path what else the log says of them.
+#[derive(Default)]
+pub(crate) struct LiveFiles {
+    pub files: Vec<ScanFile>,
+    /// Only if the files are few.
+    statistics: HashMap<String, Value>,
+    /// Only if the table tracks its rows.
+    lineage: HashMap<String, RowLineage>,
+}
+
 impl DeltaTable {
-    /// The files, less those that statistics or partition values show to have no row for `predicate`. If they are few,
-    /// it also gives the statistics of each path.
-    pub async fn live_files(&self, predicate: Option<Predicate>) -> Result<(Vec<ScanFile>, HashMap<String, Value>)> {
+    /// The files, less those that statistics or partition values show to have no row for `predicate`.
+    pub async fn live_files(&self, predicate: Option<Predicate>) -> Result<LiveFiles> {
         if self.state.fields.is_empty() {
             return Ok(Default::default());
         }
-        let builder =
+        let mut builder =
             Arc::clone(&self.snapshot).scan_builder().with_predicate(predicate.map(Arc::new)).without_row_transforms();
+        // A file gets a deletion vector only if its count of rows is known.
+        if self.state.configuration.get("delta.checkpoint.writeStatsAsJson").is_some_and(|value| value == "false") {
+            builder = builder.with_stats(StatsOptions::all());
+        }
+        let tracks_rows = self.state.lineage_fields().is_some();
         let list = move |engine: &dyn delta_kernel::Engine| {
-            let mut files = Vec::new();
-            let mut statistics = HashMap::new();
+            let mut live = LiveFiles::default();
             for found in builder.build()?.scan_metadata(engine)? {
                 let found = found?;
-                files = found.visit_scan_files(files, |files: &mut Vec<ScanFile>, file| files.push(file))?;
-                if files.len() <= SourceFile::MOST_WITH_BOUNDS {
-                    statistics.extend(statistics_of(&selected_rows(found)?).into_iter().flatten());
+                live.files = found.visit_scan_files(live.files, |files: &mut Vec<ScanFile>, file| files.push(file))?;
+                let are_few = live.files.len() <= SourceFile::MOST_WITH_BOUNDS;
+                if are_few || tracks_rows {
+                    let rows = selected_rows(found)?;
+                    live.statistics.extend(are_few.then(|| statistics_of(&rows)).flatten().into_iter().flatten());
+                    live.lineage.extend(tracks_rows.then(|| lineage_of(&rows)).flatten().into_iter().flatten());
                 }
             }
-            Ok((files, statistics))
+            Ok(live)
         };
         self.kernel.run(list).await
     }
@@ -96,6 +112,20 @@ impl DeltaTable {
         Ok(as_json(self.kernel.run(list).await?)?.into_iter().map(|mut action| action[kind].take()).collect())
     }
 
+    /// What reads a deletion vector when its rows are wanted.
+    pub fn loader(&self, vector: DvInfo) -> DeletedRows {
+        let kernel = self.kernel.clone();
+        let root = self.snapshot.table_root().clone();
+        Arc::new(move || {
+            let kernel = kernel.clone();
+            let root = root.clone();
+            let vector = vector.clone();
+            Box::pin(async move {
+                Ok(kernel.run(move |engine| vector.get_row_indexes(engine, &root)).await?.unwrap_or_default())
+            })
+        })
+    }
+
     /// Where a path in the log leads.
     pub fn locate(&self, path: &str) -> Result<Location> {
         let invalid = |cause: &dyn std::fmt::Display| {
@@ -123,6 +153,16 @@ fn statistics_of(files: &RecordBatch) -> Option<Vec<(String, Value)>> {
     Some(texts("path")?.iter().zip(texts("stats")?).filter_map(parsed).collect())
 }
 
+fn lineage_of(files: &RecordBatch) -> Option<Vec<(String, RowLineage)>> {
+    let constants = files.column_by_name("fileConstantValues")?.as_struct_opt()?;
+    let numbers = |name| constants.column_by_name(name)?.as_primitive_opt::<Int64Type>();
+    let inherited = numbers("baseRowId")?.iter().zip(numbers("defaultRowCommitVersion")?);
+    let lineage = |(path, (id, version)): (Option<&str>, (Option<i64>, Option<i64>))| {
+        Some((path?.to_owned(), RowLineage { first_row_id: id?, commit_version: version? }))
+    };
+    Some(files.column_by_name("path")?.as_string_opt::<i32>()?.iter().zip(inherited).filter_map(lineage).collect())
+}
+
 fn as_json(batches: Vec<RecordBatch>) -> Result<Vec<Value>> {
     let printer = Printer { zone: None, omit_nulls: true };
     let mut rows = Vec::new();
@@ -141,9 +181,8 @@ impl FileIndex for DeltaTable {
     }
 
     async fn files(&self, filters: &FileFilters) -> Result<Vec<SourceFile>> {
-        let partition_names: Vec<_> =
-            self.state.partition_columns.iter().map(|name| self.state.stored_name(name)).collect();
-        let (mut live, statistics) =
+        let partition_names = self.state.stored_partition_names();
+        let LiveFiles { files: mut live, statistics, lineage } =
             self.live_files(skipping::predicate(filters.expressions(), self.definition())).await?;
         live.sort_by(|a, b| (a.modification_time, &a.path).cmp(&(b.modification_time, &b.path)));
         let source_file = |mut file: ScanFile| {
@@ -159,25 +198,14 @@ impl FileIndex for DeltaTable {
                 .iter()
                 .map(|name| file.partition_values.remove(name).filter(|value| !value.is_empty()))
                 .collect();
-            let kernel = self.kernel.clone();
-            let root = self.snapshot.table_root().clone();
-            let vector = file.dv_info;
-            let has_deleted_rows = vector.has_vector();
-            let load: DeletedRows = Arc::new(move || {
-                let kernel = kernel.clone();
-                let root = root.clone();
-                let vector = vector.clone();
-                Box::pin(async move {
-                    Ok(kernel.run(move |engine| vector.get_row_indexes(engine, &root)).await?.unwrap_or_default())
-                })
-            });
             let rows = file.stats.map(|stats| stats.num_records);
             let bounds = statistics.get(&file.path).map(|statistics| self.bounds(statistics)).unwrap_or_default();
             Ok(SourceFile {
                 rows,
                 bounds,
                 partition_values,
-                deleted_rows: has_deleted_rows.then_some(load),
+                deleted_rows: Some(file.dv_info).filter(DvInfo::has_vector).map(|vector| self.loader(vector)),
+                lineage: lineage.get(&file.path).copied(),
                 ..object.into()
             })
         };

@@ -29,7 +29,7 @@ pub(crate) fn commit_info(commit: &[u8]) -> Value {
     actions(commit, "commitInfo").next().unwrap_or_default()
 }
 
-async fn entry(store: &Store, (version, file, commit): CommitText) -> Result<HistoryEntry> {
+pub(crate) async fn entry(store: &Store, (version, file, commit): CommitText) -> Result<HistoryEntry> {
     let info = commit_info(&commit);
     let millis = match info["inCommitTimestamp"].as_i64().or(info["timestamp"].as_i64()) {
         Some(millis) => millis,

@@ -2,6 +2,7 @@
 
 use delta_kernel::expressions::ColumnName;
 use delta_kernel::schema::{DataType, StructField};
+use inlet_table::Definition;
 use inlet_values::same_name;
 
 use crate::schema::{self, Names, PHYSICAL_NAME};
@@ -33,20 +34,42 @@ impl State {
         leaves.into_iter().map(|leaf| leaf.stored).collect()
     }
 
-    /// Has the chosen columns follow a change of one's name. One without a `new` name is dropped.
-    pub fn rename_indexed(&mut self, old: &str, new: Option<&str>) {
-        let Some(chosen) = self.chosen().filter(|chosen| chosen.iter().any(|path| is_within(path, &[old.to_owned()])))
-        else {
-            return;
+    /// The paths in files of the columns and fields that a definition is clustered by.
+    pub fn clustering_paths(&self, definition: &Definition) -> Vec<Vec<String>> {
+        let stored = |name: &String| {
+            let (path, _) = definition.field_path(name)?;
+            self.all_leaves().find(|leaf| leaf.logical == path).map(|leaf| leaf.stored)
         };
-        let renamed = chosen.iter().filter_map(|path| match &path[..] {
-            [column, fields @ ..] if same_name(column, old) => {
-                Some(ColumnName::new([new?].into_iter().chain(fields.iter().map(String::as_str))))
-            }
-            _ => Some(path.clone()),
-        });
-        let names: Vec<_> = renamed.map(|path| path.to_string()).collect();
-        self.configuration.insert(CHOSEN.to_owned(), names.join(","));
+        definition.clustered_by.iter().filter_map(stored).collect()
+    }
+
+    /// What the user calls the column or field that has this path in files.
+    pub fn logical_name(&self, stored: &[String]) -> String {
+        self.all_leaves()
+            .find(|leaf| leaf.stored == stored)
+            .map_or_else(|| stored.join("."), |leaf| leaf.logical.join("."))
+    }
+
+    /// Has the chosen columns and fields follow them to the names that they have now, or go with them.
+    pub fn rename_indexed(&mut self, old: &Self) {
+        let Some(chosen) = self.chosen() else { return };
+        let renamed = |path: &ColumnName| {
+            let Some(leaf) = old.all_leaves().find(|leaf| is_within(&leaf.logical, path)) else {
+                return Some(path.clone());
+            };
+            let stored = &leaf.stored[..path.len()];
+            let now = self.all_leaves().find(|leaf| leaf.stored.starts_with(stored))?;
+            Some(if is_within(&now.logical, path) { path.clone() } else { ColumnName::new(&now.logical[..path.len()]) })
+        };
+        let now: Vec<_> = chosen.iter().filter_map(renamed).collect();
+        if now != chosen {
+            let names: Vec<_> = now.iter().map(ColumnName::to_string).collect();
+            self.configuration.insert(CHOSEN.to_owned(), names.join(","));
+        }
+    }
+
+    fn all_leaves(&self) -> impl Iterator<Item = Leaf> {
+        self.fields.iter().flat_map(|field| self.leaves(field, &Leaf::default()))
     }
 
     fn chosen(&self) -> Option<Vec<ColumnName>> {

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray};
 use delta_kernel::schema::{DataType, PrimitiveType};
 use inlet_error::{Error, Result};
-use inlet_table::{Derive, Encodings, Layout, PartitionField, TableLocation};
+use inlet_table::{Codec, Derive, Encodings, Layout, PartitionField, TableLocation};
 use inlet_values::{parse_size, same_name};
 
 use crate::schema::{self, Names};
 use crate::state::State;
 
-pub(crate) const ICEBERG_COMPATIBLE: &str = "delta.enableIcebergCompatV2";
+pub(crate) const CODEC: &str = "delta.parquet.compression.codec";
+pub(crate) const PARQUET_VERSION: &str = "delta.parquet.format.version";
+pub(crate) const STORES_PARTITIONS: &str = "delta.writePartitionColumnsToParquet";
 
 const RULE: &str = "deltaColumn";
 
@@ -20,7 +22,10 @@ impl State {
         let names = if self.names() == Names::Logical { Names::Logical } else { Names::PhysicalWithIds };
         let is_partition = |name: &str| self.partition_columns.iter().any(|partition| same_name(partition, name));
         // Iceberg's readers look for partition columns in the files too.
-        let is_stored = |name: &str| self.is_on(ICEBERG_COMPATIBLE) || !is_partition(name);
+        let stores_partitions = self.is_iceberg_compatible()
+            || self.protocol.has("materializePartitionColumns")
+            || self.is_on(STORES_PARTITIONS);
+        let is_stored = |name: &str| stores_partitions || !is_partition(name);
         let columns = self.fields.iter().map(|field| {
             // The protocol keeps a VOID column out of the files.
             let has_values = field.data_type != DataType::Primitive(PrimitiveType::Void);
@@ -45,16 +50,17 @@ impl State {
             })
         };
         let size = self.configuration.get("delta.targetFileSize").and_then(|size| parse_size(size));
-        let encodings = if self.is_on(ICEBERG_COMPATIBLE) { Encodings::Basic } else { Encodings::All };
+        let has_old_readers = self.is_iceberg_compatible()
+            || self.configuration.get(PARQUET_VERSION).is_some_and(|version| version.starts_with("1."));
+        let encodings = if has_old_readers { Encodings::Basic } else { Encodings::All };
+        let lineage = self.lineage_fields().into_iter().flatten().map(|field| Ok(Some(field)));
+        let columns = columns.chain(lineage).collect::<Result<_>>()?;
         Ok(Layout {
-            store: table_location.store.clone(),
-            folder: table_location.folder.clone(),
-            prefix: String::new(),
-            columns: columns.collect::<Result<_>>()?,
             partitions: self.partition_columns.iter().map(partition).collect::<Result<_>>()?,
             target_file_size: size.unwrap_or(Layout::USUAL_FILE_SIZE),
             encodings: encodings.unless_set_in(&self.configuration)?,
-            plain: None,
+            codec: self.configuration.get(CODEC).and_then(|name| Codec::named(name)),
+            ..Layout::new(table_location.store.clone(), table_location.folder.clone(), columns)
         })
     }
 }

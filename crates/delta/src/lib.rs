@@ -5,8 +5,12 @@
 
 mod actions;
 mod alter;
+mod alter_field;
+mod change_feed;
 mod cleanup;
+mod clone;
 mod commit;
+mod file_actions;
 mod files;
 mod history;
 mod indexed;
@@ -16,12 +20,15 @@ mod log;
 mod managed;
 mod properties;
 mod protocol;
+mod row_tracking;
 mod rules;
 mod schema;
 mod skipping;
 mod state;
 mod table;
 mod transaction;
+mod uniform;
+mod vectors;
 
 use std::sync::Arc;
 

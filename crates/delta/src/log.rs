@@ -7,14 +7,15 @@ use bytes::Bytes;
 use delta_kernel::actions::deletion_vector::DeletionVectorDescriptor;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use inlet_error::{Error, Result};
-use inlet_files::SourceFile;
+use inlet_files::{DeletedRows, SourceFile};
 use inlet_storage::{Location, Object};
 use inlet_table::{Growth, Retention, Table};
 use serde_json::Value;
+use url::Url;
 
-use crate::commit_file;
 use crate::managed::staged_file;
 use crate::table::DeltaTable;
+use crate::{commit_file, row_tracking};
 
 const AT_ONCE: usize = 16;
 
@@ -47,7 +48,7 @@ impl DeltaTable {
             };
             match of_rows("remove").next().is_some() || of_rows("add").any(|add| add["deletionVector"].is_object()) {
                 true => Ok(Growth::Changed(commit.0)),
-                false => of_rows("add").map(|add| self.added_file(add)).collect::<Result<_>>().map(Growth::Appended),
+                false => of_rows("add").map(|add| self.logged_file(add)).collect::<Result<_>>().map(Growth::Appended),
             }
         };
         let mut growths: Vec<_> =
@@ -56,19 +57,48 @@ impl DeltaTable {
         Ok((growths.len() as u64 == self.version().saturating_sub(after)).then_some(growths))
     }
 
-    fn added_file(&self, add: &Value) -> Result<SourceFile> {
-        let modified =
-            chrono::DateTime::from_timestamp_millis(add["modificationTime"].as_i64().unwrap_or(0)).unwrap_or_default();
-        let location = self.locate(add["path"].as_str().unwrap_or_default())?;
-        let value = |name: &String| {
-            add["partitionValues"][self.state.stored_name(name)]
-                .as_str()
-                .filter(|value| !value.is_empty())
-                .map(str::to_owned)
+    /// The rows of an `add`, `remove` or `cdc`. A `remove` need not say enough for that.
+    pub fn logged_file(&self, file: &Value) -> Result<SourceFile> {
+        let location = self.locate(file["path"].as_str().unwrap_or_default())?;
+        let names = self.state.stored_partition_names();
+        let Some(size) = file["size"].as_u64().filter(|_| names.is_empty() || file["partitionValues"].is_object())
+        else {
+            let message = format!("The log names {location} without its size or partition values.");
+            return Err(Error::data("DELTA_MISSING_CHANGE_DATA", message));
         };
-        let object =
-            Object { location, link_target: None, size: add["size"].as_u64().unwrap_or(0), modified, etag: None };
-        Ok(SourceFile { partition_values: self.state.partition_columns.iter().map(value).collect(), ..object.into() })
+        let modified =
+            chrono::DateTime::from_timestamp_millis(file["modificationTime"].as_i64().unwrap_or(0)).unwrap_or_default();
+        let value =
+            |name: &String| file["partitionValues"][name].as_str().filter(|value| !value.is_empty()).map(str::to_owned);
+        Ok(SourceFile {
+            partition_values: names.iter().map(value).collect(),
+            deleted_rows: self.deleted_rows(file)?,
+            lineage: row_tracking::lineage(file),
+            ..Object { location, link_target: None, size, modified, etag: None }.into()
+        })
+    }
+
+    /// Those of an action's deletion vector.
+    pub fn deleted_rows(&self, file: &Value) -> Result<Option<DeletedRows>> {
+        Ok(self.vector(file)?.map(|vector| self.loader(vector.into())))
+    }
+
+    /// The file of an action's deletion vector, unless it has none or holds it itself.
+    pub fn vector_url(&self, file: &Value) -> Result<Option<Url>> {
+        let Some(vector) = self.vector(file)? else { return Ok(None) };
+        self.kernel.run_here(|_| vector.absolute_path(self.snapshot.table_root()))
+    }
+
+    fn vector(&self, file: &Value) -> Result<Option<DeletionVectorDescriptor>> {
+        let vector = &file["deletionVector"];
+        let Some(kind) = vector["storageType"].as_str() else { return Ok(None) };
+        Ok(Some(DeletionVectorDescriptor {
+            storage_type: self.kernel.run_here(|_| kind.parse())?,
+            path_or_inline_dv: vector["pathOrInlineDv"].as_str().unwrap_or_default().to_owned(),
+            offset: vector["offset"].as_i64().map(|offset| offset as i32),
+            size_in_bytes: vector["sizeInBytes"].as_i64().unwrap_or(0) as i32,
+            cardinality: vector["cardinality"].as_i64().unwrap_or(0),
+        }))
     }
 
     pub async fn live_locations(&self) -> Result<HashSet<Location>> {
@@ -109,27 +139,12 @@ impl DeltaTable {
     /// The data file of an action, and the file of its deletion vector.
     fn add_locations(&self, file: &Value, locations: &mut HashSet<Location>) -> Result<()> {
         locations.insert(self.locate(file["path"].as_str().unwrap_or_default())?);
-        let vector = &file["deletionVector"];
-        if let (Some(kind), Some(path)) = (vector["storageType"].as_str(), vector["pathOrInlineDv"].as_str()) {
-            let url = self.kernel.run_here(|_| {
-                let storage_type = kind.parse()?;
-                let path_or_inline_dv = path.to_owned();
-                DeletionVectorDescriptor {
-                    storage_type,
-                    path_or_inline_dv,
-                    offset: None,
-                    size_in_bytes: 0,
-                    cardinality: 0,
-                }
-                .absolute_path(self.snapshot.table_root())
-            })?;
-            locations.extend(url.as_ref().map(Location::from_url).transpose()?);
-        }
+        locations.extend(self.vector_url(file)?.as_ref().map(Location::from_url).transpose()?);
         Ok(())
     }
 }
 
-fn actions((_, file, text): &CommitText) -> Result<Vec<Value>> {
+pub(crate) fn actions((_, file, text): &CommitText) -> Result<Vec<Value>> {
     let damaged =
         |error| Error::data("DELTA_LOG_UNREADABLE", format!("{file} is damaged: {error}.")).with_file(file.to_string());
     serde_json::Deserializer::from_slice(text).into_iter().collect::<Result<_, _>>().map_err(damaged)

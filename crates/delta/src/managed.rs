@@ -12,7 +12,7 @@ use inlet_storage::Location;
 use inlet_table::{Change, Definition, Holder, Table, TableLocation, ratify};
 use serde_json::{Value, json};
 
-use crate::state::{State, name_row_tracking_columns};
+use crate::state::State;
 use crate::table::DeltaTable;
 use crate::transaction::DeltaTransaction;
 use crate::{LOG_FOLDER, commit_file, history, schema};
@@ -39,7 +39,7 @@ pub(crate) fn required(definition: &Definition, staged: &StagedDeltaTable) -> Re
     state.configuration.insert(TABLE_ID.to_owned(), staged.table_id.clone());
     state.configuration.insert("delta.enableInCommitTimestamps".to_owned(), "true".to_owned());
     if features.contains("rowTracking") {
-        name_row_tracking_columns(&mut state.configuration);
+        crate::row_tracking::name_columns(&mut state.configuration);
     }
     let state = state.settled(features, true)?;
     // The value of one that has none is the client's to make up.
@@ -52,7 +52,8 @@ pub(crate) fn required(definition: &Definition, staged: &StagedDeltaTable) -> Re
 /// Databricks' limits for outside clients.
 pub(crate) fn check_allowed(change: &Change, changes_definition: bool) -> Result<()> {
     let what = match change {
-        Change::Compact => "run OPTIMIZE on",
+        Change::Compact { .. } => "run OPTIMIZE or REORG on",
+        Change::Cluster(_) => "change the clustering of",
         Change::Expire(_) => "run VACUUM on",
         _ if changes_definition => "change the columns, comments, properties or features of",
         _ => return Ok(()),

@@ -4,10 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use delta_kernel::expressions::ColumnName;
 use inlet_error::{Error, Result, suggestion};
+use inlet_table::Codec;
 use inlet_values::{parse_period, parse_size};
 
 use self::Values::*;
-use crate::{cleanup, indexed};
+use crate::commit::{COMMIT_TIMES_SINCE, HAS_COMMIT_TIMES};
+use crate::state::MAX_COLUMN_ID;
+use crate::{change_feed, cleanup, indexed, layout, row_tracking, uniform, vectors};
 
 /// What a property's value must be. Delta's own engine fails on any other when it next reads the table.
 enum Values {
@@ -19,12 +22,16 @@ enum Values {
     Period,
     Size,
     Columns,
+    Text,
     /// The features decide the protocol, as they do in Delta's own engine when more are needed.
     ProtocolVersion,
+    /// `SHOW CREATE TABLE` prints it, but each table works out its own.
+    Derived,
 }
 
 /// Those that we honour, or that only direct other engines' upkeep.
-const KNOWN: [(&str, Values); 24] = [
+const KNOWN: &[(&str, Values)] = &[
+    ("clusteringColumns", Derived),
     ("delta.appendOnly", Switch("appendOnly")),
     ("delta.autoOptimize.autoCompact", OneOf(&["true", "false", "auto", "legacy"])),
     ("delta.autoOptimize.optimizeWrite", Flag),
@@ -32,23 +39,44 @@ const KNOWN: [(&str, Values); 24] = [
     ("delta.checkpoint.writeStatsAsStruct", Flag),
     ("delta.checkpointInterval", AtLeast(1)),
     ("delta.checkpointPolicy", OneOf(&["classic", "v2"])),
+    ("delta.checkpointRetentionDuration", Period),
+    (MAX_COLUMN_ID, Derived),
     ("delta.columnMapping.mode", OneOf(&["none", "name", "id"])),
     (indexed::COUNT, AtLeast(-1)),
     (indexed::CHOSEN, Columns),
+    ("delta.dataSkippingStringPrefixLength", AtLeast(1)),
     ("delta.deletedFileRetentionDuration", Period),
-    ("delta.enableChangeDataFeed", Switch("changeDataFeed")),
-    ("delta.enableDeletionVectors", Switch("deletionVectors")),
+    (change_feed::IS_ENABLED, Switch("changeDataFeed")),
+    (vectors::IS_ENABLED, Switch("deletionVectors")),
     (cleanup::IS_ENABLED, Flag),
-    ("delta.enableInCommitTimestamps", Switch("inCommitTimestamp")),
-    ("delta.enableRowTracking", Switch("rowTracking")),
+    (uniform::VERSION_2, Switch("icebergCompatV2")),
+    (uniform::VERSION_3, Switch("icebergCompatV3")),
+    (HAS_COMMIT_TIMES, Switch("inCommitTimestamp")),
+    (row_tracking::IS_ENABLED, Switch(row_tracking::FEATURE)),
     ("delta.enableTypeWidening", Switch("typeWidening")),
+    ("delta.enableVariantShredding", Switch("variantShredding")),
+    (COMMIT_TIMES_SINCE[0], Derived),
+    (COMMIT_TIMES_SINCE[1], Derived),
     ("delta.isolationLevel", OneOf(&["Serializable", "WriteSerializable"])),
+    ("delta.lastCommitTimestamp", Derived),
+    ("delta.lastUpdateVersion", Derived),
     (cleanup::RETENTION, Period),
     ("delta.minReaderVersion", ProtocolVersion),
     ("delta.minWriterVersion", ProtocolVersion),
+    (layout::CODEC, OneOf(&Codec::NAMES)),
+    (layout::PARQUET_VERSION, OneOf(&["1.0.0", "2.12.0"])),
+    ("delta.randomizeFilePrefixes", Flag),
+    ("delta.randomPrefixLength", AtLeast(1)),
+    (cleanup::PROTECTED_BEFORE, Derived),
+    (row_tracking::COLUMN_NAMES[0], Derived),
+    (row_tracking::COLUMN_NAMES[1], Derived),
     ("delta.setTransactionRetentionDuration", Period),
     ("delta.targetFileSize", Size),
     ("delta.tuneFileSizesForRewrites", Flag),
+    (uniform::FORMATS, OneOf(&["iceberg", ""])),
+    ("delta.workloadBasedColumns.deltaFileStatistics", Text),
+    ("delta.workloadBasedColumns.optimizerStatistics", Text),
+    (layout::STORES_PARTITIONS, Flag),
 ];
 
 impl Values {
@@ -70,6 +98,7 @@ impl Values {
             Size => as_it_is(parse_size(value).is_some(), "a size such as '128mb'"),
             Columns => as_it_is(ColumnName::parse_column_name_list(value).is_ok(), "a list of columns"),
             ProtocolVersion => AtLeast(1).read(value),
+            Text | Derived => Ok(value.to_owned()),
         }
     }
 }
@@ -96,7 +125,7 @@ pub(crate) fn read_properties(
         };
         let value = values.read(value).map_err(invalid)?;
         match (values, value.as_str()) {
-            (ProtocolVersion, _) => continue,
+            (ProtocolVersion | Derived, _) => continue,
             (Switch(feature), "true") => features.extend([(*feature).to_owned()]),
             (_, "v2") if *name == "delta.checkpointPolicy" => features.extend(["v2Checkpoint".to_owned()]),
             _ => {}

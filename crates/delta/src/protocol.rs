@@ -15,8 +15,19 @@ const LEGACY: [(&str, i32); 7] = [
     ("columnMapping", 5),
     ("identityColumns", 6),
 ];
-const FOR_WRITERS: [&str; 6] =
-    ["allowColumnDefaults", "clustering", "domainMetadata", "icebergCompatV2", "inCommitTimestamp", "rowTracking"];
+const FOR_WRITERS: [&str; 11] = [
+    "allowColumnDefaults",
+    "checkpointProtection",
+    "clustering",
+    "collations",
+    "collations-preview",
+    "domainMetadata",
+    "icebergCompatV2",
+    "icebergCompatV3",
+    "inCommitTimestamp",
+    "materializePartitionColumns",
+    "rowTracking",
+];
 const FOR_READERS: [&str; 12] = [
     "catalogManaged",
     "columnMapping",
@@ -70,7 +81,8 @@ impl Protocol {
             return self.clone();
         }
         features.extend(wanted.iter().cloned());
-        if features.contains("clustering") || features.contains("rowTracking") {
+        if ["clustering", "collations", "collations-preview", "rowTracking"].iter().any(|name| features.contains(*name))
+        {
             features.insert("domainMetadata".to_owned());
         }
         if features.contains("variantShredding") {

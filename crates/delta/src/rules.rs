@@ -5,11 +5,10 @@ use inlet_error::{Error, Result};
 use inlet_values::same_name;
 use serde_json::json;
 
-use crate::layout::ICEBERG_COMPATIBLE;
-use crate::schema;
+use crate::schema::{self, Names};
 use crate::state::State;
+use crate::{change_feed, row_tracking, uniform, vectors};
 
-const CHANGE_FEED_COLUMNS: [&str; 3] = ["_change_type", "_commit_version", "_commit_timestamp"];
 const COLLATIONS: &str = "__COLLATIONS";
 
 impl State {
@@ -23,7 +22,7 @@ impl State {
     }
 
     fn broken_rules(&self) -> Vec<(&'static str, &'static str)> {
-        let is_reserved = |field: &StructField| CHANGE_FEED_COLUMNS.iter().any(|name| same_name(name, &field.name));
+        let is_reserved = |field: &StructField| change_feed::COLUMNS.iter().any(|name| same_name(name, &field.name));
         let rules = [
             (
                 self.protocol.has("clustering") && !self.partition_columns.is_empty(),
@@ -31,12 +30,27 @@ impl State {
                 "A table that has been clustered cannot be partitioned. Make a new table.",
             ),
             (
-                self.is_on(ICEBERG_COMPATIBLE) && self.is_on("delta.enableDeletionVectors"),
+                self.is_on(uniform::VERSION_2) && self.is_on(vectors::IS_ENABLED),
                 "DELTA_ICEBERG_COMPAT_VIOLATION",
                 "A UniForm table cannot have deletion vectors, which its Iceberg readers would not see.",
             ),
             (
-                self.is_on("delta.enableChangeDataFeed") && self.fields.iter().any(is_reserved),
+                self.is_iceberg_compatible() && self.names() == Names::Logical,
+                "DELTA_ICEBERG_COMPAT_VIOLATION",
+                "A UniForm table needs column mapping.",
+            ),
+            (
+                self.is_on(uniform::VERSION_3) && !self.is_on(row_tracking::IS_ENABLED),
+                "DELTA_ICEBERG_COMPAT_VIOLATION",
+                "A table with delta.enableIcebergCompatV3 needs row tracking.",
+            ),
+            (
+                self.is_on(row_tracking::IS_ENABLED) && self.is_on(row_tracking::IS_SUSPENDED),
+                "DELTA_ROW_TRACKING_ILLEGAL_PROPERTY_COMBINATION",
+                "Row tracking is suspended. Unset delta.rowTrackingSuspended first.",
+            ),
+            (
+                self.is_on(change_feed::IS_ENABLED) && self.fields.iter().any(is_reserved),
                 "RESERVED_CDC_COLUMNS_ON_WRITE",
                 "A table with a change data feed cannot have a column `_change_type`, `_commit_version` or \
                  `_commit_timestamp`. Rename the column.",

@@ -3,12 +3,15 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType as Arrow, Field, Fields};
+use arrow::datatypes::{DataType as Arrow, Field, FieldRef, Fields};
 use delta_kernel::schema::{ArrayType, DataType, MapType, MetadataValue, PrimitiveType, StructField, StructType};
 use inlet_error::{Error, Result};
 use inlet_table::{Column, Identity};
 use inlet_values::{FIELD_ID, canonical, same_name, timestamp_ntz_type, timestamp_type, type_name};
 use inlet_variant::{is_variant, variant_type};
+use serde_json::Value;
+
+use crate::uniform;
 
 pub(crate) const COLUMN_ID: &str = "delta.columnMapping.id";
 pub(crate) const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
@@ -94,11 +97,32 @@ pub(crate) fn arrow_field(field: &StructField, names: Names, is_strict: bool) ->
     let id = number(field, COLUMN_ID)
         .filter(|_| names == Names::PhysicalWithIds)
         .map(|id| (FIELD_ID.to_owned(), id.to_string()));
-    Ok(Field::new(name, arrow_type(&field.data_type, names, is_strict)?, field.nullable || !is_strict)
-        .with_metadata(HashMap::from_iter(id)))
+    let mut data_type = arrow_type(&field.data_type, names, is_strict)?;
+    if names == Names::PhysicalWithIds && is_strict {
+        data_type = with_nested_ids(data_type, &name, &uniform::nested_ids(field));
+    }
+    Ok(Field::new(name, data_type, field.nullable || !is_strict).with_metadata(HashMap::from_iter(id)))
 }
 
-fn arrow_type(data_type: &DataType, names: Names, is_strict: bool) -> Result<Arrow> {
+/// The type at `path`, with whichever `ids` there are for the parts of its arrays and maps.
+fn with_nested_ids(data_type: Arrow, path: &str, ids: &Value) -> Arrow {
+    let part = |field: &FieldRef, name: &str| {
+        let path = format!("{path}.{name}");
+        let id = ids[&path].as_i64().map(|id| (FIELD_ID.to_owned(), id.to_string()));
+        let data_type = with_nested_ids(field.data_type().clone(), &path, ids);
+        Arc::new(field.as_ref().clone().with_data_type(data_type).with_metadata(HashMap::from_iter(id)))
+    };
+    match &data_type {
+        Arrow::List(element) => Arrow::List(part(element, "element")),
+        Arrow::Map(entries, is_sorted) if let Arrow::Struct(parts) = entries.data_type() => {
+            let parts = parts.iter().map(|field| part(field, field.name())).collect();
+            Arrow::Map(Arc::new(entries.as_ref().clone().with_data_type(Arrow::Struct(parts))), *is_sorted)
+        }
+        _ => data_type,
+    }
+}
+
+pub(crate) fn arrow_type(data_type: &DataType, names: Names, is_strict: bool) -> Result<Arrow> {
     Ok(match data_type {
         DataType::Primitive(primitive) => match primitive {
             PrimitiveType::String => Arrow::Utf8,
@@ -136,7 +160,7 @@ fn arrow_type(data_type: &DataType, names: Names, is_strict: bool) -> Result<Arr
     })
 }
 
-fn delta_type(data_type: &Arrow, column: &str) -> Result<DataType> {
+pub(crate) fn delta_type(data_type: &Arrow, column: &str) -> Result<DataType> {
     let refused = || {
         Error::request(
             "DELTA_UNSUPPORTED_DATA_TYPES",

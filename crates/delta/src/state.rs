@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use crate::properties::read_properties;
 use crate::protocol::Protocol;
 use crate::schema::{self, COLUMN_ID, Names, PHYSICAL_NAME};
+use crate::{row_tracking, uniform};
 
 pub(crate) const MAPPING_MODE: &str = "delta.columnMapping.mode";
 pub(crate) const MAX_COLUMN_ID: &str = "delta.columnMapping.maxColumnId";
@@ -54,19 +55,17 @@ impl State {
 
     /// The state of a new table, or of one that replaces `old`.
     pub fn define(definition: &Definition, old: Option<&State>) -> Result<Self> {
-        let (mut configuration, mut features) = read_properties(&definition.properties)?;
+        let mut properties = definition.properties.clone();
+        uniform::add_requirements(&mut properties);
+        let (mut configuration, mut features) = read_properties(&properties)?;
         configuration.extend(
             definition.checks.iter().map(|(name, sql)| (format!("{CONSTRAINT}{}", name.to_lowercase()), sql.clone())),
         );
         for (key, value) in old.iter().flat_map(|old| &old.configuration).filter(|(key, _)| is_lasting(key)) {
             configuration.entry(key.clone()).or_insert(value.clone());
         }
-        if features.contains("inCommitTimestamp") && old.is_some_and(|old| !old.is_on("delta.enableInCommitTimestamps"))
-        {
-            return Err(Error::unsupported("Turning on delta.enableInCommitTimestamps for a table that exists"));
-        }
-        if features.contains("rowTracking") {
-            name_row_tracking_columns(&mut configuration);
+        if features.contains(row_tracking::FEATURE) {
+            row_tracking::name_columns(&mut configuration);
         }
         features.extend(features_of(definition, &configuration));
         if let Some(computed) = definition.partitioned_by.iter().find(|partitioning| partitioning.transform.is_some()) {
@@ -123,11 +122,15 @@ impl State {
         if self.names() != Names::Logical {
             features.insert("columnMapping".to_owned());
             let mut last_id: i64 = self.configuration.get(MAX_COLUMN_ID).and_then(|id| id.parse().ok()).unwrap_or(0);
+            let needs_nested_ids = self.is_iceberg_compatible();
             let mut assign = |field: &mut StructField| {
                 if !field.metadata.contains_key(COLUMN_ID) {
                     last_id += 1;
                     field.metadata.insert(COLUMN_ID.to_owned(), last_id.into());
                     field.metadata.insert(PHYSICAL_NAME.to_owned(), format!("col-{}", uuid::Uuid::new_v4()).into());
+                }
+                if needs_nested_ids {
+                    uniform::assign_nested_ids(field, &mut last_id);
                 }
             };
             self.fields.iter_mut().try_for_each(|field| schema::walk(field, &mut assign, &mut |_| {}))?;
@@ -157,6 +160,11 @@ impl State {
         let physical =
             field.and_then(|field| schema::text(field, PHYSICAL_NAME)).filter(|_| self.names() != Names::Logical);
         physical.unwrap_or_else(|| field.map_or(name, |field| &field.name).to_owned())
+    }
+
+    /// The names that files and the log use for the partition columns.
+    pub fn stored_partition_names(&self) -> Vec<String> {
+        self.partition_columns.iter().map(|name| self.stored_name(name)).collect()
     }
 
     /// Where each column's values are.
@@ -207,14 +215,6 @@ impl State {
             "createdTime": self.created_time,
             "configuration": self.configuration,
         }))
-    }
-}
-
-/// Makes up the names under which files may hold row ids and commit versions, unless there are some.
-pub(crate) fn name_row_tracking_columns(configuration: &mut BTreeMap<String, String>) {
-    for (what, prefix) in [("RowId", "row-id"), ("RowCommitVersion", "row-commit-version")] {
-        let property = configuration.entry(format!("delta.rowTracking.materialized{what}ColumnName"));
-        property.or_insert_with(|| format!("_{prefix}-col-{}", uuid::Uuid::new_v4()));
     }
 }
 

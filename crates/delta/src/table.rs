@@ -1,15 +1,18 @@
 //! One version of a Delta table.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use arrow::datatypes::FieldRef;
 use async_trait::async_trait;
 use delta_kernel::{LogPath, Snapshot, SnapshotRef};
 use inlet_catalog::{RatifiedCommits, StagedCommit};
 use inlet_error::{Condition, Error, Kind, Result};
-use inlet_files::{Environment, FileTable};
+use inlet_files::{Environment, FileTable, StoredColumn};
 use inlet_storage::{Location, Object};
-use inlet_table::{Change, Definition, Detail, Growth, HistoryEntry, Retention, Table, TableLocation, Transaction};
+use inlet_table::{
+    Change, ClusteredBy, Definition, Detail, Growth, HistoryEntry, Retention, Table, TableLocation, Transaction,
+};
 use serde_json::Value;
 
 use crate::commit::{CLUSTERING_DOMAIN, CLUSTERING_PROVIDER};
@@ -155,6 +158,14 @@ impl DeltaTable {
         }
     }
 
+    /// Each column as queries see it, and where its values are.
+    pub fn columns(&self) -> Result<Vec<(FieldRef, StoredColumn)>> {
+        self.definition.check_has_columns(self.folder())?;
+        self.state.check_no_collation()?;
+        let fields = self.definition.columns.iter().map(|column| Arc::new(column.field()));
+        Ok(fields.zip(self.state.stored_columns()?).collect())
+    }
+
     pub async fn checkpoint(&self) -> Result<()> {
         let snapshot = Arc::clone(&self.snapshot);
         self.kernel.run(move |engine| snapshot.checkpoint(engine, None).map(drop)).await
@@ -217,11 +228,13 @@ impl Table for DeltaTable {
     }
 
     fn provider(&self, environment: Environment) -> Result<FileTable> {
-        self.definition.check_has_columns(self.folder())?;
-        self.state.check_no_collation()?;
-        let fields = self.definition.columns.iter().map(|column| Arc::new(column.field()));
-        let columns = fields.zip(self.state.stored_columns()?).collect();
-        Ok(FileTable::of_parquet(self.table_location.store.clone(), columns, Arc::new(self.clone()), environment))
+        let store = self.table_location.store.clone();
+        let table = FileTable::of_parquet(store, self.columns()?, Arc::new(self.clone()), environment);
+        Ok(table.with_lineage(self.state.lineage_fields()))
+    }
+
+    async fn change_feed(&self, first: Option<u64>, environment: Environment) -> Result<FileTable> {
+        self.feed_from(first, environment).await
     }
 
     async fn pointer(&self, name: &str) -> Result<Option<i64>> {
@@ -243,32 +256,29 @@ impl Table for DeltaTable {
         self.traces().await
     }
 
-    async fn clustered_by_others(&self) -> Result<HashSet<Location>> {
-        if !self.state.protocol.has("clustering") {
-            return Ok(HashSet::new());
+    async fn clustered_files(&self) -> Result<HashMap<Location, ClusteredBy>> {
+        let mut files = HashMap::new();
+        for file in if self.state.protocol.has("clustering") { self.live_entries().await? } else { Vec::new() } {
+            if let Some(provider) = file["fileConstantValues"]["clusteringProvider"].as_str() {
+                let engine = if provider == CLUSTERING_PROVIDER { ClusteredBy::Us } else { ClusteredBy::Another };
+                files.insert(self.locate(file["path"].as_str().unwrap_or_default())?, engine);
+            }
         }
-        let provider = |file: &Value| file["fileConstantValues"]["clusteringProvider"].as_str().map(str::to_owned);
-        let mut files = self.live_entries().await?;
-        files.retain(|file| provider(file).is_some_and(|provider| provider != CLUSTERING_PROVIDER));
-        files.iter().map(|file| self.locate(file["path"].as_str().unwrap_or_default())).collect()
+        Ok(files)
     }
 
     async fn detail(&self) -> Result<Detail> {
-        let (files, _) = self.live_files(None).await?;
-        let logical_name = |path: Vec<String>| {
-            let column =
-                self.state.fields.iter().find(|field| Some(&self.state.stored_name(&field.name)) == path.first());
-            column.filter(|_| path.len() == 1).map_or(path.join("."), |field| field.name.clone())
-        };
+        let files = self.live_files(None).await?.files;
         Ok(Detail {
             created_at: self.state.created_time.map(|millis| millis.saturating_mul(1000)),
             last_modified: self.timestamp().await.ok().map(|millis| millis.saturating_mul(1000)),
-            clustering_columns: self.clustering().await?.into_iter().map(logical_name).collect(),
+            clustering_columns: self.clustering().await?.iter().map(|path| self.state.logical_name(path)).collect(),
             num_files: files.len() as u64,
             size_in_bytes: files.iter().map(|file| file.size as u64).sum(),
             min_reader_version: Some(self.state.protocol.min_reader_version),
             min_writer_version: Some(self.state.protocol.min_writer_version),
             table_features: self.state.protocol.features().into_iter().collect(),
+            ..Detail::default()
         })
     }
 

@@ -4,18 +4,18 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use delta_kernel::scan::StatsOptions;
 use inlet_error::{Error, Notice, Result};
 use inlet_table::{
-    Attempt, Change, Commit, Definition, Layout, Table, TableLocation, Transaction, Written, conflict, dropped,
-    outcome_unknown,
+    Attempt, Change, ChangedFile, Commit, Definition, DeletionVector, Layout, NextVersion, Removes, Table,
+    TableLocation, Transaction, Written, conflict, dropped, outcome_unknown,
 };
 use serde_json::Value;
 
-use crate::layout::ICEBERG_COMPATIBLE;
 use crate::managed::{self, Managed};
 use crate::state::State;
 use crate::table::DeltaTable;
-use crate::{commit_file, history, ledger_folder};
+use crate::{commit_file, history, ledger_folder, uniform, vectors};
 
 const DEFAULT_CHECKPOINT_INTERVAL: u64 = 100;
 
@@ -26,9 +26,11 @@ pub(crate) struct DeltaTransaction {
     pub state: State,
     /// The stored paths of the clustering columns, if the commit defines the table.
     pub clustering: Option<Vec<Vec<String>>>,
-    /// The version whose files the table goes back to.
-    pub restores: Option<DeltaTable>,
+    /// What the log says of each file that the table is to have, if it goes back to a version or shares another's.
+    pub wanted_entries: Option<Vec<Value>>,
     pub changes_rows: bool,
+    /// Whether its new files are clustered.
+    pub clusters: bool,
     /// Whether it begins a `VACUUM`.
     expires: bool,
     pub layout: Layout,
@@ -43,20 +45,17 @@ impl DeltaTransaction {
     ) -> Result<Self> {
         state.protocol.check_writable(&table_location.folder, table_location.committer.is_some())?;
         state.check_rules(base.as_ref().map(|base| base.state.as_ref()))?;
-        let clustering = definition
-            .map(|definition| definition.clustered_by.iter().map(|name| vec![state.stored_name(name)]).collect());
+        state.check_no_collation()?;
+        let clustering = definition.map(|definition| state.clustering_paths(definition));
         let layout = state.layout(table_location)?;
-        if state.is_on(ICEBERG_COMPATIBLE) && layout.columns.iter().flatten().any(|field| field.data_type().is_nested())
-        {
-            return Err(Error::unsupported("Writing nested columns of a UniForm table"));
-        }
         Ok(Self {
             table_location: table_location.clone(),
             base,
             state,
             clustering,
-            restores: None,
+            wanted_entries: None,
             changes_rows: true,
+            clusters: false,
             expires: false,
             layout,
         })
@@ -74,8 +73,12 @@ impl DeltaTransaction {
         let old = base.state.as_ref();
         let table_location = base.table_location();
         old.protocol.check_writable(&table_location.folder, table_location.committer.is_some())?;
-        if matches!(change, Change::Write { removes: true, .. } | Change::Replace(_) | Change::Restore(_))
-            && old.is_on("delta.appendOnly")
+        if matches!(
+            change,
+            Change::Write { removes: Removes::Rows | Removes::Everything, .. }
+                | Change::Replace(_)
+                | Change::Restore(_)
+        ) && old.is_on("delta.appendOnly")
         {
             let message = format!(
                 "The table {} is append-only (delta.appendOnly), so its rows cannot be replaced.",
@@ -87,22 +90,34 @@ impl DeltaTransaction {
             Change::Write { widen, .. } => (old.widened(widen)?, None, None),
             Change::Replace(definition) => (State::define(definition, Some(old))?, Some(definition), None),
             Change::Alter { definition, origins } => (old.altered(definition, origins)?, None, None),
+            Change::Cluster(definition) => {
+                let origins: Vec<_> = (0..definition.columns.len()).map(Some).collect();
+                (old.altered(definition, &origins)?, Some(definition), None)
+            }
             Change::Restore(version) => {
                 let earlier = base.reopen(Some(*version)).await?;
                 (old.restored(&earlier.state)?, None, Some(earlier))
             }
-            Change::Compact | Change::Expire(_) => (old.clone(), None, None),
+            Change::Compact { .. } | Change::Expire(_) => (old.clone(), None, None),
         };
         if table_location.committer.is_some() {
             managed::check_allowed(change, state != *old)?;
         }
-        let changes_rows = !matches!(change, Change::Compact);
+        let changes_rows = !matches!(change, Change::Compact { .. });
+        let clusters = matches!(change, Change::Compact { clusters: true });
         let expires = matches!(change, Change::Expire(_));
-        let mut transaction =
-            Self { changes_rows, expires, ..Self::new(table_location, Some(base.clone()), state, definition)? };
+        let mut transaction = Self {
+            changes_rows,
+            clusters,
+            expires,
+            ..Self::new(table_location, Some(base.clone()), state, definition)?
+        };
         if let Some(earlier) = restores {
             transaction.clustering = Some(earlier.clustering().await?);
-            transaction.restores = Some(earlier);
+            transaction.wanted_entries = Some(earlier.live_entries_with(StatsOptions::all()).await?);
+        }
+        if matches!(change, Change::Write { removes: Removes::Rows, .. }) {
+            transaction.layout.change_feed = transaction.state.change_layout(&transaction.layout).map(Arc::new);
         }
         Ok(transaction)
     }
@@ -189,13 +204,21 @@ impl Transaction for DeltaTransaction {
         &self.layout
     }
 
-    fn check_row_changes(&self) -> Result<()> {
-        match self.state.is_on("delta.enableChangeDataFeed") {
-            true => {
-                Err(Error::unsupported("Updating rows, or deleting part of a file, in a table with a change data feed"))
-            }
-            false => Ok(()),
-        }
+    fn next_version(&self) -> Result<NextVersion> {
+        let ledger_folder = ledger_folder(&self.table_location.folder)?;
+        Ok(NextVersion { table_id: self.state.id.clone(), version: self.version(), ledger_folder })
+    }
+
+    fn takes_vectors(&self, _operation: &str) -> bool {
+        self.state.is_on(vectors::IS_ENABLED) && self.state.protocol.has("deletionVectors")
+    }
+
+    async fn store_vectors(&self, files: &[ChangedFile]) -> Result<Vec<DeletionVector>> {
+        vectors::store(&self.table_location, files).await
+    }
+
+    async fn share_files(&mut self, source: &dyn Table) -> Result<()> {
+        self.take_files_of(source).await
     }
 
     async fn commit(&self, written: &Written, commit: &Commit) -> Result<Attempt> {
@@ -213,7 +236,7 @@ impl Transaction for DeltaTransaction {
                 ),
             )
         });
-        let is_uniform = self.state.configuration.contains_key("delta.universalFormat.enabledFormats");
+        let is_uniform = self.state.configuration.get(uniform::FORMATS).is_some_and(|formats| !formats.is_empty());
         let repair = "This is a UniForm table. Its Iceberg readers see this commit once MSCK REPAIR TABLE ... SYNC METADATA has run on Databricks.";
         Ok(Attempt::Committed(failure.or(is_uniform.then(|| Notice::new("UNIFORM_METADATA_STALE", repair)))))
     }

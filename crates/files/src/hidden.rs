@@ -17,6 +17,8 @@ pub use self::usage::PruneHiddenFields;
 
 pub(crate) const METADATA: &str = "_metadata";
 pub(crate) const OBJECT_METADATA: &str = "_object_metadata";
+/// The fields of `_metadata` in a table that tracks its rows.
+pub(crate) const LINEAGE: [&str; 2] = ["row_id", "row_commit_version"];
 
 /// Whether a hidden column could have this name.
 pub fn is_hidden_name(name: &str) -> bool {
@@ -32,7 +34,7 @@ pub(crate) fn free_name(name: &str, taken: &[&str]) -> String {
     name
 }
 
-pub(crate) fn metadata_fields(has_row_index: bool) -> Fields {
+pub(crate) fn metadata_fields(has_row_index: bool, has_lineage: bool) -> Fields {
     let fields = [
         ("file_path", DataType::Utf8),
         ("file_name", DataType::Utf8),
@@ -42,7 +44,13 @@ pub(crate) fn metadata_fields(has_row_index: bool) -> Fields {
         ("file_modification_time", timestamp_type()),
     ];
     let row_index = has_row_index.then_some(("row_index", DataType::Int64));
-    fields.into_iter().chain(row_index).map(|(name, data_type)| Field::new(name, data_type, true)).collect()
+    let lineage = LINEAGE.into_iter().filter(|_| has_lineage).map(|name| (name, DataType::Int64));
+    fields
+        .into_iter()
+        .chain(row_index)
+        .chain(lineage)
+        .map(|(name, data_type)| Field::new(name, data_type, true))
+        .collect()
 }
 
 pub(crate) fn object_metadata_fields() -> Fields {
@@ -59,7 +67,7 @@ pub(crate) struct Facts<'a> {
     pub tags: Option<&'a Tags>,
 }
 
-/// A hidden column with a row for each file. Fields that are not `wanted` are NULL, and so is `row_index`.
+/// A hidden column with a row for each file. Fields that are not `wanted` are NULL, and so are those that vary by row.
 pub(crate) fn column(fields: &Fields, wanted: FieldSet, files: &[Facts<'_>]) -> Result<ArrayRef> {
     let strings =
         |get: fn(&Facts<'_>) -> Option<String>| Arc::new(files.iter().map(get).collect::<StringArray>()) as ArrayRef;

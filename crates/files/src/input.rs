@@ -33,6 +33,8 @@ pub(crate) struct Input {
     pub environment: Environment,
     /// The positions, in order, of rows that a table has deleted from the file.
     pub deleted_rows: Option<Arc<[u64]>>,
+    /// Whether those are the rows to read.
+    pub reads_deleted_rows: bool,
     /// Present if the headers of the first reply should be kept.
     pub headers: Option<OnceLock<Option<Headers>>>,
     /// How many of the file's bytes the observer has yet to hear of. Zero keeps a read out of the progress shown.
@@ -56,6 +58,7 @@ impl Input {
             object: object.clone(),
             environment: environment.clone(),
             deleted_rows: None,
+            reads_deleted_rows: false,
             headers: None,
             unreported: AtomicU64::new(0),
             checksum: OnceLock::new(),

@@ -27,4 +27,4 @@ pub use observer::{Environment, LogObserver, Observer};
 pub use options::{EntryPoint, ReadOptions, option_table};
 pub use scan::{FileOutcome, FileScanExec, Gathering, ScanDefinition, ScanFindings, ScanReport, ShareOutcome};
 pub use source::{Columns, FileSource, ReadRequest};
-pub use table::{DeletedRows, FileFilters, FileIndex, FileTable, SourceFile, StoredColumn, TableVersion};
+pub use table::{DeletedRows, FileFilters, FileIndex, FileTable, RowLineage, SourceFile, StoredColumn, TableVersion};

@@ -100,8 +100,7 @@ impl FileScanExec {
         let files = filters.keep_listed(listed)?;
         counts.files_pruned.add(listed_count - files.len());
 
-        let (plan, shadows) = read_plan(&table, projection);
-        let is_stored = |column: &TableColumn| matches!(column.origin, Origin::Stored(_));
+        let is_stored = |column: &TableColumn| column.source().is_some();
         let output = |at: &usize| {
             (
                 table.columns[*at].clone(),
@@ -114,6 +113,7 @@ impl FileScanExec {
         let hidden_fields = shown
             .fold(FieldSet::NONE, |fields, (column, _)| fields | FieldSet::of_column(column.field.name()))
             .within(table.hidden_fields);
+        let (plan, shadows) = read_plan(&table, projection, hidden_fields);
         let schema =
             Arc::new(Schema::new(outputs.iter().map(|(column, _)| Arc::clone(&column.field)).collect::<Vec<_>>()));
         let partitions = if is_small(&table, &files) { 1 } else { cores.max(1) };
@@ -159,18 +159,20 @@ fn is_small(table: &FileTable, files: &[SourceFile]) -> bool {
     files.iter().map(|file| file.object.size).sum::<u64>() <= SMALL_SCAN.min(table.environment.block_size as u64)
 }
 
-/// The stored columns in order, then the shadows of partition columns.
-fn read_plan(table: &FileTable, projection: &[usize]) -> (ReadPlan, Vec<(usize, TableColumn)>) {
+/// The stored columns in order, then the shadows of partition columns, and last any of the rows' lineage.
+fn read_plan(
+    table: &FileTable,
+    projection: &[usize],
+    hidden_fields: FieldSet,
+) -> (ReadPlan, Vec<(usize, TableColumn)>) {
     let has = |origin: Origin| table.columns.iter().any(|column| column.origin == origin);
     // Where a violation changes the rows instead of failing, the rows must not depend on which columns are selected.
     let judges_all = table.options.is_lenient() || table.options.ignore_corrupt_files || has(Origin::Rescued);
     let judges_all = judges_all && table.format.name() != "binaryFile";
-    let stored = table.columns.iter().enumerate().filter_map(|(at, column)| match &column.origin {
-        Origin::Stored(source) => {
-            let wanted = projection.contains(&at) || (judges_all && *source.data_type() != DataType::Utf8);
-            Some(ReadColumn { source: Arc::clone(source), wanted, is_shadow: false })
-        }
-        _ => None,
+    let stored = table.columns.iter().enumerate().filter_map(|(at, column)| {
+        let source = column.source()?;
+        let wanted = projection.contains(&at) || (judges_all && *source.data_type() != DataType::Utf8);
+        Some(ReadColumn { source: Arc::clone(source), wanted, is_shadow: false })
     });
     let mut columns = stored.collect::<Vec<_>>();
     let mut shadows = Vec::new();
@@ -187,6 +189,12 @@ fn read_plan(table: &FileTable, projection: &[usize]) -> (ReadPlan, Vec<(usize, 
     let ignored =
         |name| ReadColumn { source: Arc::new(Field::new(name, DataType::Utf8, true)), wanted: false, is_shadow: true };
     columns.extend(table.ignored.iter().map(ignored));
+    let wanted = hidden_fields.intersects(FieldSet::LINEAGE);
+    columns.extend(table.lineage.iter().flatten().cloned().map(|source| ReadColumn {
+        source,
+        wanted,
+        is_shadow: true,
+    }));
     let mut plan = ReadPlan::new(Arc::clone(&table.options), table.binding, columns);
     (plan.has_rescued_column, plan.has_corrupt_column) = (has(Origin::Rescued), has(Origin::Corrupt));
     plan.is_load = table.is_load;

@@ -40,8 +40,21 @@ pub struct SourceFile {
     pub partition_values: Vec<Option<String>>,
     /// Its deleted rows, if it has any.
     pub deleted_rows: Option<DeletedRows>,
+    /// Whether those rows are read and the others left out, as a change feed needs.
+    pub reads_deleted_rows: bool,
+    /// What its rows inherit, if its table tracks them.
+    pub lineage: Option<RowLineage>,
     /// By column name, one row of the value that a column has if the file lacks it. Others are NULL.
     pub fallbacks: Vec<(String, ArrayRef)>,
+}
+
+/// The id and version of the rows for which a file holds none.
+#[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
+pub struct RowLineage {
+    /// The id of its first row. Each later one has the next.
+    pub first_row_id: i64,
+    /// The version that added the file.
+    pub commit_version: i64,
 }
 
 impl SourceFile {
@@ -57,6 +70,8 @@ impl From<Object> for SourceFile {
             bounds: Vec::new(),
             partition_values: Vec::new(),
             deleted_rows: None,
+            reads_deleted_rows: false,
+            lineage: None,
             fallbacks: Vec::new(),
         }
     }
@@ -105,12 +120,15 @@ pub enum StoredColumn {
     InFiles(FieldRef),
     /// At this position among each file's partition values.
     Partition(usize),
+    /// There, or else in the file if it has no value there.
+    PartitionOrFiles(usize, FieldRef),
 }
 
 #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Origin {
     Stored(FieldRef),
     Partition(usize),
+    PartitionOrStored(usize, FieldRef),
     Rescued,
     Corrupt,
     Hidden,
@@ -120,6 +138,16 @@ pub(crate) enum Origin {
 pub(crate) struct TableColumn {
     pub field: FieldRef,
     pub origin: Origin,
+}
+
+impl TableColumn {
+    /// The field to look for in files, if any has it.
+    pub fn source(&self) -> Option<&FieldRef> {
+        match &self.origin {
+            Origin::Stored(source) | Origin::PartitionOrStored(_, source) => Some(source),
+            _ => None,
+        }
+    }
 }
 
 /// Files as a DataFusion table. Its hidden columns are absent until [`Self::with_hidden_columns`] shows them.
@@ -137,6 +165,8 @@ pub struct FileTable {
     pub(crate) shadows: Vec<String>,
     /// The columns that files may have, and that nothing reads.
     pub(crate) ignored: Vec<String>,
+    /// The fields under which files may hold the ids and commit versions of their rows.
+    pub(crate) lineage: Option<[FieldRef; 2]>,
     pub(crate) shows_hidden: bool,
     /// The fields of the hidden columns that anything reads.
     pub(crate) hidden_fields: FieldSet,
@@ -167,6 +197,9 @@ impl FileTable {
         let column = |(field, stored)| match stored {
             StoredColumn::InFiles(stored) => TableColumn { field, origin: Origin::Stored(stored) },
             StoredColumn::Partition(position) => TableColumn { field, origin: Origin::Partition(position) },
+            StoredColumn::PartitionOrFiles(position, stored) => {
+                TableColumn { field, origin: Origin::PartitionOrStored(position, stored) }
+            }
         };
         Self {
             store,
@@ -178,6 +211,7 @@ impl FileTable {
             columns: columns.into_iter().map(column).collect(),
             shadows: Vec::new(),
             ignored: Vec::new(),
+            lineage: None,
             shows_hidden: false,
             hidden_fields: FieldSet::ALL,
             report: None,
@@ -185,11 +219,29 @@ impl FileTable {
         }
     }
 
+    /// Gives `_metadata` a `row_id` and a `row_commit_version`, if there are `stored` fields for the two.
+    #[must_use]
+    pub fn with_lineage(self, stored: Option<[FieldRef; 2]>) -> Self {
+        Self { lineage: stored, ..self }
+    }
+
+    /// The columns whose values are each file's partition values, in the order of those.
+    pub fn partition_names(&self) -> Vec<String> {
+        let named = |at| self.columns.iter().find(|column| column.origin == Origin::Partition(at));
+        (0..).map_while(named).map(|column| column.field.name().clone()).collect()
+    }
+
+    /// Whether its rows have ids.
+    pub fn has_lineage(&self) -> bool {
+        self.lineage.is_some()
+    }
+
     /// The hidden columns, under the names that the ordinary ones leave them.
     pub fn hidden_columns(&self) -> Vec<FieldRef> {
         let ordinary = self.columns.iter().filter(|column| column.origin != Origin::Hidden);
         let taken: Vec<&str> = ordinary.map(|column| column.field.name().as_str()).collect();
-        let metadata = (hidden::METADATA, hidden::metadata_fields(self.format == FileFormat::parquet()));
+        let metadata =
+            (hidden::METADATA, hidden::metadata_fields(self.format == FileFormat::parquet(), self.has_lineage()));
         let object_metadata =
             (self.binding != Binding::Table).then(|| (hidden::OBJECT_METADATA, hidden::object_metadata_fields()));
         let field =

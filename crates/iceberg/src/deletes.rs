@@ -22,8 +22,7 @@ use crate::schema;
 use crate::schema::Use;
 use crate::table::IcebergTable;
 use crate::unreadable;
-
-const VECTOR_MAGIC: [u8; 4] = [0xD1, 0xD3, 0x39, 0x64];
+use crate::vectors::VECTOR_MAGIC;
 
 /// A snapshot's delete files, by the data file that each names, if it names one.
 pub(crate) struct Deletes(HashMap<Option<String>, Vec<Arc<DeleteFile>>>);

@@ -12,6 +12,7 @@ mod datum;
 mod deletes;
 mod expiry;
 mod history;
+mod lineage;
 mod manifest;
 mod metadata;
 mod metrics;
@@ -26,6 +27,7 @@ mod table;
 mod transaction;
 mod transform;
 mod updates;
+mod vectors;
 
 use std::sync::Arc;
 

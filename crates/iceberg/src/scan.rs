@@ -96,6 +96,7 @@ impl IcebergTable {
         Ok(SourceFile {
             rows,
             fallbacks,
+            lineage: entry.lineage(),
             ..self.object(file, added.map_or(0, |snapshot| snapshot.timestamp_ms))?.into()
         })
     }

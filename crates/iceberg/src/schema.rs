@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
 use inlet_error::{Error, Result};
+use inlet_table::FieldChange;
 use inlet_values::{
     FIELD_ID, FORMER_NAMES, canonical, map_parts, same_name, timestamp_ntz_type, timestamp_type, type_name,
 };
@@ -125,6 +126,11 @@ fn field(name: &str, id: i32, kind: &Type, required: bool, purpose: Use<'_>) -> 
         .with_metadata([(FIELD_ID.to_owned(), id.to_string())].into_iter().chain(former).collect()))
 }
 
+/// A required column that the format itself defines.
+pub(crate) fn reserved_field(name: &str, id: i32, data_type: DataType) -> Field {
+    Field::new(name, data_type, false).with_metadata([(FIELD_ID.to_owned(), id.to_string())].into())
+}
+
 fn primitive_type(primitive: &str, name: &str, purpose: Use<'_>) -> Result<DataType> {
     let digits = || {
         let (precision, scale) = primitive.strip_prefix("decimal(")?.strip_suffix(')')?.split_once(',')?;
@@ -205,6 +211,32 @@ impl Type {
         Ok(Self::Primitive(primitive.to_owned()))
     }
 
+    /// The `wanted` type is known to hold every value of this one. `name` names the place in errors.
+    pub fn change_to(&mut self, wanted: &DataType, name: &str, last_id: &mut i32) -> Result<()> {
+        let old = canonical(field(name, 0, self, false, Use::Reading(&HashMap::new()))?.data_type());
+        match (&mut *self, &old, wanted) {
+            _ if old == *wanted => {}
+            (Self::Struct { fields }, _, DataType::Struct(wanted)) => {
+                *fields = changed_members(fields, wanted, last_id)?
+            }
+            (Self::List { element, .. }, _, DataType::List(wanted)) => {
+                element.change_to(wanted.data_type(), name, last_id)?
+            }
+            (Self::Map { key, value, .. }, ..) if let Some((wanted_key, wanted_value)) = map_parts(wanted) => {
+                key.change_to(wanted_key, name, last_id)?;
+                value.change_to(wanted_value, name, last_id)?;
+            }
+            (_, DataType::Int32, DataType::Int64) | (_, DataType::Float32, DataType::Float64) => {
+                *self = Self::of(wanted, name, last_id)?
+            }
+            (_, DataType::Decimal128(_, from), DataType::Decimal128(_, scale)) if from == scale => {
+                *self = Self::of(wanted, name, last_id)?
+            }
+            _ => return Err(Error::unsupported(format!("This change to the type of the Iceberg column `{name}`"))),
+        }
+        Ok(())
+    }
+
     pub fn holds_variant(&self) -> bool {
         match self {
             Self::Primitive(primitive) => primitive == "variant",
@@ -213,6 +245,27 @@ impl Type {
             Self::Map { key, value, .. } => key.holds_variant() || value.holds_variant(),
         }
     }
+}
+
+fn changed_members(old: &[Member], wanted: &Fields, last_id: &mut i32) -> Result<Vec<Member>> {
+    let mut members = Vec::new();
+    for new in wanted {
+        let change = FieldChange::of(new);
+        let mut member = match old.iter().find(|member| change.origin.as_ref() == Some(&member.name)) {
+            Some(origin) => {
+                let mut member = Member { name: new.name().clone(), ..origin.clone() };
+                member.kind.change_to(new.data_type(), new.name(), last_id)?;
+                member
+            }
+            None => Member::new(new.name(), new.data_type(), last_id)?,
+        };
+        member.required &= !change.becomes_nullable;
+        if change.sets_comment {
+            member.doc = change.comment;
+        }
+        members.push(member);
+    }
+    Ok(members)
 }
 
 /// Adds whatever `wanted` has besides, at any depth.
@@ -251,6 +304,16 @@ pub(crate) fn find(members: &[Member], id: i32) -> Option<&Member> {
         Type::Struct { fields } => find(fields, id),
         _ => None,
     })
+}
+
+/// The member that these names lead to, through structs.
+pub(crate) fn at_path<'a>(members: &'a [Member], path: &[String]) -> Option<&'a Member> {
+    let (name, rest) = path.split_first()?;
+    let member = members.iter().find(|member| member.name == *name)?;
+    match &member.kind {
+        Type::Struct { fields } => at_path(fields, rest),
+        _ => Some(member),
+    }
 }
 
 /// The names for each id in the JSON of `schema.name-mapping.default`.

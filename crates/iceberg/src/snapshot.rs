@@ -1,13 +1,13 @@
 //! Writes a new snapshot's manifests, and counts what it changes.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use arrow::datatypes::DataType;
 use bytes::Bytes;
 use datafusion::common::ScalarValue;
 use inlet_error::{Error, Result};
 use inlet_storage::Location;
-use inlet_table::{ColumnStats, DataFile, Removal};
+use inlet_table::{ColumnStats, DataFile, DeletionVector, Removal, Written};
 use serde_json::json;
 
 use crate::datum::{Datum, to_bytes};
@@ -19,7 +19,7 @@ use crate::metadata::{Snapshot, Spec};
 use crate::structure::Structure;
 use crate::table::IcebergTable;
 use crate::transaction::IcebergTransaction;
-use crate::{metrics, schema};
+use crate::{metrics, schema, vectors};
 
 /// Once there are this many small manifests of data, they become one.
 const MANIFESTS_TO_MERGE: usize = 32;
@@ -47,12 +47,21 @@ pub(crate) struct SnapshotWriter<'a> {
 
 impl SnapshotWriter<'_> {
     /// Writes the manifests and their list, and completes the snapshot.
-    pub async fn write(&mut self, added: &[DataFile], removal: &Removal) -> Result<()> {
-        let mut entries: Vec<_> = added.iter().map(|file| self.added_entry(file)).collect();
+    pub async fn write(&mut self, written: &Written, removal: &Removal) -> Result<()> {
+        let mut entries: Vec<_> = written.files.iter().map(|file| self.added_entry(file)).collect();
         entries.iter().for_each(|entry| self.count(&entry.data_file, 0));
         let mut manifests = Vec::new();
         if let Some(base) = &self.transaction.base {
-            manifests = self.without_removed(base, removal).await?;
+            let deletes = self.added_deletes(base, &written.vectors).await?;
+            let superseded = deletes.iter().filter_map(|entry| entry.data_file.referenced_data_file.clone()).collect();
+            manifests = self.without_removed(base, removal, superseded).await?;
+            for of_spec in deletes.chunk_by(|a, b| a.spec_id == b.spec_id) {
+                let spec = base
+                    .metadata
+                    .spec(of_spec[0].spec_id)
+                    .ok_or_else(|| lacks_spec(&of_spec[0].data_file.file_path))?;
+                manifests.push(self.write_manifest(spec, POSITION_DELETES, of_spec.to_vec()).await?);
+            }
             let is_small = |manifest: &Manifest| {
                 (manifest.content, manifest.partition_spec_id) == (DATA, self.structure.spec.spec_id)
                     && manifest.manifest_length < SMALL_MANIFEST_BYTES
@@ -96,8 +105,8 @@ impl SnapshotWriter<'_> {
 
     fn added_entry(&self, file: &DataFile) -> Entry {
         let of_column = |(path, stats): &(Vec<String>, ColumnStats)| {
-            let member = self.structure.schema.fields.iter().find(|member| *path == [member.name.as_str()])?;
-            Some((member.id, metrics::allowed(stats, &member.name, &self.structure.properties)?))
+            let member = schema::at_path(&self.structure.schema.fields, path)?;
+            Some((member.id, metrics::allowed(stats, &path.join("."), &self.structure.properties)?))
         };
         let columns: Vec<_> = file.stats.iter().filter_map(of_column).collect();
         let by_column = |value: &dyn Fn(&ColumnStats) -> Option<Datum>| {
@@ -121,17 +130,44 @@ impl SnapshotWriter<'_> {
         Entry { status: ADDED, snapshot_id: Some(self.snapshot.snapshot_id), data_file, ..Entry::default() }
     }
 
-    /// The manifests that stay, and those that are written anew as some of their files go.
-    async fn without_removed(&mut self, base: &IcebergTable, removal: &Removal) -> Result<Vec<Manifest>> {
+    /// An entry for each vector, in the partition of its data file, in order of their specs.
+    async fn added_deletes(&mut self, base: &IcebergTable, vectors: &[DeletionVector]) -> Result<Vec<Entry>> {
+        let vectors: HashMap<_, _> = vectors.iter().map(|vector| (&vector.data_file, vector)).collect();
+        let mut deletes = Vec::new();
+        for data in if vectors.is_empty() { Vec::new() } else { base.live_entries(base.snapshot.as_ref()).await? } {
+            if let Some(vector) = vectors.get(&base.locate(&data.data_file.file_path)?.uri()) {
+                let data_file = vectors::content_file(vector, &data.data_file, &self.transaction.location);
+                self.count(&data_file, 0);
+                let snapshot_id = Some(self.snapshot.snapshot_id);
+                deletes.push(Entry {
+                    status: ADDED,
+                    snapshot_id,
+                    data_file,
+                    spec_id: data.spec_id,
+                    ..Entry::default()
+                });
+            }
+        }
+        deletes.sort_by_key(|entry| entry.spec_id);
+        Ok(deletes)
+    }
+
+    /// The manifests that stay, and those that are written anew as some of their files go. A delete file goes with the
+    /// one data file that it is about, and also if that is among the `superseded`.
+    async fn without_removed(
+        &mut self,
+        base: &IcebergTable,
+        removal: &Removal,
+        mut superseded: HashSet<String>,
+    ) -> Result<Vec<Manifest>> {
         let mut manifests = Vec::new();
-        let mut removed_data = HashSet::new();
         let mut earlier = base.manifests(self.transaction.restores.as_ref().or(base.snapshot.as_ref())).await?;
         earlier.retain(|manifest| (manifest.added_files_count, manifest.existing_files_count) != (Some(0), Some(0)));
         earlier.sort_by_key(|manifest| manifest.content);
         for manifest in earlier {
             // Format version 1 let a manifest list leave out what version 2 requires.
             let is_complete = manifest.added_rows_count.is_some() && manifest.added_snapshot_id.is_some();
-            if *removal == Removal::Nothing && is_complete {
+            if *removal == Removal::Nothing && is_complete && (manifest.content == DATA || superseded.is_empty()) {
                 manifests.push(manifest);
                 continue;
             }
@@ -140,22 +176,20 @@ impl SnapshotWriter<'_> {
             for Entry { status, snapshot_id, data_file: file, .. } in &mut entries {
                 let is_removed = match removal {
                     Removal::Files(uris) if file.content == DATA => uris.contains(&base.locate(&file.file_path)?.uri()),
-                    Removal::Files(_) => {
-                        file.referenced_data_file.as_ref().is_some_and(|data| removed_data.contains(data))
-                    }
-                    whole => *whole == Removal::Everything,
+                    Removal::Everything => true,
+                    _ => file.referenced_data_file.as_ref().is_some_and(|data| superseded.contains(data)),
                 };
                 *status = if is_removed { DELETED } else { EXISTING };
                 if is_removed {
                     *snapshot_id = Some(self.snapshot.snapshot_id);
-                    removed_data.insert(file.file_path.clone());
+                    superseded.insert(file.file_path.clone());
                     self.count(file, 1);
                 }
             }
             manifests.push(match base.metadata.spec(manifest.partition_spec_id) {
                 _ if is_complete && entries.iter().all(|entry| entry.status == EXISTING) => manifest,
                 Some(spec) => self.write_manifest(spec, manifest.content, entries).await?,
-                None => return Err(crate::unreadable(&manifest.manifest_path, "the table lacks its partition spec")),
+                None => return Err(lacks_spec(&manifest.manifest_path)),
             });
         }
         Ok(manifests)
@@ -263,7 +297,7 @@ impl SnapshotWriter<'_> {
         let counts = [
             is_data,
             rows_if(DATA),
-            file.file_size_in_bytes,
+            file.content_size_in_bytes.unwrap_or(file.file_size_in_bytes),
             1 - is_data,
             rows_if(POSITION_DELETES),
             rows_if(EQUALITY_DELETES),
@@ -293,6 +327,10 @@ impl SnapshotWriter<'_> {
         }
         self.snapshot.summary.extend(summary.into_iter().map(|(key, count)| (key, count.to_string())));
     }
+}
+
+fn lacks_spec(file: &str) -> Error {
+    crate::unreadable(file, "the table lacks its partition spec")
 }
 
 fn partition_summary(mut values: Vec<ScalarValue>) -> PartitionSummary {

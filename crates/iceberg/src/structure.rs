@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::Field;
 use inlet_error::{Error, Result};
-use inlet_table::{Column, Definition, Identity, Partitioning};
+use inlet_table::{Codec, Column, Definition, Identity, Partitioning};
 use inlet_values::same_name;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -16,6 +16,7 @@ use crate::transform::Transform;
 
 pub(crate) const FORMAT_VERSION: &str = "format-version";
 pub(crate) const POINTER: &str = "inlet.pointer.";
+pub(crate) const CODEC: &str = "write.parquet.compression-codec";
 const COMMENT: &str = "comment";
 const CONSTRAINTS: &str = "inlet.rules";
 
@@ -164,7 +165,11 @@ impl Structure {
         structure.schema.fields.clear();
         for (column, origin) in definition.columns.iter().zip(origins) {
             let mut member = match origin {
-                Some(at) => promoted(self.schema.fields[*at].clone(), &column.data_type)?,
+                Some(at) => {
+                    let mut member = self.schema.fields[*at].clone();
+                    member.kind.change_to(&column.data_type, &column.name, &mut structure.last_column_id)?;
+                    member
+                }
                 None => Member::new(&column.name, &column.data_type, &mut structure.last_column_id)?,
             };
             let Column { name, nullable, comment, bounded_type, default, generated, identity, .. } = column.clone();
@@ -217,6 +222,11 @@ impl Structure {
         {
             return Err(Error::unsupported(format!("The property `{key}` on an Iceberg table")));
         }
+        definition
+            .properties
+            .iter()
+            .filter(|(key, value)| self.properties.get(*key) != Some(value))
+            .try_for_each(check_value)?;
         self.properties.clone_from(&definition.properties);
         self.properties.extend(definition.comment.clone().map(|comment| (COMMENT.to_owned(), comment)));
         match self.properties.remove(FORMAT_VERSION).map(|version| version.parse()) {
@@ -267,21 +277,20 @@ impl Structure {
     }
 }
 
-/// The caller has checked that the new type holds every value of the old.
-fn promoted(mut member: Member, to: &DataType) -> Result<Member> {
-    match (member.data_type()?, to) {
-        (from, _) if from == *to => {}
-        (DataType::Int32, DataType::Int64) | (DataType::Float32, DataType::Float64) => {
-            member.kind = Type::of(to, &member.name, &mut 0)?
-        }
-        (DataType::Decimal128(_, from), DataType::Decimal128(_, scale)) if from == *scale => {
-            member.kind = Type::of(to, &member.name, &mut 0)?
-        }
-        _ => {
-            return Err(Error::unsupported(format!("This change to the type of the Iceberg column `{}`", member.name)));
-        }
+/// Refuses a value that we could not honour, for a property that directs our writes.
+fn check_value((key, value): (&String, &String)) -> Result<()> {
+    let choices: &[&str] = match key.as_str() {
+        CODEC => &Codec::NAMES,
+        "write.delete.mode" | "write.update.mode" | "write.merge.mode" => &["copy-on-write", "merge-on-read"],
+        _ => return Ok(()),
+    };
+    if choices.iter().any(|choice| choice.eq_ignore_ascii_case(value)) {
+        return Ok(());
     }
-    Ok(member)
+    Err(Error::request(
+        "DELTA_INVALID_PROPERTY",
+        format!("The table property `{key}` must be {}.", choices.join(" or ")),
+    ))
 }
 
 /// The SQL of a default value that Iceberg holds as JSON.

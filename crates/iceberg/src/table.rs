@@ -1,20 +1,22 @@
 //! One version of an Iceberg table.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use inlet_error::{Error, Result};
+use inlet_error::{Error, Result, excerpt, suggestion};
 use inlet_files::{Environment, FileTable, StoredColumn};
 use inlet_storage::Location;
-use inlet_table::{Change, Definition, Detail, Growth, HistoryEntry, Retention, Table, TableLocation, Transaction};
+use inlet_table::{
+    Change, ClusteredBy, Definition, Detail, Growth, HistoryEntry, Retention, Table, TableLocation, Transaction,
+};
 
 use crate::manifest::DATA;
 use crate::metadata::{Metadata, Snapshot};
 use crate::operations::{self, Loaded};
 use crate::schema::{Use, name_mapping};
-use crate::structure::{POINTER, Structure};
-use crate::transaction::IcebergTransaction;
+use crate::structure::{FORMAT_VERSION, POINTER, Structure};
+use crate::transaction::{CLUSTERED_PREFIX, IcebergTransaction};
 use crate::{FORMAT, history};
 
 #[derive(Clone)]
@@ -171,7 +173,8 @@ impl Table for IcebergTable {
             columns.collect::<Result<_>>()?,
             Arc::new(self.clone()),
             environment,
-        ))
+        )
+        .with_lineage(self.structure.lineage_fields()))
     }
 
     async fn pointer_names(&self) -> Result<Vec<String>> {
@@ -226,6 +229,10 @@ impl Table for IcebergTable {
             num_files: files.len() as u64,
             size_in_bytes: files.iter().map(|entry| entry.data_file.file_size_in_bytes as u64).sum(),
             table_features: vec![format!("formatVersion{}", self.metadata.format_version)],
+            implied_properties: BTreeMap::from_iter(
+                (self.metadata.format_version > 2)
+                    .then(|| (FORMAT_VERSION.to_owned(), self.metadata.format_version.to_string())),
+            ),
             ..Detail::default()
         })
     }
@@ -240,6 +247,29 @@ impl Table for IcebergTable {
 
     async fn at(&self, version: Option<u64>) -> Result<Arc<dyn Table>> {
         Ok(Arc::new(if let Some(version) = version { self.earlier(version)? } else { self.reopen().await? }))
+    }
+
+    /// A branch has the table's present columns, and a tag those of its time.
+    async fn at_reference(&self, name: &str) -> Result<Arc<dyn Table>> {
+        let reference = self.metadata.refs.get(name);
+        let id = reference.and_then(|reference| reference["snapshot-id"].as_i64()).ok_or_else(|| {
+            let nearest = suggestion(name, self.metadata.refs.keys());
+            let message = format!("{} has no tag or branch '{}'.{nearest}", self.folder(), excerpt(name));
+            Error::request("DELTA_VERSION_NOT_FOUND", message)
+        })?;
+        let mut table = self.earlier(id.cast_unsigned())?;
+        if reference.is_some_and(|reference| reference["type"] == "branch") {
+            table.structure = Arc::clone(&self.structure);
+            table.definition = Arc::clone(&self.definition);
+        }
+        Ok(Arc::new(table))
+    }
+
+    async fn clustered_files(&self) -> Result<HashMap<Location, ClusteredBy>> {
+        let prefix = format!("{}/{CLUSTERED_PREFIX}", self.metadata.location.trim_end_matches('/'));
+        let mut entries = self.live_entries(self.snapshot.as_ref()).await?;
+        entries.retain(|entry| entry.data_file.file_path.starts_with(&prefix));
+        entries.iter().map(|entry| Ok((self.locate(&entry.data_file.file_path)?, ClusteredBy::Us))).collect()
     }
 
     async fn finish_last_commit(&self) -> Result<()> {

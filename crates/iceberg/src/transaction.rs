@@ -6,22 +6,25 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use inlet_error::{Error, Result};
 use inlet_table::{
-    Attempt, Change, Commit, Definition, Encodings, Layout, PartitionField, Removal, Table, TableLocation, Transaction,
-    Written, conflict, dropped,
+    Attempt, Change, ChangedFile, Codec, Commit, Definition, DeletionVector, Encodings, Layout, NextVersion,
+    PartitionField, Removal, Table, TableLocation, Transaction, Written, conflict, dropped,
 };
 use serde_json::{Value, json};
 
 use crate::history::{self, OPERATION};
 use crate::metadata::{FOLLOWS, MAIN, Metadata, Snapshot, SpecField};
 use crate::old_metadata::CUTS_DOWN;
-use crate::operations::{Origin, Request};
+use crate::operations::{Origin, Request, ledger_folder};
 use crate::schema::{self, Use};
 use crate::snapshot::SnapshotWriter;
-use crate::structure::{POINTER, Structure};
+use crate::structure::{CODEC, POINTER, Structure};
 use crate::table::IcebergTable;
+use crate::vectors;
 
 /// The id of the sort order that has no fields.
 const UNSORTED: i64 = 0;
+/// Only by their paths can the files that we have clustered be told.
+pub(crate) const CLUSTERED_PREFIX: &str = "data/clustered-";
 
 pub(crate) struct IcebergTransaction {
     pub table_location: TableLocation,
@@ -31,6 +34,7 @@ pub(crate) struct IcebergTransaction {
     pub location: String,
     /// The snapshot whose files the table goes back to.
     pub restores: Option<Snapshot>,
+    table_id: String,
     structure: Structure,
     layout: Layout,
     rearranges: bool,
@@ -67,28 +71,29 @@ impl IcebergTransaction {
             && base.as_ref().is_none_or(|base| {
                 !base.metadata.snapshots.is_empty() && base.metadata.snapshots.iter().all(crate::history::is_ours)
             });
+        let columns = structure.schema.fields.iter().map(|member| member.field(Use::Writing).map(Arc::new));
+        let lineage = structure.lineage_fields().into_iter().flatten().map(Ok);
+        let columns = columns.chain(lineage).map(|field| field.map(Some)).collect::<Result<_>>()?;
         let layout = Layout {
-            store: table_location.store.clone(),
-            folder: table_location.folder.clone(),
             prefix: "data/".to_owned(),
-            columns: structure
-                .schema
-                .fields
-                .iter()
-                .map(|member| Ok(Some(Arc::new(member.field(Use::Writing)?))))
-                .collect::<Result<_>>()?,
             partitions: structure.spec.fields.iter().map(partition).collect::<Result<_>>()?,
             target_file_size: size.unwrap_or(Layout::USUAL_FILE_SIZE),
             encodings: if is_ours_alone { Encodings::All } else { Encodings::Basic }
                 .unless_set_in(&structure.properties)?,
-            plain: None,
+            codec: structure.properties.get(CODEC).and_then(|name| Codec::named(name)),
+            ..Layout::new(table_location.store.clone(), table_location.folder.clone(), columns)
         };
+        let staged =
+            table_location.iceberg_committer().and_then(|committer| committer.staged()?["table-uuid"].as_str());
+        let table_id = base.as_ref().map(IcebergTable::id).or(staged);
+        let table_id = table_id.map_or_else(|| uuid::Uuid::new_v4().to_string(), str::to_owned);
         let location = location.trim_end_matches('/').to_owned();
         Ok(Self {
             table_location: table_location.clone(),
             base,
             location,
             restores: None,
+            table_id,
             structure,
             layout,
             rearranges: false,
@@ -122,6 +127,9 @@ impl IcebergTransaction {
             Change::Write { widen, .. } => old.widened(widen)?,
             Change::Replace(definition) => old.replaced(definition)?,
             Change::Alter { definition, origins } => old.altered(definition, origins)?,
+            Change::Cluster(definition) => {
+                old.altered(definition, &(0..definition.columns.len()).map(Some).collect::<Vec<_>>())?
+            }
             Change::Restore(version) => {
                 let mut earlier = base.earlier(*version)?;
                 earlier.structure =
@@ -134,7 +142,7 @@ impl IcebergTransaction {
                     .filter_map(|column| Some((column.name.clone(), column.identity?.last?)));
                 earlier.structure.counted(&counts.collect())?
             }
-            Change::Compact | Change::Expire(_) => old.clone(),
+            Change::Compact { .. } | Change::Expire(_) => old.clone(),
         };
         if structure.format_version == 1 {
             return Err(Error::unsupported(
@@ -143,24 +151,19 @@ impl IcebergTransaction {
         }
         let expires =
             if let Change::Expire(before) = change { base.expired(before.div_euclid(1000))? } else { HashSet::new() };
-        let rearranges = matches!(change, Change::Compact);
-        Ok(Self {
-            restores,
-            rearranges,
-            expires,
-            ..Self::new(&base.table_location, Some(base.clone()), &base.metadata.location, structure)?
-        })
+        let rearranges = matches!(change, Change::Compact { .. });
+        let mut transaction = Self::new(&base.table_location, Some(base.clone()), &base.metadata.location, structure)?;
+        if matches!(change, Change::Compact { clusters: true }) {
+            CLUSTERED_PREFIX.clone_into(&mut transaction.layout.prefix);
+        }
+        Ok(Self { restores, rearranges, expires, ..transaction })
     }
 
     /// Settles the ids of the structure's schema and spec, and gives the updates that make them the table's.
     fn restructure(&self, old: &Metadata, structure: &mut Structure) -> Vec<Value> {
         let mut updates = Vec::new();
         if self.base.is_none() {
-            let staged = self
-                .table_location
-                .iceberg_committer()
-                .and_then(|committer| committer.staged()?["table-uuid"].as_str());
-            updates.push(json!({ "action": "assign-uuid", "uuid": staged.map_or_else(|| uuid::Uuid::new_v4().to_string(), str::to_owned) }));
+            updates.push(json!({ "action": "assign-uuid", "uuid": self.table_id }));
         }
         updates.extend(
             (structure.format_version > old.format_version)
@@ -215,7 +218,7 @@ impl IcebergTransaction {
     }
 
     fn operation(&self, written: &Written, removed_files: usize) -> &'static str {
-        match (removed_files, written.files.len()) {
+        match (removed_files + written.vectors.len(), written.files.len()) {
             _ if self.rearranges => "replace",
             _ if self.restores.is_some() => "overwrite",
             (0, _) => "append",
@@ -237,6 +240,28 @@ fn is_sorted_by_missing_column(old: &Metadata, structure: &Structure) -> bool {
 impl Transaction for IcebergTransaction {
     fn layout(&self) -> &Layout {
         &self.layout
+    }
+
+    fn next_version(&self) -> Result<NextVersion> {
+        Ok(NextVersion {
+            table_id: self.table_id.clone(),
+            version: self.base.as_ref().map_or(0, Table::next_version),
+            ledger_folder: ledger_folder(&self.table_location.folder)?,
+        })
+    }
+
+    fn takes_vectors(&self, operation: &str) -> bool {
+        let key = match operation {
+            "UPDATE" => "write.update.mode",
+            "MERGE" => "write.merge.mode",
+            _ => "write.delete.mode",
+        };
+        self.structure.properties.get(key).is_some_and(|mode| mode.eq_ignore_ascii_case("merge-on-read"))
+    }
+
+    async fn store_vectors(&self, files: &[ChangedFile]) -> Result<Vec<DeletionVector>> {
+        let base = self.base.as_ref().ok_or_else(|| Error::internal("deleted rows in a new table"))?;
+        vectors::store(base, &self.layout, files, self.structure.format_version >= 3).await
     }
 
     async fn commit(&self, written: &Written, commit: &Commit) -> Result<Attempt> {
@@ -294,7 +319,7 @@ impl Transaction for IcebergTransaction {
             files: Vec::new(),
             counts: Default::default(),
         };
-        writer.write(&written.files, if self.restores.is_some() { &Removal::Nothing } else { &commit.removal }).await?;
+        writer.write(written, if self.restores.is_some() { &Removal::Nothing } else { &commit.removal }).await?;
         let removed_files = writer.removed_files();
         let SnapshotWriter { mut snapshot, files, .. } = writer;
         snapshot.summary.extend(history::summary(commit, &commit.all_metrics(written, removed_files), &structure));

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use inlet_error::{Error, Notice, Result};
 use inlet_storage::{Location, Store};
-use inlet_table::{HistoryEntry, Table, conflict};
+use inlet_table::{HistoryEntry, NextVersion, Table, conflict};
 use serde_json::Value;
 
 use crate::Chain;
@@ -79,6 +79,42 @@ impl Ledger {
         Ok(Self { segments, index, gap, lacks_marker: marker.is_none(), ..empty })
     }
 
+    /// Writes the segment by which a clone knows the files that COPY INTO had loaded into its `source`. Nothing, if
+    /// there were none.
+    pub async fn copy_for_clone(
+        source: &dyn Table,
+        store: &Store,
+        clone: NextVersion,
+    ) -> Result<Option<PendingSegment>> {
+        let chain = Chain::copy();
+        let is_before_loads = chain.pointer_at(source).await? == 0
+            && source.at(None).await?.pointer(&chain.pointer_name()).await?.is_some();
+        if is_before_loads {
+            return Ok(None);
+        }
+        let original = Self::open(source, chain).await?;
+        if original.segments.is_empty() && original.gap.is_none() {
+            return Ok(None);
+        }
+        // In the clone, all the loads of a file are of one version.
+        let merged = |loads: &[Entry]| {
+            let rows = loads.iter().map(|load| load.rows).sum();
+            loads.last().map(|last| Entry { rows, version: clone.version, ..last.clone() })
+        };
+        let entries = original.standing_loads().chunk_by(|a, b| a.uri == b.uri).filter_map(merged).collect();
+        let sources = original.sources().cloned().collect();
+        let copy = Self {
+            store: store.clone(),
+            folder: clone.ledger_folder,
+            table_id: clone.table_id,
+            next_version: clone.version,
+            segments: Vec::new(),
+            lacks_marker: true,
+            ..original
+        };
+        copy.extend(sources, entries, false, None).await.map(Some)
+    }
+
     /// Why loaded files may be missing from it, if they may.
     pub fn gap(&self) -> Option<&str> {
         self.gap.as_deref()
@@ -140,13 +176,13 @@ impl Ledger {
     /// merged into it, so a chain's length grows with the logarithm of its files.
     pub(crate) async fn extend(
         &self,
-        source: Option<Source>,
+        sources: Vec<Source>,
         entries: Vec<Entry>,
         replaces: bool,
         state: Option<Value>,
     ) -> Result<PendingSegment> {
         let mut replacing = BTreeSet::from_iter(replaces.then_some(self.next_version));
-        let mut sources = BTreeSet::from_iter(source);
+        let mut sources = BTreeSet::from_iter(sources);
         let mut ancestors = self.segments.iter().peekable();
         let mut blocks = Vec::from_iter(Block::all_of(&entries));
         let mut count = entries.len();
@@ -184,7 +220,7 @@ impl Ledger {
 
     /// Writes a segment that only changes a stream's [state](Self::state).
     pub async fn note(&self, state: Value) -> Result<PendingSegment> {
-        self.extend(None, Vec::new(), false, Some(state)).await
+        self.extend(Vec::new(), Vec::new(), false, Some(state)).await
     }
 
     /// Leaves the marker if it is missing although the table has a pointer.

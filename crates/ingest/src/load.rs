@@ -322,12 +322,12 @@ impl FinishedLoad<'_> {
             return Ok(None);
         }
         let entries = self.load.entries_for(ledger, &self.entries);
-        ledger.extend(Some(source.clone()), entries, false, Some(state)).await.map(Some)
+        ledger.extend(vec![source.clone()], entries, false, Some(state)).await.map(Some)
     }
 
     async fn extend(&self, ledger: &Ledger) -> Result<PendingSegment> {
         let load = self.load;
         let replaces = load.options.on_change == OnChange::Replace && load.changed_files().next().is_some();
-        ledger.extend(Some(load.recorded_source(ledger)), load.entries_for(ledger, &self.entries), replaces, None).await
+        ledger.extend(vec![load.recorded_source(ledger)], load.entries_for(ledger, &self.entries), replaces, None).await
     }
 }

@@ -103,6 +103,17 @@ pub enum Statement {
     DescribeQuery(Relation),
     /// `DROP`.
     Drop(DropObject),
+    /// `UNDROP TABLE`.
+    Undrop(Undrop),
+    /// `SHOW TABLES DROPPED`.
+    ShowDropped {
+        /// The schema, if not the current one.
+        within: Option<Name>,
+        /// `LIMIT`.
+        limit: Option<usize>,
+    },
+    /// `CONVERT TO DELTA`.
+    Convert(Convert),
     /// `SHOW CATALOGS`, `SCHEMAS`, `TABLES`, `VIEWS` or `VOLUMES`.
     Show(Show),
     /// `SHOW TABLE EXTENDED`.
@@ -129,7 +140,7 @@ pub enum Statement {
     Truncate(Name),
     /// `RESTORE`.
     Restore(Name, TimeTravel),
-    /// `OPTIMIZE`.
+    /// `OPTIMIZE` or `REORG`.
     Optimize(Box<Optimize>),
     /// `VACUUM`.
     Vacuum(Vacuum),
@@ -306,6 +317,8 @@ pub struct CreateTable {
     pub remarks: Vec<(Remark, String)>,
     /// `LIKE`.
     pub like: Option<Name>,
+    /// `CLONE`.
+    pub clone_of: Option<CloneSource>,
     /// `OPTIONS`, less any `path`.
     pub options: Pairs,
     /// `CLUSTER BY`.
@@ -396,6 +409,8 @@ pub struct DropObject {
     pub if_exists: bool,
     /// `CASCADE`.
     pub cascade: bool,
+    /// `PURGE`.
+    pub purges: bool,
 }
 
 /// `SHOW`.
@@ -528,6 +543,7 @@ impl CreateTable {
             keys: Vec::new(),
             remarks: Vec::new(),
             like: None,
+            clone_of: None,
             options: Vec::new(),
             clustered_by: Vec::new(),
             format: None,

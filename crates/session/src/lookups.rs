@@ -60,12 +60,14 @@ pub enum Request {
 }
 
 /// An earlier state of a table.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum AsOf {
     /// A version.
     Version(u64),
     /// A time, in microseconds since 1970.
     Instant(i64),
+    /// A tag or branch.
+    Reference(String),
 }
 
 /// What follows `STREAM`.
@@ -86,8 +88,8 @@ pub enum StreamSource {
         name: Name,
         /// Where a short name is looked up.
         current: CurrentSchema,
-        /// `skipChangeCommits`.
-        skips_changes: bool,
+        /// The reader options.
+        options: Pairs,
     },
 }
 

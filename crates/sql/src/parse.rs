@@ -211,9 +211,9 @@ fn drop(cursor: &mut Cursor) -> Parsed<Statement> {
     let if_exists = cursor.take("IF EXISTS");
     let name = cursor.name()?;
     let is_namespace = matches!(kind, ObjectKind::Catalog | ObjectKind::Schema);
-    if kind == ObjectKind::Table {
-        cursor.take("PURGE");
-    }
     let cascade = is_namespace && !cursor.take("RESTRICT") && cursor.take("CASCADE");
-    Ok(Statement::Drop(DropObject { kind, name, if_exists, cascade }))
+    let holds_tables = is_namespace || kind == ObjectKind::Table;
+    // Databricks asks for this where a shallow clone needs the table's files. Here they stay for as long as it does.
+    let _ = kind == ObjectKind::Table && cursor.take("FORCE");
+    Ok(Statement::Drop(DropObject { kind, name, if_exists, cascade, purges: holds_tables && cursor.take("PURGE") }))
 }

@@ -34,7 +34,11 @@ const LAYOUT: &str = "
         PRIMARY KEY (catalog, schema, name, part, is_volume, key)) STRICT;";
 
 /// A catalog may lack these tables. Its next change adds them.
-const ADDED_TABLES: [&str; 2] = [
+const ADDED_TABLES: [&str; 3] = [
+    "dropped_tables (
+        id TEXT PRIMARY KEY, catalog TEXT NOT NULL, schema TEXT NOT NULL, name TEXT NOT NULL,
+        format TEXT NOT NULL, location TEXT NOT NULL, managed INTEGER NOT NULL, dropped_at INTEGER NOT NULL,
+        tags TEXT NOT NULL, attributes TEXT NOT NULL) STRICT",
     "functions (
         catalog TEXT NOT NULL, schema TEXT NOT NULL, name TEXT NOT NULL, definition TEXT NOT NULL,
         PRIMARY KEY (catalog, schema, name), FOREIGN KEY (catalog, schema) REFERENCES schemas ON DELETE CASCADE) STRICT",
@@ -203,9 +207,11 @@ fn initialise(connection: &Connection) -> rusqlite::Result<()> {
 
 fn add_tables(connection: &Connection, kind: &str) -> rusqlite::Result<()> {
     // `table_exists` would answer from the schema as it was before the transaction began.
-    let sql = "SELECT EXISTS (SELECT 1 FROM main.sqlite_schema WHERE name = 'functions')";
-    if connection.query_row(sql, [], |row| row.get(0))? {
-        return Ok(());
-    }
-    ADDED_TABLES.iter().try_for_each(|table| connection.execute_batch(&format!("CREATE {kind} {table}")))
+    let mut query = connection.prepare("SELECT name FROM main.sqlite_schema")?;
+    let present = query.query_map([], |row| row.get(0))?.collect::<rusqlite::Result<Vec<String>>>()?;
+    let is_missing = |table: &&&str| !present.iter().any(|name| table.split(' ').next() == Some(name));
+    ADDED_TABLES
+        .iter()
+        .filter(is_missing)
+        .try_for_each(|table| connection.execute_batch(&format!("CREATE {kind} {table}")))
 }

@@ -5,6 +5,7 @@
 //! processes share one warehouse.
 
 mod database;
+mod dropped;
 mod functions;
 mod labels;
 mod volumes;
@@ -15,8 +16,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use inlet_catalog::{
-    Catalog, DEFAULT_SCHEMA, FunctionEntry, Namespace, NamespaceEntry, Relation, Securable, TableEntry, TableName,
-    ViewEntry, VolumeEntry, attribute,
+    Catalog, DEFAULT_SCHEMA, DroppedTable, FunctionEntry, Namespace, NamespaceEntry, Relation, Securable, TableEntry,
+    TableName, ViewEntry, VolumeEntry, attribute,
 };
 use inlet_error::{Error, Kind, Notice, Result};
 use rusqlite::{Connection, OptionalExtension, params};
@@ -46,7 +47,12 @@ impl EmbeddedCatalog {
         self.database.folder.join(managed_folder).display().to_string()
     }
 
-    /// Deletes the folders of managed tables and volumes that have just lost their names.
+    /// The folder of a table, from what is stored of it.
+    fn folder(&self, stored: String, is_managed: bool) -> String {
+        if is_managed && is_in_warehouse(&stored) { self.absolute(&stored) } else { stored }
+    }
+
+    /// Deletes the folders of managed volumes that have just lost their names.
     async fn delete_folders(&self, folders: Vec<String>) -> Result<()> {
         let folders: Vec<PathBuf> = folders
             .iter()
@@ -124,16 +130,17 @@ impl Catalog for EmbeddedCatalog {
                 Namespace::Catalog(catalog) => (catalog, None, "CATALOG_NOT_EMPTY"),
                 Namespace::Schema(catalog, schema) => (catalog, Some(schema), "SCHEMA_NOT_EMPTY"),
             };
-            let tables = contents(db, &namespace)?;
+            let contents = contents(db, &namespace)?;
             let has_own_schemas =
                 schema.is_none() && list(db, Some(&namespace))?.iter().any(|name| name != DEFAULT_SCHEMA);
-            if !cascade && (has_own_schemas || !tables.is_empty() || functions::any_in(db, &namespace)?) {
+            if !cascade && (has_own_schemas || !contents.is_empty() || functions::any_in(db, &namespace)?) {
                 return Err(Error::request(
                     class,
                     format!("The {namespace} is not empty. CASCADE drops all that it holds."),
                 )
                 .into());
             }
+            dropped::keep(db, catalog, schema.map(String::as_str), None)?;
             match schema {
                 Some(schema) => {
                     db.execute("DELETE FROM schemas WHERE catalog = ?1 AND name = ?2", [catalog, schema])?
@@ -141,7 +148,7 @@ impl Catalog for EmbeddedCatalog {
                 None => db.execute("DELETE FROM catalogs WHERE name = ?1", [catalog])?,
             };
             labels::drop_strays(db)?;
-            Ok(Some(tables.into_iter().filter_map(|(folder, managed)| managed.then_some(folder)).collect()))
+            Ok(Some(contents.into_iter().flatten().collect()))
         };
         let Some(folders) = self.database.write(drop).await? else { return Ok(false) };
         self.delete_folders(folders).await.map(|()| true)
@@ -150,8 +157,8 @@ impl Catalog for EmbeddedCatalog {
     async fn relation(&self, name: &TableName) -> Result<Option<Relation>> {
         let name = name.clone();
         Ok(self.database.read(move |db| find_relation(db, &name)).await?.map(|relation| match relation {
-            Relation::Table(entry) if entry.managed && !entry.is_deleted_by_caller => {
-                Relation::Table(TableEntry { location: self.absolute(&entry.location), ..entry })
+            Relation::Table(entry) => {
+                Relation::Table(TableEntry { location: self.folder(entry.location, entry.managed), ..entry })
             }
             other => other,
         }))
@@ -176,19 +183,21 @@ impl Catalog for EmbeddedCatalog {
         Ok(match self.database.read(move |db| managed_location(db, namespace)).await? {
             Some(root) => {
                 let own = format!("{}/{}", root.trim_end_matches('/'), folder.rsplit('/').next().unwrap_or_default());
-                TableEntry { is_deleted_by_caller: true, ..TableEntry::new(format, &own, true) }
+                TableEntry { is_in_given_location: true, ..TableEntry::new(format, &own, true) }
             }
             None => TableEntry::new(format, &self.absolute(&folder), true),
         })
     }
 
-    async fn folders_left_by(&self, namespace: &Namespace) -> Result<Vec<String>> {
-        let namespace = namespace.clone();
-        let contents = self.database.read(move |db| contents(db, &namespace)).await?;
-        Ok(contents
-            .into_iter()
-            .filter_map(|(folder, managed)| (managed && !is_in_warehouse(&folder)).then_some(folder))
-            .collect())
+    async fn convert_table(&self, name: &TableName, format: &str) -> Result<()> {
+        let name = name.clone();
+        let format = format.to_owned();
+        let convert = move |db: &Connection| {
+            let sql = "UPDATE tables SET format = ?4 WHERE catalog = ?1 AND schema = ?2 AND name = ?3";
+            db.execute(sql, [&name.catalog, &name.schema, &name.table, &format])?;
+            ATTRIBUTES.set(db, &Securable::Table(name), &[(FILES.to_owned(), None)])
+        };
+        self.database.write(convert).await
     }
 
     async fn plain_tables(&self) -> Result<Vec<(String, String)>> {
@@ -200,9 +209,7 @@ impl Catalog for EmbeddedCatalog {
             let rows = query.query_map([FILES], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;
             Ok(rows.collect::<rusqlite::Result<Vec<(String, String, bool)>>>()?)
         };
-        let whole = |(name, folder, managed): (String, String, bool)| {
-            (name, if managed && is_in_warehouse(&folder) { self.absolute(&folder) } else { folder })
-        };
+        let whole = |(name, folder, managed)| (name, self.folder(folder, managed));
         Ok(self.database.read(read).await?.into_iter().map(whole).collect())
     }
 
@@ -221,7 +228,7 @@ impl Catalog for EmbeddedCatalog {
                 warehouses.iter().find_map(|folder| Path::new(&entry.location).strip_prefix(folder).ok()?.to_str());
             // Managed folders are stored relative to the warehouse, so that it can be moved.
             let location = match relative {
-                _ if entry.is_deleted_by_caller => &entry.location,
+                _ if entry.is_in_given_location => &entry.location,
                 Some(relative) if entry.managed => relative,
                 None if entry.managed => return Err(Error::internal("a managed table outside the warehouse").into()),
                 Some(relative) => refuse_overlap(db, relative).map(|()| entry.location.as_str())?,
@@ -253,19 +260,34 @@ impl Catalog for EmbeddedCatalog {
     async fn drop_relation(&self, name: &TableName) -> Result<bool> {
         let name = name.clone();
         let drop = move |db: &Connection| {
-            let entry = find_relation(db, &name)?;
-            db.execute(
+            dropped::keep(db, &name.catalog, Some(&name.schema), Some(&name.table))?;
+            let deleted = db.execute(
                 "DELETE FROM tables WHERE catalog = ?1 AND schema = ?2 AND name = ?3",
                 [name.catalog, name.schema, name.table],
             )?;
-            labels::drop_strays(db).map(|()| entry)
+            labels::drop_strays(db).map(|()| deleted == 1)
         };
-        match self.database.write(drop).await? {
-            Some(Relation::Table(entry)) if entry.managed => {
-                self.delete_folders(vec![entry.location]).await.map(|()| true)
-            }
-            other => Ok(other.is_some()),
+        self.database.write(drop).await
+    }
+
+    async fn dropped_tables(&self) -> Result<Option<Vec<DroppedTable>>> {
+        let mut tables = self.database.read(dropped::all).await?;
+        for DroppedTable { entry, .. } in &mut tables {
+            entry.location = self.folder(std::mem::take(&mut entry.location), entry.managed);
         }
+        Ok(Some(tables))
+    }
+
+    async fn undrop(&self, table: &DroppedTable) -> Result<bool> {
+        let table = table.clone();
+        self.database
+            .write(move |db| require(db, &table.name.namespace()).and_then(|()| dropped::restore(db, &table)))
+            .await
+    }
+
+    async fn forget_dropped(&self, table: &DroppedTable) -> Result<bool> {
+        let id = table.id.clone();
+        self.database.write(move |db| dropped::forget(db, &id)).await
     }
 
     async fn rename(&self, from: &TableName, to: &TableName) -> Result<bool> {
@@ -381,16 +403,16 @@ impl Catalog for EmbeddedCatalog {
     }
 }
 
-/// The folder of each table, view and volume in a namespace, and whether it is managed.
-fn contents(db: &Connection, namespace: &Namespace) -> Outcome<Vec<(String, bool)>> {
-    const SQL: &str = "SELECT location, managed FROM tables WHERE catalog = ?1 AND schema = coalesce(?2, schema)
-        UNION ALL SELECT location, managed FROM volumes WHERE catalog = ?1 AND schema = coalesce(?2, schema)";
+/// For each table, view and volume in a namespace, its folder if it is a managed volume.
+fn contents(db: &Connection, namespace: &Namespace) -> Outcome<Vec<Option<String>>> {
+    const SQL: &str = "SELECT NULL FROM tables WHERE catalog = ?1 AND schema = coalesce(?2, schema)
+        UNION ALL SELECT iif(managed, location, NULL) FROM volumes WHERE catalog = ?1 AND schema = coalesce(?2, schema)";
     let schema = match namespace {
         Namespace::Catalog(_) => None,
         Namespace::Schema(_, schema) => Some(schema),
     };
     let mut query = db.prepare(SQL)?;
-    let rows = query.query_map(params![namespace.catalog(), schema], |row| Ok((row.get(0)?, row.get(1)?)))?;
+    let rows = query.query_map(params![namespace.catalog(), schema], |row| row.get(0))?;
     Ok(rows.collect::<rusqlite::Result<_>>()?)
 }
 
@@ -464,17 +486,19 @@ fn find_relation(db: &Connection, name: &TableName) -> Outcome<Option<Relation>>
         Some((table, None)) => {
             let files = ATTRIBUTES.of(db, &Securable::Table(name.clone()))?.remove(FILES);
             let files = files.map(|files| serde_json::from_str(&files)).transpose().map_err(damaged)?;
-            let is_deleted_by_caller = table.managed && !is_in_warehouse(&table.location);
-            Some(Relation::Table(TableEntry { files, is_deleted_by_caller, ..table }))
+            let is_in_given_location = table.managed && !is_in_warehouse(&table.location);
+            Some(Relation::Table(TableEntry { files, is_in_given_location, ..table }))
         }
         None => None,
     })
 }
 
-/// Dropping a managed table deletes its folder, so no other table may live there.
+/// Purging a managed table deletes its folder, so no other table may live there.
 fn refuse_overlap(db: &Connection, location: &str) -> Outcome<()> {
     let sql = "SELECT catalog || '.' || schema || '.' || name FROM
-               (SELECT catalog, schema, name, location, managed FROM tables UNION ALL SELECT catalog, schema, name, location, managed FROM volumes)
+               (SELECT catalog, schema, name, location, managed FROM tables
+                UNION ALL SELECT catalog, schema, name, location, managed FROM dropped_tables
+                UNION ALL SELECT catalog, schema, name, location, managed FROM volumes)
                WHERE managed AND instr(?1 || '/', location || '/') = 1";
     match db.query_row(sql, [location], |row| row.get::<_, String>(0)).optional()? {
         Some(owner) => Err(Error::request(

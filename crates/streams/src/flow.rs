@@ -196,10 +196,10 @@ impl Flow {
                 let options = if *is_auto_loader { with_auto_loader_defaults(options)? } else { options.clone() };
                 self.files.next_batch(session, step, ledger.take(), path, &options).await?
             }
-            StreamSource::Table { name, current, skips_changes } => {
+            StreamSource::Table { name, current, options } => {
                 match Resolver(session).resolve(name, current, true).await? {
                     Resolved::Table(table, qualifier) => {
-                        tables::next_batch(session, ledger.take(), table.as_ref(), qualifier, *skips_changes).await?
+                        tables::next_batch(session, ledger.take(), table.as_ref(), qualifier, options).await?
                     }
                     // A dry run has empty tables stand for those that it would have written.
                     Resolved::Other(Source::Files { table, qualifier }) if session.overlay.is_some() => {

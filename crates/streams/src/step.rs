@@ -10,7 +10,7 @@ use inlet_error::{Condition, Error, Result};
 use inlet_files::ScanFindings;
 use inlet_ingest::{Chain, Ledger};
 use inlet_session::{DatasetInfo, Permission, Session, Source};
-use inlet_table::{Change, Column, Commit, Definition, Removal, Table};
+use inlet_table::{Change, Column, Commit, Definition, Removal, Removes, Table};
 
 use crate::expectations::expecting;
 use crate::flow::{BoundFlow, Progress, StepContext};
@@ -170,7 +170,8 @@ impl Target {
         let removes = self.flows.iter().any(|flow| flow.changes.is_some());
         let mut commit = self.commit(session, table.format(), "STREAMING UPDATE");
         commit.parameters.insert("outputMode", if removes { "Update" } else { "Append" }.to_owned());
-        let write = TableWrite::begin(session, table, &Change::write(&definition, removes), commit).await?;
+        let write =
+            TableWrite::begin(session, table, &Change::write(&definition, Removes::rows_if(removes)), commit).await?;
         Ok(Some((write, definition)))
     }
 
@@ -195,7 +196,7 @@ impl Target {
         let mut wanted = self.fresh_definition(session, parts)?;
         keep_comments(table.definition(), &mut wanted);
         let (change, definition) = match definition::is_same(table.definition(), &wanted) {
-            true => (Change::Write { widen: Vec::new(), removes: true }, table.definition().clone()),
+            true => (Change::Write { widen: Vec::new(), removes: Removes::Everything }, table.definition().clone()),
             false => (Change::Replace(wanted.clone()), wanted),
         };
         Ok((TableWrite::begin(session, table, &change, commit).await?, definition))

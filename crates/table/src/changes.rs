@@ -1,15 +1,15 @@
 //! The rows that a statement removes or replaces.
 //!
-//! A statement's plan runs once, and gives the file and position of each such row. Those files then go, and their other
-//! rows are written anew.
+//! A statement's plan runs once, and gives the file and position of each such row. A file then either gets a
+//! deletion vector, or goes, and has its other rows written anew.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{Int8Type, Int64Type};
-use futures::FutureExt;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use inlet_error::{Error, Result};
 use inlet_files::{FileTable, SourceFile};
 use roaring::RoaringTreemap;
@@ -23,6 +23,67 @@ pub enum RowAction {
     Update,
     /// A row of the table goes.
     Delete,
+}
+
+/// What a change feed says of a row.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ChangeType {
+    /// It is new.
+    Insert,
+    /// It is gone.
+    Delete,
+    /// It was this before an update.
+    UpdatePreimage,
+    /// It is this after one.
+    UpdatePostimage,
+}
+
+impl ChangeType {
+    /// The value of `_change_type`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Insert => "insert",
+            Self::Delete => "delete",
+            Self::UpdatePreimage => "update_preimage",
+            Self::UpdatePostimage => "update_postimage",
+        }
+    }
+}
+
+/// A data file that loses rows.
+pub struct ChangedFile {
+    /// The file, as the table has it.
+    pub file: SourceFile,
+    /// The positions of the rows that the statement deletes.
+    pub deleted: RoaringTreemap,
+    /// Those of the rows that it updates.
+    pub updated: RoaringTreemap,
+    /// Those of both kinds, and of the rows that were deleted before.
+    pub gone: RoaringTreemap,
+}
+
+impl ChangedFile {
+    /// Whether at least half of its rows are known to stay.
+    pub fn mostly_stays(&self) -> bool {
+        self.file.rows.is_some_and(|rows| self.gone.len() <= rows / 2)
+    }
+
+    /// The rows that stay.
+    pub fn survivors(&self) -> SourceFile {
+        with_deleted_rows(self.file.clone(), &self.gone)
+    }
+
+    /// The rows at some positions, if there are any.
+    pub fn rows_at(&self, positions: &RoaringTreemap) -> Option<SourceFile> {
+        let file = SourceFile { reads_deleted_rows: true, ..self.file.clone() };
+        (!positions.is_empty()).then(|| with_deleted_rows(file, positions))
+    }
+}
+
+fn with_deleted_rows(file: SourceFile, positions: &RoaringTreemap) -> SourceFile {
+    let positions = positions.clone();
+    let load = move || std::future::ready(Ok(positions.iter().collect())).boxed();
+    SourceFile { deleted_rows: Some(Arc::new(load)), ..file }
 }
 
 /// Records rows whose last three columns are a [`RowAction`] as TINYINT, `_metadata.file_path` and
@@ -75,28 +136,36 @@ impl RowChanges {
         self.state().counts[action as usize]
     }
 
-    /// The URIs of the files that go, and those of their rows that stay.
-    pub async fn survivors(&self, table: FileTable) -> Result<(HashSet<String>, FileTable)> {
+    /// The kind of each row that [`Self::record`] gives.
+    pub(crate) fn types_of_stored(batch: &RecordBatch) -> impl Iterator<Item = ChangeType> {
+        let actions = batch.column(batch.num_columns() - 3).as_primitive::<Int8Type>().values().iter();
+        actions.filter(|action| **action != RowAction::Delete as i8).map(|action| {
+            match *action == RowAction::Insert as i8 {
+                true => ChangeType::Insert,
+                false => ChangeType::UpdatePostimage,
+            }
+        })
+    }
+
+    /// The files of the recorded rows, which it then forgets.
+    pub async fn take_files(&self, table: &FileTable) -> Result<Vec<ChangedFile>> {
+        const AT_ONCE: usize = 16;
         let mut removed = std::mem::take(&mut self.state().removed);
-        let uris = removed.keys().cloned().collect();
-        let all = if removed.is_empty() { Vec::new() } else { table.files().await? };
-        let without_removed = |file: SourceFile| {
-            let rows = Arc::new(removed.remove(&file.object.location.uri())?);
-            let earlier = file.deleted_rows.clone();
-            let load = move || {
-                let mut rows = rows.as_ref().clone();
-                let earlier = earlier.as_ref().map(|load| load());
-                async move {
-                    if let Some(earlier) = earlier {
-                        rows.extend(earlier.await?);
-                    }
-                    Ok(rows.into_iter().collect())
+        let mut updated = std::mem::take(&mut self.state().updated);
+        let mut loads = Vec::new();
+        for file in if removed.is_empty() { Vec::new() } else { table.files().await? } {
+            let uri = file.object.location.uri();
+            let Some(mut gone) = removed.remove(&uri) else { continue };
+            let updated = updated.remove(&uri).unwrap_or_default();
+            loads.push(async move {
+                let deleted = &gone - &updated;
+                if let Some(earlier) = &file.deleted_rows {
+                    gone.extend(earlier().await?);
                 }
-                .boxed()
-            };
-            Some(SourceFile { deleted_rows: Some(Arc::new(load)), ..file })
-        };
-        Ok((uris, table.with_files(all.into_iter().filter_map(without_removed).collect())))
+                Ok(ChangedFile { file, deleted, updated, gone })
+            });
+        }
+        stream::iter(loads).buffered(AT_ONCE).try_collect().await
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

@@ -16,7 +16,7 @@ pub struct Definition {
     pub columns: Vec<Column>,
     /// What its files are partitioned by.
     pub partitioned_by: Vec<Partitioning>,
-    /// The names of the columns by which a new table's rows should be clustered.
+    /// The names of the columns by which a new table's rows should be clustered. That of a field has dots.
     pub clustered_by: Vec<String>,
     /// Named SQL conditions that every row must meet.
     pub checks: Vec<(String, String)>,
@@ -49,6 +49,18 @@ impl Definition {
     /// The position of the column of this name, in any letter case.
     pub fn position(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| same_name(&column.name, name))
+    }
+
+    /// The names, as declared, that lead to a column or to a field of a struct such as `address.city`, and its type.
+    pub fn field_path(&self, name: &str) -> Option<(Vec<String>, &DataType)> {
+        let mut names = if self.position(name).is_some() { vec![name] } else { name.split('.').collect() }.into_iter();
+        let column = &self.columns[self.position(names.next()?)?];
+        names.try_fold((vec![column.name.clone()], &column.data_type), |(mut path, data_type), name| {
+            let DataType::Struct(fields) = data_type else { return None };
+            let field = fields.iter().find(|field| same_name(field.name(), name))?;
+            path.push(field.name().clone());
+            Some((path, field.data_type()))
+        })
     }
 }
 

@@ -73,4 +73,7 @@ pub struct Detail {
     pub min_writer_version: Option<i32>,
     /// The features that it supports.
     pub table_features: Vec<String>,
+    /// The properties that it was made with, and does not keep among its own.
+    #[serde(skip)]
+    pub implied_properties: BTreeMap<String, String>,
 }

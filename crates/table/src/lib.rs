@@ -10,29 +10,36 @@
 mod changes;
 mod definition;
 mod describe;
+mod field_change;
+mod footer;
 mod ratify;
 mod transaction;
 mod write;
 mod zorder;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Debug;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use inlet_catalog::{Committer, DeltaCommitter, IcebergCommitter};
-use inlet_error::Result;
+use inlet_error::{Error, Result, excerpt};
 use inlet_files::{Environment, FileTable, SourceFile};
 use inlet_storage::{Location, Store};
 
-pub use changes::{RowAction, RowChanges};
+pub use changes::{ChangeType, ChangedFile, RowAction, RowChanges};
 pub use definition::{Column, Definition, Identity, PADDED, Partitioning};
 pub use describe::{Detail, HistoryEntry};
+pub use field_change::FieldChange;
+pub use footer::Footer;
 pub use ratify::{Holder, ratify};
-pub use transaction::{Attempt, Change, Commit, GARBAGE_AGE, Removal, Transaction, conflict, dropped, outcome_unknown};
+pub use transaction::{
+    Attempt, Change, Commit, GARBAGE_AGE, NextVersion, Removal, Removes, Transaction, conflict, dropped,
+    outcome_unknown,
+};
 pub use write::{
-    ColumnStats, DataFile, Delegate, Derive, Encodings, Layout, PartitionField, PlainFormat, TextFormat,
-    WriteConstraints, WriteDefinition, Written, write_no_rows, write_rows,
+    Codec, ColumnStats, DataFile, Delegate, DeletionVector, Derive, Encodings, Layout, PartitionField, PlainFormat,
+    TextFormat, WriteConstraints, WriteDefinition, Written, write_file, write_rows,
 };
 pub use zorder::ZOrder;
 
@@ -137,9 +144,16 @@ pub trait Table: Debug + Send + Sync {
         Ok(self.history(0).await?.iter().map(|entry| (entry.timestamp, entry.version)).collect())
     }
 
-    /// The files that another engine has clustered, and that only it may cluster again.
-    async fn clustered_by_others(&self) -> Result<HashSet<Location>> {
-        Ok(HashSet::new())
+    /// The files whose rows have been clustered, and by whom.
+    async fn clustered_files(&self) -> Result<HashMap<Location, ClusteredBy>> {
+        Ok(HashMap::new())
+    }
+
+    /// The rows that the commits from version `first` up to this one changed, with their `_change_type`,
+    /// `_commit_version` and `_commit_timestamp`. Without a `first`, it is as if this version had inserted all its rows.
+    async fn change_feed(&self, _first: Option<u64>, _environment: Environment) -> Result<FileTable> {
+        let message = format!("{} has no change data feed: the format {} keeps none.", self.folder(), self.format());
+        Err(Error::request("UNSUPPORTED_FEATURE", message))
     }
 
     /// What each commit after `version` did to the rows, oldest first. Nothing, if some are no longer on record.
@@ -157,6 +171,13 @@ pub trait Table: Debug + Send + Sync {
     /// The table at `version`, or else as it is now.
     async fn at(&self, version: Option<u64>) -> Result<Arc<dyn Table>>;
 
+    /// The table as a tag or branch has it.
+    async fn at_reference(&self, name: &str) -> Result<Arc<dyn Table>> {
+        let message =
+            format!("'{}' is no version number, and {} has no tags or branches.", excerpt(name), self.folder());
+        Err(Error::request("INVALID_TIME_TRAVEL_SPEC", message))
+    }
+
     /// Does what the last writer left undone if it died just after its commit. Any new commit does so too.
     async fn finish_last_commit(&self) -> Result<()> {
         Ok(())
@@ -164,6 +185,15 @@ pub trait Table: Debug + Send + Sync {
 
     /// Starts a change to this version, or refuses one that the table forbids. It writes nothing.
     async fn begin(&self, change: &Change) -> Result<Box<dyn Transaction>>;
+}
+
+/// Who has clustered a file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ClusteredBy {
+    /// `OPTIMIZE`, here.
+    Us,
+    /// Another engine. Only that may cluster it again.
+    Another,
 }
 
 /// What one commit did to a table's rows.

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use inlet_error::{Condition, Error, Kind, Notice, Result};
 use inlet_storage::{Creation, Location};
 
-use crate::{Definition, Layout, Table, TableLocation, Written};
+use crate::{ChangedFile, DataFile, Definition, DeletionVector, Layout, Table, TableLocation, Written};
 
 /// `VACUUM` takes a file of this age that no commit names for garbage, so no write may take as long.
 pub const GARBAGE_AGE: Duration = Duration::from_secs(7 * 24 * 3600);
@@ -22,8 +22,8 @@ pub enum Change {
     Write {
         /// The table gains whichever of these columns and struct fields it lacks.
         widen: Vec<Field>,
-        /// Whether rows are removed too.
-        removes: bool,
+        /// Which rows may be removed too.
+        removes: Removes,
     },
     /// Starting over with this definition.
     Replace(Definition),
@@ -34,17 +34,40 @@ pub enum Change {
         /// For each of its columns that is not new, the position that it had.
         origins: Vec<Option<usize>>,
     },
+    /// Changing the columns that rows are clustered by, and perhaps properties, to those of this definition.
+    Cluster(Definition),
     /// Going back to the rows and definition of a version.
     Restore(u64),
     /// Moving rows to other files.
-    Compact,
+    Compact {
+        /// Whether they are put in order of the table's clustering columns.
+        clusters: bool,
+    },
     /// Forgetting the versions that ended before this time, in microseconds since 1970.
     Expire(i64),
 }
 
+/// Which of a table's rows a write may remove.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Removes {
+    /// None.
+    Nothing,
+    /// Any. A change feed must then be told which.
+    Rows,
+    /// All or none.
+    Everything,
+}
+
+impl Removes {
+    /// [`Self::Rows`], or else none.
+    pub fn rows_if(may_remove: bool) -> Self {
+        if may_remove { Self::Rows } else { Self::Nothing }
+    }
+}
+
 impl Change {
     /// Adding rows to a table that has these columns afterwards.
-    pub fn write(definition: &Definition, removes: bool) -> Self {
+    pub fn write(definition: &Definition, removes: Removes) -> Self {
         Self::Write { widen: definition.columns.iter().map(crate::Column::field).collect(), removes }
     }
 }
@@ -74,6 +97,8 @@ pub struct Commit {
     pub user_metadata: Option<String>,
     /// The files that go.
     pub removal: Removal,
+    /// Files that were in the table's folder before, and become the table's. They stay if it fails.
+    pub adopted: Vec<DataFile>,
     /// Whether it depends on the table's rows.
     pub reads_table: bool,
     /// Names to set to numbers, atomically with the rest.
@@ -92,6 +117,7 @@ impl Commit {
             metrics,
             user_metadata,
             removal,
+            adopted: Vec::new(),
             reads_table: false,
             pointers,
             started: SystemTime::now(),
@@ -112,10 +138,16 @@ impl Commit {
         ];
         let removed = (self.removal != Removal::Nothing || removed_files > 0)
             .then_some(("numRemovedFiles", removed_files as u64));
+        let [vectors, change_files] = match self.operation {
+            "MERGE" => ["numTargetDeletionVectorsAdded", "numTargetChangeFilesAdded"],
+            _ => ["numDeletionVectorsAdded", "numAddedChangeFiles"],
+        };
+        let of_features = [(vectors, written.vectors.len() as u64), (change_files, written.change_files.len() as u64)];
         self.metrics
             .clone()
             .into_iter()
             .chain(of_files)
+            .chain(of_features.into_iter().filter(|(_, count)| *count > 0))
             .chain(removed)
             .map(|(name, count)| (name, count.to_string()))
             .collect()
@@ -134,15 +166,40 @@ pub enum Attempt {
     Dropped,
 }
 
+/// A version that is yet to be committed.
+#[derive(Debug)]
+pub struct NextVersion {
+    /// See [`Table::id`].
+    pub table_id: String,
+    /// Its number.
+    pub version: u64,
+    /// See [`Table::ledger_folder`].
+    pub ledger_folder: Location,
+}
+
 /// A change that is not yet committed.
 #[async_trait]
 pub trait Transaction: Send + Sync {
     /// How rows must be stored.
     fn layout(&self) -> &Layout;
 
-    /// Refuses to update rows, or to remove only some of a file's, if the table cannot record that.
-    fn check_row_changes(&self) -> Result<()> {
-        Ok(())
+    /// What a ledger must know of the version that it is to make.
+    fn next_version(&self) -> Result<NextVersion>;
+
+    /// Whether the table wants deletion vectors for the rows that this [operation](Commit::operation) removes.
+    fn takes_vectors(&self, _operation: &str) -> bool {
+        false
+    }
+
+    /// Stores a vector of the rows that are gone from each file. On failure none is left.
+    async fn store_vectors(&self, _files: &[ChangedFile]) -> Result<Vec<DeletionVector>> {
+        Err(Error::unsupported("A deletion vector in this format"))
+    }
+
+    /// Has a table that is created or replaced take the files of another as its own, where they are.
+    async fn share_files(&mut self, _source: &dyn Table) -> Result<()> {
+        let message = "Only a Delta table can share the files of another. Use DEEP CLONE.";
+        Err(Error::request("UNSUPPORTED_FEATURE", message))
     }
 
     /// Tries to make the next version. After an error the commit may yet have landed.

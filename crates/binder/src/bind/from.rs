@@ -134,6 +134,12 @@ impl Binder<'_> {
 
     /// The state of a table that `AS OF` names.
     pub fn as_of(&mut self, time_travel: &TimeTravel) -> Result<AsOf> {
+        if let TimeTravel::Version(version) = time_travel
+            && let Some(Some(name)) = self.constant(version, None, "A version")?.try_as_str()
+            && name.trim().parse::<i64>().is_err()
+        {
+            return Ok(AsOf::Reference(name.to_owned()));
+        }
         let value = match time_travel {
             TimeTravel::Version(version) => self.constant(version, Some(&DataType::Int64), "A version")?,
             TimeTravel::Timestamp(time) => self.constant(time, Some(&timestamp_type()), "A timestamp")?,
@@ -173,13 +179,8 @@ impl Binder<'_> {
     }
 
     fn table_stream(&mut self, read: &TableRead) -> Result<StreamSource> {
-        let mut skips_changes = false;
-        for (key, value) in self.options(&read.options)? {
-            let is_known = key.eq_ignore_ascii_case("skipChangeCommits");
-            refuse_if(!is_known, &format!("The option `{key}` for streaming a table"))?;
-            skips_changes = value.eq_ignore_ascii_case("true");
-        }
-        Ok(StreamSource::Table { name: read.name.clone(), current: self.frame.current.clone(), skips_changes })
+        let options = self.options(&read.options)?;
+        Ok(StreamSource::Table { name: read.name.clone(), current: self.frame.current.clone(), options })
     }
 }
 

@@ -4,8 +4,9 @@ use arrow::datatypes::DataType;
 use datafusion::catalog::{TableFunction, TableFunctionArgs};
 use datafusion::logical_expr::{LogicalPlanBuilder, lit};
 use inlet_error::{Error, Result};
-use inlet_plan::{Call, DESCRIBE_DETAIL, DESCRIBE_HISTORY, Expr, ExprKind, Literal, Pairs};
+use inlet_plan::{Call, DESCRIBE_DETAIL, DESCRIBE_HISTORY, Expr, ExprKind, Literal, Pairs, TableRead};
 use inlet_session::{Description, Request, StreamSource};
+use inlet_sql::parse_name;
 
 use super::call::BUILT_IN;
 use super::{Binder, BoundRelation, Scope, refuse_if};
@@ -24,6 +25,7 @@ impl Binder<'_> {
             (name, [table]) if let Some(what) = description(name).filter(|_| call.named_arguments.is_empty()) => {
                 self.read(self.description_of(table, what)?)
             }
+            ("table_changes" | "table_changes_by_path", _) => self.table_changes(call),
             // The fourth is a number of partitions.
             ("range", [bounds @ .., _]) if bounds.len() == 3 => {
                 self.table_function(&Call::new("range", bounds.to_vec()))
@@ -70,6 +72,26 @@ impl Binder<'_> {
         options.extend_from_slice(&call.named_arguments);
         let path = self.constant_text(path, "The path of cloud_files")?;
         Ok(StreamSource::Files { path, options: self.options(&options)?, is_auto_loader: true })
+    }
+
+    /// `table_changes(table, start [, end])`, whose bounds are versions or times.
+    fn table_changes(&mut self, call: &Call) -> Result<BoundRelation> {
+        let ([table, bounds @ ..], 2 | 3, []) = (&call.arguments[..], call.arguments.len(), &call.named_arguments[..])
+        else {
+            let message = format!("{} takes a table, a first version or time, and perhaps a last.", call.function);
+            return Err(Error::request("WRONG_NUM_ARGS", message));
+        };
+        let table = self.constant_text(table, "The table of table_changes")?;
+        let name = match call.function.as_str() {
+            "table_changes" => parse_name(&table)?,
+            _ => self.session.path_name(Some("delta"), &table)?,
+        };
+        let mut options = vec![("readChangeFeed".to_owned(), Expr::string("true"))];
+        for (side, bound) in ["starting", "ending"].into_iter().zip(bounds) {
+            let is_version = self.constant_text(bound, "A bound of table_changes")?.parse::<i64>().is_ok();
+            options.push((format!("{side}{}", if is_version { "Version" } else { "Timestamp" }), bound.clone()));
+        }
+        self.table(&TableRead { name, options, ..TableRead::default() })
     }
 
     /// `table` is a path, a name, or `TABLE(name)`.

@@ -4,17 +4,23 @@ use arrow::datatypes::DataType;
 use inlet_binder::assign::listed;
 use inlet_error::{Error, Result};
 use inlet_functions::{bounded_type, data_type};
-use inlet_plan::{ColumnChange, Placement};
+use inlet_plan::{ColumnChange, Name, NewColumn, Placement};
 use inlet_sql::{parse_expression, quote_name};
 use inlet_table::Column;
-use inlet_values::{same_name, type_name};
+use inlet_values::same_name;
 
-use super::Draft;
+use super::{Draft, fields};
 use crate::create_table::column;
+use crate::subject::shown_type;
 
 impl Draft {
     fn position(&self, name: &str) -> Result<usize> {
         Ok(listed(&[name.to_owned()], &self.definition)?[0])
+    }
+
+    fn type_of(&mut self, name: &str) -> Result<&mut DataType> {
+        let at = self.position(name)?;
+        Ok(&mut self.definition.columns[at].data_type)
     }
 
     fn insert(&mut self, column: Column, origin: Option<usize>, placement: Option<&Placement>) -> Result<()> {
@@ -28,7 +34,7 @@ impl Draft {
         Ok(())
     }
 
-    pub(super) fn add(&mut self, given: &inlet_plan::Column, placement: Option<&Placement>) -> Result<()> {
+    pub(super) fn add(&mut self, NewColumn { within, column: given, placement }: &NewColumn) -> Result<()> {
         if !given.nullable || given.filling.is_some() {
             let message = format!(
                 "The rows that the table has get NULL in `{}`, so it cannot be added with NOT NULL, DEFAULT or GENERATED. Add it, then ALTER COLUMN.",
@@ -36,20 +42,29 @@ impl Draft {
             );
             return Err(Error::request("UNSUPPORTED_FEATURE", message));
         }
-        self.insert(column(given)?, None, placement)
+        match within.split_first() {
+            Some((name, path)) => fields::add(self.type_of(name)?, path, &column(given)?, placement.as_ref()),
+            None => self.insert(column(given)?, None, placement.as_ref()),
+        }
     }
 
-    pub(super) fn remove(&mut self, name: &str, if_exists: bool, clustering: &[String]) -> Result<()> {
+    pub(super) fn remove(&mut self, whole: &Name, if_exists: bool, clustering: &[String]) -> Result<()> {
+        let Some((name, path)) = whole.0.split_first() else { return Ok(()) };
         if if_exists && self.definition.position(name).is_none() {
             return Ok(());
         }
         let at = self.position(name)?;
         let partitioning = self.definition.partitioned_by.iter().map(|partitioning| &partitioning.column);
-        if self.origins.len() == 1 || partitioning.chain(clustering).any(|used| same_name(used, name)) {
+        if self.origins.len() == 1 && path.is_empty()
+            || partitioning.chain(clustering).any(|used| within(used, whole).is_some())
+        {
             let message = format!(
-                "`{name}` cannot be dropped: it is the table's only column, or the table is partitioned or clustered by it."
+                "`{}` cannot be dropped: it is the table's only column, or the table is partitioned or clustered by it.",
+                whole.0.join(".")
             );
             return Err(Error::request("DELTA_UNSUPPORTED_DROP_COLUMN", message));
+        } else if !path.is_empty() {
+            return fields::remove(self.type_of(name)?, path, if_exists);
         }
         self.definition.columns.remove(at);
         self.origins.remove(at);
@@ -72,19 +87,38 @@ impl Draft {
         Ok(())
     }
 
-    pub(super) fn change(&mut self, name: &str, change: &ColumnChange) -> Result<()> {
+    pub(super) fn change(&mut self, whole: &Name, change: &ColumnChange) -> Result<()> {
+        let Some((name, path)) = whole.0.split_first() else { return Ok(()) };
         let at = self.position(name)?;
-        if let ColumnChange::Type(sql) = change
-            && data_type(sql) != self.definition.columns[at].data_type
-        {
-            self.check_generates_nothing(name)?;
+        match change {
+            ColumnChange::Type(sql) if data_type(sql) != self.definition.columns[at].data_type => {
+                self.check_generates_nothing(name)?
+            }
+            ColumnChange::Rename(new) => self.rename_clustering(whole, new),
+            _ => {}
         }
+        match path {
+            [] => self.change_column(at, name, change),
+            _ => fields::change(self.type_of(name)?, path, change),
+        }
+    }
+
+    fn rename_clustering(&mut self, old: &Name, new: &str) {
+        let parent: String = old.0.iter().rev().skip(1).rev().map(|name| format!("{name}.")).collect();
+        for used in &mut self.definition.clustered_by {
+            if let Some(rest) = within(used, old) {
+                *used = format!("{parent}{new}{rest}");
+            }
+        }
+    }
+
+    fn change_column(&mut self, at: usize, name: &str, change: &ColumnChange) -> Result<()> {
         let column = &mut self.definition.columns[at];
         match change {
             ColumnChange::Rename(new) => {
                 let partitioning =
                     self.definition.partitioned_by.iter_mut().map(|partitioning| &mut partitioning.column);
-                let uses = partitioning.chain(&mut self.definition.clustered_by).chain([&mut column.name]);
+                let uses = partitioning.chain([&mut column.name]);
                 uses.filter(|used| same_name(used, name)).for_each(|used| used.clone_from(new));
                 self.follow_column(name, Some(new))?;
             }
@@ -101,16 +135,7 @@ impl Draft {
             ColumnChange::Default(default) => column.default.clone_from(default),
             ColumnChange::Type(sql) => {
                 let new = Column { data_type: data_type(sql), bounded_type: bounded_type(sql), ..column.clone() };
-                if !holds_all_of(&new, column) {
-                    let spelt =
-                        |column: &Column| column.bounded_type.clone().unwrap_or_else(|| type_name(&column.data_type));
-                    let message = format!(
-                        "`{name}` cannot change from {} to {}, which is not a widening. Write the table anew with a cast.",
-                        spelt(column),
-                        spelt(&new)
-                    );
-                    return Err(Error::request("DELTA_UNSUPPORTED_ALTER_TABLE_CHANGE_COL_OP", message));
-                }
+                check_widens(&new, column)?;
                 *column = new;
             }
             ColumnChange::Move(placement) => {
@@ -121,6 +146,26 @@ impl Draft {
         }
         Ok(())
     }
+}
+
+/// What follows `outer` in a name with dots, if that is of the same column or field, or of one within it.
+fn within<'a>(name: &'a str, outer: &Name) -> Option<&'a str> {
+    let outer = outer.0.join(".");
+    let (start, rest) = name.split_at_checked(outer.len())?;
+    (same_name(start, &outer) && (rest.is_empty() || rest.starts_with('.'))).then_some(rest)
+}
+
+pub(super) fn check_widens(new: &Column, old: &Column) -> Result<()> {
+    if holds_all_of(new, old) {
+        return Ok(());
+    }
+    let message = format!(
+        "`{}` cannot change from {} to {}, which is not a widening. Write the table anew with a cast.",
+        old.name,
+        shown_type(old),
+        shown_type(new)
+    );
+    Err(Error::request("DELTA_UNSUPPORTED_ALTER_TABLE_CHANGE_COL_OP", message))
 }
 
 /// Whether every value of the column `old` is one of `new` too.

@@ -43,7 +43,10 @@ pub(super) async fn alter(
             view.comment = view.properties.remove("comment").or(view.comment);
         }
         Alteration::UnsetProperties(keys) => view.properties.retain(|key, _| !keys.contains(key)),
-        Alteration::Columns(changes) if let [(column, ColumnChange::Comment(comment))] = &changes[..] => {
+        Alteration::Columns(changes)
+            if let [(Name(path), ColumnChange::Comment(comment))] = &changes[..]
+                && let [column] = &path[..] =>
+        {
             listed(std::slice::from_ref(column), &Subject::named(session, name).await?.definition)?;
             view.column_comments.remove(&column.to_lowercase());
             view.column_comments.extend(comment.clone().map(|comment| (column.to_lowercase(), comment)));

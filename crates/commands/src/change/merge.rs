@@ -15,7 +15,7 @@ use inlet_values::{canonical, same_name};
 
 use super::Bound;
 use super::values::Values;
-use crate::rewrite::{Located, action};
+use crate::located::{Located, action};
 
 pub(super) fn bind(
     binder: &mut Binder<'_>,
@@ -85,15 +85,15 @@ pub(super) fn bind(
     let value = |(at, column): (usize, &inlet_table::Column)| {
         by_clause(rows.iter().map(|row| row.as_ref()?[at].clone()).collect(), &column.data_type)
     };
-    let values = definition.columns.iter().enumerate().map(value).collect();
+    let mut values = definition.columns.iter().enumerate().map(value).collect();
+    let stored = target.keeping_ids(&definition, &mut values);
     let action = by_clause(actions, &DataType::Int8).ok_or_else(|| Error::internal("a MERGE without clauses"))?;
     let origin = Origin::Change {
         changes: Arc::clone(changes),
         columns: target.change(action),
         inserts: has(Matched::OnlySource),
     };
-    let prepared =
-        binder.prepare(Assignment { origin, ..Assignment::new(&definition, plan, values, CastMode::Store) })?;
+    let prepared = binder.prepare(Assignment { origin, ..Assignment::new(&stored, plan, values, CastMode::Store) })?;
     Ok(Bound { plan: prepared.plan, rules: Some(prepared.rules), definition })
 }
 

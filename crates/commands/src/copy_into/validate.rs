@@ -12,7 +12,7 @@ use inlet_error::{Error, Result};
 use inlet_files::{FileSource, ScanReport};
 use inlet_plan::Validate;
 use inlet_session::{NamedTable, Session};
-use inlet_table::{Change, Column, WriteConstraints};
+use inlet_table::{Change, Column, Removes, WriteConstraints};
 
 use super::columns::Copier;
 use crate::{Command, CommandNode, Execution, Input};
@@ -43,7 +43,7 @@ pub(super) async fn plan(
     let definition = bound.as_ref().map_or(copier.definition, |bound| &bound.definition);
     let schema = Arc::new(Schema::new(definition.columns.iter().map(Column::field).collect::<Vec<_>>()));
     // Beginning writes nothing, and refuses what the table forbids.
-    target.table.begin(&Change::write(definition, false)).await?;
+    target.table.begin(&Change::write(definition, Removes::Nothing)).await?;
     let (mut rows, rules) = bound.map(|bound| (bound.prepared.plan, bound.prepared.rules)).unzip();
     if let Validate::Rows(count) = extent {
         rows = rows.map(|rows| LogicalPlanBuilder::new(rows).limit(0, Some(count))?.build()).transpose()?;

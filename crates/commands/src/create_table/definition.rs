@@ -117,26 +117,16 @@ pub(crate) fn check_definition(binder: &mut Binder<'_>, mut definition: Definiti
         let message = format!("`{}` must be NOT NULL to be in the primary key.", column.name);
         return Err(Error::request("NULLABLE_PRIMARY_KEY", message));
     }
-    let spelt = |names: &[String]| {
-        let column = |at: usize| match &definition.columns[at] {
-            column if column.data_type.is_nested() => Err(Error::request(
-                "INVALID_PARTITION_COLUMN_DATA_TYPE",
-                format!(
-                    "A table cannot be partitioned or clustered by the {} `{}`.",
-                    type_name(&column.data_type),
-                    column.name
-                ),
-            )),
-            column => Ok(column.name.clone()),
-        };
-        listed(names, &definition)?.into_iter().map(column).collect::<Result<Vec<_>>>()
-    };
     check_unique(definition.partition_names().iter().map(String::as_str))?;
     let partitioning = |given: &Partitioning| {
-        Ok(Partitioning { column: spelt(std::slice::from_ref(&given.column))?.concat(), ..given.clone() })
+        let column = &definition.columns[listed(std::slice::from_ref(&given.column), &definition)?[0]];
+        check_not_nested(&column.name, &column.data_type)?;
+        Ok(Partitioning { column: column.name.clone(), ..given.clone() })
     };
-    (definition.partitioned_by, definition.clustered_by) =
-        (definition.partitioned_by.iter().map(partitioning).collect::<Result<_>>()?, spelt(&definition.clustered_by)?);
+    definition.partitioned_by = definition.partitioned_by.iter().map(partitioning).collect::<Result<_>>()?;
+    check_unique(definition.clustered_by.iter().map(String::as_str))?;
+    let clustering = definition.clustered_by.iter().map(|name| Ok(ordering_path(&definition, name)?.join(".")));
+    definition.clustered_by = clustering.collect::<Result<_>>()?;
     if !definition.columns.is_empty()
         && definition.columns.iter().all(|column| definition.partitioned_by.contains(&Partitioning::by(&column.name)))
     {
@@ -169,6 +159,30 @@ pub(crate) fn check_definition(binder: &mut Binder<'_>, mut definition: Definiti
     }
     let values = vec![None; definition.columns.len()];
     binder.prepare(Assignment::new(&definition, LogicalPlanBuilder::empty(true).build()?, values, CastMode::Store))?;
+    Ok(definition)
+}
+
+/// The names that lead to a column or field by which rows are to be ordered.
+pub(crate) fn ordering_path(definition: &Definition, name: &str) -> Result<Vec<String>> {
+    match definition.field_path(name) {
+        Some((path, data_type)) => check_not_nested(name, data_type).map(|()| path),
+        None => listed(&[name.to_owned()], definition).map(|_| vec![name.to_owned()]),
+    }
+}
+
+fn check_not_nested(name: &str, data_type: &DataType) -> Result<()> {
+    if !data_type.is_nested() {
+        return Ok(());
+    }
+    let message = format!("A table cannot be partitioned or clustered by the {} `{name}`.", type_name(data_type));
+    Err(Error::request("INVALID_PARTITION_COLUMN_DATA_TYPE", message))
+}
+
+/// What would make a table like this one.
+pub(crate) async fn whole_definition(table: &dyn Table) -> Result<Definition> {
+    let detail = table.detail().await?;
+    let mut definition = Definition { clustered_by: detail.clustering_columns, ..table.definition().clone() };
+    definition.properties.extend(detail.implied_properties);
     Ok(definition)
 }
 

@@ -7,11 +7,12 @@ use inlet_files::FileFormat;
 use inlet_plan::{Pairs, WriterOptions};
 use inlet_session::Session;
 use inlet_session::keys::OVERWRITE_MODE;
-use inlet_table::{PlainFormat, TextFormat};
+use inlet_table::{Codec, PlainFormat, TextFormat};
 use inlet_values::{CsvStyle, Printer, type_name};
 
 pub(super) struct ExportOptions {
     pub format: PlainFormat,
+    pub codec: Option<Codec>,
     pub overwrites_dynamically: bool,
     name: &'static str,
     /// For DATE, TIMESTAMP and TIMESTAMP_NTZ.
@@ -97,15 +98,10 @@ impl ExportOptions {
         let mut given = Given { options: writer.options.clone(), known: Vec::new() };
         let name = FileFormat::named(format)?.name();
         let mut patterns = [None, None, None];
+        let mut codec = None;
         let format = match name {
             "parquet" => {
-                let codecs = ["snappy", "none", "uncompressed", "gzip", "zstd", "lz4", "lz4_raw", "brotli"];
-                if given.one_of("compression", &codecs)?.is_some_and(|codec| codec > 0) {
-                    crate::informational::notice(
-                        session,
-                        "The option `compression` has no effect: Parquet is compressed with Snappy.",
-                    );
-                }
+                codec = given.one_of("compression", &Codec::NAMES)?.and_then(|at| Codec::named(Codec::NAMES[at]));
                 PlainFormat::Parquet
             }
             "csv" | "json" | "text" => {
@@ -122,7 +118,7 @@ impl ExportOptions {
         }
         let overwrites_dynamically =
             overwrite_mode.map_or(session.settings.is(OVERWRITE_MODE, "dynamic"), |mode| mode == 1);
-        Ok(Self { format, overwrites_dynamically, name, patterns })
+        Ok(Self { format, codec, overwrites_dynamically, name, patterns })
     }
 
     /// The pattern that a column of this type is to be spelt by.

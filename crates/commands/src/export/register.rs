@@ -3,7 +3,7 @@
 use inlet_catalog::{TableEntry, TableName};
 use inlet_session::Session;
 
-use crate::drop::delete_folders;
+use crate::dropped::delete_folder;
 use crate::{Command, Execution, Input};
 
 pub(crate) struct RegisterFiles {
@@ -22,7 +22,7 @@ impl Command for RegisterFiles {
             if session.catalog(&name.catalog)?.register_table(name, entry, &serde_json::Value::Null).await? {
                 return Ok(None);
             } else if entry.managed {
-                delete_folders(session, std::slice::from_ref(&entry.location)).await?;
+                delete_folder(session, &entry.location).await?;
             }
             Err(name.taken_meanwhile())
         })

@@ -52,13 +52,17 @@ impl Subject {
             definition.partitioned_by.iter().map(|partitioning| partitioning.sql(&quote_name(&partitioning.column)));
         let list =
             |words: &str, items: Vec<String>| (!items.is_empty()).then(|| format!("{words} ({})", items.join(", ")));
+        let path = |name: &String| {
+            let names = definition.field_path(name).map_or_else(|| vec![name.clone()], |(names, _)| names);
+            names.iter().map(|name| quote_name(name)).collect::<Vec<_>>().join(".")
+        };
         let external = self.storage.as_ref().filter(|entry| !entry.managed && self.name.is_some());
         let clauses = [
             Some(format!("CREATE TABLE {}{}", self.quoted_name(), bracketed(&elements))),
             self.storage.as_ref().map(|entry| format!("USING {}", entry.format)),
             pairs("OPTIONS", self.options.iter().map(|(key, value)| (key.as_str(), value.as_str()))),
             list("PARTITIONED BY", partitioning.collect()),
-            list("CLUSTER BY", definition.clustered_by.iter().map(|name| quote_name(name)).collect()),
+            list("CLUSTER BY", definition.clustered_by.iter().map(path).collect()),
             comment(definition.comment.as_deref()),
             external.map(|entry| format!("LOCATION {}", quote_string(&entry.location))),
             self.properties_clause(),

@@ -90,7 +90,7 @@ fn within(schema: Option<String>, table: &str) -> Result<Name> {
 }
 
 fn drop(kind: ObjectKind, name: Name, if_exists: bool, cascade: bool) -> Statement {
-    Statement::Drop(DropObject { kind, name, if_exists, cascade })
+    Statement::Drop(DropObject { kind, name, if_exists, cascade, purges: false })
 }
 
 /// The statement that a call is, with the same result.

@@ -77,7 +77,13 @@ async fn result_of(context: &Context, statement: Statement, frames: Vec<Cte>) ->
     for frame in frames {
         let name = frame.alias.name.as_str().into();
         engine
-            .run(Statement::Drop(DropObject { kind: ObjectKind::View, name, if_exists: true, cascade: false }))
+            .run(Statement::Drop(DropObject {
+                kind: ObjectKind::View,
+                name,
+                if_exists: true,
+                cascade: false,
+                purges: false,
+            }))
             .await?;
     }
     encode(&result?)

@@ -59,14 +59,14 @@ impl Format for Parquet {
         if pruning.could_use_page_index(&footer.metadata) {
             footer.add_page_index(&input).await?;
         }
-        let selection = Selection::new(&pruning, &footer.metadata, input.deleted_rows.clone());
+        let selection = Selection::new(&pruning, &footer.metadata, &input);
         let mut checksum = (plan.is_load && input.checksum.get().is_none()).then(Checksum::new);
         let mut next_group_start = 0;
         let wanted = pruning.row_groups(&footer.metadata);
         for (group, about) in footer.metadata.metadata().row_groups().iter().enumerate() {
             let first_row = next_group_start;
             next_group_start += about.num_rows() as u64;
-            if !wanted[group] || selection.deleted(first_row..next_group_start).len() == about.num_rows() as usize {
+            if !wanted[group] || selection.leaves_out(first_row..next_group_start) {
                 continue;
             }
             let Some(rows) = pruning.rows(&footer.metadata, group) else { continue };

@@ -16,13 +16,15 @@ use crate::FileTable;
 pub(crate) struct FieldSet(u16);
 
 impl FieldSet {
-    const NAMES: [&str; 12] = [
+    const NAMES: [&str; 14] = [
         "mime_type",
         "user_metadata",
         "system_metadata",
         "tags",
         "etag",
         "row_index",
+        "row_id",
+        "row_commit_version",
         "file_path",
         "file_name",
         "file_size",
@@ -35,7 +37,9 @@ impl FieldSet {
     /// The fields that come with a reply for the object.
     pub const HEADERS: Self = Self(0b111);
     pub const TAGS: Self = Self(0b1000);
-    pub const ROW_INDEX: Self = Self(0b10_0000);
+    pub const LINEAGE: Self = Self(0b1100_0000);
+    /// The fields that differ between the rows of one file.
+    pub const OF_ROW: Self = Self(0b1110_0000);
     const OBJECT_METADATA: Self = Self(0b1_1111);
 
     pub fn of_field(name: &str) -> Self {

@@ -3,16 +3,20 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, Scalar, StructArray, UInt32Array, new_null_array,
+    Array, ArrayRef, AsArray, Int64Array, RecordBatch, RecordBatchOptions, Scalar, StructArray, UInt32Array,
+    new_null_array,
 };
 use arrow::compute::kernels::cmp::distinct;
-use arrow::compute::take;
+use arrow::compute::kernels::numeric::add;
+use arrow::compute::kernels::zip::zip;
+use arrow::compute::{is_not_null, take};
 use inlet_error::{Error, Result, excerpt};
 use inlet_values::{Conversion, FieldMatch, Fit, Printer};
 
 use super::Job;
 use super::feed::OpenFile;
-use crate::hidden::{Facts, FieldSet};
+use crate::SourceFile;
+use crate::hidden::{Facts, FieldSet, LINEAGE};
 use crate::plan::Decoded;
 use crate::table::{Origin, TableColumn};
 
@@ -25,10 +29,14 @@ impl Job {
 
     pub(super) fn assemble(&self, file: &OpenFile, decoded: &Decoded) -> Result<RecordBatch> {
         self.check_shadows(file, decoded)?;
+        let source = &self.files[file.position];
         let constants = file.constants.get_or_init(|| {
+            let is_given = |column: &TableColumn| {
+                matches!(column.origin, Origin::PartitionOrStored(at, _) if source.partition_values[at].is_some())
+            };
             self.outputs
                 .iter()
-                .map(|(column, _)| is_constant(column).then(|| self.constant(file, column)).transpose())
+                .map(|(column, _)| (is_constant(column) || is_given(column)).then(|| self.constant(file, column)).transpose())
                 .collect()
         });
         let rows = decoded.rows;
@@ -38,13 +46,13 @@ impl Job {
         for ((column, read), constant) in self.outputs.iter().zip(constants.as_ref().map_err(Clone::clone)?) {
             let data_type = column.field.data_type();
             columns.push(match (&column.origin, read.and_then(|at| decoded.columns[at].as_ref()), constant) {
+                (Origin::Hidden, _, Some(one)) => self.with_fields_of_rows(repeated(one, rows)?, source, decoded)?,
+                (_, _, Some(one)) => repeated(one, rows)?,
                 (_, Some(values), _) if values.data_type() == data_type => Arc::clone(values),
                 (_, Some(values), _) => rename.apply(values, data_type)?,
-                (Origin::Hidden, _, Some(one)) => self.with_row_index(repeated(one, rows)?, decoded)?,
-                (_, _, Some(one)) => repeated(one, rows)?,
                 (Origin::Rescued, ..) => decoded.set_aside.rescued_column(rows),
                 (Origin::Corrupt, ..) => decoded.set_aside.corrupt_column(rows),
-                _ => match self.files[file.position].fallbacks.iter().find(|(name, _)| name == column.field.name()) {
+                _ => match source.fallbacks.iter().find(|(name, _)| name == column.field.name()) {
                     Some((_, one)) => repeated(one, rows)?,
                     None => new_null_array(data_type, rows),
                 },
@@ -98,18 +106,40 @@ impl Job {
         })
     }
 
-    fn with_row_index(&self, hidden: ArrayRef, decoded: &Decoded) -> Result<ArrayRef> {
-        let (fields, mut children, nulls) = hidden.as_struct().clone().into_parts();
-        if let (Some((at, _)), Some(row_index), true) =
-            (fields.find("row_index"), &decoded.row_index, self.hidden_fields.intersects(FieldSet::ROW_INDEX))
+    fn with_fields_of_rows(&self, hidden: ArrayRef, file: &SourceFile, decoded: &Decoded) -> Result<ArrayRef> {
+        let Some(row_index) = decoded.row_index.as_ref().filter(|_| self.hidden_fields.intersects(FieldSet::OF_ROW))
+        else {
+            return Ok(hidden);
+        };
+        let mut values = vec![("row_index", Arc::clone(row_index))];
+        if let (Some(lineage), [.., ids, versions]) = (file.lineage, &decoded.columns[..])
+            && self.table.has_lineage()
+            && self.hidden_fields.intersects(FieldSet::LINEAGE)
         {
-            children[at] = Arc::clone(row_index);
+            let inherited_ids = add(row_index, &Int64Array::new_scalar(lineage.first_row_id))?;
+            let inherited_versions = Arc::new(Int64Array::from_value(lineage.commit_version, decoded.rows));
+            values.extend(
+                LINEAGE.into_iter().zip([coalesced(ids, inherited_ids)?, coalesced(versions, inherited_versions)?]),
+            );
+        }
+        let (fields, mut children, nulls) = hidden.as_struct().clone().into_parts();
+        for (name, values) in values {
+            if let Some((at, _)) = fields.find(name) {
+                children[at] = values;
+            }
         }
         Ok(Arc::new(StructArray::try_new(fields, children, nulls)?))
     }
 }
 
-/// Whether a column is the same throughout a file, but for a row's index.
+fn coalesced(stored: &Option<ArrayRef>, inherited: ArrayRef) -> Result<ArrayRef> {
+    Ok(match stored {
+        Some(stored) => zip(&is_not_null(stored)?, stored, &inherited)?,
+        None => inherited,
+    })
+}
+
+/// Whether a column is the same throughout a file, but for some hidden fields.
 fn is_constant(column: &TableColumn) -> bool {
     matches!(column.origin, Origin::Partition(_) | Origin::Hidden)
 }

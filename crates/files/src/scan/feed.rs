@@ -296,6 +296,7 @@ impl Job {
         }
         if let Some(load) = file.deleted_rows.clone() {
             input.deleted_rows = Some(load().await?.into());
+            input.reads_deleted_rows = file.reads_deleted_rows;
         }
         let mut sink = new_sink(input, labels.tags, outlet.take());
 

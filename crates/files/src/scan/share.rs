@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use arrow::datatypes::FieldRef;
 use datafusion::catalog::Session;
 use datafusion::logical_expr::Expr;
 use datafusion::physical_plan::metrics::Count;
@@ -28,6 +29,7 @@ pub struct ScanDefinition {
     columns: Vec<TableColumn>,
     shadows: Vec<String>,
     ignored: Vec<String>,
+    lineage: Option<[FieldRef; 2]>,
     hidden_fields: FieldSet,
     is_load: bool,
     projection: Vec<usize>,
@@ -85,6 +87,7 @@ impl ScanDefinition {
             columns: self.columns,
             shadows: self.shadows,
             ignored: self.ignored,
+            lineage: self.lineage,
             shows_hidden: true,
             hidden_fields: self.hidden_fields,
             report,
@@ -108,6 +111,7 @@ impl FileScanExec {
             columns: table.columns.clone(),
             shadows: table.shadows.clone(),
             ignored: table.ignored.clone(),
+            lineage: table.lineage.clone(),
             hidden_fields: table.hidden_fields,
             is_load: table.is_load,
             projection: projection.clone(),

@@ -56,8 +56,7 @@ fn is_self_contained(filter: &Expr) -> bool {
 }
 
 pub(super) fn is_per_file(table: &FileTable, filter: &Expr) -> bool {
-    let varies_by_row =
-        table.format == FileFormat::parquet() && FieldSet::used_by(filter).intersects(FieldSet::ROW_INDEX);
+    let varies_by_row = table.format == FileFormat::parquet() && FieldSet::used_by(filter).intersects(FieldSet::OF_ROW);
     let is_constant = |column: &&TableColumn| matches!(column.origin, Origin::Partition(_) | Origin::Hidden);
     is_self_contained(filter) && !varies_by_row && columns_of(table, filter).iter().all(is_constant)
 }
@@ -216,7 +215,7 @@ impl TableColumn {
         options: &ReadOptions,
     ) -> Result<ArrayRef> {
         match (&self.origin, self.field.data_type()) {
-            (Origin::Partition(at), _) => {
+            (Origin::Partition(at) | Origin::PartitionOrStored(at, _), _) => {
                 partitions::typed(files.iter().map(|file| file.partition_values[*at].as_deref()), &self.field, options)
             }
             (_, DataType::Struct(fields)) => hidden::column(fields, wanted, facts),

@@ -30,16 +30,20 @@ pub enum Alteration {
         must_be_new: bool,
     },
     /// `ADD COLUMNS`.
-    AddColumns(Vec<(Column, Option<Placement>)>),
+    AddColumns(Vec<NewColumn>),
     /// `DROP COLUMNS`.
     DropColumns {
-        /// The columns.
-        names: Vec<String>,
+        /// The columns, or fields within them.
+        names: Vec<Name>,
         /// `IF EXISTS`.
         if_exists: bool,
     },
-    /// `ALTER COLUMN` or `RENAME COLUMN`, with each column's name.
-    Columns(Vec<(String, ColumnChange)>),
+    /// `ALTER COLUMN` or `RENAME COLUMN`, with the name of each column or field.
+    Columns(Vec<(Name, ColumnChange)>),
+    /// `SYNC IDENTITY` of a column.
+    SyncIdentity(String),
+    /// `CLUSTER BY`. `NONE` has no columns.
+    ClusterBy(Vec<String>),
     /// `ADD CONSTRAINT`, with its name and SQL.
     AddCheck(String, String),
     /// `ADD PRIMARY KEY` or `FOREIGN KEY`.
@@ -72,7 +76,18 @@ pub enum Alteration {
     UnsetProperties(Vec<String>),
 }
 
-/// A change to one column.
+/// A column or field that is added.
+#[derive(Clone)]
+pub struct NewColumn {
+    /// The names that lead to the struct that gets it. A column has none.
+    pub within: Vec<String>,
+    /// Its definition.
+    pub column: Column,
+    /// Where it goes, if not last.
+    pub placement: Option<Placement>,
+}
+
+/// A change to one column or field.
 #[derive(Clone)]
 pub enum ColumnChange {
     /// A new name.

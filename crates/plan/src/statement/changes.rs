@@ -1,6 +1,6 @@
 //! The statements that change a table's rows in place, or keep it in order.
 
-use crate::{Cte, Expr, Name, Predicate, Relation};
+use crate::{Column, Cte, Expr, Name, Predicate, Relation, TimeTravel};
 
 /// A table whose rows a statement changes.
 #[derive(Clone)]
@@ -72,13 +72,15 @@ pub enum MergeValues {
     Listed(Vec<(Name, Expr)>),
 }
 
-/// `OPTIMIZE`.
+/// `OPTIMIZE` or `REORG`.
 #[derive(Clone)]
 pub struct Optimize {
     /// The table.
     pub table: Name,
     /// `FULL`.
     pub is_full: bool,
+    /// Whether it is `REORG ... APPLY (PURGE)`.
+    pub purges: bool,
     /// `WHERE`.
     pub condition: Option<Predicate>,
     /// `ZORDER BY`.
@@ -94,4 +96,33 @@ pub struct Vacuum {
     pub hours: Option<f64>,
     /// `DRY RUN`.
     pub is_dry_run: bool,
+}
+
+/// What follows `CLONE`.
+#[derive(Clone)]
+pub struct CloneSource {
+    /// The table.
+    pub table: Name,
+    /// `AS OF`.
+    pub as_of: Option<TimeTravel>,
+    /// `SHALLOW`.
+    pub is_shallow: bool,
+}
+
+/// `CONVERT TO DELTA`.
+#[derive(Clone)]
+pub struct Convert {
+    /// A table of plain files, or ``parquet.`path` ``.
+    pub table: Name,
+    /// `PARTITIONED BY`.
+    pub partitioned_by: Vec<Column>,
+}
+
+/// The table that `UNDROP` brings back.
+#[derive(Clone)]
+pub enum Undrop {
+    /// The last that was dropped under this name.
+    Named(Name),
+    /// `WITH ID`.
+    WithId(String),
 }

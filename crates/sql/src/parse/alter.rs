@@ -1,10 +1,10 @@
 //! `ALTER`, `COMMENT ON`, `SET TAG` and `UNSET TAG`.
 
-use inlet_plan::{Alter, Alteration, ColumnChange, Name, ObjectKind, Placement, Statement};
+use inlet_plan::{Alter, Alteration, ColumnChange, Name, NewColumn, ObjectKind, Placement, Statement};
 use sqlparser::tokenizer::Token;
 
 use super::cursor::{Cursor, Parsed};
-use super::refusals::{LEAVE_IT_OUT, NO_ACCESS_CONTROL};
+use super::refusals::NO_ACCESS_CONTROL;
 use super::{keys, object_kind, table, upkeep};
 use crate::tokens::is_word;
 
@@ -22,7 +22,9 @@ pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Option<Statement>> {
         cursor.expect("IS")?;
         let comment = if cursor.take("NULL") { None } else { Some(cursor.string()?) };
         match column {
-            Some(column) => (kind, name, Alteration::Columns(vec![(column, ColumnChange::Comment(comment))])),
+            Some(column) => {
+                (kind, name, Alteration::Columns(vec![(Name(vec![column]), ColumnChange::Comment(comment))]))
+            }
             None => (kind, name, Alteration::Comment(comment)),
         }
     } else if cursor.take("SET TAG ON") {
@@ -77,9 +79,10 @@ fn alteration(cursor: &mut Cursor, kind: ObjectKind, name: &Name) -> Parsed<Alte
     };
     cursor.decline(&["SET LOCATION", "SET MANAGED"], "Create it anew at that location.")?;
     cursor.decline(&["WITH SCHEMA"], "Use CREATE OR REPLACE VIEW.")?;
-    cursor.decline(&["DEFAULT COLLATION"], LEAVE_IT_OUT)?;
     Ok(if let Some(tags) = tags(cursor, None)? {
         tags
+    } else if table::default_collation(cursor)? {
+        Alteration::SetProperties(Vec::new())
     } else if let Some(remark) = upkeep::remark(cursor)? {
         Alteration::Remarks(vec![remark])
     } else if cursor.take("RENAME TO") {
@@ -102,7 +105,7 @@ fn alteration(cursor: &mut Cursor, kind: ObjectKind, name: &Name) -> Parsed<Alte
 
 fn of_table(cursor: &mut Cursor, name: &Name) -> Parsed<Alteration> {
     cursor.decline(&["SET ROW FILTER", "DROP ROW FILTER"], NO_ACCESS_CONTROL)?;
-    cursor.decline(&["CLUSTER BY", "REPLACE COLUMNS", "DROP FEATURE"], "Use CREATE OR REPLACE TABLE ... AS SELECT.")?;
+    cursor.decline(&["REPLACE COLUMNS", "DROP FEATURE"], "Use CREATE OR REPLACE TABLE ... AS SELECT.")?;
     let partitions =
         ["ADD PARTITION", "ADD IF NOT EXISTS PARTITION", "DROP PARTITION", "DROP IF EXISTS PARTITION", "PARTITION"];
     cursor.decline_as(
@@ -114,14 +117,13 @@ fn of_table(cursor: &mut Cursor, name: &Name) -> Parsed<Alteration> {
         cursor.take(&format!("{verb} COLUMNS")) || cursor.take(&format!("{verb} COLUMN"))
     };
     Ok(if takes_columns(cursor, "ADD") {
-        Alteration::AddColumns(cursor.list(|cursor| {
-            refuse_field(cursor)?;
-            Ok((table::column(cursor)?, placement(cursor)?))
-        })?)
+        Alteration::AddColumns(cursor.list(new_column)?)
+    } else if cursor.take("CLUSTER BY") {
+        Alteration::ClusterBy(table::cluster_columns(cursor)?)
     } else if takes_columns(cursor, "DROP") {
-        Alteration::DropColumns { if_exists: cursor.take("IF EXISTS"), names: cursor.list(column_name)? }
+        Alteration::DropColumns { if_exists: cursor.take("IF EXISTS"), names: cursor.list(Cursor::name)? }
     } else if cursor.take("RENAME COLUMN") {
-        let name = column_name(cursor)?;
+        let name = cursor.name()?;
         cursor.expect("TO")?;
         Alteration::Columns(vec![(name, ColumnChange::Rename(cursor.identifier()?))])
     } else if cursor.take("ALTER") || cursor.take("CHANGE") {
@@ -158,15 +160,13 @@ fn dropped_constraint(cursor: &mut Cursor) -> Parsed<Alteration> {
     Ok(change)
 }
 
-fn refuse_field(cursor: &Cursor) -> Parsed<()> {
-    if cursor.token(1).token == Token::Period {
-        return Err(cursor.refusal("Altering a field within a column", "Use CREATE OR REPLACE TABLE ... AS SELECT."));
+fn new_column(cursor: &mut Cursor) -> Parsed<NewColumn> {
+    let mut within = Vec::new();
+    while cursor.token(1).token == Token::Period {
+        within.push(cursor.identifier()?);
+        cursor.parser.advance_token();
     }
-    Ok(())
-}
-
-fn column_name(cursor: &mut Cursor) -> Parsed<String> {
-    refuse_field(cursor).and_then(|()| cursor.identifier())
+    Ok(NewColumn { within, column: table::column(cursor)?, placement: placement(cursor)? })
 }
 
 fn placement(cursor: &mut Cursor) -> Parsed<Option<Placement>> {
@@ -178,13 +178,17 @@ fn placement(cursor: &mut Cursor) -> Parsed<Option<Placement>> {
 }
 
 fn columns(cursor: &mut Cursor) -> Parsed<Alteration> {
-    let first = column_name(cursor)?;
-    if let Some(tags) = tags(cursor, Some(first.clone()))? {
-        return Ok(tags);
+    let first = cursor.name()?;
+    if let [column] = &first.0[..] {
+        if let Some(tags) = tags(cursor, Some(column.clone()))? {
+            return Ok(tags);
+        } else if cursor.take("SYNC IDENTITY") {
+            return Ok(Alteration::SyncIdentity(column.clone()));
+        }
     }
     let mut changes = vec![(first, column_change(cursor)?)];
     while cursor.parser.consume_token(&Token::Comma) {
-        changes.push((column_name(cursor)?, column_change(cursor)?));
+        changes.push((cursor.name()?, column_change(cursor)?));
     }
     Ok(Alteration::Columns(changes))
 }
@@ -199,7 +203,7 @@ fn sees_restated_column(cursor: &Cursor) -> bool {
 
 /// Hive's `CHANGE name name type [COMMENT 'text'] [FIRST | AFTER column]`.
 fn restated_column(cursor: &mut Cursor) -> Parsed<Alteration> {
-    let name = cursor.identifier()?;
+    let name = Name(vec![cursor.identifier()?]);
     cursor.identifier()?;
     let mut changes = vec![ColumnChange::Type(cursor.data_type()?)];
     while !cursor.sees(&Token::EOF) {
@@ -210,7 +214,6 @@ fn restated_column(cursor: &mut Cursor) -> Parsed<Alteration> {
 
 fn column_change(cursor: &mut Cursor) -> Parsed<ColumnChange> {
     cursor.decline(&["SET MASK", "DROP MASK"], NO_ACCESS_CONTROL)?;
-    cursor.decline(&["SYNC IDENTITY"], "Give the column no values of your own.")?;
     Ok(if cursor.take("COMMENT") {
         ColumnChange::Comment(Some(cursor.string()?))
     } else if cursor.take("SET NOT NULL") {

@@ -1,13 +1,15 @@
-//! `DELETE`, `UPDATE`, `MERGE`, `TRUNCATE`, `RESTORE`, `OPTIMIZE` and `VACUUM`.
+//! `DELETE`, `UPDATE`, `MERGE`, `TRUNCATE`, `RESTORE`, `OPTIMIZE`, `REORG`, `VACUUM`, `CONVERT` and `UNDROP`.
 
 use inlet_error::Error;
 use inlet_plan::{
-    Cte, Expr, Matched, Merge, MergeClause, MergeValues, Modify, Name, Optimize, Statement, Target, Vacuum,
+    Convert, Cte, Expr, Matched, Merge, MergeClause, MergeValues, Modify, Name, Optimize, Statement, Target, Undrop,
+    Vacuum,
 };
 use sqlparser::tokenizer::Token;
 
 use super::cursor::{Cursor, Parsed};
 use super::refusals::LEAVE_IT_OUT;
+use super::table;
 
 /// `DELETE`, `UPDATE` or `MERGE`, with the CTEs that came before it.
 pub(super) fn of_rows(cursor: &mut Cursor, ctes: &[Cte]) -> Parsed<Option<Statement>> {
@@ -40,6 +42,14 @@ pub(super) fn parse(cursor: &mut Cursor) -> Parsed<Option<Statement>> {
         Statement::Restore(table, state)
     } else if cursor.take("OPTIMIZE") {
         Statement::Optimize(Box::new(optimize(cursor)?))
+    } else if cursor.take("REORG") {
+        Statement::Optimize(Box::new(reorg(cursor)?))
+    } else if cursor.take("CONVERT TO DELTA") {
+        Statement::Convert(convert(cursor)?)
+    } else if cursor.take("UNDROP TABLE WITH ID") {
+        Statement::Undrop(Undrop::WithId(cursor.string()?))
+    } else if cursor.take("UNDROP TABLE") || cursor.take("UNDROP MATERIALIZED VIEW") {
+        Statement::Undrop(Undrop::Named(cursor.name()?))
     } else if cursor.take("VACUUM") {
         Statement::Vacuum(vacuum(cursor)?)
     } else {
@@ -128,8 +138,28 @@ fn optimize(cursor: &mut Cursor) -> Parsed<Optimize> {
     let table = name_or_path(cursor)?;
     let is_full = cursor.take("FULL");
     let condition = cursor.take("WHERE").then(|| cursor.normalized_predicate()).transpose()?;
-    let z_order = if cursor.take("ZORDER BY") { cursor.list(Cursor::identifier)? } else { Vec::new() };
-    Ok(Optimize { table, is_full, condition, z_order })
+    let z_order = if cursor.take("ZORDER BY") { cursor.list(table::dotted_name)? } else { Vec::new() };
+    Ok(Optimize { table, is_full, purges: false, condition, z_order })
+}
+
+fn reorg(cursor: &mut Cursor) -> Parsed<Optimize> {
+    cursor.take("TABLE");
+    let table = name_or_path(cursor)?;
+    let condition = cursor.take("WHERE").then(|| cursor.normalized_predicate()).transpose()?;
+    cursor.expect("APPLY")?;
+    cursor.in_brackets(|cursor| {
+        cursor.decline(&["UPGRADE UNIFORM"], "Make a DEEP CLONE with the properties of UniForm.")?;
+        cursor.expect("PURGE")
+    })?;
+    Ok(Optimize { table, is_full: false, purges: true, condition, z_order: Vec::new() })
+}
+
+/// Counts and bounds cost nothing beside reading the footers, so `NO STATISTICS` changes nothing.
+fn convert(cursor: &mut Cursor) -> Parsed<Convert> {
+    let table = cursor.name()?;
+    cursor.take("NO STATISTICS");
+    let partitioned_by = if cursor.take("PARTITIONED BY") { cursor.bracketed(table::column)? } else { Vec::new() };
+    Ok(Convert { table, partitioned_by })
 }
 
 fn vacuum(cursor: &mut Cursor) -> Parsed<Vacuum> {

@@ -71,8 +71,9 @@ fn namespace(cursor: &mut Cursor, kind: ObjectKind, if_exists: IfExists) -> Pars
         || cursor.once("MANAGED LOCATION", &mut location, Cursor::string)?
         || cursor.once("WITH DBPROPERTIES", &mut properties, Cursor::pairs)?
         || cursor.once("WITH PROPERTIES", &mut properties, Cursor::pairs)?
+        || table::default_collation(cursor)?
     {}
-    cursor.decline(&["OPTIONS", "USING SHARE", "DEFAULT COLLATION"], LEAVE_IT_OUT)?;
+    cursor.decline(&["OPTIONS", "USING SHARE"], LEAVE_IT_OUT)?;
     let if_not_exists = if_exists == IfExists::Keep;
     let properties = properties.unwrap_or_default();
     Ok(Statement::CreateNamespace(CreateNamespace { kind, name, if_not_exists, comment, location, properties }))

@@ -12,10 +12,7 @@ const IN_DATABRICKS: &str = "Run it in Databricks, or leave it out.";
 /// The first words of the statements that inlet does not run, and the way round each.
 const STATEMENTS: &[(&[&str], &str)] = &[
     (&["GRANT", "REVOKE", "DENY", "SHOW GRANTS", "SHOW GRANT", "CREATE POLICY", "DROP POLICY"], NO_ACCESS_CONTROL),
-    (&["CONVERT TO DELTA"], "Use CREATE TABLE ... AS SELECT over the files."),
-    (&["REORG"], "OPTIMIZE writes a table's files anew."),
     (&["FSCK"], "RESTORE a version whose files are all there, or load the table again."),
-    (&["UNDROP", "SHOW TABLES DROPPED"], "Dropping a managed table deletes its files."),
     (&["ALTER FUNCTION", "REFRESH FUNCTION"], LEAVE_IT_OUT),
     (&["LOAD DATA"], "Use COPY INTO."),
     (&["GENERATE"], "Read the table by its log."),

@@ -15,6 +15,10 @@ pub(super) fn show(cursor: &mut Cursor) -> Parsed<Statement> {
         return Ok(Statement::Query(query));
     } else if cursor.take("CREATE TABLE") {
         return Ok(Statement::ShowTable(cursor.name()?, TableFacts::Create));
+    } else if cursor.take("TABLES DROPPED") {
+        let within = takes_parent(cursor).then(|| cursor.name()).transpose()?;
+        let limit = cursor.take("LIMIT").then(|| cursor.number("a number of rows")).transpose()?;
+        return Ok(Statement::ShowDropped { within, limit });
     } else if cursor.take("TABLE EXTENDED") {
         let within = takes_parent(cursor).then(|| cursor.name()).transpose()?;
         let like = pattern(cursor)?;

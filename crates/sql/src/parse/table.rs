@@ -1,6 +1,8 @@
 //! A table's definition: its columns, constraints and clauses.
 
-use inlet_plan::{Column, CreateTable, Expectation, Filling, IfExists, Name, Pairs, PartitionItem, Remark, Statement};
+use inlet_plan::{
+    CloneSource, Column, CreateTable, Expectation, Filling, IfExists, Name, Pairs, PartitionItem, Remark, Statement,
+};
 use sqlparser::tokenizer::Token;
 
 use super::cursor::{Cursor, Parsed};
@@ -9,13 +11,17 @@ use super::{flows, keys, upkeep};
 use crate::subqueries::opens_query;
 use crate::tokens::is_word;
 
+const COMPARE_LOWER: &str = "Compare lower() of the strings instead.";
+
 /// What follows `CREATE TABLE [IF NOT EXISTS]`.
 pub(super) fn create(cursor: &mut Cursor, if_exists: IfExists, is_external: bool) -> Parsed<Statement> {
     let mut table = definition(cursor, if_exists, None)?;
     if is_external && table.location.is_none() {
         return cursor.expected("LOCATION for an EXTERNAL table");
     }
-    let has_query = table.like.is_none() && (cursor.take("AS") || cursor.sees_query() || cursor.sees(&Token::LParen));
+    let has_query = table.like.is_none()
+        && table.clone_of.is_none()
+        && (cursor.take("AS") || cursor.sees_query() || cursor.sees(&Token::LParen));
     table.query = has_query.then(|| cursor.query()).transpose()?;
     Ok(Statement::CreateTable(Box::new(table)))
 }
@@ -31,14 +37,34 @@ pub(super) fn definition(
         cursor.bracketed(|cursor| element(cursor, &mut table, expectations.as_deref_mut()))?;
     } else if expectations.is_none() && cursor.take("LIKE") {
         table.like = Some(cursor.name()?);
+    } else if expectations.is_none() {
+        table.clone_of = clone_source(cursor)?;
     }
     clauses(cursor, &mut table)?;
-    cursor.decline(&["CLONE", "DEEP CLONE", "SHALLOW CLONE"], "Use CREATE TABLE ... AS SELECT.")?;
+    cursor.decline_as(
+        &["CLONE", "DEEP CLONE", "SHALLOW CLONE"],
+        "CLONE in this place",
+        "Put it right after the table's name.",
+    )?;
     cursor.decline(&["CLUSTERED BY"], "Use CLUSTER BY.")?;
     cursor.decline(&["WITH ROW FILTER"], NO_ACCESS_CONTROL)?;
     cursor.decline(&["ROW FORMAT", "STORED AS", "STORED BY"], "Say USING, with OPTIONS for the format.")?;
-    cursor.decline(&["WITH CREDENTIAL", "DEFAULT COLLATION", "REFRESH POLICY"], LEAVE_IT_OUT)?;
+    cursor.decline(&["WITH CREDENTIAL", "REFRESH POLICY"], LEAVE_IT_OUT)?;
     Ok(table)
+}
+
+fn clone_source(cursor: &mut Cursor) -> Parsed<Option<CloneSource>> {
+    let Some(is_shallow) = cursor.one_of(&[("SHALLOW CLONE", true), ("DEEP CLONE", false), ("CLONE", false)]) else {
+        return Ok(None);
+    };
+    Ok(Some(CloneSource { table: cursor.name()?, as_of: cursor.time_travel()?, is_shallow }))
+}
+
+/// Takes the clause if it comes next. Only the collation that every string has anyway is known.
+pub(super) fn default_collation(cursor: &mut Cursor) -> Parsed<bool> {
+    let is_binary = cursor.take("DEFAULT COLLATION UTF8_BINARY");
+    cursor.decline_as(&["DEFAULT COLLATION"], "A DEFAULT COLLATION other than UTF8_BINARY", COMPARE_LOWER)?;
+    Ok(is_binary)
 }
 
 /// A column or constraint in the brackets.
@@ -95,7 +121,8 @@ fn clauses(cursor: &mut Cursor, table: &mut CreateTable) -> Parsed<()> {
             table.remarks.push((Remark::AutoClustering, "true".to_owned()));
         } else if let Some(schedule) = upkeep::schedule(cursor)? {
             table.remarks.push((Remark::Schedule, schedule));
-        } else if !(cursor.once("USING", &mut table.format, Cursor::key)?
+        } else if !(default_collation(cursor)?
+            || cursor.once("USING", &mut table.format, Cursor::key)?
             || cursor.once("STORED AS PARQUET", &mut table.format, |_| Ok("parquet".to_owned()))?
             || cursor.once("OPTIONS", &mut options, Cursor::pairs)?
             || cursor.once("CLUSTER BY", &mut clustered_by, cluster_columns)?
@@ -125,8 +152,13 @@ pub(super) fn one_path(cursor: &Cursor, given: Option<String>, options: &mut Pai
     Ok(paths.pop())
 }
 
-fn cluster_columns(cursor: &mut Cursor) -> Parsed<Vec<String>> {
-    if cursor.take("NONE") { Ok(Vec::new()) } else { cursor.bracketed(Cursor::identifier) }
+pub(super) fn cluster_columns(cursor: &mut Cursor) -> Parsed<Vec<String>> {
+    if cursor.take("NONE") { Ok(Vec::new()) } else { cursor.bracketed(dotted_name) }
+}
+
+/// That of a column or field.
+pub(super) fn dotted_name(cursor: &mut Cursor) -> Parsed<String> {
+    Ok(cursor.name()?.0.join("."))
 }
 
 /// A column that has its type here is added to `columns`.
@@ -189,7 +221,7 @@ fn column_clause(cursor: &mut Cursor, column: &mut Column) -> Parsed<bool> {
     } else if cursor.take("COLLATE UTF8_BINARY") {
         return Ok(true);
     }
-    cursor.decline(&["COLLATE"], "Compare lower() of the strings instead.")?;
+    cursor.decline(&["COLLATE"], COMPARE_LOWER)?;
     Ok(cursor.once("COMMENT", &mut column.comment, Cursor::string)?
         || cursor.once("DEFAULT", &mut column.filling, |cursor| cursor.expression_text().map(Filling::Default))?
         || cursor.once("GENERATED", &mut column.filling, generated)?)

@@ -4,8 +4,7 @@ use inlet_plan::{CreateView, GLOBAL_TEMP, IfExists, Name, Pairs, Statement, View
 use sqlparser::tokenizer::Token;
 
 use super::cursor::{Cursor, Parsed};
-use super::refusals::LEAVE_IT_OUT;
-use super::table::column;
+use super::table::{column, default_collation};
 use crate::tokens::is_word;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,8 +38,8 @@ pub(super) fn create(cursor: &mut Cursor, if_exists: IfExists, lifetime: Lifetim
     while cursor.once("COMMENT", &mut comment, Cursor::string)?
         || cursor.once("TBLPROPERTIES", &mut properties, Cursor::pairs)?
         || cursor.once("WITH SCHEMA", &mut schema, view_schema)?
+        || default_collation(cursor)?
     {}
-    cursor.decline(&["DEFAULT COLLATION"], LEAVE_IT_OUT)?;
     cursor.decline(&["WITH METRICS", "LANGUAGE YAML"], "Write the view as a query.")?;
 
     let body = if temporary && names.is_empty() && cursor.take("USING") {

@@ -37,15 +37,11 @@ fn listed(written: Written) -> Files {
 
 impl Events {
     pub fn new(table: &dyn Table, definition: Definition) -> Result<Self> {
+        let columns = definition.columns.iter().map(|column| Some(Arc::new(column.field()))).collect();
         let layout = Layout {
-            store: table.table_location().store.clone(),
-            folder: table.ledger_folder()?,
             prefix: ATTACHMENT_PREFIX.to_owned(),
-            columns: definition.columns.iter().map(|column| Some(Arc::new(column.field()))).collect(),
-            partitions: Vec::new(),
-            target_file_size: Layout::USUAL_FILE_SIZE,
             encodings: Encodings::All,
-            plain: None,
+            ..Layout::new(table.table_location().store.clone(), table.ledger_folder()?, columns)
         };
         Ok(Self { definition, layout, all: Vec::new(), new: Vec::new() })
     }
@@ -72,7 +68,7 @@ impl Events {
     async fn merged(&self, session: &Session, files: &Files) -> Result<Files> {
         let plan = copies(&mut session.binder(), self.table(session, files)?, &self.definition.columns)?;
         let plan = Arc::new(CoalescePartitionsExec::new(session.frame(plan)?.create_physical_plan().await?));
-        store_copies(session, &self.layout, &self.definition.columns, plan).await.map(listed)
+        store_copies(session, &self.layout, plan).await.map(listed)
     }
 
     fn table(&self, session: &Session, files: &Files) -> Result<FileTable> {

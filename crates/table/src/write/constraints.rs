@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow::array::{Array, AsArray, Int64Array, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
+use arrow::datatypes::Int64Type;
 use inlet_error::{Error, Result, excerpt};
 use inlet_values::Printer;
 
-use arrow::datatypes::Int64Type;
-
-use crate::{Column, Identity, RowChanges};
+use crate::{ChangeType, Column, Identity, RowChanges};
 
 /// The rules for rows that have the table's columns, then a boolean for each check, then perhaps their source file or
 /// else the columns of [`RowChanges`].
@@ -88,6 +87,15 @@ impl WriteConstraints {
         }
         let fields = schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
         Ok(RecordBatch::try_new(Arc::new(arrow::datatypes::Schema::new(fields.collect::<Vec<_>>())), arrays)?)
+    }
+
+    /// For each row that [`Self::apply`] gives, what a change feed calls it.
+    pub(super) fn change_types(&self, batch: &RecordBatch) -> ArrayRef {
+        let types: Vec<_> = match self.changes {
+            Some(_) => RowChanges::types_of_stored(batch).collect(),
+            None => vec![ChangeType::Insert; batch.num_rows()],
+        };
+        Arc::new(StringArray::from_iter_values(types.into_iter().map(ChangeType::name)))
     }
 
     /// Whether every row must pass through this very value.

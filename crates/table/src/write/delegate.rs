@@ -10,7 +10,7 @@ use inlet_error::{Error, Result};
 use inlet_storage::{Location, Store};
 use serde::{Deserialize, Serialize};
 
-use super::{DataFile, Encodings, Layout, PartitionField, WriteConstraints};
+use super::{Codec, DataFile, Encodings, Layout, PartitionField, WriteConstraints};
 use crate::{Column, TableFormat};
 
 /// Takes writes off this process. [`super::write_rows`] looks for an `Arc<dyn Delegate>` in the session's config.
@@ -34,22 +34,24 @@ pub struct WriteDefinition {
     partitions: Vec<(String, usize, serde_json::Value)>,
     target_file_size: usize,
     encodings: Encodings,
+    codec: Option<Codec>,
     columns: Vec<Column>,
     checks: Vec<(String, String, Vec<usize>)>,
 }
 
 impl WriteDefinition {
-    /// Nothing, if the rules count or record rows, which one process must do for all of them, or the files are plain.
+    /// Nothing, if the rules count or record rows, which one process must do for all of them, or if there is more to
+    /// write than a table's data files.
     pub fn new(layout: &Layout, rules: &WriteConstraints) -> Option<Self> {
-        let Layout { store: _, folder, prefix, columns: stored, partitions, target_file_size, encodings, plain } =
-            layout.clone();
-        (!rules.has_state() && plain.is_none()).then(|| Self {
-            folder,
-            prefix,
-            stored,
-            partitions: partitions.into_iter().map(|field| (field.name, field.source, field.rule)).collect(),
-            target_file_size,
-            encodings,
+        let layout = layout.clone();
+        (!rules.has_state() && layout.plain.is_none() && layout.change_feed.is_none()).then(|| Self {
+            folder: layout.folder,
+            prefix: layout.prefix,
+            stored: layout.columns,
+            partitions: layout.partitions.into_iter().map(|field| (field.name, field.source, field.rule)).collect(),
+            target_file_size: layout.target_file_size,
+            encodings: layout.encodings,
+            codec: layout.codec,
             columns: rules.columns.clone(),
             checks: rules.checks.clone(),
         })
@@ -57,7 +59,7 @@ impl WriteDefinition {
 
     /// The layout and rules again.
     pub fn restore(self, store: Store, formats: &[Arc<dyn TableFormat>]) -> Result<(Layout, WriteConstraints)> {
-        let Self { folder, prefix, stored, partitions, target_file_size, encodings, columns, checks } = self;
+        let Self { folder, prefix, stored, partitions, target_file_size, encodings, codec, columns, checks } = self;
         let field = |(name, source, rule)| {
             let derive = formats.iter().find_map(|format| format.derivation(&rule));
             let derive = derive.ok_or_else(|| Error::unsupported("This table's format, in the worker's build,"))?;
@@ -65,7 +67,7 @@ impl WriteDefinition {
         };
         let partitions = partitions.into_iter().map(field).collect::<Result<_>>()?;
         let layout =
-            Layout { store, folder, prefix, columns: stored, partitions, target_file_size, encodings, plain: None };
+            Layout { prefix, partitions, target_file_size, encodings, codec, ..Layout::new(store, folder, stored) };
         Ok((layout, WriteConstraints::new(columns, checks, &[], None)))
     }
 }

@@ -23,7 +23,7 @@ use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
-use inlet_files::BatchOrigin;
+use inlet_files::{BatchOrigin, SourceChunk};
 use parquet::errors::Result;
 use parquet::file::metadata::{
     ColumnChunkMetaData, FileMetaData, KeyValue, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData,
@@ -36,8 +36,8 @@ use self::flat::FlatChunk;
 use self::nested::NestedChunk;
 use self::source::SourcePages;
 use self::values::Values;
-use super::Encodings;
 use super::schema::parquet_schema;
+use super::{Codec, Encodings, Layout};
 
 const MAGIC: &[u8] = b"PAR1";
 const CREATED_BY: &str =
@@ -68,6 +68,7 @@ pub(super) struct Encoder {
     schema: SchemaRef,
     stored: SchemaDescPtr,
     encodings: Encodings,
+    codec: Option<Codec>,
     /// The last leaf of each column.
     leaves: Vec<Option<ColumnDescPtr>>,
     memory: usize,
@@ -91,7 +92,7 @@ pub(super) struct Encoder {
 impl Encoder {
     /// It holds about `memory` bytes of its own. A row group has at most `most_copied_bytes` copied, and as many beside
     /// them.
-    pub fn new(schema: SchemaRef, encodings: Encodings, memory: usize, most_copied_bytes: usize) -> Result<Self> {
+    pub fn new(schema: SchemaRef, layout: &Layout, memory: usize, most_copied_bytes: usize) -> Result<Self> {
         let stored = Arc::new(parquet_schema(&schema)?);
         let mut leaves = vec![None; schema.fields().len()];
         for (at, leaf) in stored.columns().iter().enumerate() {
@@ -103,7 +104,8 @@ impl Encoder {
             memory,
             most_copied_bytes,
             schema,
-            encodings,
+            encodings: layout.encodings,
+            codec: layout.codec,
             choices: Vec::new(),
             waiting: Vec::new(),
             waiting_rows: 0,
@@ -247,7 +249,7 @@ impl Encoder {
                 Some(Sample { values: Values::of(&first, self.leaves[at].as_ref()?)?, source })
             };
             let samples: Vec<_> = batch.columns().iter().enumerate().map(sample).collect();
-            self.choices = choice::choose(&samples, self.encodings)?;
+            self.choices = choice::choose(&samples, self.encodings, self.codec)?;
         }
         let mut sources = sources.into_iter();
         for ((field, leaf), choice) in self.schema.fields().iter().zip(&self.leaves).zip(&self.choices) {
@@ -256,7 +258,7 @@ impl Encoder {
                     Chunk::Copied(Box::new(CopiedChunk::new(source, leaf, choice)))
                 }
                 (Some((leaf, choice)), _) => Chunk::Flat(Box::new(FlatChunk::new(leaf, choice))),
-                (None, _) => Chunk::Nested(Box::new(NestedChunk::new(field)?)),
+                (None, _) => Chunk::Nested(Box::new(NestedChunk::new(field, self.codec.unwrap_or(Codec::Snappy))?)),
             });
         }
         Ok(())
@@ -269,8 +271,10 @@ impl Encoder {
         if offered.min(self.most_copied_bytes) < LEAST_COPIED_BYTES {
             return None;
         }
+        let has_codec =
+            |chunk: &SourceChunk| self.codec.is_none_or(|codec| codec.compression() == chunk.metadata.compression());
         let pages = |(at, chunk): (usize, Option<_>)| {
-            SourcePages::of(chunk?, batch.column(at), self.leaves[at].as_ref()?, self.encodings)
+            SourcePages::of(chunk.filter(has_codec)?, batch.column(at), self.leaves[at].as_ref()?, self.encodings)
         };
         let sources: Vec<_> = chunks.into_iter().enumerate().map(pages).collect();
         let bytes = sources.iter().flatten().map(|source| source.chunk.bytes.len()).sum();

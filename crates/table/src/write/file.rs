@@ -65,8 +65,7 @@ impl FileWriter {
         let (encoder, extension) = match &layout.plain {
             Some(PlainFormat::Text(format)) => (FileEncoder::Text(TextEncoder::new(format, &schema)), format.extension),
             _ => {
-                let encoder =
-                    Encoder::new(schema.clone(), layout.encodings, memory / 2, memory.min(layout.target_file_size / 2));
+                let encoder = Encoder::new(schema.clone(), layout, memory / 2, memory.min(layout.target_file_size / 2));
                 (FileEncoder::Parquet(Box::new(encoder.map_err(Error::internal)?)), "parquet")
             }
         };

@@ -11,7 +11,7 @@ use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 
 use super::ColumnStats;
 
-pub(super) fn of_file(metadata: &ParquetMetaData, schema: &Schema) -> Vec<(Vec<String>, ColumnStats)> {
+pub(crate) fn of_file(metadata: &ParquetMetaData, schema: &Schema) -> Vec<(Vec<String>, ColumnStats)> {
     let leaves = metadata.file_metadata().schema_descr().columns().iter().enumerate();
     let described = leaves.filter_map(|(leaf, column)| {
         let path = column.path().parts();

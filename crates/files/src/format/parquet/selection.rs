@@ -12,6 +12,7 @@ use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 
 use super::dictionary::expanded;
 use super::prune::Pruning;
+use crate::input::Input;
 use crate::row_filter::Condition;
 
 const LONGEST_PAUSE: usize = 32;
@@ -19,6 +20,8 @@ const LONGEST_PAUSE: usize = 32;
 #[derive(Clone)]
 pub(super) struct Selection {
     deleted: Option<Arc<[u64]>>,
+    /// Whether it is those that go on.
+    keeps_deleted: bool,
     /// The one that last dropped most comes first.
     tests: Vec<Test>,
 }
@@ -37,14 +40,18 @@ struct Test {
 }
 
 impl Selection {
-    pub fn new(pruning: &Pruning<'_>, file: &ArrowReaderMetadata, deleted: Option<Arc<[u64]>>) -> Self {
+    pub fn new(pruning: &Pruning<'_>, file: &ArrowReaderMetadata, input: &Input) -> Self {
         let test = |condition: &Arc<Condition>| {
             let position = |name: &str| pruning.position(file, name).filter(|at| pruning.adapter.needed.contains(at));
             let positions =
                 condition.schema.fields().iter().map(|field| position(field.name())).collect::<Option<_>>()?;
             Some(Test { condition: Arc::clone(condition), positions, share: 0.0, pause: 0, wait: 0 })
         };
-        Self { deleted, tests: pruning.filters.on_rows.iter().filter_map(test).collect() }
+        Self {
+            deleted: input.deleted_rows.clone(),
+            keeps_deleted: input.reads_deleted_rows,
+            tests: pruning.filters.on_rows.iter().filter_map(test).collect(),
+        }
     }
 
     /// The file's columns that it reads.
@@ -52,8 +59,14 @@ impl Selection {
         self.tests.iter().flat_map(|test| &test.positions).copied().collect()
     }
 
+    /// Whether none of these rows of the file goes on, whatever its values.
+    pub fn leaves_out(&self, rows: Range<u64>) -> bool {
+        let count = if self.keeps_deleted { 0 } else { rows.end - rows.start };
+        self.deleted(rows).len() as u64 == count
+    }
+
     /// Those of some rows of the file that are deleted.
-    pub fn deleted(&self, rows: Range<u64>) -> &[u64] {
+    fn deleted(&self, rows: Range<u64>) -> &[u64] {
         let all = self.deleted.as_deref().unwrap_or_default();
         let [start, end] = [rows.start, rows.end].map(|row| all.partition_point(|deleted| *deleted < row));
         all.get(start..end).unwrap_or_default()
@@ -72,10 +85,13 @@ impl Selection {
     }
 
     fn live(&self, first_row: u64, rows: usize) -> Option<BooleanBuffer> {
-        let deleted = Some(self.deleted(first_row..first_row + rows as u64)).filter(|rows| !rows.is_empty())?;
+        let deleted = self.deleted(first_row..first_row + rows as u64);
+        if deleted.is_empty() && !self.keeps_deleted {
+            return None;
+        }
         let mut live = BooleanBufferBuilder::new(rows);
-        live.append_n(rows, true);
-        deleted.iter().for_each(|row| live.set_bit((row - first_row) as usize, false));
+        live.append_n(rows, !self.keeps_deleted);
+        deleted.iter().for_each(|row| live.set_bit((row - first_row) as usize, self.keeps_deleted));
         Some(live.finish())
     }
 }

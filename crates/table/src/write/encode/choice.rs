@@ -6,11 +6,11 @@
 //! Copying a source's pages costs no time, so it is chosen unless encoding would halve them.
 
 use parquet::basic::Type;
-use parquet::errors::{ParquetError, Result};
+use parquet::errors::Result;
 
-use super::Encodings;
 use super::dictionary::Dictionary;
 use super::values::Values;
+use super::{Codec, Encodings};
 
 /// A dictionary of more values than this would soon be full.
 const MOST_DISTINCT: usize = 1 << 16;
@@ -21,7 +21,7 @@ pub(super) struct Choice {
     pub has_dictionary: bool,
     /// Whether other values are stored as deltas, or else plain.
     pub has_deltas: bool,
-    pub compresses: bool,
+    pub codec: Codec,
     /// Whether the source's pages are copied instead.
     pub copies: bool,
 }
@@ -42,11 +42,16 @@ struct Trial {
     usual: usize,
 }
 
-pub(super) fn snappy(bytes: &[u8]) -> Result<Vec<u8>> {
-    snap::raw::Encoder::new().compress_vec(bytes).map_err(|error| ParquetError::External(error.into()))
+fn snappy(bytes: &[u8]) -> Result<Vec<u8>> {
+    Codec::Snappy.compress(bytes)
 }
 
-pub(super) fn choose(samples: &[Option<Sample>], encodings: Encodings) -> Result<Vec<Option<Choice>>> {
+/// A `codec` that is given is used for every column.
+pub(super) fn choose(
+    samples: &[Option<Sample>],
+    encodings: Encodings,
+    codec: Option<Codec>,
+) -> Result<Vec<Option<Choice>>> {
     let trial = |sample: &Option<Sample>| sample.as_ref().map(|sample| Trial::of(sample, encodings)).transpose();
     let mut trials = samples.iter().map(trial).collect::<Result<Vec<_>>>()?;
     let mut by_gain: Vec<_> = trials.iter_mut().flatten().collect();
@@ -56,10 +61,11 @@ pub(super) fn choose(samples: &[Option<Sample>], encodings: Encodings) -> Result
     for trial in by_gain.into_iter().filter(|trial| trial.compressed < trial.quick) {
         if total > allowed || trial.compressed * 2 <= trial.quick {
             total -= trial.quick - trial.compressed;
-            trial.choice.compresses = true;
+            trial.choice.codec = Codec::Snappy;
         }
     }
-    Ok(trials.into_iter().map(|trial| Some(trial?.choice)).collect())
+    let settled = |Trial { choice, .. }| Choice { codec: codec.unwrap_or(choice.codec), ..choice };
+    Ok(trials.into_iter().map(|trial| trial.map(settled)).collect())
 }
 
 impl Trial {
@@ -90,7 +96,7 @@ impl Trial {
         let copies =
             source.is_some_and(|(bytes, had_dictionary)| has_dictionary && had_dictionary || bytes < 2 * encoded);
         if has_dictionary || copies {
-            let choice = Choice { has_dictionary, copies, compresses: true, ..trial.choice };
+            let choice = Choice { has_dictionary, copies, codec: Codec::Snappy, ..trial.choice };
             trial = Self { choice, quick: 0, compressed: 0, usual: 0 };
         }
         Ok(trial)

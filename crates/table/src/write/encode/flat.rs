@@ -1,16 +1,16 @@
 //! The pages of one column of numbers or strings, in one row group.
 
 use arrow::array::{Array, ArrayRef, AsArray};
-use parquet::basic::{Compression, Encoding};
+use parquet::basic::Encoding;
 use parquet::errors::Result;
 use parquet::schema::types::ColumnDescPtr;
 
 use super::bounds::Bounds;
-use super::choice::{Choice, snappy};
+use super::choice::Choice;
 use super::dictionary::Dictionary;
 use super::pages::{Body, Pages};
 use super::values::Values;
-use super::{Encoded, bits};
+use super::{Codec, Encoded, bits};
 
 const PAGE_ROWS: usize = 20_000;
 const PAGE_BYTES: usize = 1 << 20;
@@ -81,20 +81,22 @@ impl FlatChunk {
             if self.choice.has_deltas && values.len() > 0 { values.delta(&mut body) } else { values.plain(&mut body) }
         };
         let uncompressed_length = body.len();
-        let bytes = if self.choice.compresses { snappy(&body)? } else { body }.into();
+        let bytes = match self.choice.codec {
+            Codec::Uncompressed => body.into(),
+            codec => codec.compress(&body)?.into(),
+        };
         self.pages.push(Body { bytes, uncompressed_length, count: array.len(), encoding, levels: None })
     }
 
     pub fn finish(mut self) -> Result<Encoded> {
         if let Some(dictionary) = &self.dictionary {
-            let bytes = snappy(&dictionary.plain)?.into();
+            let bytes = self.choice.codec.compress(&dictionary.plain)?.into();
             let uncompressed_length = dictionary.plain.len();
             let body =
                 Body { bytes, uncompressed_length, count: dictionary.len(), encoding: Encoding::PLAIN, levels: None };
             self.pages.push_dictionary(body)?;
         }
         let statistics = self.bounds.statistics(&self.leaf, self.nulls as u64);
-        let compression = if self.choice.compresses { Compression::SNAPPY } else { Compression::UNCOMPRESSED };
-        self.pages.finish(self.leaf, compression, statistics)
+        self.pages.finish(self.leaf, self.choice.codec.compression(), statistics)
     }
 }

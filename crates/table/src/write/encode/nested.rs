@@ -7,11 +7,11 @@ use arrow::datatypes::{DataType, FieldRef, Float32Type, Float64Type, Schema, Sch
 use bytes::Bytes;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use parquet::basic::{Compression, Type};
+use parquet::basic::Type;
 use parquet::errors::Result;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
-use super::{Encoded, parquet_schema};
+use super::{Codec, Encoded, parquet_schema};
 
 pub(super) struct NestedChunk {
     schema: SchemaRef,
@@ -20,10 +20,10 @@ pub(super) struct NestedChunk {
 }
 
 impl NestedChunk {
-    pub fn new(field: &FieldRef) -> Result<Self> {
+    pub fn new(field: &FieldRef, codec: Codec) -> Result<Self> {
         let schema = Arc::new(Schema::new([Arc::clone(field)]));
         let properties = WriterProperties::builder()
-            .set_compression(Compression::SNAPPY)
+            .set_compression(codec.compression())
             .set_coerce_types(true)
             .set_write_batch_size(8192)
             .set_max_row_group_row_count(None)
