@@ -42,11 +42,12 @@ fn copies_with(
     binder.exactly(located.rows.plan.clone(), &mut values)
 }
 
-/// Stores rows that a table already had, so that its rules need not be checked again.
+/// Stores rows that a table already had, so that its rules need not be checked again, nor its change feed told.
 pub async fn store_copies(session: &Session, layout: &Layout, plan: Arc<dyn ExecutionPlan>) -> Result<Written> {
     let columns =
         plan.schema().fields().iter().map(|field| Column::new(field.name(), field.data_type().clone())).collect();
-    write_rows(layout, Arc::new(WriteConstraints::new(columns, Vec::new(), &[], None)), plan, session.state.task_ctx())
+    let layout = Layout { change_feed: None, ..layout.clone() };
+    write_rows(&layout, Arc::new(WriteConstraints::new(columns, Vec::new(), &[], None)), plan, session.state.task_ctx())
         .await
 }
 

@@ -91,7 +91,7 @@ impl State {
             field.metadata.extend(text.clone().map(|text| (key.to_owned(), text.into())));
         }
         self.change_type(&mut field, &column.data_type)?;
-        Ok(field)
+        schema::with_notes(field, column)
     }
 
     /// An earlier state, but for what must never go back.

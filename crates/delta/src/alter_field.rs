@@ -3,11 +3,11 @@
 use arrow::datatypes::{DataType as Arrow, Fields};
 use delta_kernel::schema::{DataType, MetadataValue, StructField, StructType};
 use inlet_error::{Error, Result};
-use inlet_table::FieldChange;
+use inlet_table::origin_of;
 use inlet_values::map_parts;
 use serde_json::{Value, json};
 
-use crate::schema::{self, COMMENT, Names};
+use crate::schema::{self, Names};
 use crate::state::{MAPPING_MODE, State};
 
 const TYPE_CHANGES: &str = "delta.typeChanges";
@@ -73,8 +73,7 @@ impl State {
         let mut fields = Vec::new();
         let mut kept = Vec::new();
         for new in wanted {
-            let change = FieldChange::of(new);
-            let mut field = match change.origin.and_then(|name| old.field(name)) {
+            let mut field = match origin_of(new).and_then(|name| old.field(name)) {
                 Some(origin) => {
                     kept.push((origin.name.as_str(), new.name().as_str()));
                     StructField { name: new.name().clone(), ..origin.clone() }
@@ -82,11 +81,6 @@ impl State {
                 None => StructField::nullable(new.name(), schema::delta_type(new.data_type(), new.name())?),
             };
             self.change_type(&mut field, new.data_type())?;
-            field.nullable |= change.becomes_nullable;
-            if change.sets_comment {
-                field.metadata.remove(COMMENT);
-                field.metadata.extend(change.comment.map(|text| (COMMENT.to_owned(), text.into())));
-            }
             fields.push(field);
         }
         self.check_may_rename(kept, old.fields().count())?;

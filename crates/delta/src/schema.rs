@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType as Arrow, Field, FieldRef, Fields};
 use delta_kernel::schema::{ArrayType, DataType, MapType, MetadataValue, PrimitiveType, StructField, StructType};
 use inlet_error::{Error, Result};
-use inlet_table::{Column, Identity};
+use inlet_table::{Column, FieldNote, Identity};
 use inlet_values::{FIELD_ID, canonical, same_name, timestamp_ntz_type, timestamp_type, type_name};
 use inlet_variant::{is_variant, variant_type};
 use serde_json::Value;
@@ -59,7 +59,17 @@ pub(crate) fn to_column(field: &StructField) -> Result<Column> {
             last: number(field, LAST_IDENTITY),
         })
     };
+    let mut field_notes = Vec::new();
+    walk_within(&mut field.data_type.clone(), &[], &mut |path, field| {
+        field_notes.push(FieldNote {
+            path: path.to_vec(),
+            is_required: !field.nullable,
+            comment: text(field, COMMENT),
+        });
+    })?;
+    field_notes.retain(|note| !note.is_blank());
     Ok(Column {
+        field_notes,
         name: field.name.clone(),
         data_type: arrow_type(&field.data_type, Names::Logical, false)?,
         nullable: field.nullable,
@@ -86,8 +96,46 @@ pub(crate) fn from_column(column: &Column) -> Result<StructField> {
             (IDENTITY_EXPLICIT, identity.allows_explicit.into()),
         ]
     });
-    Ok(StructField::new(&column.name, delta_type(&column.data_type, &column.name)?, column.nullable)
-        .with_metadata(texts.chain(identity)))
+    let field = StructField::new(&column.name, delta_type(&column.data_type, &column.name)?, column.nullable);
+    with_notes(field.with_metadata(texts.chain(identity)), column)
+}
+
+/// With the comments and `NOT NULL` that a column gives the fields within it.
+pub(crate) fn with_notes(mut field: StructField, column: &Column) -> Result<StructField> {
+    walk_within(&mut field.data_type, &[], &mut |path, inner| {
+        let note = column.field_note(path);
+        inner.nullable = !note.is_required;
+        inner.metadata.remove(COMMENT);
+        inner.metadata.extend(note.comment.map(|text| (COMMENT.to_owned(), text.into())));
+    })?;
+    Ok(field)
+}
+
+/// Calls `visit` on each field within the type at `path`, with its own path.
+fn walk_within(
+    data_type: &mut DataType,
+    path: &[String],
+    visit: &mut impl FnMut(&[String], &mut StructField),
+) -> Result<()> {
+    let within = |name: &str| [path, &[name.to_owned()]].concat();
+    match data_type {
+        DataType::Struct(inner) => {
+            let mut fields: Vec<_> = inner.fields().cloned().collect();
+            for field in &mut fields {
+                let path = within(&field.name);
+                visit(&path, field);
+                walk_within(&mut field.data_type, &path, visit)?;
+            }
+            **inner = structure(fields)?;
+        }
+        DataType::Array(array) => walk_within(&mut array.element_type, &within("element"), visit)?,
+        DataType::Map(map) => {
+            walk_within(&mut map.key_type, &within("key"), visit)?;
+            walk_within(&mut map.value_type, &within("value"), visit)?;
+        }
+        _ => {}
+    }
+    Ok(())
 }
 
 /// Unless it `is_strict`, everything in the field is nullable: other writers' files hold NULLs that their schemas

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
 use inlet_error::{Error, Result};
-use inlet_table::FieldChange;
+use inlet_table::origin_of;
 use inlet_values::{
     FIELD_ID, FORMER_NAMES, canonical, map_parts, same_name, timestamp_ntz_type, timestamp_type, type_name,
 };
@@ -237,6 +237,26 @@ impl Type {
         Ok(())
     }
 
+    /// Calls `visit` on each field within the type at `path`, with its own path.
+    pub fn walk(&mut self, path: &[String], visit: &mut impl FnMut(&[String], &mut Member)) {
+        let within = |name: &str| [path, &[name.to_owned()]].concat();
+        match self {
+            Self::Primitive(_) => {}
+            Self::Struct { fields } => {
+                for member in fields {
+                    let path = within(&member.name);
+                    visit(&path, member);
+                    member.kind.walk(&path, visit);
+                }
+            }
+            Self::List { element, .. } => element.walk(&within("element"), visit),
+            Self::Map { key, value, .. } => {
+                key.walk(&within("key"), visit);
+                value.walk(&within("value"), visit);
+            }
+        }
+    }
+
     pub fn holds_variant(&self) -> bool {
         match self {
             Self::Primitive(primitive) => primitive == "variant",
@@ -250,8 +270,7 @@ impl Type {
 fn changed_members(old: &[Member], wanted: &Fields, last_id: &mut i32) -> Result<Vec<Member>> {
     let mut members = Vec::new();
     for new in wanted {
-        let change = FieldChange::of(new);
-        let mut member = match old.iter().find(|member| change.origin.as_ref() == Some(&member.name)) {
+        let member = match old.iter().find(|member| origin_of(new) == Some(&member.name)) {
             Some(origin) => {
                 let mut member = Member { name: new.name().clone(), ..origin.clone() };
                 member.kind.change_to(new.data_type(), new.name(), last_id)?;
@@ -259,10 +278,6 @@ fn changed_members(old: &[Member], wanted: &Fields, last_id: &mut i32) -> Result
             }
             None => Member::new(new.name(), new.data_type(), last_id)?,
         };
-        member.required &= !change.becomes_nullable;
-        if change.sets_comment {
-            member.doc = change.comment;
-        }
         members.push(member);
     }
     Ok(members)

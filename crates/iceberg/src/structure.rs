@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use arrow::datatypes::Field;
 use inlet_error::{Error, Result};
-use inlet_table::{Codec, Column, Definition, Identity, Partitioning};
+use inlet_table::{Codec, Column, Definition, FieldNote, Identity, Partitioning};
 use inlet_values::same_name;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -88,6 +88,7 @@ impl Structure {
             let name = member.name.clone();
             let comment = member.doc.clone();
             Ok(Column {
+                field_notes: notes_within(member),
                 name,
                 data_type: member.data_type()?,
                 nullable: !member.required,
@@ -172,6 +173,11 @@ impl Structure {
                 }
                 None => Member::new(&column.name, &column.data_type, &mut structure.last_column_id)?,
             };
+            member.kind.walk(&[], &mut |path, inner| {
+                let note = column.field_note(path);
+                inner.required = note.is_required;
+                inner.doc = note.comment;
+            });
             let Column { name, nullable, comment, bounded_type, default, generated, identity, .. } = column.clone();
             (member.name, member.required, member.doc) = (name, !nullable, comment);
             member.write_default =
@@ -275,6 +281,15 @@ impl Structure {
         }
         self.altered(&definition, &(0..definition.columns.len()).map(Some).collect::<Vec<_>>())
     }
+}
+
+fn notes_within(column: &Member) -> Vec<FieldNote> {
+    let mut notes = Vec::new();
+    column.kind.clone().walk(&[], &mut |path, member| {
+        notes.push(FieldNote { path: path.to_vec(), is_required: member.required, comment: member.doc.clone() });
+    });
+    notes.retain(|note| !note.is_blank());
+    notes
 }
 
 /// Refuses a value that we could not honour, for a property that directs our writes.

@@ -281,10 +281,23 @@ pub struct Column {
     pub name: String,
     /// The type.
     pub data_type: DataType,
+    /// The clauses of the fields within it that have any.
+    pub fields: Vec<FieldClauses>,
     /// False for `NOT NULL`.
     pub nullable: bool,
     /// `DEFAULT` or `GENERATED`.
     pub filling: Option<Filling>,
+    /// `COMMENT`.
+    pub comment: Option<String>,
+}
+
+/// What follows the type of a struct's field.
+#[derive(Debug, Clone)]
+pub struct FieldClauses {
+    /// The way to it from its column: fields' names, and `element`, `key` or `value`.
+    pub path: Vec<String>,
+    /// `NOT NULL`.
+    pub is_required: bool,
     /// `COMMENT`.
     pub comment: Option<String>,
 }

@@ -10,7 +10,7 @@ use object_store::ObjectStoreExt;
 use object_store::path::Path;
 
 use crate::Checked;
-use crate::audit::{COUNTER, audit, is_streamed, row_count};
+use crate::audit::{COUNTER, audit, audit_change_feed, is_streamed, row_count};
 use crate::gate::Gate;
 use crate::world::{BUCKET, TABLE_FOLDER, TableKind, World, locked, session};
 
@@ -23,7 +23,11 @@ const NEVER: [&str; 4] =
     ["INTERNAL_ERROR", "COPY_INTO_RECORD_UNTRUSTED", "DELTA_LOG_UNREADABLE", "ICEBERG_METADATA_UNREADABLE"];
 
 /// The store makes finished statements' files look older than this.
-const DELTA_PROPERTIES: &str = "TBLPROPERTIES (delta.checkpointInterval = 4, delta.logRetentionDuration = '6 days')";
+const DELTA_PROPERTIES: &str = "delta.checkpointInterval = 4, delta.logRetentionDuration = '6 days'";
+const DELTA_FEATURES: &str =
+    "delta.enableDeletionVectors = true, delta.enableChangeDataFeed = true, delta.enableRowTracking = true";
+const ICEBERG_FEATURES: &str =
+    "write.delete.mode = 'merge-on-read', write.update.mode = 'merge-on-read', 'format-version' = ";
 
 /// What happened under one seed.
 #[derive(Debug, Default)]
@@ -67,9 +71,15 @@ pub fn run(seed: u64) -> Story {
 async fn play(world: &Arc<World>) -> Checked {
     let auditor = Actor::new(world, None)?;
     let table = world.table();
-    let properties = if world.kind == TableKind::Iceberg { "" } else { DELTA_PROPERTIES };
-    let create =
-        format!("CREATE TABLE {table} (file INT, version INT, n INT, touched INT, source STRING) {properties}");
+    let properties = match (world.kind, world.has_features()) {
+        (TableKind::Iceberg, false) => String::new(),
+        (TableKind::Iceberg, true) => format!("{ICEBERG_FEATURES} {}", 2 + world.seed / 6 % 2),
+        (_, false) => DELTA_PROPERTIES.to_owned(),
+        (_, true) => format!("{DELTA_PROPERTIES}, {DELTA_FEATURES}"),
+    };
+    let create = format!(
+        "CREATE TABLE {table} (file INT, version INT, n INT, touched INT, source STRING) TBLPROPERTIES ({properties})"
+    );
     auditor.gate.begin_turn();
     auditor.session.sql(&create).await?;
     auditor.gate.end_turn();
@@ -105,6 +115,9 @@ async fn play(world: &Arc<World>) -> Checked {
         if !auditor.perform(step, auditor).await? {
             return Err(format!("the last {step:?} failed").into());
         }
+    }
+    if world.has_features() && world.kind != TableKind::Iceberg {
+        audit_change_feed(world, &auditor.session).await?;
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use inlet::Session;
 use inlet::datafusion::arrow::array::AsArray;
-use inlet::datafusion::arrow::datatypes::Int32Type;
+use inlet::datafusion::arrow::datatypes::{Int32Type, Int64Type};
 
 use crate::Checked;
 use crate::world::{World, locked};
@@ -35,6 +35,34 @@ pub fn row_count(file: i32, version: i32) -> i32 {
 
 pub fn is_streamed(file: i32) -> bool {
     file % 3 == 0
+}
+
+/// What the feed says of the versions since the last `VACUUM` must lead from the rows of that one to the table's.
+pub async fn audit_change_feed(world: &World, auditor: &Session) -> Checked {
+    const COLUMNS: &str = "file, version, n, touched, source";
+    let first = last_vacuum(world, auditor).await?;
+    let table = world.table();
+    let query = format!(
+        "SELECT {COLUMNS} FROM (
+           SELECT {COLUMNS}, 1 AS times FROM {table} VERSION AS OF {first}
+           UNION ALL SELECT {COLUMNS}, if(_change_type IN ('insert', 'update_postimage'), 1, -1)
+             FROM table_changes('{table}', {first}) WHERE _commit_version > {first}
+           UNION ALL SELECT {COLUMNS}, -1 FROM {table})
+         GROUP BY ALL HAVING sum(times) <> 0"
+    );
+    match auditor.sql(&query).await?.count().await? {
+        0 => Ok(()),
+        rows => Err(format!("the change feed after version {first} is wrong about {rows} rows").into()),
+    }
+}
+
+/// The last version that may have deleted files, or else the first.
+async fn last_vacuum(world: &World, auditor: &Session) -> Checked<i64> {
+    let query = format!(
+        "SELECT coalesce(max(version) FILTER (WHERE operation LIKE 'VACUUM%'), min(version)) FROM (DESCRIBE HISTORY {})",
+        world.table()
+    );
+    Ok(auditor.sql(&query).await?.collect().await?[0].column(0).as_primitive::<Int64Type>().value(0))
 }
 
 pub async fn audit(world: &World, auditor: &Session) -> Checked {

@@ -14,6 +14,13 @@ use object_store::{
 use crate::gate::{Fault, Gate};
 use crate::world::locked;
 
+/// What the path of such a file has, and what writing one is counted as.
+pub const FEATURE_FILES: [(&str, &str); 4] = [
+    ("deletion_vector_", "a deletion vector of Delta"),
+    ("_change_data/", "a change file"),
+    ("data/deletes-", "position deletes of Iceberg"),
+    (".puffin", "a deletion vector of Iceberg"),
+];
 pub const LOG_CLEANED: &str = "file of the Delta log cleaned up";
 
 #[derive(Debug, Clone)]
@@ -72,6 +79,8 @@ impl FaultyStore {
 impl ObjectStore for FaultyStore {
     async fn put_opts(&self, key: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
         let action = if options.mode == PutMode::Create { "create" } else { "put" };
+        let feature_file = FEATURE_FILES.into_iter().find(|(part, _)| key.as_ref().contains(part));
+        feature_file.into_iter().for_each(|(_, event)| self.0.world.count(event.to_owned()));
         let fault = self.0.admit(action, key.as_ref()).await;
         let ended = Arc::clone(&locked(&self.0.turn).ended);
         let put = || self.0.world.clone().put(key.clone(), payload.clone(), options.clone(), ended.clone());

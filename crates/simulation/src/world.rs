@@ -73,6 +73,11 @@ impl World {
         })
     }
 
+    /// Whether the table has deletion vectors and, in Delta, a change feed and row ids.
+    pub fn has_features(&self) -> bool {
+        self.seed / 3 % 2 == 1
+    }
+
     /// The table's name in SQL.
     pub fn table(&self) -> String {
         match self.kind {

@@ -2,6 +2,7 @@
 
 mod alter;
 mod changes;
+mod column_type;
 mod copy_into;
 mod create;
 pub(crate) mod cursor;

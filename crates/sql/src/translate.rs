@@ -15,7 +15,7 @@ use sqlparser::tokenizer::Span;
 
 pub use self::column_name::is_cast_function;
 pub(crate) use self::column_name::output_name;
-pub(crate) use self::data_type::data_type;
+pub(crate) use self::data_type::{data_type, inner_type};
 
 /// Queries that have been parsed, each with the place of its opening bracket.
 pub(crate) type Subqueries = Vec<(Span, Arc<Relation>)>;

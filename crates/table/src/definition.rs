@@ -6,6 +6,8 @@ use arrow::datatypes::{DataType, Field};
 use inlet_error::{Error, Result};
 use inlet_values::{canonical, same_name};
 
+use crate::FieldNote;
+
 /// The metadata key that marks the [field](Column::field) of a CHAR column.
 pub const PADDED: &str = "inlet.padded";
 
@@ -108,6 +110,8 @@ pub struct Column {
     pub generated: Option<String>,
     /// How it counts, if it is an identity column.
     pub identity: Option<Identity>,
+    /// Those of the fields within it that have any.
+    pub field_notes: Vec<FieldNote>,
 }
 
 impl Column {
@@ -122,7 +126,14 @@ impl Column {
             default: None,
             generated: None,
             identity: None,
+            field_notes: Vec::new(),
         }
+    }
+
+    /// That of the field at a path. It may be blank.
+    pub fn field_note(&self, path: &[String]) -> FieldNote {
+        let found = self.field_notes.iter().find(|note| note.path == path);
+        found.cloned().unwrap_or_else(|| FieldNote { path: path.to_vec(), ..FieldNote::default() })
     }
 
     /// The column as queries see it.

@@ -10,7 +10,7 @@
 mod changes;
 mod definition;
 mod describe;
-mod field_change;
+mod fields;
 mod footer;
 mod ratify;
 mod transaction;
@@ -30,7 +30,7 @@ use inlet_storage::{Location, Store};
 pub use changes::{ChangeType, ChangedFile, RowAction, RowChanges};
 pub use definition::{Column, Definition, Identity, PADDED, Partitioning};
 pub use describe::{Detail, HistoryEntry};
-pub use field_change::FieldChange;
+pub use fields::{FieldNote, added_field, origin_of, rename_field};
 pub use footer::Footer;
 pub use ratify::{Holder, ratify};
 pub use transaction::{

@@ -18,9 +18,9 @@ impl Draft {
         Ok(listed(&[name.to_owned()], &self.definition)?[0])
     }
 
-    fn type_of(&mut self, name: &str) -> Result<&mut DataType> {
+    fn column(&mut self, name: &str) -> Result<&mut Column> {
         let at = self.position(name)?;
-        Ok(&mut self.definition.columns[at].data_type)
+        Ok(&mut self.definition.columns[at])
     }
 
     fn insert(&mut self, column: Column, origin: Option<usize>, placement: Option<&Placement>) -> Result<()> {
@@ -43,7 +43,7 @@ impl Draft {
             return Err(Error::request("UNSUPPORTED_FEATURE", message));
         }
         match within.split_first() {
-            Some((name, path)) => fields::add(self.type_of(name)?, path, &column(given)?, placement.as_ref()),
+            Some((name, path)) => fields::add(self.column(name)?, path, &column(given)?, placement.as_ref()),
             None => self.insert(column(given)?, None, placement.as_ref()),
         }
     }
@@ -64,7 +64,7 @@ impl Draft {
             );
             return Err(Error::request("DELTA_UNSUPPORTED_DROP_COLUMN", message));
         } else if !path.is_empty() {
-            return fields::remove(self.type_of(name)?, path, if_exists);
+            return fields::remove(self.column(name)?, path, if_exists);
         }
         self.definition.columns.remove(at);
         self.origins.remove(at);
@@ -99,7 +99,7 @@ impl Draft {
         }
         match path {
             [] => self.change_column(at, name, change),
-            _ => fields::change(self.type_of(name)?, path, change),
+            _ => fields::change(self.column(name)?, path, change),
         }
     }
 

@@ -5,69 +5,93 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Fields};
+use arrow::datatypes::{DataType, Field};
 use inlet_binder::assign::check_unique;
 use inlet_error::{Error, Result, suggestion};
 use inlet_functions::{bounded_type, data_type};
 use inlet_plan::{ColumnChange, Placement};
-use inlet_table::{Column, FieldChange};
+use inlet_table::{Column, FieldNote, added_field, rename_field};
 use inlet_values::{list_of, map_of, map_parts, same_name, type_name};
 use inlet_variant::is_variant;
 
 use super::columns::check_widens;
 
-/// `path` leads to a struct.
-pub(super) fn add(column: &mut DataType, path: &[String], new: &Column, placement: Option<&Placement>) -> Result<()> {
+/// `parent` leads to a struct.
+pub(super) fn add(column: &mut Column, parent: &[String], new: &Column, placement: Option<&Placement>) -> Result<()> {
     check_unbounded(new)?;
-    let mut field = Field::new(&new.name, new.data_type.clone(), true);
-    FieldChange { sets_comment: true, comment: new.comment.clone(), ..FieldChange::default() }.attach_to(&mut field);
-    edit_struct(column, path, |fields| insert(fields, field, placement))
+    let field = added_field(Field::new(&new.name, new.data_type.clone(), true));
+    let mut path = edit_struct(&mut column.data_type, parent, |fields| insert(fields, field, placement))?;
+    path.push(new.name.clone());
+    let inner = new.field_notes.iter().map(|note| FieldNote { path: [&path[..], &note.path].concat(), ..note.clone() });
+    column.field_notes.extend(inner);
+    column.field_notes.push(FieldNote { path, is_required: false, comment: new.comment.clone() });
+    Ok(())
 }
 
-pub(super) fn remove(column: &mut DataType, path: &[String], if_exists: bool) -> Result<()> {
+pub(super) fn remove(column: &mut Column, path: &[String], if_exists: bool) -> Result<()> {
     let Some((name, parent)) = path.split_last() else { return Ok(()) };
-    edit_struct(column, parent, |fields| match position(fields, name) {
-        Err(_) if if_exists => Ok(()),
-        Ok(_) if fields.len() == 1 => Err(Error::request(
-            "DELTA_UNSUPPORTED_DROP_COLUMN",
-            format!("`{name}` is its struct's only field. Drop the struct."),
-        )),
-        found => found.map(|at| drop(fields.remove(at))),
-    })
+    let path = match spelt(column, path) {
+        Err(_) if if_exists => return Ok(()),
+        found => found?,
+    };
+    column.field_notes.retain(|note| !note.path.starts_with(&path));
+    let remove = |fields: &mut Vec<Field>| {
+        fields.remove(position(fields, name)?);
+        let message = format!("`{name}` is its struct's only field. Drop the struct.");
+        if fields.is_empty() { Err(Error::request("DELTA_UNSUPPORTED_DROP_COLUMN", message)) } else { Ok(()) }
+    };
+    edit_struct(&mut column.data_type, parent, remove).map(drop)
 }
 
-pub(super) fn change(column: &mut DataType, path: &[String], change: &ColumnChange) -> Result<()> {
+pub(super) fn change(column: &mut Column, path: &[String], change: &ColumnChange) -> Result<()> {
+    let path = spelt(column, path)?;
     let Some((name, parent)) = path.split_last() else { return Ok(()) };
-    if let ColumnChange::Type(sql) = change {
-        let new = Column { bounded_type: bounded_type(sql), ..Column::new(name, data_type(sql)) };
-        check_unbounded(&new)?;
-        return edit(column, path, |old| {
-            check_widens(&new, &Column::new(name, old.clone()))?;
-            *old = new.data_type.clone();
-            Ok(())
-        });
-    }
-    edit_struct(column, parent, |fields| {
-        let at = position(fields, name)?;
-        let mut field = fields.remove(at);
-        let mut told = FieldChange::of(&field);
-        match change {
-            ColumnChange::Rename(new) => field.set_name(new),
-            ColumnChange::Comment(comment) => {
-                told = FieldChange { sets_comment: true, comment: comment.clone(), ..told }
-            }
-            ColumnChange::Nullable(true) => told.becomes_nullable = true,
-            ColumnChange::Move(placement) => return insert(fields, field, Some(placement)),
-            _ => {
-                return Err(Error::unsupported(
-                    "SET NOT NULL or a default for a field, rather than a CHECK constraint,",
-                ));
-            }
+    let mut note = column.field_note(&path);
+    match change {
+        ColumnChange::Type(sql) => {
+            let new = Column { bounded_type: bounded_type(sql), ..Column::new(name, data_type(sql)) };
+            return widen(column, &path, new);
         }
-        told.attach_to(&mut field);
-        fields.insert(at, field);
+        ColumnChange::Rename(new) => return rename(column, &path, new),
+        ColumnChange::Move(placement) => {
+            let move_field = |fields: &mut Vec<Field>| {
+                let field = fields.remove(position(fields, name)?);
+                insert(fields, field, Some(placement))
+            };
+            return edit_struct(&mut column.data_type, parent, move_field).map(drop);
+        }
+        ColumnChange::Comment(comment) => note.comment.clone_from(comment),
+        ColumnChange::Nullable(true) => note.is_required = false,
+        _ => return Err(Error::unsupported("SET NOT NULL or a default for a field, rather than a CHECK constraint,")),
+    }
+    edit_struct(&mut column.data_type, parent, |_| Ok(()))?;
+    column.field_notes.retain(|other| other.path != path);
+    column.field_notes.push(note);
+    Ok(())
+}
+
+fn widen(column: &mut Column, path: &[String], new: Column) -> Result<()> {
+    check_unbounded(&new)?;
+    let widen = |old: &mut DataType| {
+        check_widens(&new, &Column::new(&new.name, old.clone()))?;
+        *old = new.data_type;
         Ok(())
-    })
+    };
+    edit(&mut column.data_type, path, widen).map(drop)
+}
+
+fn rename(column: &mut Column, path: &[String], new: &str) -> Result<()> {
+    let Some((name, parent)) = path.split_last() else { return Ok(()) };
+    for note in column.field_notes.iter_mut().filter(|note| note.path.starts_with(path)) {
+        new.clone_into(&mut note.path[parent.len()]);
+    }
+    let rename = |fields: &mut Vec<Field>| position(fields, name).map(|at| rename_field(&mut fields[at], new));
+    edit_struct(&mut column.data_type, parent, rename).map(drop)
+}
+
+/// The path as the column spells it.
+fn spelt(column: &Column, path: &[String]) -> Result<Vec<String>> {
+    edit(&mut column.data_type.clone(), path, |_| Ok(()))
 }
 
 fn check_unbounded(field: &Column) -> Result<()> {
@@ -98,7 +122,7 @@ fn edit_struct(
     column: &mut DataType,
     path: &[String],
     apply: impl FnOnce(&mut Vec<Field>) -> Result<()>,
-) -> Result<()> {
+) -> Result<Vec<String>> {
     edit(column, path, |part| {
         let mut fields = fields_of(part)?;
         apply(&mut fields)?;
@@ -108,11 +132,14 @@ fn edit_struct(
     })
 }
 
-fn edit(part: &mut DataType, path: &[String], apply: impl FnOnce(&mut DataType) -> Result<()>) -> Result<()> {
-    let Some((name, rest)) = path.split_first() else { return apply(part) };
+/// Changes the part at a path, and gives the path as the type spells it.
+fn edit(part: &mut DataType, path: &[String], apply: impl FnOnce(&mut DataType) -> Result<()>) -> Result<Vec<String>> {
+    let Some((name, rest)) = path.split_first() else { return apply(part).map(|()| Vec::new()) };
+    let mut spelt = vec![name.to_lowercase()];
     let edited = |inner: &DataType| {
         let mut inner = inner.clone();
-        edit(&mut inner, rest, apply).map(|()| inner)
+        spelt.extend(edit(&mut inner, rest, apply)?);
+        Ok::<_, Error>(inner)
     };
     *part = match (&*part, map_parts(part)) {
         (DataType::List(element), _) if same_name(name, "element") => list_of(edited(element.data_type())?),
@@ -123,10 +150,11 @@ fn edit(part: &mut DataType, path: &[String], apply: impl FnOnce(&mut DataType) 
             let at = position(&fields, name)?;
             let inner = edited(fields[at].data_type())?;
             fields[at].set_data_type(inner);
-            DataType::Struct(Fields::from(fields))
+            spelt[0].clone_from(fields[at].name());
+            DataType::Struct(fields.into())
         }
     };
-    Ok(())
+    Ok(spelt)
 }
 
 fn fields_of(part: &DataType) -> Result<Vec<Field>> {

@@ -6,10 +6,10 @@ use inlet_binder::assign::{Assignment, check_unique, listed};
 use inlet_binder::{Attribute, Binder};
 use inlet_error::{Error, Result};
 use inlet_functions::{CastMode, Typed, bounded_type, data_type};
-use inlet_plan::{CreateTable, Filling};
+use inlet_plan::{CreateTable, FieldClauses, Filling};
 use inlet_session::Session;
 use inlet_session::keys::PROPERTY_DEFAULTS;
-use inlet_table::{Column, Definition, Identity, Partitioning, Table};
+use inlet_table::{Column, Definition, FieldNote, Identity, Partitioning, Table};
 use inlet_values::{same_name, type_name};
 
 use crate::informational::{primary_columns, property, set_keys};
@@ -69,7 +69,9 @@ pub(crate) fn check_no_credential(properties: &[(String, String)]) -> Result<()>
 }
 
 pub(crate) fn column(given: &inlet_plan::Column) -> Result<Column> {
+    let note = |FieldClauses { path, is_required, comment }| FieldNote { path, is_required, comment };
     let mut column = Column {
+        field_notes: given.fields.iter().cloned().map(note).collect(),
         nullable: given.nullable,
         comment: given.comment.clone(),
         bounded_type: bounded_type(&given.data_type),

@@ -1,12 +1,13 @@
 //! The statement that would create a table or view again.
 
+use arrow::datatypes::{DataType, FieldRef};
 use inlet_catalog::ViewEntry;
 use inlet_error::{Error, Result};
 use inlet_plan::Name;
 use inlet_plan::ViewSchema;
 use inlet_sql::{quote_name, quote_string};
 use inlet_table::Column;
-use inlet_values::sql_type_name;
+use inlet_values::{map_parts, sql_type_name};
 
 use super::Subject;
 use crate::informational::{key_sql, keys_of};
@@ -103,6 +104,27 @@ fn pairs<'a>(word: &str, pairs: impl Iterator<Item = (&'a str, &'a str)>) -> Opt
     (!pairs.is_empty()).then(|| format!("{word}{}", bracketed(&pairs)))
 }
 
+/// The type at a path within a column, with the clauses of its fields.
+fn type_with_notes(column: &Column, data_type: &DataType, path: &[String]) -> String {
+    let within = |name: &str| [path, &[name.to_owned()]].concat();
+    let part = |data_type, name| type_with_notes(column, data_type, &within(name));
+    let field = |field: &FieldRef| {
+        let path = within(field.name());
+        let note = column.field_note(&path);
+        let head = format!("{}:{}", quote_name(field.name()), type_with_notes(column, field.data_type(), &path));
+        joined([Some(head), note.is_required.then(|| "NOT NULL".to_owned()), comment(note.comment.as_deref())], " ")
+    };
+    match (data_type, map_parts(data_type)) {
+        _ if !column.field_notes.iter().any(|note| note.path.len() > path.len() && note.path.starts_with(path)) => {
+            sql_type_name(data_type, quote_name)
+        }
+        (DataType::Struct(fields), _) => format!("struct<{}>", fields.iter().map(field).collect::<Vec<_>>().join(",")),
+        (DataType::List(element), _) => format!("array<{}>", part(element.data_type(), "element")),
+        (_, Some((key, value))) => format!("map<{},{}>", part(key, "key"), part(value, "value")),
+        _ => sql_type_name(data_type, quote_name),
+    }
+}
+
 fn comment(text: Option<&str>) -> Option<String> {
     text.map(|text| format!("COMMENT {}", quote_string(text)))
 }
@@ -114,7 +136,7 @@ fn column_definition(column: &Column) -> String {
     });
     let parts = [
         Some(quote_name(&column.name)),
-        Some(column.bounded_type.clone().unwrap_or_else(|| sql_type_name(&column.data_type, quote_name))),
+        Some(column.bounded_type.clone().unwrap_or_else(|| type_with_notes(column, &column.data_type, &[]))),
         (!column.nullable).then(|| "NOT NULL".to_owned()),
         column.default.as_ref().map(|default| format!("DEFAULT {default}")),
         column.generated.as_ref().map(|generated| format!("GENERATED ALWAYS AS ({generated})")),

@@ -51,6 +51,7 @@ pub(crate) fn columns_of_type(schema: &proto::DataType) -> Result<Vec<Column>> {
             name: field.name.clone(),
             data_type: data_type(required(field.data_type.as_ref(), "a type")?)?,
             nullable: field.nullable,
+            fields: Vec::new(),
             filling: None,
             comment: metadata["comment"].as_str().map(str::to_owned),
         })

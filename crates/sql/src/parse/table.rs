@@ -7,11 +7,9 @@ use sqlparser::tokenizer::Token;
 
 use super::cursor::{Cursor, Parsed};
 use super::refusals::{LEAVE_IT_OUT, NO_ACCESS_CONTROL};
-use super::{flows, keys, upkeep};
+use super::{column_type, flows, keys, upkeep};
 use crate::subqueries::opens_query;
 use crate::tokens::is_word;
-
-const COMPARE_LOWER: &str = "Compare lower() of the strings instead.";
 
 /// What follows `CREATE TABLE [IF NOT EXISTS]`.
 pub(super) fn create(cursor: &mut Cursor, if_exists: IfExists, is_external: bool) -> Parsed<Statement> {
@@ -60,10 +58,18 @@ fn clone_source(cursor: &mut Cursor) -> Parsed<Option<CloneSource>> {
     Ok(Some(CloneSource { table: cursor.name()?, as_of: cursor.time_travel()?, is_shallow }))
 }
 
-/// Takes the clause if it comes next. Only the collation that every string has anyway is known.
 pub(super) fn default_collation(cursor: &mut Cursor) -> Parsed<bool> {
-    let is_binary = cursor.take("DEFAULT COLLATION UTF8_BINARY");
-    cursor.decline_as(&["DEFAULT COLLATION"], "A DEFAULT COLLATION other than UTF8_BINARY", COMPARE_LOWER)?;
+    binary_collation(cursor, "DEFAULT COLLATION")
+}
+
+/// Takes a clause that starts with these `words`, if one comes next. Only the collation that every string has is known.
+pub(super) fn binary_collation(cursor: &mut Cursor, words: &str) -> Parsed<bool> {
+    let is_binary = cursor.take(&format!("{words} UTF8_BINARY"));
+    cursor.decline_as(
+        &[words],
+        &format!("{words} other than UTF8_BINARY"),
+        "Compare lower() of the strings instead.",
+    )?;
     Ok(is_binary)
 }
 
@@ -209,7 +215,8 @@ pub(super) fn column(cursor: &mut Cursor) -> Parsed<Column> {
 fn name_and_type(cursor: &mut Cursor) -> Parsed<Column> {
     let name = cursor.identifier()?;
     let _ = cursor.parser.consume_token(&Token::Colon);
-    Ok(Column { name, data_type: cursor.data_type()?, nullable: true, filling: None, comment: None })
+    let (data_type, fields) = column_type::parse(cursor)?;
+    Ok(Column { name, data_type, fields, nullable: true, filling: None, comment: None })
 }
 
 /// Takes a clause, if one comes next.
@@ -218,11 +225,9 @@ fn column_clause(cursor: &mut Cursor, column: &mut Column) -> Parsed<bool> {
     if cursor.take("NOT NULL") {
         column.nullable = false;
         return Ok(true);
-    } else if cursor.take("COLLATE UTF8_BINARY") {
-        return Ok(true);
     }
-    cursor.decline(&["COLLATE"], COMPARE_LOWER)?;
-    Ok(cursor.once("COMMENT", &mut column.comment, Cursor::string)?
+    Ok(binary_collation(cursor, "COLLATE")?
+        || cursor.once("COMMENT", &mut column.comment, Cursor::string)?
         || cursor.once("DEFAULT", &mut column.filling, |cursor| cursor.expression_text().map(Filling::Default))?
         || cursor.once("GENERATED", &mut column.filling, generated)?)
 }

@@ -54,7 +54,7 @@ pub(crate) fn data_type(sql: &Sql) -> Result<DataType> {
 }
 
 /// Only a cast of an interval by itself cuts it to years, hours or minutes.
-fn inner_type(sql: &Sql) -> Result<DataType> {
+pub(crate) fn inner_type(sql: &Sql) -> Result<DataType> {
     use IntervalField::{Hour, Minute, Year};
     match data_type(sql)? {
         DataType::Interval(Some(IntervalFields { last: Year | Hour | Minute, .. })) => {
