@@ -39,6 +39,9 @@ struct CloneTable {
 }
 
 pub(crate) async fn plan(session: &Session, create: &CreateTable, of: &CloneSource) -> Result<LogicalPlan> {
+    if matches!(&of.table.0[..], [format, path] if path.contains('/') && session.table_format(format).is_none()) {
+        return Err(Error::request("UNSUPPORTED_FEATURE", "Plain files cannot be cloned. Use CREATE TABLE ... AS SELECT, or CONVERT TO DELTA."));
+    }
     let named = session.table(&of.table).await?;
     check_ordinary(&named.to_string(), named.table.as_ref())?;
     let source = source_version(session, &named, of).await?;
@@ -193,7 +196,6 @@ impl CloneTable {
             .extend(columns.filter_map(|column| Some((column.name.clone(), column.identity?.last?))));
         let version = write.transaction().next_version()?;
         if let Some(segment) = Ledger::copy_for_clone(source, &write.layout().store, version).await? {
-            write.commit.pointers.retain(|(name, _)| *name != segment.pointer.0);
             write.record(segment);
         }
         Ok(())

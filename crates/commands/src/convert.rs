@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringArray};
+use arrow::datatypes::Fields;
 use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::LogicalPlan;
@@ -17,7 +18,7 @@ use inlet_plan::Convert;
 use inlet_session::{Intent, Session, Source, files_definition};
 use inlet_storage::Access;
 use inlet_table::{Column, Commit, DataFile, Definition, Footer, Partitioning, TableLocation};
-use inlet_values::{Conversion, FieldMatch, Fit, TextRules, same_name, type_name};
+use inlet_values::{Conversion, FieldMatch, Fit, TextRules, canonical, same_name, type_name};
 use serde_json::json;
 
 use crate::create_table::column;
@@ -78,8 +79,10 @@ async fn survey(
     let source = Resolver(session).source_at(PARQUET, &place.folder.to_string(), &Vec::new(), Vec::new()).await?;
     let Source::Files { table, .. } = source else { return Err(Error::internal("Parquet that is no files")) };
     let files = table.files().await?;
+    check_in_no_table(session, place).await?;
     check_all_listed(place, &files).await?;
     let inferred = table.schema();
+    check_no_nanoseconds(inferred.fields())?;
     let mut definition = registered.unwrap_or_else(|| {
         widened(&Definition::default(), inferred.fields().iter().map(|field| field.as_ref().clone()))
     });
@@ -102,6 +105,28 @@ async fn survey(
         definition.partitioned_by.push(Partitioning::by(&definition.columns[at].name));
     }
     Ok((definition, files))
+}
+
+/// Each of the two would delete files of the other.
+async fn check_in_no_table(session: &Session, place: &TableLocation) -> Result<()> {
+    for key in std::iter::successors(place.folder.key().parent(), |key| key.parent()) {
+        let outer = TableLocation { folder: place.folder.with_key(key), ..place.clone() };
+        for format in &session.services.formats {
+            // Credentials need not reach beyond the folder.
+            if let Ok(Some(table)) = format.open(&outer).await {
+                return Err(Error::request("LOCATION_OVERLAP", format!("{} is part of the table in {}.", place.folder, table.folder())));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn check_no_nanoseconds(fields: &Fields) -> Result<()> {
+    let storable = widened(&Definition::default(), fields.iter().map(|field| field.as_ref().clone()));
+    match storable.columns.iter().zip(fields).find(|(column, field)| column.data_type != canonical(field.data_type())) {
+        Some((column, _)) => Err(refused(format!("`{}` has nanoseconds, which Delta lacks. Use CREATE TABLE ... AS SELECT with a cast.", column.name))),
+        None => Ok(()),
+    }
 }
 
 /// `VACUUM` would take a file that the table has left out for garbage.
@@ -194,19 +219,16 @@ impl ConvertTable {
     }
 }
 
-/// Other engines read a table's files only in the table's own types.
+/// Other engines read a table's files only under the table's own names and types.
 fn check_same_types(files: &[SourceFile], footers: &[Footer]) -> Result<()> {
     let mut first = HashMap::new();
     for (file, footer) in files.iter().zip(footers) {
         for field in footer.fields.iter().filter(|field| !field.data_type().is_nested() && !field.data_type().is_null())
         {
-            let own = type_name(field.data_type());
+            let own = format!("`{}` is {}", field.name(), type_name(field.data_type()));
             let (other, known) = first.entry(field.name().to_lowercase()).or_insert((file, own.clone()));
             if *known != own {
-                return Err(refused(format!(
-                    "`{}` is {known} in {other:?}, but {own} in {file:?}. Use CREATE TABLE ... AS SELECT.",
-                    field.name()
-                )));
+                return Err(refused(format!("{known} in {other:?}, but {own} in {file:?}. Use CREATE TABLE ... AS SELECT.")));
             }
         }
     }

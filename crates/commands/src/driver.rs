@@ -82,8 +82,9 @@ impl<'a> TableWrite<'a> {
         self.written.rows() - self.commit.metrics.get("numCopiedRows").unwrap_or(&0)
     }
 
-    /// Has the commit point to a segment of a ledger.
+    /// Has the commit point to a segment of a ledger, whatever it was to do with that pointer.
     pub fn record(&mut self, segment: PendingSegment) {
+        self.commit.pointers.retain(|(name, _)| *name != segment.pointer.0);
         self.commit.pointers.push(segment.pointer.clone());
         self.segments.push(segment);
     }

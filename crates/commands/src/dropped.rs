@@ -13,6 +13,7 @@ use inlet_storage::{Access, Location};
 use serde_json::json;
 
 use crate::clone::dependents;
+use crate::vacuum::files_within_retention;
 use crate::{Command, CommandNode, Execution, Input};
 
 /// How long a dropped table is kept.
@@ -89,6 +90,9 @@ pub(crate) async fn show(session: &Session, within: Option<&Name>, limit: Option
             "deletedAt": time,
         })
     };
+    if !tables.iter().any(|table| was_in(table, &schema)) {
+        session.require(&schema).await?;
+    }
     let shown = tables.iter().filter(|table| was_in(table, &schema)).take(limit.unwrap_or(usize::MAX));
     rows::strings(&COLUMNS, shown.map(row).collect())
 }
@@ -152,7 +156,7 @@ async fn needing_clone(
         _ => return Ok(None),
     };
     for clone in dependents::of(session, &source).await?.into_iter().filter(|clone| !doomed.contains(clone.folder())) {
-        if clone.needed_files().await?.iter().any(|file| file.relative_to(clone.folder()).is_none()) {
+        if files_within_retention(clone.as_ref()).await?.iter().any(|file| file.relative_to(clone.folder()).is_none()) {
             return Ok(Some(clone.folder().clone()));
         }
     }

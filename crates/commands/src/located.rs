@@ -5,7 +5,7 @@ use datafusion::logical_expr::LogicalPlan;
 use inlet_binder::{Attribute, Binder, BoundRelation};
 use inlet_error::{Error, Result};
 use inlet_files::FileTable;
-use inlet_functions::Typed;
+use inlet_functions::{CastMode, Typed};
 use inlet_session::Source;
 use inlet_table::{Column, Definition, RowAction};
 
@@ -32,15 +32,27 @@ impl Located {
         Ok(Self { rows, file, position, lineage })
     }
 
+    /// Its values for the `columns` that the table is to have.
+    pub fn columns_as(&self, binder: &Binder<'_>, columns: &[Column]) -> Result<Vec<Attribute>> {
+        let mut old = self.rows.shown();
+        let copy = |column: &Column| {
+            let value = old.next().map_or(Typed::null(&column.data_type), |old| {
+                binder.rules.cast(old.value.clone(), &column.data_type, CastMode::StoreByName)
+            });
+            Ok(Attribute::new(&column.name, value?))
+        };
+        columns.iter().map(copy).collect()
+    }
+
+    /// Each row's file and position, and then any id.
+    pub fn identity(&self) -> Vec<Typed> {
+        [&self.file, &self.position].into_iter().chain(self.lineage.first()).cloned().collect()
+    }
+
     /// The columns that a changed row is stored with. Any id that it had follows the table's own, and is added to its
     /// `values`.
     pub(crate) fn keeping_ids(&self, definition: &Definition, values: &mut Vec<Option<Typed>>) -> Definition {
-        let mut stored = definition.clone();
-        if let Some(id) = self.lineage.first() {
-            stored.columns.push(Column::new("_metadata.row_id", DataType::Int64));
-            values.push(Some(id.clone()));
-        }
-        stored
+        with_row_id(definition, values, self.lineage.first().cloned())
     }
 
     /// The columns that [`RowChanges`] records.
@@ -54,6 +66,16 @@ impl Located {
         binder
             .exactly(self.rows.plan.clone(), &mut columns.map(|value| Attribute::new("row", value)).collect::<Vec<_>>())
     }
+}
+
+/// See [`Located::keeping_ids`].
+pub(crate) fn with_row_id(definition: &Definition, values: &mut Vec<Option<Typed>>, id: Option<Typed>) -> Definition {
+    let mut stored = definition.clone();
+    if id.is_some() {
+        stored.columns.push(Column::new("_metadata.row_id", DataType::Int64));
+        values.push(id);
+    }
+    stored
 }
 
 pub(crate) fn action(action: RowAction) -> Typed {

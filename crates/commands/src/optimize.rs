@@ -145,7 +145,7 @@ fn wanted_files(
     let refused = |_| {
         Error::request(
             "DELTA_NON_PARTITION_COLUMN_REFERENCE",
-            "The WHERE of OPTIMIZE may name only the columns that the table is partitioned by.",
+            "The WHERE of OPTIMIZE or REORG may name only the columns that the table is partitioned by.",
         )
     };
     let rows = binder.filter(located.rows, condition).map_err(refused)?;

@@ -130,7 +130,10 @@ pub(crate) async fn check_files_remain(table: &dyn Table, earlier: &dyn Table) -
     }
     let store = &table.table_location().store;
     let present = table.needed_files().await?;
-    let needed: Vec<_> = earlier.needed_files().await?.into_iter().filter(|file| !present.contains(file)).collect();
+    let mut needed: Vec<_> = earlier.needed_files().await?.into_iter().filter(|file| !present.contains(file)).collect();
+    for chain in Chain::all(table).await?.iter().filter(|chain| chain.stream_name().is_some()) {
+        needed.extend(chain.attachments_at(earlier).await?);
+    }
     let checks = stream::iter(needed)
         .map(|file| async move { Ok::<_, Error>(store.head(&file).await?.is_none().then_some(file)) });
     let missing: Vec<_> = checks

@@ -6,16 +6,18 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::TryStreamExt;
-use inlet_binder::{Attribute, BindExt, Binder};
+use inlet_binder::assign::{Assignment, Origin};
+use inlet_binder::{Attribute, BindExt, Binder, BoundRelation};
 use inlet_error::Result;
 use inlet_files::{FileTable, SourceFile};
 use inlet_functions::{CastMode, Typed};
 use inlet_session::Session;
 use inlet_table::{
-    ChangeType, ChangedFile, Column, Layout, Removal, RowAction, RowChanges, Table, WriteConstraints, Written,
+    ChangeType, ChangedFile, Column, Definition, Layout, Removal, RowAction, RowChanges, Table, WriteConstraints, Written,
     write_rows,
 };
 
+use crate::located::with_row_id;
 use crate::{Located, TableWrite};
 
 /// The rows of a table's files, unchanged but for the `columns` that it has gained, and then any lineage of theirs.
@@ -30,15 +32,8 @@ fn copies_with(
     columns: &[Column],
     more: Vec<Typed>,
 ) -> Result<LogicalPlan> {
-    let mut old = located.rows.shown();
-    let copy = |column: &Column| {
-        let value = old.next().map_or(Typed::null(&column.data_type), |old| {
-            binder.rules.cast(old.value.clone(), &column.data_type, CastMode::StoreByName)
-        });
-        Ok(Attribute::new(&column.name, value?))
-    };
-    let mut values = columns.iter().map(copy).collect::<Result<Vec<_>>>()?;
-    values.extend(more.into_iter().map(|value| Attribute::new("row", value)));
+    let mut values = located.columns_as(binder, columns)?;
+values.extend(more.into_iter().map(|value| Attribute::new("row", value)));
     binder.exactly(located.rows.plan.clone(), &mut values)
 }
 
@@ -63,6 +58,36 @@ impl Rewrite {
     /// None yet. `columns` are those that the table has once the commit is made.
     pub fn new(session: &Session, table: &dyn Table, columns: &[Column]) -> Result<Self> {
         Ok(Self { changes: Arc::default(), table: table.provider(session.environment())?, columns: columns.to_vec() })
+    }
+
+    /// Has a write make some `changes` to a table, or to one that loses all its rows anyway. They have the columns of the
+    /// `definition`, a [`RowAction`], and the [identity](Located::identity) of the row that it is about. The generated
+    /// columns at some positions are `computed` anew.
+    pub async fn apply(
+        session: &Session,
+        write: &mut TableWrite<'_>,
+        table: Option<&dyn Table>,
+        definition: &Definition,
+        changes: BoundRelation,
+        is_computed: impl Fn(usize) -> bool,
+    ) -> Result<()> {
+        let rewrite = table.map(|table| Self::new(session, table, &definition.columns)).transpose()?;
+        let recorded = rewrite.as_ref().map(|rewrite| Arc::clone(&rewrite.changes)).unwrap_or_default();
+        let mut values: Vec<_> = changes.shown().map(|column| column.value.clone()).collect();
+        let id = values.pop().filter(|_| rewrite.as_ref().is_some_and(|rewrite| rewrite.table.has_lineage()));
+        let columns = values.split_off(definition.columns.len());
+        let mut values = values.into_iter().enumerate().map(|(at, value)| Some(value).filter(|_| !is_computed(at))).collect();
+        let stored = with_row_id(definition, &mut values, id);
+        let origin = Origin::Change { changes: Arc::clone(&recorded), columns, inserts: true };
+        let prepared = session.binder().prepare(Assignment { origin, ..Assignment::new(&stored, changes.plan, values, CastMode::Store) })?;
+        let plan = session.frame(prepared.plan)?.create_physical_plan().await?;
+        let written = write_rows(write.layout(), prepared.rules, plan, session.state.task_ctx()).await?;
+        write.written.extend(written);
+        write.commit.metrics.insert("numUpdatedRows", recorded.count(RowAction::Update));
+        match rewrite {
+            Some(rewrite) => rewrite.finish_deletion(session, write).await,
+            None => Ok(()),
+        }
     }
 
     /// Runs a [`Located::deletion`].
@@ -126,7 +151,9 @@ impl Rewrite {
         for (change_type, rows) in [(ChangeType::Delete, deleted), (ChangeType::UpdatePreimage, updated)] {
             if !rows.is_empty() {
                 let plan = session.frame(self.old_rows(session, rows, change_type)?)?.create_physical_plan().await?;
-                write.written.change_files.extend(store_copies(session, &feed, plan).await?.files);
+                // Readers go by the order of the files, in which a row's past must come before what takes its place.
+                let files = store_copies(session, &feed, plan).await?.files;
+                write.written.change_files.splice(..0, files);
             }
         }
         Ok(())

@@ -1,15 +1,17 @@
 //! `VACUUM`.
 
+use std::collections::HashSet;
+
 use arrow::datatypes::{DataType, SchemaRef};
 use chrono::{DateTime, TimeDelta, Utc};
 use datafusion::logical_expr::LogicalPlan;
 use futures::stream::{self, StreamExt, TryStreamExt};
 use inlet_binder::rows;
 use inlet_error::{Error, Notice, Result};
-use inlet_ingest::unreachable_segments;
+use inlet_ingest::ledger_garbage;
 use inlet_session::keys::RETENTION_CHECK;
 use inlet_session::{Intent, NamedTable, Session};
-use inlet_storage::{Access, Object};
+use inlet_storage::{Access, Location, Object};
 use inlet_table::{Change, Definition, GARBAGE_AGE, Removes, Table};
 use inlet_values::parse_period;
 use serde_json::json;
@@ -121,11 +123,16 @@ fn own_hours(definition: &Definition) -> Result<f64> {
     Ok(parse_period(&text).ok_or_else(invalid)?.as_seconds_f64() / HOUR)
 }
 
+/// The files of the versions that a table asks to keep.
+pub(crate) async fn files_within_retention(table: &dyn Table) -> Result<HashSet<Location>> {
+    let before = Utc::now().timestamp_micros().saturating_sub((own_hours(table.definition())? * HOUR * 1e6) as i64);
+    Ok(table.retention(before).await?.kept)
+}
+
 /// The garbage, less what the table's shallow clones need for as long as they keep their own past.
 async fn spare_clones(session: &Session, target: &NamedTable, mut garbage: Vec<Object>) -> Result<Vec<Object>> {
     for clone in dependents::of(session, &target.table).await? {
-        let before = Utc::now().timestamp_micros() - (own_hours(clone.definition())? * HOUR * 1e6) as i64;
-        let needed = clone.retention(before).await?.kept;
+        let needed = files_within_retention(clone.as_ref()).await?;
         let spared = garbage.extract_if(.., |file| needed.contains(&file.location)).count();
         if spared > 0 {
             let message = format!("Files that stay, as the shallow clone in {} needs them: {spared}.", clone.folder());
@@ -166,7 +173,9 @@ async fn garbage(session: &Session, table: &dyn Table, before: DateTime<Utc>) ->
     files.retain(|file| {
         !retention.kept.contains(&file.location) && (retention.dropped.contains(&file.location) || is_leftover(file))
     });
-    files.extend(unreachable_segments(table).await?.into_iter().filter(|segment| segment.modified < long_ago));
+    let of_ledgers = ledger_garbage(table, before.timestamp_micros()).await?;
+files.extend(of_ledgers.unreachable.into_iter().filter(|segment| segment.modified < long_ago));
+files.extend(of_ledgers.expired);
     files.sort_by(|a, b| a.location.cmp(&b.location));
     Ok(files)
 }

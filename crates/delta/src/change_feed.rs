@@ -9,7 +9,7 @@ use futures::{FutureExt, TryStreamExt};
 use inlet_error::{Error, Result};
 use inlet_files::{DeletedRows, Environment, FileFilters, FileIndex, FileTable, SourceFile, StoredColumn};
 use inlet_table::{ChangeType, Layout, Table};
-use inlet_values::timestamp_type;
+use inlet_values::{timestamp_type, widen};
 use serde_json::Value;
 
 use crate::history;
@@ -35,20 +35,25 @@ impl State {
 
     /// Whether it finds all the values of the files that were written in an `earlier` state, and no others.
     fn reads_files_of(&self, earlier: &Self) -> Result<bool> {
-        let mut is_kept =
-            earlier.fields.is_empty() || self.stored_partition_names() == earlier.stored_partition_names();
-        for old in &earlier.fields {
-            let stored = earlier.stored_name(&old.name);
-            let Some(new) = self.fields.iter().find(|new| self.stored_name(&new.name) == stored) else {
-                return Ok(false);
-            };
-            let [old, new] = [old, new].map(|field| schema::arrow_type(&field.data_type, Names::Logical, false));
-            let (old, new) = (old?, new?);
-            is_kept &= old == new
-                || old.is_nested() && new.is_nested()
-                || old.is_numeric() && new.is_numeric() && self.protocol.has("typeWidening");
+        let stored = |state: &Self| {
+            let names = if state.names() == Names::Logical { Names::Logical } else { Names::Physical };
+            state.fields.iter().map(|field| schema::arrow_field(field, names, false)).collect::<Result<_>>().map(DataType::Struct)
+        };
+        let is_partitioned_alike = earlier.fields.is_empty() || self.stored_partition_names() == earlier.stored_partition_names();
+        Ok(is_partitioned_alike && holds(&stored(self)?, &stored(earlier)?))
+    }
+}
+
+/// Whether one type has a place for each value of an `old` one.
+fn holds(new: &DataType, old: &DataType) -> bool {
+    match (new, old) {
+        (DataType::Struct(new), DataType::Struct(old)) => {
+            old.iter().all(|old| new.find(old.name()).is_some_and(|(_, new)| holds(new.data_type(), old.data_type())))
         }
-        Ok(is_kept)
+        (DataType::List(new), DataType::List(old)) | (DataType::Map(new, _), DataType::Map(old, _)) => {
+            holds(new.data_type(), old.data_type())
+        }
+        _ => new == old || new.is_numeric() && old.is_numeric() && widen(new, old).as_ref() == Some(new),
     }
 }
 
@@ -83,7 +88,7 @@ impl DeltaTable {
             return Ok(());
         }
         let message = format!(
-            "The changes of version {} of {} were not recorded. They are from the version on that sets '{IS_ENABLED}' = 'true'.",
+            "The changes of version {} of {} were not recorded. Start at the version that set '{IS_ENABLED}' = 'true', or later.",
             self.version(),
             self.folder()
         );
@@ -126,10 +131,9 @@ impl DeltaTable {
             return Ok(());
         }
         let message = format!(
-            "The changes of version {version} of {} have columns that version {} lacks or stores in another way. \
-             Read the changes before and after the new definition separately.",
-            self.folder(),
-            self.version()
+            "The changes of version {version} of {} have columns that have since been dropped, replaced or partitioned in \
+             another way. Read the changes before and after that commit separately.",
+            self.folder()
         );
         Err(Error::request("DELTA_CHANGE_DATA_FEED_INCOMPATIBLE_SCHEMA_CHANGE", message))
     }

@@ -1,12 +1,12 @@
 //! A shallow clone: a table whose log names the files of another.
 
 use delta_kernel::scan::StatsOptions;
-use inlet_error::{Error, Result};
+use inlet_error::{Condition, Error, Result};
 use inlet_table::Table;
 use serde_json::{Value, json};
 
 use crate::FORMAT;
-use crate::state::{MAPPING_MODE, MAX_COLUMN_ID, State};
+use crate::state::{MAX_COLUMN_ID, State};
 use crate::table::DeltaTable;
 use crate::transaction::DeltaTransaction;
 
@@ -18,12 +18,16 @@ impl DeltaTransaction {
                 "Only a Delta table's files can be shared. Use DEEP CLONE.",
             ));
         }
+        if self.table_location.committer.is_some() || source.table_location().committer.is_some() {
+            let message = "Unity Catalog lets no outside client make a shallow clone of a managed table, or as one. Use DEEP CLONE.";
+            return Err(Error::request(Condition::ManagedTable, message));
+        }
         let source = DeltaTable::open(source.table_location(), Some(source.version()))
             .await?
             .filter(|found| found.id() == source.id())
             .ok_or_else(|| inlet_table::dropped(source.folder()))?;
         self.state = self.state.reading_files_of(&source.state)?;
-        self.state.protocol.check_writable(&source.folder(), self.table_location.committer.is_some())?;
+        self.state.protocol.check_writable(&source.folder(), false)?;
         self.state.check_rules(None)?;
         self.clustering = Some(source.clustering().await?);
         let entries = source.live_entries_with(StatsOptions::all()).await?;
@@ -39,18 +43,16 @@ impl State {
             let message = "The files of a table that is not UniForm cannot be those of one that is. Use DEEP CLONE.";
             return Err(Error::request("DELTA_ICEBERG_COMPAT_VIOLATION", message));
         }
+        if self.names() != source.names() {
+            let message = "A shallow clone has the column mapping of its source, and this table has or asks for another. Use DEEP CLONE.";
+            return Err(Error::request("DELTA_UNSUPPORTED_COLUMN_MAPPING_MODE_CHANGE", message));
+        }
         let mut state = Self { fields: source.fields.clone(), ..self.clone() };
         let last_id = |state: &Self| state.configuration.get(MAX_COLUMN_ID)?.parse::<i64>().ok();
-        state.configuration.remove(MAPPING_MODE);
-        state
-            .configuration
-            .extend(source.configuration.get(MAPPING_MODE).map(|mode| (MAPPING_MODE.to_owned(), mode.clone())));
         state
             .configuration
             .extend(last_id(self).max(last_id(source)).map(|id| (MAX_COLUMN_ID.to_owned(), id.to_string())));
-        let mut features = source.protocol.features();
-        features.remove("catalogManaged");
-        state.protocol = state.protocol.with(&features);
+        state.protocol = state.protocol.with(&source.protocol.features());
         Ok(state)
     }
 }

@@ -42,6 +42,7 @@ const KNOWN: &[(&str, Values)] = &[
     ("delta.checkpointRetentionDuration", Period),
     (MAX_COLUMN_ID, Derived),
     ("delta.columnMapping.mode", OneOf(&["none", "name", "id"])),
+    ("delta.compatibility.symlinkFormatManifest.enabled", OneOf(&["false"])),
     (indexed::COUNT, AtLeast(-1)),
     (indexed::CHOSEN, Columns),
     ("delta.dataSkippingStringPrefixLength", AtLeast(1)),

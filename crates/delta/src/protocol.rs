@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use inlet_error::{Error, Result};
+use inlet_error::{Condition, Error, Result};
 use serde::{Deserialize, Serialize};
 
 /// The features that numbered protocols stand for, each with the writer version that brought it.
@@ -114,6 +114,9 @@ impl Protocol {
     pub fn check_writable(&self, table: &impl std::fmt::Display, has_catalog: bool) -> Result<()> {
         if self.has("catalogManaged") && !has_catalog {
             return Err(Error::unsupported("A catalog-managed table anywhere but in Unity Catalog's managed storage"));
+        }
+        if self.has("catalogManaged") && self.has("icebergCompatV3") {
+            return Err(Error::request(Condition::ManagedTable, "Unity Catalog lets no outside client write a managed table with IcebergCompatV3."));
         }
         let is_known = |feature: &str| {
             LEGACY.iter().any(|(name, _)| *name == feature)

@@ -10,6 +10,7 @@ use inlet_error::{Error, Result};
 use inlet_files::StoredColumn;
 use inlet_table::{Definition, Partitioning};
 use inlet_values::same_name;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::properties::read_properties;
@@ -25,7 +26,7 @@ pub(crate) const INVARIANT_NAME: &str = "on `";
 /// What a column's name may hold only with column mapping.
 const NEEDS_MAPPING: [char; 10] = [' ', ',', ';', '{', '}', '(', ')', '\n', '\t', '='];
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Serialize)]
 pub(crate) struct State {
     pub protocol: Protocol,
     pub id: String,
@@ -35,6 +36,13 @@ pub(crate) struct State {
     pub partition_columns: Vec<String>,
     pub created_time: Option<i64>,
     pub configuration: BTreeMap<String, String>,
+}
+
+/// The kernel takes two structs for equal whatever the order of their fields.
+impl PartialEq for State {
+    fn eq(&self, other: &Self) -> bool {
+        json!(self) == json!(other)
+    }
 }
 
 impl State {
@@ -113,7 +121,7 @@ impl State {
         if let Some(name) = odd_name.filter(|_| self.names() == Names::Logical) {
             if !has_first_columns {
                 let message = format!(
-                    "The name `{name}` needs column mapping, which this table was created without. Rename the column."
+                    "The name `{name}` needs column mapping, which this table lacks. Choose another, or first SET TBLPROPERTIES ('{MAPPING_MODE}' = 'name')."
                 );
                 return Err(Error::request("DELTA_INVALID_CHARACTERS_IN_COLUMN_NAMES", message));
             }

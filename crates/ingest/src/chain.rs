@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use inlet_error::{Error, Result};
 use inlet_storage::{Location, Object};
 use inlet_table::Table;
+use serde_json::Value;
 
 use crate::ledger::{read_chain, segment_file};
 
@@ -96,32 +97,57 @@ pub const ATTACHMENT_PREFIX: &str = "events-";
 /// The key, in a stream's state, of an object that has the size of each such file under its name.
 pub const ATTACHED: &str = "attached";
 
-/// The segments and attachments that no version on record reaches. None, if that cannot be told for sure.
-pub async fn unreachable_segments(table: &dyn Table) -> Result<Vec<Object>> {
+/// The files in a table's ledger folder that can go.
+#[derive(Default)]
+pub struct LedgerGarbage {
+    /// The segments and attachments that no version on record reaches. A write under way may yet commit one.
+    pub unreachable: Vec<Object>,
+    /// The attachments of versions that have ended.
+    pub expired: Vec<Object>,
+}
+
+/// A version has ended if the next was made `before` this time, in microseconds since 1970. There is no garbage if
+/// that cannot be told for sure.
+pub async fn ledger_garbage(table: &dyn Table, before: i64) -> Result<LedgerGarbage> {
     let store = &table.table_location().store;
     let folder = table.ledger_folder()?;
     let history = table.history(0).await?;
-    let Ok(oldest) = table.at(history.last().map(|oldest| oldest.version)).await else { return Ok(Vec::new()) };
+    let Ok(oldest) = table.at(history.last().map(|oldest| oldest.version)).await else { return Ok(LedgerGarbage::default()) };
     let mut reached = HashSet::new();
+    let mut needed = HashSet::new();
     for name in Chain::all(table).await?.iter().map(Chain::pointer_name) {
-        let Ok(first) = oldest.pointer(&name).await else { return Ok(Vec::new()) };
-        let set = history.iter().flat_map(|entry| &entry.pointers).filter(|(own, _)| *own == name).map(|(_, id)| *id);
-        for id in set.chain(first).chain(table.pointer(&name).await?).collect::<Vec<_>>() {
-            if !reached.contains(&segment_file(&folder, id)?) {
-                let Ok(chain) = read_chain(store, &folder, id).await? else { return Ok(Vec::new()) };
-                for (id, segment) in chain {
-                    reached.insert(segment_file(&folder, id)?);
-                    let attached =
-                        segment.header.state.iter().filter_map(|state| state[ATTACHED].as_object()).flatten();
-                    reached.extend(attached.map(|(name, _)| folder.join(name)).collect::<Result<Vec<_>>>()?);
+        let Ok(first) = oldest.pointer(&name).await else { return Ok(LedgerGarbage::default()) };
+        let set = history.iter().filter_map(|entry| Some((entry.pointers.iter().find(|(own, _)| *own == name)?.1, entry.timestamp)));
+        let newest_first = table.pointer(&name).await?.map(|id| (id, i64::MAX)).into_iter().chain(set).chain(first.map(|id| (id, 0)));
+        let mut has_ended = false;
+        for (id, since) in newest_first.collect::<Vec<_>>() {
+            if !has_ended || !reached.contains(&segment_file(&folder, id)?) {
+                let Ok(chain) = read_chain(store, &folder, id).await? else { return Ok(LedgerGarbage::default()) };
+                for (position, (id, segment)) in chain.into_iter().enumerate() {
+                    let attached = attachments(&folder, segment.header.state.as_ref())?;
+                    needed.extend(attached.iter().filter(|_| position == 0 && !has_ended).cloned());
+                    reached.extend(attached.into_iter().chain([segment_file(&folder, id)?]));
                 }
             }
+            has_ended |= since <= before;
         }
     }
     let mut files = store.files_in(&folder).await?;
-    files.retain(|file| {
-        ["segment-", ATTACHMENT_PREFIX].iter().any(|start| file.location.name().starts_with(start))
-            && !reached.contains(&file.location)
-    });
-    Ok(files)
+    let is_ours = |file: &Object| ["segment-", ATTACHMENT_PREFIX].iter().any(|start| file.location.name().starts_with(start));
+    let unreachable = files.extract_if(.., |file| is_ours(file) && !reached.contains(&file.location)).collect();
+    files.retain(|file| file.location.name().starts_with(ATTACHMENT_PREFIX) && !needed.contains(&file.location));
+    Ok(LedgerGarbage { unreachable, expired: files })
+}
+
+impl Chain {
+    /// The attachments that it had in an `earlier` version of a table.
+    pub async fn attachments_at(&self, earlier: &dyn Table) -> Result<Vec<Location>> {
+        let folder = earlier.ledger_folder()?;
+        let chain = read_chain(&earlier.table_location().store, &folder, self.pointer_at(earlier).await?).await?.unwrap_or_default();
+        attachments(&folder, chain.first().and_then(|(_, newest)| newest.header.state.as_ref()))
+    }
+}
+
+fn attachments(folder: &Location, state: Option<&Value>) -> Result<Vec<Location>> {
+    state.and_then(|state| state[ATTACHED].as_object()).into_iter().flatten().map(|(name, _)| folder.join(name)).collect()
 }

@@ -11,7 +11,7 @@ mod load;
 mod options;
 mod segment;
 
-pub use chain::{ATTACHED, ATTACHMENT_PREFIX, Chain, unreachable_segments};
+pub use chain::{ATTACHED, ATTACHMENT_PREFIX, Chain, LedgerGarbage, ledger_garbage};
 pub use ledger::{Ledger, PendingSegment};
 pub use load::{FinishedLoad, Load, LoadSummary};
 pub use options::{CopyOptions, OnChange};

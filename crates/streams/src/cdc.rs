@@ -1,183 +1,105 @@
 //! `AUTO CDC`.
 //!
-//! Every event is kept, in files beside the flow's ledger. A step computes anew, from all their events, the rows of the
-//! keys that it has new events for. So the order of arrival cannot matter, and a late event cannot revive a deleted
-//! row.
+//! The table holds all the values. Beside it are only marks: each says that a key had a change of some sequence, and
+//! whether that was a delete. A step sorts its changes together with the rows and marks of their keys, works out from
+//! those what becomes of each row, and commits that as a `MERGE` would.
 
+mod columns;
 mod events;
-mod replay;
+mod history;
+mod latest;
+mod marks;
+mod merge;
+mod rules;
+mod timeline;
 
 use std::sync::{Arc, Mutex};
 
-use arrow::datatypes::Field;
-use datafusion::common::ScalarValue;
-use datafusion::logical_expr::lit;
-use inlet_binder::assign::{listed, widened};
-use inlet_binder::{Attribute, BindExt, Binder, BoundRelation};
-use inlet_commands::{Located, Rewrite, TableWrite};
-use inlet_error::{Error, Result};
-use inlet_functions::{CastMode, Typed};
-use inlet_plan::{Cdc, ColumnChoice};
-use inlet_sql::{parse_expression, parse_query};
-use inlet_table::{Column, Definition, Removal, Table};
-use inlet_values::same_name;
-use serde_json::Value;
+use inlet_binder::BindExt;
+use inlet_commands::TableWrite;
+use inlet_error::{Notice, Result};
+use inlet_table::{Definition, Removal, Table};
 
-use self::events::Events;
-use self::replay::{DELETE, END, Replay, SEQUENCE, START, TRUNCATE};
+use self::columns::Columns;
+use self::marks::Marks;
+use self::merge::Merge;
+pub(super) use self::rules::{can_share, check_rules, output, rules};
 use crate::expectations::expecting;
 use crate::flow::BoundFlow;
-use crate::store::store_by_name;
+use crate::state::{Attachments, State};
 use crate::{Outcome, Target};
 
-/// What decides which rows the events make, as JSON. Flows that feed one table must agree on it, and keep to it.
-pub(super) fn rules(cdc: Option<&Cdc>) -> Value {
-    let names = |names: &[String]| names.iter().map(|name| name.to_lowercase()).collect::<Vec<_>>();
-    let Some(cdc) = cdc else { return Value::Null };
-    let history = cdc.history.as_ref().map(|tracked| (tracked.is_except, names(&tracked.names)));
-    serde_json::json!({ "keys": names(&cdc.keys), "ignoresNulls": cdc.ignores_nulls, "history": history })
-}
-
-/// Whether two flows can feed one table.
-pub(super) fn can_share(a: Option<&Cdc>, b: Option<&Cdc>) -> bool {
-    rules(a) == rules(b)
-}
-
-fn is_chosen(choice: &ColumnChoice, name: &str) -> bool {
-    choice.names.iter().any(|listed| same_name(listed, name)) != choice.is_except
-}
-
-/// The columns of the source that the table gets, and last the sequence.
-fn values(binder: &mut Binder<'_>, rows: &BoundRelation, cdc: &Cdc) -> Result<Vec<Attribute>> {
-    let mut values: Vec<_> = rows.shown().filter(|column| is_chosen(&cdc.columns, &column.name)).cloned().collect();
-    listed(&cdc.columns.names, &widened(&Definition::default(), rows.shown().map(Attribute::field)))?;
-    let kept = widened(&Definition::default(), values.iter().map(Attribute::field));
-    listed(&cdc.keys, &kept)?;
-    cdc.history.iter().try_for_each(|tracked| listed(&tracked.names, &kept).map(drop))?;
-    if let Some(taken) = values.iter().find(|column| {
-        column.name.starts_with(replay::OWN_PREFIX) || [START, END].iter().any(|own| same_name(own, &column.name))
-    }) {
-        return Err(Error::request(
-            "COLUMN_ALREADY_EXISTS",
-            format!("AUTO CDC needs the name `{}` for itself. Leave it out with COLUMNS * EXCEPT.", taken.name),
-        ));
-    }
-    let sequence = binder.stored_expr(&cdc.sequence, &rows.attributes, "SEQUENCE BY")?;
-    values.push(Attribute::new(SEQUENCE, binder.rules.comparable(sequence, "SEQUENCE BY")?));
-    Ok(values)
-}
-
-/// The columns that a flow gives its table.
-pub(super) fn output(binder: &mut Binder<'_>, rows: &BoundRelation, cdc: &Cdc) -> Result<Vec<Field>> {
-    let mut fields: Vec<_> = values(binder, rows, cdc)?.iter().map(Attribute::field).collect();
-    let sequence = fields.pop().filter(|_| cdc.history.is_some());
-    fields.extend(sequence.iter().flat_map(|sequence| [START, END].map(|name| sequence.clone().with_name(name))));
-    Ok(fields)
-}
-
-fn events(binder: &mut Binder<'_>, rows: BoundRelation, cdc: &Cdc) -> Result<BoundRelation> {
-    let mut attributes = values(binder, &rows, cdc)?;
-    if let Some(Attribute { value: sequence, .. }) = attributes.last_mut() {
-        let failure = binder.rules.call(
-            "raise_error",
-            vec![
-                ScalarValue::from(format!(
-                    "SEQUENCE BY {} is NULL for a change, so its order is not known.",
-                    cdc.sequence
-                ))
-                .into(),
-            ],
-        )?;
-        *sequence = binder.rules.call(
-            "coalesce",
-            vec![sequence.clone(), binder.rules.cast(failure, &sequence.data_type, CastMode::Store)?],
-        )?;
-    }
-    for (name, condition) in [(DELETE, &cdc.delete_when), (TRUNCATE, &cdc.truncate_when)] {
-        let condition = condition.as_ref().map(|sql| {
-            binder
-                .stored_expr(sql, &rows.attributes, "APPLY AS")
-                .and_then(|value| binder.rules.condition(value, "APPLY AS"))
-        });
-        attributes.push(Attribute::new(
-            name,
-            Typed::condition(condition.transpose()?.map_or(lit(false), |condition| condition.expr.is_true())),
-        ));
-    }
-    Ok(BoundRelation { plan: rows.plan, attributes })
-}
+/// How the names start of the columns below, and of any other that is not the table's.
+const OWN_PREFIX: &str = "__cdc_";
+const SEQUENCE: &str = "__cdc_sequence";
+const DELETE: &str = "__cdc_delete";
+const TRUNCATE: &str = "__cdc_truncate";
+/// A change's number within its step.
+const ARRIVAL: &str = "__cdc_arrival";
+/// With `IGNORE NULL UPDATES`, the names of the columns for which a change had values.
+const GIVEN: &str = "__cdc_given";
+const START: &str = "__START_AT";
+const END: &str = "__END_AT";
 
 pub(super) struct Applier<'a> {
     pub target: &'a Target,
     pub table: &'a dyn Table,
+    /// What the table has once the step is committed.
     pub definition: &'a Definition,
     pub counts: &'a Arc<Mutex<Outcome>>,
 }
 
 impl Applier<'_> {
-    /// Keeps the new events, lists them in their flows' `states`, and replaces the rows of their keys.
-    pub async fn apply(&self, parts: &[BoundFlow], states: &mut [Value], write: &mut TableWrite<'_>) -> Result<()> {
+    /// Applies each flow's new changes to the table, and to its marks.
+    pub async fn apply(&self, parts: &[BoundFlow], write: &mut TableWrite<'_>) -> Result<()> {
         let flows = || self.target.flows.iter().filter_map(|flow| flow.changes.as_ref()).zip(parts);
-        let Some((rules, first)) = flows().next() else { return Ok(()) };
-        let bound = flows().map(|(cdc, part)| {
+        let Some((rules, _)) = flows().next() else { return Ok(()) };
+        let bound = flows().zip(0..).map(|((cdc, part), position)| {
             let mut binder = part.session.binder();
             let rows = expecting(&mut binder, part.rows.clone(), &self.target.expectations, self.counts)?;
-            events(&mut binder, rows, cdc)
+            events::bind(&mut binder, rows, cdc, position)
         });
         let bound = bound.collect::<Result<Vec<_>>>()?;
-        let mut store = Events::new(self.table, self.event_columns(bound.iter())?)?;
-        for ((part, events), state) in parts.iter().zip(bound).zip(states) {
-            store.extend(part, events, state).await?;
-        }
-        let Some((session, truncates)) = store.with_names(&first.session).await? else { return Ok(()) };
-        let replay = Replay::new(rules, &store.definition, truncates);
-        let query = parse_query(&replay.rows())?;
-        let rows = session.bind(|binder| binder.relation(&query)).await?;
-        let stored = store_by_name(&session, rows, self.definition, write.layout()).await?;
-        write.written.extend(stored);
-        if truncates || write.commit.removal == Removal::Everything {
-            write.commit.removal = Removal::Everything;
-            return Ok(());
-        }
-        let rewrite = Rewrite::new(&session, self.table, &self.definition.columns)?;
-        let has_new_events = parse_expression(&replay.has_new_events("earlier"))?;
-        let deletion = |binder: &mut Binder<'_>| {
-            let mut located = Located::new(binder, rewrite.table.clone(), vec!["earlier".to_owned()])?;
-            located.rows = binder.filter(located.rows, &has_new_events)?;
-            located.deletion(binder, Vec::new())
+        let columns = Arc::new(Columns::new(rules, self.definition, &bound)?);
+        // Several plans read the changes, and their query must run once.
+        let mut events = Attachments::new(self.table, columns.event_fields())?;
+        let applied = async {
+            for (part, rows) in parts.iter().zip(bound).filter(|(part, _)| part.batch.is_due) {
+                events.extend(events::store(&part.session, rows, &columns, &events.layout).await?);
+            }
+            self.apply_events(parts, &columns, &events, write).await
         };
-        rewrite.delete(&session, session.bind(deletion).await?).await?;
-        rewrite.finish_deletion(&session, write).await
+        let applied = applied.await;
+        events.discard().await;
+        applied
     }
 
-    /// Events are kept with the table's types, and with every column that the table has ever had from them.
-    fn event_columns<'e>(&self, events: impl Iterator<Item = &'e BoundRelation>) -> Result<Definition> {
-        let is_own = |column: &&Column| {
-            column.generated.is_none() && column.identity.is_none() && ![START, END].contains(&column.name.as_str())
-        };
-        let columns = self.definition.columns.iter().filter(is_own).map(|column| Column {
-            default: column.default.clone(),
-            ..Column::new(&column.name, column.field().data_type().clone())
-        });
-        let mut definition = Definition { columns: columns.collect(), ..Definition::default() };
-        for field in events
-            .flat_map(|events| events.shown())
-            .map(Attribute::field)
-            .filter(|field| field.name().starts_with(replay::OWN_PREFIX))
-        {
-            // A whole number is kept at its widest, as a later batch may bring a larger one.
-            let data_type = if field.data_type().is_integer() {
-                arrow::datatypes::DataType::Int64
-            } else {
-                field.data_type().clone()
-            };
-            match definition.position(field.name()) {
-                Some(at) if definition.columns[at].data_type != data_type => {
-                    return Err(Error::unsupported("SEQUENCE BY values of different types in the flows of one table"));
-                }
-                _ => definition = widened(&definition, [field.with_data_type(data_type)]),
-            }
+    async fn apply_events(&self, parts: &[BoundFlow], columns: &Arc<Columns>, events: &Attachments, write: &mut TableWrite<'_>) -> Result<()> {
+        let session = &parts[0].session;
+        let starts_over = write.commit.removal == Removal::Everything;
+        let mut marks = Marks { session, columns, state: State::open(self.table, columns.mark_fields(), starts_over).await? };
+        // Format 1 kept every change, in files that each flow listed.
+        let earlier = parts.iter().filter_map(|part| part.batch.progress.as_ref());
+        let files = earlier.flat_map(|progress| Attachments::listed_in(progress.ledger().state())).collect();
+        marks.add(&Attachments { files, ..events.clone() }).await?;
+        if !events.files.is_empty() {
+            let table = Some(self.table).filter(|_| !starts_over);
+            let ties = Merge { session, columns, table, events, marks: &marks }.run(write).await?;
+            self.report_ties(ties, write);
+            marks.add(events).await?;
         }
-        Ok(definition)
+        marks.state.record(write).await
+    }
+
+    fn report_ties(&self, ties: u64, write: &mut TableWrite<'_>) {
+        if ties == 0 {
+            return;
+        }
+        write.commit.metrics.insert("numTiedChanges", ties);
+        let message = format!(
+            "Changes to {} that have the key and sequence of an earlier one, but other values: {ties}. The later ones count.",
+            self.target.name
+        );
+        self.target.session.observer.notice(Notice::new("CDC_SEQUENCE_TIE", message));
     }
 }

@@ -120,11 +120,9 @@ impl Flow {
             let report = Arc::<ScanReport>::default();
             let mut ledger = ledger(step).await?;
             let rules = cdc::rules(self.changes.as_ref());
-            if ledger.as_ref().and_then(Ledger::state).is_some_and(|state| state["cdc"] != rules) {
-                let message = "The flow's rows were made under other AUTO CDC rules: KEYS, IGNORE NULL UPDATES, the SCD type or \
-                           TRACK HISTORY. Make a full refresh of its pipeline, or drop the table first.";
-                return Err(Error::request("FLOW_CHANGED", message));
-            }
+            let known = ledger.as_ref().and_then(Ledger::state);
+            known.iter().try_for_each(|known| cdc::check_rules(&known["cdc"], self.changes.as_ref()))?;
+            let has_older_rules = known.is_some_and(|known| known["cdc"] != rules);
             let (rows, streamed) = self.bind_query(&session, step, &mut ledger, &report).await?;
             let mut batch = match streamed {
                 Some(batch) if !self.is_once => incremental::check(&rows.plan, &report).map(|()| batch)?,
@@ -135,6 +133,7 @@ impl Flow {
                     return Err(Error::request("INVALID_FLOW_QUERY_TYPE", message));
                 }
             };
+            batch.is_due |= has_older_rules;
             if !rules.is_null() {
                 batch.state["cdc"] = rules;
             }
@@ -194,7 +193,14 @@ impl Flow {
         let batch = match stream {
             StreamSource::Files { path, options, is_auto_loader } => {
                 let options = if *is_auto_loader { with_auto_loader_defaults(options)? } else { options.clone() };
-                self.files.next_batch(session, step, ledger.take(), path, &options).await?
+                let mut batch = self.files.next_batch(session, step, ledger.take(), path, &options).await?;
+                if self.changes.is_some() {
+                    // Of two changes with one key and sequence, that of the later file counts.
+                    let mut files = batch.table.files().await?;
+                    files.sort_by_key(|file| file.object.modified);
+                    batch.table = batch.table.with_files(files);
+                }
+                batch
             }
             StreamSource::Table { name, current, options } => {
                 match Resolver(session).resolve(name, current, true).await? {

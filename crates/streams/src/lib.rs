@@ -21,6 +21,7 @@ mod outcome;
 mod quiet;
 mod refresh;
 mod schema;
+mod state;
 mod step;
 mod store;
 mod tables;

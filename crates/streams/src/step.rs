@@ -266,18 +266,17 @@ impl Target {
         parts: &[BoundFlow],
         counts: &Arc<Mutex<Outcome>>,
     ) -> Result<bool> {
-        let mut states: Vec<_> = parts.iter().map(|part| part.batch.state.clone()).collect();
         match table.filter(|_| self.flows.iter().any(|flow| flow.changes.is_some())) {
             Some(table) => {
-                cdc::Applier { target: self, table, definition, counts }.apply(parts, &mut states, write).await?
+                cdc::Applier { target: self, table, definition, counts }.apply(parts, write).await?
             }
             None => self.append(parts, definition, counts, write).await?,
         }
         let mut has_progress = false;
-        for (part, state) in parts.iter().zip(states).filter(|(part, _)| part.batch.is_due) {
+        for part in parts.iter().filter(|part| part.batch.is_due) {
             let findings = part.report.take();
             counts.lock().unwrap_or_else(PoisonError::into_inner).rows_read += findings.rows();
-            has_progress |= record(part, findings, state, write).await?;
+            has_progress |= record(part, findings, write).await?;
         }
         Ok(has_progress)
     }
@@ -309,9 +308,9 @@ impl Target {
 async fn record(
     part: &BoundFlow,
     findings: ScanFindings,
-    state: serde_json::Value,
     write: &mut TableWrite<'_>,
 ) -> Result<bool> {
+    let state = part.batch.state.clone();
     let Some(progress) = &part.batch.progress else { return Ok(false) };
     let metrics = &mut write.commit.metrics;
     findings.metrics().for_each(|(name, count)| *metrics.entry(name).or_default() += count);

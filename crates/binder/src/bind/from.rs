@@ -149,7 +149,7 @@ impl Binder<'_> {
             ScalarValue::TimestampMicrosecond(Some(micros), _) => Ok(AsOf::Instant(micros)),
             _ => Err(Error::request(
                 "INVALID_TIME_TRAVEL_SPEC",
-                "AS OF needs a version that is not negative, or a timestamp.",
+                "A version must not be negative or NULL, nor a timestamp NULL.",
             )),
         }
     }

@@ -37,6 +37,31 @@ fn a_warehouse_of_version_1_loads_only_what_is_new() {
     assert_eq!(run(&fixture, "SELECT tag_value FROM information_schema.table_tags").0, "tag_value\nsales\n");
 }
 
+#[test]
+fn tables_that_kept_every_change_take_late_ones_and_forget_the_values() {
+    let fixture = stored();
+    std::fs::remove_dir_all(fixture.path("warehouse")).unwrap();
+    std::fs::rename(fixture.path("changes"), fixture.path("warehouse")).unwrap();
+    let is_erased_name_kept = || {
+        let query = "SELECT count(*) AS n FROM read_files('warehouse/main/default/latest-*/_delta_log/_inlet/events-*',
+            format => 'binaryFile') WHERE contains(hex(content), hex('erased'))";
+        run(&fixture, query).0 != "n\n0\n"
+    };
+    assert!(is_erased_name_kept());
+    let refresh = "REFRESH TABLE latest; REFRESH TABLE versions";
+    let vacuum = "SET spark.databricks.delta.retentionDurationCheck.enabled = false; VACUUM latest RETAIN 0 HOURS";
+    assert_eq!(run(&fixture, &format!("REFRESH TABLE latest; {vacuum}")).1, "");
+    assert!(!is_erased_name_kept());
+
+    let late = "(1, 'anna', 'Graz', 'put', 3), (2, 'back', 'Linz', 'put', 3), (3, 'cy', 'Bonn', 'put', 3)";
+    assert_eq!(run(&fixture, &format!("INSERT INTO feed VALUES {late}; {refresh}")).1, "");
+    assert_eq!(run(&fixture, "SELECT * FROM latest ORDER BY id").0, "id,name,city\n1,anna,Rome\n3,cy,Oslo\n");
+    assert_eq!(
+        run(&fixture, "SELECT * FROM versions WHERE id > 1 ORDER BY id, __START_AT").0,
+        "id,city,__START_AT,__END_AT\n2,Bern,1,3\n2,Linz,3,4\n3,Oslo,1,3\n3,Bonn,3,5\n3,Oslo,5,\n"
+    );
+}
+
 #[tokio::test]
 async fn a_checkpoint_of_version_1_resumes() {
     let fixture = stored();

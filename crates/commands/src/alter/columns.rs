@@ -37,8 +37,8 @@ impl Draft {
     pub(super) fn add(&mut self, NewColumn { within, column: given, placement }: &NewColumn) -> Result<()> {
         if !given.nullable || given.filling.is_some() {
             let message = format!(
-                "The rows that the table has get NULL in `{}`, so it cannot be added with NOT NULL, DEFAULT or GENERATED. Add it, then ALTER COLUMN.",
-                given.name
+                "The rows that the table has get NULL in `{}`, so it cannot be added with NOT NULL, DEFAULT or GENERATED.{}",
+ given.name, if within.is_empty() { " Add it, then ALTER COLUMN." } else { "" }
             );
             return Err(Error::request("UNSUPPORTED_FEATURE", message));
         }

@@ -143,7 +143,14 @@ fn edit(part: &mut DataType, path: &[String], apply: impl FnOnce(&mut DataType) 
     };
     *part = match (&*part, map_parts(part)) {
         (DataType::List(element), _) if same_name(name, "element") => list_of(edited(element.data_type())?),
-        (_, Some((key, value))) if same_name(name, "key") => map_of(edited(key)?, value.clone()),
+        (_, Some((key, value))) if same_name(name, "key") => {
+            let new = edited(key)?;
+            // Keys that differ must go on differing, and Iceberg allows them no change at all.
+            if new != *key {
+                return Err(Error::unsupported("Changing the keys of a map"));
+            }
+            part.clone()
+        }
         (_, Some((key, value))) if same_name(name, "value") => map_of(key.clone(), edited(value)?),
         _ => {
             let mut fields = fields_of(part)?;

@@ -48,7 +48,11 @@ impl Subject {
         let keys = keys_of(definition)?
             .into_iter()
             .map(|key| format!("CONSTRAINT {} {}", quote_name(&key.name), key_sql(&key)));
-        let elements: Vec<_> = definition.columns.iter().map(column_definition).chain(keys).collect();
+        // Delta has its checks among its properties.
+        let has_own_checks = self.storage.as_ref().is_some_and(|entry| entry.format != "delta");
+        let checks = definition.checks.iter().filter(|_| has_own_checks);
+        let checks = checks.map(|(name, sql)| format!("CONSTRAINT {} CHECK ({sql})", quote_name(name)));
+        let elements: Vec<_> = definition.columns.iter().map(column_definition).chain(keys).chain(checks).collect();
         let partitioning =
             definition.partitioned_by.iter().map(|partitioning| partitioning.sql(&quote_name(&partitioning.column)));
         let list =

@@ -4,6 +4,7 @@
 
 mod builders;
 #[cfg(feature = "cluster")]
+mod cdc;
 mod cluster;
 #[cfg(feature = "cluster")]
 mod codec;

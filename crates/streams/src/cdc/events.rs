@@ -1,109 +1,82 @@
-//! The files in which a flow keeps its events.
+//! A flow's new changes, in the order of their arrival.
 
-use std::sync::Arc;
+use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+use datafusion::functions_window::row_number::row_number;
+use datafusion::logical_expr::{ExprFunctionExt, LogicalPlan, LogicalPlanBuilder, cast, ident, lit};
+use inlet_binder::assign::{Assignment, by_name};
+use inlet_binder::{Attribute, BindExt, Binder, BoundRelation};
+use inlet_error::{Error, Result};
+use inlet_functions::{CastMode, Typed};
+use inlet_plan::Cdc;
+use inlet_session::Session;
+use inlet_table::{ChangeType, Layout, Written, write_rows};
 
-use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
-use inlet_binder::{BindExt, BoundRelation};
-use inlet_commands::{copies, store_copies};
-use inlet_error::Result;
-use inlet_files::{FileTable, SourceFile, StoredColumn};
-use inlet_ingest::{ATTACHED, ATTACHMENT_PREFIX};
-use inlet_session::{Overlay, OverlayEntry, Session, Source};
-use inlet_storage::Object;
-use inlet_table::{Definition, Encodings, Layout, Table, Written};
-use serde_json::Value;
+use super::columns::Columns;
+use super::rules::values;
+use super::{ARRIVAL, DELETE, TRUNCATE};
 
-use super::replay::{ALL, NEW, TRUNCATE};
-use crate::flow::BoundFlow;
-use crate::store::store_by_name;
+/// No flow has more changes in one step.
+const ARRIVALS_PER_FLOW: i64 = 1 << 48;
 
-/// Small files are merged once a flow has this many.
-const MAX_SMALL_FILES: usize = 32;
-const SMALL_FILE: u64 = 16 << 20;
-
-/// By name and size.
-type Files = Vec<(String, u64)>;
-
-pub(super) struct Events {
-    pub definition: Definition,
-    layout: Layout,
-    all: Files,
-    new: Files,
+/// Each row's values for the table, its sequence, and whether it deletes or truncates, and its arrival. `position` is
+/// the flow's among its table's.
+pub(super) fn bind(binder: &mut Binder<'_>, rows: BoundRelation, cdc: &Cdc, position: i64) -> Result<BoundRelation> {
+    let mut attributes = values(binder, &rows, cdc)?;
+    if let Some(Attribute { value: sequence, .. }) = attributes.last_mut() {
+        let failure = binder.rules.call(
+            "raise_error",
+            vec![
+                ScalarValue::from(format!(
+                    "SEQUENCE BY {} is NULL for a change, so its order is not known.",
+                    cdc.sequence
+                ))
+                .into(),
+            ],
+        )?;
+        *sequence = binder.rules.call(
+            "coalesce",
+            vec![sequence.clone(), binder.rules.cast(failure, &sequence.data_type, CastMode::Store)?],
+        )?;
+    }
+    for (name, condition) in [(DELETE, &cdc.delete_when), (TRUNCATE, &cdc.truncate_when)] {
+        let condition = condition.as_ref().map(|sql| {
+            binder
+                .stored_expr(sql, &rows.attributes, "APPLY AS")
+                .and_then(|value| binder.rules.condition(value, "APPLY AS"))
+        });
+        attributes.push(Attribute::new(
+            name,
+            Typed::condition(condition.transpose()?.map_or(lit(false), |condition| condition.expr.is_true())),
+        ));
+    }
+    let arrival = cast(ident(ARRIVAL), DataType::Int64) + lit(position * ARRIVALS_PER_FLOW);
+    attributes.push(Attribute::new(ARRIVAL, Typed::new(arrival, DataType::Int64)));
+    Ok(BoundRelation { plan: numbered(rows)?, attributes })
 }
 
-fn listed(written: Written) -> Files {
-    written.files.into_iter().map(|file| (file.path, file.size)).collect()
+/// With the column [`ARRIVAL`]. A change data feed arrives commit by commit, the deletes of each first, and its images of
+/// rows before an update are no changes.
+fn numbered(rows: BoundRelation) -> Result<LogicalPlan> {
+    let column = |name: &str, data_type: DataType| {
+        rows.shown().find(|column| column.name == name && column.value.data_type == data_type).map(|column| column.value.expr.clone())
+    };
+    let mut plan = LogicalPlanBuilder::new(rows.plan.clone());
+    let mut number = row_number();
+    if let Some((kind, version)) = column("_change_type", DataType::Utf8).zip(column("_commit_version", DataType::Int64)) {
+        let is_not = |change: ChangeType| kind.clone().eq(lit(change.name())).is_not_true();
+        plan = plan.filter(is_not(ChangeType::UpdatePreimage))?;
+        number = number.order_by(vec![version.sort(true, true), is_not(ChangeType::Delete).sort(true, true)]).build()?;
+    }
+    Ok(plan.window([number.alias(ARRIVAL)])?.build()?)
 }
 
-impl Events {
-    pub fn new(table: &dyn Table, definition: Definition) -> Result<Self> {
-        let columns = definition.columns.iter().map(|column| Some(Arc::new(column.field()))).collect();
-        let layout = Layout {
-            prefix: ATTACHMENT_PREFIX.to_owned(),
-            encodings: Encodings::All,
-            ..Layout::new(table.table_location().store.clone(), table.ledger_folder()?, columns)
-        };
-        Ok(Self { definition, layout, all: Vec::new(), new: Vec::new() })
-    }
-
-    /// Stores a flow's new `events`, and lists them in its `state` together with its earlier ones.
-    pub async fn extend(&mut self, part: &BoundFlow, events: BoundRelation, state: &mut Value) -> Result<()> {
-        let known = part.batch.progress.as_ref().and_then(|progress| progress.ledger().state()?[ATTACHED].as_object());
-        let mut files: Files =
-            known.into_iter().flatten().map(|(name, size)| (name.clone(), size.as_u64().unwrap_or(0))).collect();
-        if part.batch.is_due {
-            if files.iter().filter(|(_, size)| *size < SMALL_FILE).count() >= MAX_SMALL_FILES {
-                let small: Files = files.extract_if(.., |(_, size)| *size < SMALL_FILE).collect();
-                files.extend(self.merged(&part.session, &small).await?);
-            }
-            let new = listed(store_by_name(&part.session, events, &self.definition, &self.layout).await?);
-            files.extend(new.clone());
-            self.new.extend(new);
-        }
-        state[ATTACHED] = files.iter().cloned().collect();
-        self.all.extend(files);
-        Ok(())
-    }
-
-    async fn merged(&self, session: &Session, files: &Files) -> Result<Files> {
-        let plan = copies(&mut session.binder(), self.table(session, files)?, &self.definition.columns)?;
-        let plan = Arc::new(CoalescePartitionsExec::new(session.frame(plan)?.create_physical_plan().await?));
-        store_copies(session, &self.layout, plan).await.map(listed)
-    }
-
-    fn table(&self, session: &Session, files: &Files) -> Result<FileTable> {
-        let file = |(name, size): &(String, u64)| {
-            Ok(Object {
-                location: self.layout.folder.join(name)?,
-                link_target: None,
-                size: *size,
-                modified: Default::default(),
-                etag: None,
-            }
-            .into())
-        };
-        let files = files.iter().map(file).collect::<Result<Vec<SourceFile>>>()?;
-        let fields = self.layout.columns.iter().flatten();
-        let columns = fields.map(|field| (Arc::clone(field), StoredColumn::InFiles(Arc::clone(field)))).collect();
-        Ok(FileTable::of_parquet(self.layout.store.clone(), columns, Arc::new(files), session.environment()))
-    }
-
-    /// A session in which the events have names, and whether a new one truncates. Nothing, if there are no new ones.
-    pub async fn with_names(&self, session: &Session) -> Result<Option<(Session, bool)>> {
-        if self.new.is_empty() {
-            return Ok(None);
-        }
-        let overlay = Overlay::default();
-        for (name, files) in [(ALL, &self.all), (NEW, &self.new)] {
-            let name = [name.to_owned()];
-            let source = Source::Files { table: Box::new(self.table(session, files)?), qualifier: name.to_vec() };
-            overlay.insert(&name, OverlayEntry::Source(source));
-        }
-        let mut session = session.renewed();
-        session.overlay = Some(Arc::new(overlay));
-        let query = inlet_sql::parse_query(&format!("SELECT 1 FROM {NEW} WHERE {TRUNCATE} LIMIT 1"))?;
-        let truncations =
-            session.frame(session.bind(|binder| binder.relation(&query)?.into_plan()).await?)?.count().await?;
-        Ok(Some((session, truncations > 0)))
-    }
+pub(super) async fn store(session: &Session, events: BoundRelation, columns: &Columns, layout: &Layout) -> Result<Written> {
+let definition = columns.of_events();
+    let values = by_name(&events, &definition, |name| Error::internal(format!("no place for {name}")))?;
+    let prepared = session.binder().prepare(Assignment::new(&definition, events.plan, values, CastMode::StoreByName))?;
+    // Only one partition reads files in their order.
+    let (mut state, plan) = session.frame(prepared.plan)?.into_parts();
+    state.config_mut().options_mut().execution.target_partitions = 1;
+    write_rows(layout, prepared.rules, state.create_physical_plan(&plan).await?, session.state.task_ctx()).await
 }
