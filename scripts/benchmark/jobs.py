@@ -154,7 +154,9 @@ def tpch(folder: Path) -> None:
     queries(folder, {f"Query {number}": [sql] for number, sql in peer().sql("FROM tpch_queries()").fetchall()})
 
 
-def change(folder: Path, sql: str, by_peer: Callable[[DeltaTable], object]) -> tuple[Cost, float]:
+def change(folder: Path, sql: str, by_peer: Callable[[DeltaTable], object], first: str = "") -> tuple[Cost, float]:
+    """inlet runs `first` before it is timed."""
+
     def copy() -> Path:
         shutil.copytree(tables(folder) / "readings", emptied(folder / "table") / "t", copy_function=os.link)
         return folder / "table/t"
@@ -166,7 +168,10 @@ def change(folder: Path, sql: str, by_peer: Callable[[DeltaTable], object]) -> t
     for _ in range(RUNS):
         theirs.append(seconds_of(partial(by_peer, DeltaTable(copy()))))
         expected = digest()
-        ours.append(past_start(folder, sql.format(f"delta.`{copy()}`")))
+        table = f"delta.`{copy()}`"
+        if first:
+            inlet(folder, first.format(table))
+        ours.append(past_start(folder, sql.format(table)))
         if digest() != expected:
             raise RuntimeError(f"{sql} left other rows than delta-rs does")
     return median(ours), statistics.median(theirs)
@@ -192,3 +197,6 @@ def changes(folder: Path) -> None:
         "ZORDER": ("OPTIMIZE {} ZORDER BY (sensor, level)", lambda table: table.optimize.z_order(["sensor", "level"])),
     }
     report("delta-rs", {name: partial(change, folder, *job) for name, job in jobs.items()})
+    print("\nWith deletion vectors, which delta-rs does not write:\n")
+    enable = "ALTER TABLE {} SET TBLPROPERTIES (delta.enableDeletionVectors = true)"
+    report("delta-rs", {name: partial(change, folder, *jobs[name], enable) for name in ("MERGE", "DELETE", "UPDATE")})
