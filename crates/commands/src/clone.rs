@@ -40,7 +40,10 @@ struct CloneTable {
 
 pub(crate) async fn plan(session: &Session, create: &CreateTable, of: &CloneSource) -> Result<LogicalPlan> {
     if matches!(&of.table.0[..], [format, path] if path.contains('/') && session.table_format(format).is_none()) {
-        return Err(Error::request("UNSUPPORTED_FEATURE", "Plain files cannot be cloned. Use CREATE TABLE ... AS SELECT, or CONVERT TO DELTA."));
+        return Err(Error::request(
+            "UNSUPPORTED_FEATURE",
+            "Plain files cannot be cloned. Use CREATE TABLE ... AS SELECT, or CONVERT TO DELTA.",
+        ));
     }
     let named = session.table(&of.table).await?;
     check_ordinary(&named.to_string(), named.table.as_ref())?;

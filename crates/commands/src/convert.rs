@@ -114,7 +114,10 @@ async fn check_in_no_table(session: &Session, place: &TableLocation) -> Result<(
         for format in &session.services.formats {
             // Credentials need not reach beyond the folder.
             if let Ok(Some(table)) = format.open(&outer).await {
-                return Err(Error::request("LOCATION_OVERLAP", format!("{} is part of the table in {}.", place.folder, table.folder())));
+                return Err(Error::request(
+                    "LOCATION_OVERLAP",
+                    format!("{} is part of the table in {}.", place.folder, table.folder()),
+                ));
             }
         }
     }
@@ -124,7 +127,10 @@ async fn check_in_no_table(session: &Session, place: &TableLocation) -> Result<(
 fn check_no_nanoseconds(fields: &Fields) -> Result<()> {
     let storable = widened(&Definition::default(), fields.iter().map(|field| field.as_ref().clone()));
     match storable.columns.iter().zip(fields).find(|(column, field)| column.data_type != canonical(field.data_type())) {
-        Some((column, _)) => Err(refused(format!("`{}` has nanoseconds, which Delta lacks. Use CREATE TABLE ... AS SELECT with a cast.", column.name))),
+        Some((column, _)) => Err(refused(format!(
+            "`{}` has nanoseconds, which Delta lacks. Use CREATE TABLE ... AS SELECT with a cast.",
+            column.name
+        ))),
         None => Ok(()),
     }
 }
@@ -228,7 +234,9 @@ fn check_same_types(files: &[SourceFile], footers: &[Footer]) -> Result<()> {
             let own = format!("`{}` is {}", field.name(), type_name(field.data_type()));
             let (other, known) = first.entry(field.name().to_lowercase()).or_insert((file, own.clone()));
             if *known != own {
-                return Err(refused(format!("{known} in {other:?}, but {own} in {file:?}. Use CREATE TABLE ... AS SELECT.")));
+                return Err(refused(format!(
+                    "{known} in {other:?}, but {own} in {file:?}. Use CREATE TABLE ... AS SELECT."
+                )));
             }
         }
     }

@@ -13,8 +13,8 @@ use inlet_files::{FileTable, SourceFile};
 use inlet_functions::{CastMode, Typed};
 use inlet_session::Session;
 use inlet_table::{
-    ChangeType, ChangedFile, Column, Definition, Layout, Removal, RowAction, RowChanges, Table, WriteConstraints, Written,
-    write_rows,
+    ChangeType, ChangedFile, Column, Definition, Layout, Removal, RowAction, RowChanges, Table, WriteConstraints,
+    Written, write_rows,
 };
 
 use crate::located::with_row_id;
@@ -33,7 +33,7 @@ fn copies_with(
     more: Vec<Typed>,
 ) -> Result<LogicalPlan> {
     let mut values = located.columns_as(binder, columns)?;
-values.extend(more.into_iter().map(|value| Attribute::new("row", value)));
+    values.extend(more.into_iter().map(|value| Attribute::new("row", value)));
     binder.exactly(located.rows.plan.clone(), &mut values)
 }
 
@@ -76,10 +76,13 @@ impl Rewrite {
         let mut values: Vec<_> = changes.shown().map(|column| column.value.clone()).collect();
         let id = values.pop().filter(|_| rewrite.as_ref().is_some_and(|rewrite| rewrite.table.has_lineage()));
         let columns = values.split_off(definition.columns.len());
-        let mut values = values.into_iter().enumerate().map(|(at, value)| Some(value).filter(|_| !is_computed(at))).collect();
+        let mut values =
+            values.into_iter().enumerate().map(|(at, value)| Some(value).filter(|_| !is_computed(at))).collect();
         let stored = with_row_id(definition, &mut values, id);
         let origin = Origin::Change { changes: Arc::clone(&recorded), columns, inserts: true };
-        let prepared = session.binder().prepare(Assignment { origin, ..Assignment::new(&stored, changes.plan, values, CastMode::Store) })?;
+        let prepared = session
+            .binder()
+            .prepare(Assignment { origin, ..Assignment::new(&stored, changes.plan, values, CastMode::Store) })?;
         let plan = session.frame(prepared.plan)?.create_physical_plan().await?;
         let written = write_rows(write.layout(), prepared.rules, plan, session.state.task_ctx()).await?;
         write.written.extend(written);

@@ -174,8 +174,8 @@ async fn garbage(session: &Session, table: &dyn Table, before: DateTime<Utc>) ->
         !retention.kept.contains(&file.location) && (retention.dropped.contains(&file.location) || is_leftover(file))
     });
     let of_ledgers = ledger_garbage(table, before.timestamp_micros()).await?;
-files.extend(of_ledgers.unreachable.into_iter().filter(|segment| segment.modified < long_ago));
-files.extend(of_ledgers.expired);
+    files.extend(of_ledgers.unreachable.into_iter().filter(|segment| segment.modified < long_ago));
+    files.extend(of_ledgers.expired);
     files.sort_by(|a, b| a.location.cmp(&b.location));
     Ok(files)
 }

@@ -37,9 +37,15 @@ impl State {
     fn reads_files_of(&self, earlier: &Self) -> Result<bool> {
         let stored = |state: &Self| {
             let names = if state.names() == Names::Logical { Names::Logical } else { Names::Physical };
-            state.fields.iter().map(|field| schema::arrow_field(field, names, false)).collect::<Result<_>>().map(DataType::Struct)
+            state
+                .fields
+                .iter()
+                .map(|field| schema::arrow_field(field, names, false))
+                .collect::<Result<_>>()
+                .map(DataType::Struct)
         };
-        let is_partitioned_alike = earlier.fields.is_empty() || self.stored_partition_names() == earlier.stored_partition_names();
+        let is_partitioned_alike =
+            earlier.fields.is_empty() || self.stored_partition_names() == earlier.stored_partition_names();
         Ok(is_partitioned_alike && holds(&stored(self)?, &stored(earlier)?))
     }
 }

@@ -116,7 +116,10 @@ impl Protocol {
             return Err(Error::unsupported("A catalog-managed table anywhere but in Unity Catalog's managed storage"));
         }
         if self.has("catalogManaged") && self.has("icebergCompatV3") {
-            return Err(Error::request(Condition::ManagedTable, "Unity Catalog lets no outside client write a managed table with IcebergCompatV3."));
+            return Err(Error::request(
+                Condition::ManagedTable,
+                "Unity Catalog lets no outside client write a managed table with IcebergCompatV3.",
+            ));
         }
         let is_known = |feature: &str| {
             LEGACY.iter().any(|(name, _)| *name == feature)

@@ -112,13 +112,18 @@ pub async fn ledger_garbage(table: &dyn Table, before: i64) -> Result<LedgerGarb
     let store = &table.table_location().store;
     let folder = table.ledger_folder()?;
     let history = table.history(0).await?;
-    let Ok(oldest) = table.at(history.last().map(|oldest| oldest.version)).await else { return Ok(LedgerGarbage::default()) };
+    let Ok(oldest) = table.at(history.last().map(|oldest| oldest.version)).await else {
+        return Ok(LedgerGarbage::default());
+    };
     let mut reached = HashSet::new();
     let mut needed = HashSet::new();
     for name in Chain::all(table).await?.iter().map(Chain::pointer_name) {
         let Ok(first) = oldest.pointer(&name).await else { return Ok(LedgerGarbage::default()) };
-        let set = history.iter().filter_map(|entry| Some((entry.pointers.iter().find(|(own, _)| *own == name)?.1, entry.timestamp)));
-        let newest_first = table.pointer(&name).await?.map(|id| (id, i64::MAX)).into_iter().chain(set).chain(first.map(|id| (id, 0)));
+        let set = history
+            .iter()
+            .filter_map(|entry| Some((entry.pointers.iter().find(|(own, _)| *own == name)?.1, entry.timestamp)));
+        let newest_first =
+            table.pointer(&name).await?.map(|id| (id, i64::MAX)).into_iter().chain(set).chain(first.map(|id| (id, 0)));
         let mut has_ended = false;
         for (id, since) in newest_first.collect::<Vec<_>>() {
             if !has_ended || !reached.contains(&segment_file(&folder, id)?) {
@@ -133,7 +138,8 @@ pub async fn ledger_garbage(table: &dyn Table, before: i64) -> Result<LedgerGarb
         }
     }
     let mut files = store.files_in(&folder).await?;
-    let is_ours = |file: &Object| ["segment-", ATTACHMENT_PREFIX].iter().any(|start| file.location.name().starts_with(start));
+    let is_ours =
+        |file: &Object| ["segment-", ATTACHMENT_PREFIX].iter().any(|start| file.location.name().starts_with(start));
     let unreachable = files.extract_if(.., |file| is_ours(file) && !reached.contains(&file.location)).collect();
     files.retain(|file| file.location.name().starts_with(ATTACHMENT_PREFIX) && !needed.contains(&file.location));
     Ok(LedgerGarbage { unreachable, expired: files })
@@ -143,11 +149,18 @@ impl Chain {
     /// The attachments that it had in an `earlier` version of a table.
     pub async fn attachments_at(&self, earlier: &dyn Table) -> Result<Vec<Location>> {
         let folder = earlier.ledger_folder()?;
-        let chain = read_chain(&earlier.table_location().store, &folder, self.pointer_at(earlier).await?).await?.unwrap_or_default();
+        let chain = read_chain(&earlier.table_location().store, &folder, self.pointer_at(earlier).await?)
+            .await?
+            .unwrap_or_default();
         attachments(&folder, chain.first().and_then(|(_, newest)| newest.header.state.as_ref()))
     }
 }
 
 fn attachments(folder: &Location, state: Option<&Value>) -> Result<Vec<Location>> {
-    state.and_then(|state| state[ATTACHED].as_object()).into_iter().flatten().map(|(name, _)| folder.join(name)).collect()
+    state
+        .and_then(|state| state[ATTACHED].as_object())
+        .into_iter()
+        .flatten()
+        .map(|(name, _)| folder.join(name))
+        .collect()
 }

@@ -74,10 +74,17 @@ impl Applier<'_> {
         applied
     }
 
-    async fn apply_events(&self, parts: &[BoundFlow], columns: &Arc<Columns>, events: &Attachments, write: &mut TableWrite<'_>) -> Result<()> {
+    async fn apply_events(
+        &self,
+        parts: &[BoundFlow],
+        columns: &Arc<Columns>,
+        events: &Attachments,
+        write: &mut TableWrite<'_>,
+    ) -> Result<()> {
         let session = &parts[0].session;
         let starts_over = write.commit.removal == Removal::Everything;
-        let mut marks = Marks { session, columns, state: State::open(self.table, columns.mark_fields(), starts_over).await? };
+        let mut marks =
+            Marks { session, columns, state: State::open(self.table, columns.mark_fields(), starts_over).await? };
         // Format 1 kept every change, in files that each flow listed.
         let earlier = parts.iter().filter_map(|part| part.batch.progress.as_ref());
         let files = earlier.flat_map(|progress| Attachments::listed_in(progress.ledger().state())).collect();

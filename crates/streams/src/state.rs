@@ -9,6 +9,7 @@ use std::sync::Arc;
 use arrow::datatypes::Field;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use inlet_binder::BindExt;
 use inlet_commands::{TableWrite, store_copies};
 use inlet_error::{Error, Result};
 use inlet_files::{FileTable, SourceFile, StoredColumn};
@@ -94,7 +95,8 @@ impl State {
         let chain = Chain::stream(CHAIN);
         let ledger = if starts_over { Ledger::empty(table, chain)? } else { Ledger::open(table, chain).await? };
         if let Some(gap) = ledger.gap() {
-            let message = format!("The state of {} cannot be trusted: {gap}. A full refresh starts over.", table.folder());
+            let message =
+                format!("The state of {} cannot be trusted: {gap}. A full refresh starts over.", table.folder());
             return Err(Error::data("STREAM_RECORD_UNTRUSTED", message));
         }
         let stored = Attachments { files: Attachments::listed_in(ledger.state()), ..Attachments::new(table, fields)? };
@@ -108,7 +110,10 @@ impl State {
         files.sort_by_key(|(_, size)| *size);
         let are_alike = |run: &[Attachment]| run[LEAST_MERGED - 1].1 <= run[0].1 * MOST_SIZE_RATIO;
         let first = files.windows(LEAST_MERGED).position(are_alike)?;
-        Some(Attachments { layout: self.stored.layout.clone(), files: files.drain(first..first + LEAST_MERGED).collect() })
+        Some(Attachments {
+            layout: self.stored.layout.clone(),
+            files: files.drain(first..first + LEAST_MERGED).collect(),
+        })
     }
 
     /// Has a commit name its files.

@@ -267,9 +267,7 @@ impl Target {
         counts: &Arc<Mutex<Outcome>>,
     ) -> Result<bool> {
         match table.filter(|_| self.flows.iter().any(|flow| flow.changes.is_some())) {
-            Some(table) => {
-                cdc::Applier { target: self, table, definition, counts }.apply(parts, write).await?
-            }
+            Some(table) => cdc::Applier { target: self, table, definition, counts }.apply(parts, write).await?,
             None => self.append(parts, definition, counts, write).await?,
         }
         let mut has_progress = false;
@@ -305,11 +303,7 @@ impl Target {
 }
 
 /// Writes a flow's segment for the commit to point to, and says false if it has nothing to record.
-async fn record(
-    part: &BoundFlow,
-    findings: ScanFindings,
-    write: &mut TableWrite<'_>,
-) -> Result<bool> {
+async fn record(part: &BoundFlow, findings: ScanFindings, write: &mut TableWrite<'_>) -> Result<bool> {
     let state = part.batch.state.clone();
     let Some(progress) = &part.batch.progress else { return Ok(false) };
     let metrics = &mut write.commit.metrics;

@@ -38,7 +38,8 @@ impl Draft {
         if !given.nullable || given.filling.is_some() {
             let message = format!(
                 "The rows that the table has get NULL in `{}`, so it cannot be added with NOT NULL, DEFAULT or GENERATED.{}",
- given.name, if within.is_empty() { " Add it, then ALTER COLUMN." } else { "" }
+                given.name,
+                if within.is_empty() { " Add it, then ALTER COLUMN." } else { "" }
             );
             return Err(Error::request("UNSUPPORTED_FEATURE", message));
         }

@@ -143,7 +143,7 @@ fn edit(part: &mut DataType, path: &[String], apply: impl FnOnce(&mut DataType) 
     };
     *part = match (&*part, map_parts(part)) {
         (DataType::List(element), _) if same_name(name, "element") => list_of(edited(element.data_type())?),
-        (_, Some((key, value))) if same_name(name, "key") => {
+        (_, Some((key, _))) if same_name(name, "key") => {
             let new = edited(key)?;
             // Keys that differ must go on differing, and Iceberg allows them no change at all.
             if new != *key {

@@ -66,7 +66,11 @@ async fn check(seed: u64, clauses: &str, ignores_nulls: bool, batch_size: usize)
     let mut chance = StdRng::seed_from_u64(seed);
     let mut change = || {
         let values = [(); 2].map(|()| Some(chance.random_range(0..3)).filter(|value| *value > 0));
-        Change { key: chance.random_range(0..8), sequence: chance.random_range(0..24), values: chance.random_bool(0.8).then_some(values) }
+        Change {
+            key: chance.random_range(0..8),
+            sequence: chance.random_range(0..24),
+            values: chance.random_bool(0.8).then_some(values),
+        }
     };
     let changes: Vec<_> = (0..160).map(|_| change()).collect();
     let refresh = |name: &str, kind: u8| {
@@ -83,8 +87,18 @@ async fn check(seed: u64, clauses: &str, ignores_nulls: bool, batch_size: usize)
     fixture.run("CREATE TABLE feed (key INT, sequence INT, a INT, b INT, deletes BOOLEAN)").await;
     for count in (batch_size..=changes.len()).step_by(batch_size) {
         let rows: Vec<_> = changes[count - batch_size..count].iter().map(row).collect();
-        fixture.run(&format!("INSERT INTO feed VALUES {}; {}; {}", rows.join(", "), refresh("latest", 1), refresh("versions", 2))).await;
-        let found = (fixture.run("SELECT * FROM latest ORDER BY 1").await, fixture.run("SELECT * FROM versions ORDER BY 1, 4").await);
+        fixture
+            .run(&format!(
+                "INSERT INTO feed VALUES {}; {}; {}",
+                rows.join(", "),
+                refresh("latest", 1),
+                refresh("versions", 2)
+            ))
+            .await;
+        let found = (
+            fixture.run("SELECT * FROM latest ORDER BY 1").await,
+            fixture.run("SELECT * FROM versions ORDER BY 1, 4").await,
+        );
         assert_eq!(found, tables(&changes[..count], ignores_nulls), "seed {seed}, after {count} changes");
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use datafusion_inlet::SessionContextExt;
 use rand::rngs::StdRng;
-use rand::seq::{IndexedRandom, SliceRandom};
+use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 use crate::fixture::Fixture;
@@ -145,4 +145,3 @@ async fn loads_resends_and_upkeep_on_delta() {
 async fn loads_resends_and_upkeep_on_iceberg() {
     upkeep("iceberg").await;
 }
-

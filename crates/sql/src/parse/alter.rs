@@ -107,8 +107,20 @@ fn of_table(cursor: &mut Cursor, name: &Name) -> Parsed<Alteration> {
     cursor.decline(&["SET ROW FILTER", "DROP ROW FILTER"], NO_ACCESS_CONTROL)?;
     cursor.decline(&["REPLACE COLUMNS"], "Use CREATE OR REPLACE TABLE ... AS SELECT.")?;
     cursor.decline(&["DROP FEATURE"], "Make a DEEP CLONE under another name, with the feature's property off.")?;
-    let references = ["CREATE TAG", "CREATE BRANCH", "CREATE OR REPLACE", "REPLACE TAG", "REPLACE BRANCH", "DROP TAG", "DROP BRANCH"];
-    cursor.decline_as(&references, "Changing a tag or branch", "Use Spark or PyIceberg. inlet reads them with VERSION AS OF.")?;
+    let references = [
+        "CREATE TAG",
+        "CREATE BRANCH",
+        "CREATE OR REPLACE",
+        "REPLACE TAG",
+        "REPLACE BRANCH",
+        "DROP TAG",
+        "DROP BRANCH",
+    ];
+    cursor.decline_as(
+        &references,
+        "Changing a tag or branch",
+        "Use Spark or PyIceberg. inlet reads them with VERSION AS OF.",
+    )?;
     let partitions =
         ["ADD PARTITION", "ADD IF NOT EXISTS PARTITION", "DROP PARTITION", "DROP IF EXISTS PARTITION", "PARTITION"];
     cursor.decline_as(

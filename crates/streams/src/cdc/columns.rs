@@ -34,13 +34,18 @@ impl Columns {
     /// `events` are those of each flow.
     pub fn new(cdc: &Cdc, definition: &Definition, events: &[BoundRelation]) -> Result<Self> {
         let keys = listed(&cdc.keys, definition)?;
-        let is_given = |column: &Column| events.iter().flat_map(BoundRelation::shown).any(|given| same_name(&given.name, &column.name));
+        let is_given = |column: &Column| {
+            events.iter().flat_map(BoundRelation::shown).any(|given| same_name(&given.name, &column.name))
+        };
         let is_always_counted = |column: &&Column| column.identity.is_some_and(|identity| !identity.allows_explicit);
         if let Some(column) = definition.columns.iter().filter(is_always_counted).find(|column| is_given(column)) {
-            let message = format!("`{}` is GENERATED ALWAYS AS IDENTITY, so no value can be given for it.", column.name);
+            let message =
+                format!("`{}` is GENERATED ALWAYS AS IDENTITY, so no value can be given for it.", column.name);
             return Err(Error::request("DELTA_IDENTITY_COLUMNS_EXPLICIT_INSERT_NOT_SUPPORTED", message));
         }
-        let values: Vec<_> = (0..definition.columns.len()).filter(|at| !keys.contains(at) && is_given(&definition.columns[*at])).collect();
+        let values: Vec<_> = (0..definition.columns.len())
+            .filter(|at| !keys.contains(at) && is_given(&definition.columns[*at]))
+            .collect();
         let mut history = None;
         if let Some(tracked) = &cdc.history {
             let bounds = listed(&[START, END].map(str::to_owned), definition)?;
@@ -51,7 +56,14 @@ impl Columns {
             Some(history) => definition.columns[history.start].field().data_type().clone(),
             None => sequence_type(events)?,
         };
-        Ok(Self { definition: definition.clone(), keys, values, history, ignores_nulls: cdc.ignores_nulls, sequence_type })
+        Ok(Self {
+            definition: definition.clone(),
+            keys,
+            values,
+            history,
+            ignores_nulls: cdc.ignores_nulls,
+            sequence_type,
+        })
     }
 
     pub fn name(&self, at: usize) -> &str {
@@ -81,7 +93,8 @@ impl Columns {
     }
 
     fn order_fields(&self) -> impl Iterator<Item = Field> {
-        let types = [(SEQUENCE, self.sequence_type.clone()), (DELETE, DataType::Boolean), (TRUNCATE, DataType::Boolean)];
+        let types =
+            [(SEQUENCE, self.sequence_type.clone()), (DELETE, DataType::Boolean), (TRUNCATE, DataType::Boolean)];
         types.into_iter().map(|(name, data_type)| Field::new(name, data_type, true))
     }
 }

@@ -59,22 +59,33 @@ pub(super) fn bind(binder: &mut Binder<'_>, rows: BoundRelation, cdc: &Cdc, posi
 /// rows before an update are no changes.
 fn numbered(rows: BoundRelation) -> Result<LogicalPlan> {
     let column = |name: &str, data_type: DataType| {
-        rows.shown().find(|column| column.name == name && column.value.data_type == data_type).map(|column| column.value.expr.clone())
+        rows.shown()
+            .find(|column| column.name == name && column.value.data_type == data_type)
+            .map(|column| column.value.expr.clone())
     };
     let mut plan = LogicalPlanBuilder::new(rows.plan.clone());
     let mut number = row_number();
-    if let Some((kind, version)) = column("_change_type", DataType::Utf8).zip(column("_commit_version", DataType::Int64)) {
+    if let Some((kind, version)) =
+        column("_change_type", DataType::Utf8).zip(column("_commit_version", DataType::Int64))
+    {
         let is_not = |change: ChangeType| kind.clone().eq(lit(change.name())).is_not_true();
         plan = plan.filter(is_not(ChangeType::UpdatePreimage))?;
-        number = number.order_by(vec![version.sort(true, true), is_not(ChangeType::Delete).sort(true, true)]).build()?;
+        number =
+            number.order_by(vec![version.sort(true, true), is_not(ChangeType::Delete).sort(true, true)]).build()?;
     }
     Ok(plan.window([number.alias(ARRIVAL)])?.build()?)
 }
 
-pub(super) async fn store(session: &Session, events: BoundRelation, columns: &Columns, layout: &Layout) -> Result<Written> {
-let definition = columns.of_events();
+pub(super) async fn store(
+    session: &Session,
+    events: BoundRelation,
+    columns: &Columns,
+    layout: &Layout,
+) -> Result<Written> {
+    let definition = columns.of_events();
     let values = by_name(&events, &definition, |name| Error::internal(format!("no place for {name}")))?;
-    let prepared = session.binder().prepare(Assignment::new(&definition, events.plan, values, CastMode::StoreByName))?;
+    let prepared =
+        session.binder().prepare(Assignment::new(&definition, events.plan, values, CastMode::StoreByName))?;
     // Only one partition reads files in their order.
     let (mut state, plan) = session.frame(prepared.plan)?.into_parts();
     state.config_mut().options_mut().execution.target_partitions = 1;

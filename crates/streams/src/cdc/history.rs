@@ -22,12 +22,21 @@ struct History<'a> {
 }
 
 pub(super) fn versions(batch: &Batch<'_>, is_tracked: &[bool], timeline: Range<Entry>, ties: &mut u64) -> Vec<Version> {
-    let mut history = History { batch, is_tracked, row: None, values: None, is_open: false, was_touched: false, versions: Vec::new() };
+    let mut history = History {
+        batch,
+        is_tracked,
+        row: None,
+        values: None,
+        is_open: false,
+        was_touched: false,
+        versions: Vec::new(),
+    };
     let mut twins = Vec::new();
     let last_known = timeline.clone().rfind(|entry| !matches!(batch.kind(*entry), Kind::Upsert | Kind::Delete));
     let entries: Vec<_> = timeline.collect();
     for entries in entries.chunk_by(|a, b| batch.order(Time::Of(*a), Time::Of(*b)).is_eq()) {
-        let of_kind = |kinds: &'static [Kind]| entries.iter().copied().filter(|entry| kinds.contains(&batch.kind(*entry)));
+        let of_kind =
+            |kinds: &'static [Kind]| entries.iter().copied().filter(|entry| kinds.contains(&batch.kind(*entry)));
         let time = Time::Of(entries[0]);
         let mut rows = of_kind(&[Kind::Row]);
         let starting = rows.next();
@@ -76,7 +85,8 @@ impl History<'_> {
         let is_new = |value: Option<Entry>| value.is_none_or(|entry| self.batch.kind(entry) == Kind::Upsert);
         let sets: Vec<_> = marks.iter().map(|mark| self.batch.sets(*mark)).collect();
         let value = |(at, row): (usize, Entry)| {
-            let earlier = self.values.as_ref().map_or(Some(None).filter(|_| self.was_touched), |values| Some(values[at]));
+            let earlier =
+                self.values.as_ref().map_or(Some(None).filter(|_| self.was_touched), |values| Some(values[at]));
             let is_set = has_tombstone || sets.is_empty() || sets.iter().any(|set| set[at]);
             earlier.filter(|value| !is_set && is_new(*value)).unwrap_or(Some(row))
         };
@@ -110,7 +120,8 @@ impl History<'_> {
         self.is_open = self.values.is_some();
         if let Some(last) = last {
             let is_same = |values: &&Vec<Option<Entry>>| {
-                (0..values.len()).all(|at| !self.is_tracked[at] || self.batch.is_same_value(at, last.values[at], values[at]))
+                (0..values.len())
+                    .all(|at| !self.is_tracked[at] || self.batch.is_same_value(at, last.values[at], values[at]))
             };
             if let Some(values) = self.values.as_ref().filter(|_| !is_apart).filter(is_same) {
                 last.values.clone_from(values);
@@ -119,6 +130,11 @@ impl History<'_> {
             }
             last.end = Some(time);
         }
-        self.versions.extend(self.values.clone().map(|values| Version { origin: starting, values, start: Some(time), end: None }));
+        self.versions.extend(self.values.clone().map(|values| Version {
+            origin: starting,
+            values,
+            start: Some(time),
+            end: None,
+        }));
     }
 }

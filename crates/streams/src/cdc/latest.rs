@@ -28,12 +28,18 @@ pub(super) fn versions(batch: &Batch<'_>, timeline: Range<Entry>, ties: &mut u64
     let last_mark = timeline.clone().rfind(|entry| matches!(batch.kind(*entry), Kind::Mark | Kind::Tombstone));
     for entry in timeline.start + rows.len()..timeline.end {
         // What a change did that a later one has followed cannot be told any more.
-        let is_tied = entry > last_mark.unwrap_or(timeline.start + rows.len()) && batch.order(Time::Of(entry - 1), Time::Of(entry)).is_eq();
+        let is_tied = entry > last_mark.unwrap_or(timeline.start + rows.len())
+            && batch.order(Time::Of(entry - 1), Time::Of(entry)).is_eq();
         *ties += u64::from(is_tied && latest.is_changed_by(batch, entry, rows.first().copied()));
         latest.apply(batch, entry, !rows.is_empty());
     }
     let origins = if rows.is_empty() { vec![None] } else { rows.into_iter().map(Some).collect() };
-    let version = |origin| Version { origin, values: latest.values.iter().map(|value| value.entry(origin)).collect(), start: None, end: None };
+    let version = |origin| Version {
+        origin,
+        values: latest.values.iter().map(|value| value.entry(origin)).collect(),
+        start: None,
+        end: None,
+    };
     origins.into_iter().filter(|_| latest.exists).map(version).collect()
 }
 
@@ -60,12 +66,17 @@ impl Latest {
         if matches!(kind, Kind::Tombstone | Kind::Delete) {
             self.values.fill(value);
         } else {
-            self.values.iter_mut().zip(batch.sets(entry)).filter(|(_, is_set)| *is_set).for_each(|(own, _)| *own = value);
+            self.values
+                .iter_mut()
+                .zip(batch.sets(entry))
+                .filter(|(_, is_set)| *is_set)
+                .for_each(|(own, _)| *own = value);
         }
     }
 
     fn is_changed_by(&self, batch: &Batch<'_>, entry: Entry, row: Option<Entry>) -> bool {
-        let differs = |(at, is_set): (usize, bool)| is_set && !batch.is_same_value(at, self.values[at].entry(row), Some(entry));
+        let differs =
+            |(at, is_set): (usize, bool)| is_set && !batch.is_same_value(at, self.values[at].entry(row), Some(entry));
         match batch.kind(entry) {
             Kind::Upsert => !self.exists || batch.sets(entry).into_iter().enumerate().any(differs),
             Kind::Delete => self.exists,

@@ -58,7 +58,11 @@ fn given(columns: &Columns) -> String {
         let name = columns.name(*at);
         format!(", if({} IS NULL, NULL, {})", quote_name(name), quote_string(&name.to_lowercase()))
     };
-    format!("concat_ws({}{})", quote_string(&SEPARATOR.to_string()), columns.values.iter().map(name).collect::<String>())
+    format!(
+        "concat_ws({}{})",
+        quote_string(&SEPARATOR.to_string()),
+        columns.values.iter().map(name).collect::<String>()
+    )
 }
 
 /// Binds a query in which `source` stands for some rows.

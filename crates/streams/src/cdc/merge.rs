@@ -56,8 +56,13 @@ impl Merge<'_> {
         let sorted = self.sorted_entries(truncation.as_ref(), &ranges)?;
         let timelines = Timelines::new(self.columns, self.session.frame(sorted)?.create_physical_plan().await?);
         let changes = StreamingTable::try_new(Arc::clone(timelines.schema()), vec![Arc::new(timelines.clone())])?;
-        let changes = self.session.binder().source(&Source::Other { table: Arc::new(changes), qualifier: Vec::new() })?;
-        let is_computed = |at: usize| self.columns.definition.columns[at].generated.is_some() && !self.columns.keys.contains(&at) && !self.columns.values.contains(&at);
+        let changes =
+            self.session.binder().source(&Source::Other { table: Arc::new(changes), qualifier: Vec::new() })?;
+        let is_computed = |at: usize| {
+            self.columns.definition.columns[at].generated.is_some()
+                && !self.columns.keys.contains(&at)
+                && !self.columns.values.contains(&at)
+        };
         Rewrite::apply(self.session, write, self.table, &self.columns.definition, changes, is_computed).await?;
         Ok(timelines.ties.load(Ordering::Relaxed))
     }
@@ -88,14 +93,20 @@ impl Merge<'_> {
             let key = named(&events, self.columns.name(*at))?.expr;
             aggregates.extend([min(key.clone()), max(key.clone()), count(key)]);
         }
-        let found = self.only_row(LogicalPlanBuilder::new(events.plan).aggregate(Vec::<Expr>::new(), aggregates)?.build()?).await?;
-        let range = |(at, of_key): (usize, &[ScalarValue])| (at, of_key[0].clone(), of_key[1].clone(), of_key[2] != found[0]);
+        let found = self
+            .only_row(LogicalPlanBuilder::new(events.plan).aggregate(Vec::<Expr>::new(), aggregates)?.build()?)
+            .await?;
+        let range =
+            |(at, of_key): (usize, &[ScalarValue])| (at, of_key[0].clone(), of_key[1].clone(), of_key[2] != found[0]);
         Ok(keys.into_iter().zip(found[1..].chunks(3)).map(range).collect())
     }
 
     async fn only_row(&self, plan: LogicalPlan) -> Result<Vec<ScalarValue>> {
         let batches = self.session.frame(plan)?.collect().await?;
-        let batch = batches.iter().find(|batch| batch.num_rows() > 0).ok_or_else(|| Error::internal("an aggregate without a row"))?;
+        let batch = batches
+            .iter()
+            .find(|batch| batch.num_rows() > 0)
+            .ok_or_else(|| Error::internal("an aggregate without a row"))?;
         batch.columns().iter().map(|column| Ok(ScalarValue::try_from_array(column, 0)?)).collect()
     }
 
@@ -106,7 +117,9 @@ impl Merge<'_> {
         let mut known = vec![self.mark_entries(binder)?];
         known.extend(self.table.map(|table| self.row_entries(binder, table)).transpose()?);
         match (truncation.filter(|truncation| truncation.is_new), self.table) {
-            (Some(truncation), Some(table)) => all.extend(known.into_iter().chain([self.deletes_of_all(binder, table, truncation)?])),
+            (Some(truncation), Some(table)) => {
+                all.extend(known.into_iter().chain([self.deletes_of_all(binder, table, truncation)?]))
+            }
             _ => {
                 for entries in known {
                     all.push(self.of_changed_keys(binder, entries, ranges)?);
@@ -116,7 +129,8 @@ impl Merge<'_> {
         let name = |at: usize| format!("entry {at}");
         let mut union: Option<LogicalPlanBuilder> = None;
         for Entries { plan, values } in all {
-            let plan = LogicalPlanBuilder::new(plan).project(values.into_iter().enumerate().map(|(at, value)| value.expr.alias(name(at))))?;
+            let plan = LogicalPlanBuilder::new(plan)
+                .project(values.into_iter().enumerate().map(|(at, value)| value.expr.alias(name(at))))?;
             union = Some(if let Some(earlier) = union { earlier.union(plan.build()?)? } else { plan });
         }
         let extras = [Extra::Sequence, Extra::Arrival, Extra::Kind].map(|extra| extra.position(self.columns));
@@ -133,7 +147,8 @@ impl Merge<'_> {
         }
         entries.values[Extra::Arrival.position(self.columns)] = named(&events, ARRIVAL)?;
         if let Some(truncation) = truncation {
-            let is_later = binder.rules.call(">", vec![named(&events, SEQUENCE)?, truncation.sequence.clone().into()])?;
+            let is_later =
+                binder.rules.call(">", vec![named(&events, SEQUENCE)?, truncation.sequence.clone().into()])?;
             entries.plan = filtered(entries.plan, Some(is_later))?;
         }
         Ok(entries)
@@ -165,11 +180,15 @@ impl Merge<'_> {
         let own = located.columns_as(binder, &self.columns.definition.columns)?;
         values.splice(..own.len(), own.into_iter().map(|column| column.value));
         if let Some(history) = &self.columns.history {
-            let start = binder.rules.cast(values[history.start].clone(), &self.columns.sequence_type, CastMode::Store)?;
+            let start =
+                binder.rules.cast(values[history.start].clone(), &self.columns.sequence_type, CastMode::Store)?;
             values[Extra::Sequence.position(self.columns)] = start;
         }
         values[Extra::Kind.position(self.columns)] = ScalarValue::Int8(Some(Kind::Row as i8)).into();
-        values[Extra::File.position(self.columns)..].iter_mut().zip(located.identity()).for_each(|(value, own)| *value = own);
+        values[Extra::File.position(self.columns)..]
+            .iter_mut()
+            .zip(located.identity())
+            .for_each(|(value, own)| *value = own);
         Ok(Entries { plan: located.rows.plan, values })
     }
 
@@ -188,13 +207,22 @@ impl Merge<'_> {
             let is_between = key().gt_eq(lit(least.clone())).and(key().lt_eq(lit(greatest.clone())));
             if *has_null { is_between.or(key().is_null()) } else { is_between }
         };
-        let plan = filtered(entries.plan, Some(Typed::condition(junction(ranges.iter().map(is_in_range).collect(), true, false))))?;
+        let plan = filtered(
+            entries.plan,
+            Some(Typed::condition(junction(ranges.iter().map(is_in_range).collect(), true, false))),
+        )?;
         let mut values: Vec<_> = entries.values.into_iter().map(|value| Attribute::new("entry", value)).collect();
         let plan = binder.exactly(plan, &mut values)?;
         let events = source(binder, self.events.rows(self.session)?)?;
-        let mut keys = self.columns.keys.iter().map(|at| Ok(Attribute::new("key", named(&events, self.columns.name(*at))?))).collect::<Result<Vec<_>>>()?;
+        let mut keys = self
+            .columns
+            .keys
+            .iter()
+            .map(|at| Ok(Attribute::new("key", named(&events, self.columns.name(*at))?)))
+            .collect::<Result<Vec<_>>>()?;
         let changed = LogicalPlanBuilder::new(binder.exactly(events.plan, &mut keys)?).distinct()?;
-        let own_keys: Vec<datafusion::common::Column> = self.columns.keys.iter().map(|at| plan.schema().qualified_field(*at).into()).collect();
+        let own_keys: Vec<datafusion::common::Column> =
+            self.columns.keys.iter().map(|at| plan.schema().qualified_field(*at).into()).collect();
         let on = (changed.schema().columns(), own_keys);
         let plan = changed.join_detailed(plan, JoinType::RightSemi, on, None, NullEquality::NullEqualsNull)?.build()?;
         Ok(Entries { plan, values: values.into_iter().map(|attribute| attribute.value).collect() })

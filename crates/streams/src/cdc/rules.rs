@@ -74,4 +74,3 @@ pub(crate) fn output(binder: &mut Binder<'_>, rows: &BoundRelation, cdc: &Cdc) -
     fields.extend(sequence.iter().flat_map(|sequence| [START, END].map(|name| sequence.clone().with_name(name))));
     Ok(fields)
 }
-

@@ -9,7 +9,9 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{self, AtomicU64};
 
-use arrow::array::{Array, ArrayRef, AsArray, DynComparator, Int8Array, RecordBatch, StringArray, UInt32Array, make_comparator};
+use arrow::array::{
+    Array, ArrayRef, AsArray, DynComparator, Int8Array, RecordBatch, StringArray, UInt32Array, make_comparator,
+};
 use arrow::compute::{SortOptions, concat, concat_batches, take};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -97,7 +99,10 @@ fn comparator(values: &ArrayRef) -> Result<DynComparator> {
 impl<'a> Batch<'a> {
     fn new(columns: &'a Columns, entries: &'a RecordBatch) -> Result<Self> {
         let extra = |extra: Extra| entries.column(extra.position(columns));
-        let ends = columns.history.iter().map(|history| arrow::compute::cast(entries.column(history.end), &columns.sequence_type));
+        let ends = columns
+            .history
+            .iter()
+            .map(|history| arrow::compute::cast(entries.column(history.end), &columns.sequence_type));
         let times = [Ok(Arc::clone(extra(Extra::Sequence)))].into_iter().chain(ends).collect::<Result<Vec<_>, _>>()?;
         let times = concat(&times.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
         Ok(Self {
@@ -139,7 +144,8 @@ impl<'a> Batch<'a> {
 
     /// Whether two entries, or NULL, are equal in the value at some position.
     pub fn is_same_value(&self, at: usize, a: Option<Entry>, b: Option<Entry>) -> bool {
-        let present = |entry: Option<Entry>| entry.filter(|entry| self.entries.column(self.columns.values[at]).is_valid(*entry));
+        let present =
+            |entry: Option<Entry>| entry.filter(|entry| self.entries.column(self.columns.values[at]).is_valid(*entry));
         match (present(a), present(b)) {
             (Some(a), Some(b)) => a == b || self.compare_values[at](a, b).is_eq(),
             (a, b) => a == b,
@@ -156,14 +162,18 @@ impl<'a> Batch<'a> {
     /// Whether a version is just what its origin is.
     fn is_unchanged(&self, version: &Version) -> bool {
         let Some(row) = version.origin else { return false };
-        let is_same_time = |a: Option<Time>, b: Option<Time>| a.zip(b).map_or(a.is_none() == b.is_none(), |(a, b)| self.order(a, b).is_eq());
+        let is_same_time = |a: Option<Time>, b: Option<Time>| {
+            a.zip(b).map_or(a.is_none() == b.is_none(), |(a, b)| self.order(a, b).is_eq())
+        };
         version.values.iter().enumerate().all(|(at, value)| self.is_same_value(at, *value, Some(row)))
-            && (self.columns.history.is_none() || is_same_time(version.start, Some(Time::Of(row))) && is_same_time(version.end, self.end_of(row)))
+            && (self.columns.history.is_none()
+                || is_same_time(version.start, Some(Time::Of(row))) && is_same_time(version.end, self.end_of(row)))
     }
 
     /// What becomes of each of a key's rows, each with an entry that has its other columns. It adds to the `ties`.
     fn changes_of(&self, timeline: Range<Entry>, ties: &mut u64) -> Vec<(RowAction, Entry, Version)> {
-        let Some(event) = timeline.clone().find(|entry| matches!(self.kind(*entry), Kind::Upsert | Kind::Delete)) else {
+        let Some(event) = timeline.clone().find(|entry| matches!(self.kind(*entry), Kind::Upsert | Kind::Delete))
+        else {
             return Vec::new();
         };
         let event = timeline.clone().find(|entry| self.kind(*entry) == Kind::Upsert).unwrap_or(event);
@@ -173,7 +183,12 @@ impl<'a> Batch<'a> {
         };
         let kept: HashSet<_> = versions.iter().filter_map(|version| version.origin).collect();
         let gone = timeline.filter(|entry| self.kind(*entry) == Kind::Row && !kept.contains(entry));
-        let deletion = |row| Version { origin: Some(row), values: vec![Some(row); self.columns.values.len()], start: None, end: None };
+        let deletion = |row| Version {
+            origin: Some(row),
+            values: vec![Some(row); self.columns.values.len()],
+            start: None,
+            end: None,
+        };
         let mut changes: Vec<_> = gone.map(|row| (RowAction::Delete, row, deletion(row))).collect();
         for version in versions.into_iter().filter(|version| !self.is_unchanged(version)) {
             changes.push(match version.origin {
@@ -187,7 +202,8 @@ impl<'a> Batch<'a> {
     /// The table's columns, the action, and the identity of the row that it is about.
     fn arrays(&self, changes: &[(RowAction, Entry, Version)]) -> Result<Vec<ArrayRef>> {
         let pick = |values: &ArrayRef, index: &dyn Fn(Entry, &Version) -> Option<usize>| {
-            let indexes: UInt32Array = changes.iter().map(|(_, entry, version)| index(*entry, version).map(|at| at as u32)).collect();
+            let indexes: UInt32Array =
+                changes.iter().map(|(_, entry, version)| index(*entry, version).map(|at| at as u32)).collect();
             take(values, &indexes, None)
         };
         let mut arrays = Vec::new();
@@ -196,7 +212,10 @@ impl<'a> Batch<'a> {
                 (Ok(value), _) => pick(own, &|_, version| version.values[value])?,
                 (_, Some(history)) if at == history.start || at == history.end => {
                     let time = |version: &Version| if at == history.start { version.start } else { version.end };
-                    arrow::compute::cast(&pick(&self.times, &|_, version| time(version).map(|time| self.index(time)))?, own.data_type())?
+                    arrow::compute::cast(
+                        &pick(&self.times, &|_, version| time(version).map(|time| self.index(time)))?,
+                        own.data_type(),
+                    )?
                 }
                 _ => pick(own, &|entry, _| Some(entry))?,
             });
@@ -229,15 +248,23 @@ impl Timelines {
     pub fn new(columns: &Arc<Columns>, entries: Arc<dyn ExecutionPlan>) -> Self {
         let schema = entries.schema();
         let types: Vec<_> = schema.fields().iter().map(|field| field.data_type().clone()).collect();
-        let types = [&types[..columns.definition.columns.len()], &[DataType::Int8], &types[Extra::File.position(columns)..]].concat();
-        let fields: Vec<_> = types.into_iter().enumerate().map(|(at, data_type)| Field::new(format!("change {at}"), data_type, true)).collect();
+        let types =
+            [&types[..columns.definition.columns.len()], &[DataType::Int8], &types[Extra::File.position(columns)..]]
+                .concat();
+        let fields: Vec<_> = types
+            .into_iter()
+            .enumerate()
+            .map(|(at, data_type)| Field::new(format!("change {at}"), data_type, true))
+            .collect();
         Self { columns: Arc::clone(columns), entries, schema: Arc::new(Schema::new(fields)), ties: Arc::default() }
     }
 
     /// The position of each entry whose key differs from that of the one before.
     fn key_changes(&self, entries: &RecordBatch) -> Result<Vec<Entry>> {
         let keys = self.columns.keys.iter().map(|at| comparator(entries.column(*at))).collect::<Result<Vec<_>>>()?;
-        Ok((1..entries.num_rows()).filter(|entry| keys.iter().any(|compare| compare(entry - 1, *entry).is_ne())).collect())
+        Ok((1..entries.num_rows())
+            .filter(|entry| keys.iter().any(|compare| compare(entry - 1, *entry).is_ne()))
+            .collect())
     }
 
     /// Takes the next entries, or nothing at their end, and gives the changes of the keys that are then complete.
@@ -259,7 +286,8 @@ impl Timelines {
         let batch = Batch::new(&self.columns, entries)?;
         let bounds = [vec![0], self.key_changes(entries)?, vec![entries.num_rows()]].concat();
         let mut ties = 0;
-        let changes: Vec<_> = bounds.windows(2).flat_map(|bounds| batch.changes_of(bounds[0]..bounds[1], &mut ties)).collect();
+        let changes: Vec<_> =
+            bounds.windows(2).flat_map(|bounds| batch.changes_of(bounds[0]..bounds[1], &mut ties)).collect();
         self.ties.fetch_add(ties, atomic::Ordering::Relaxed);
         Ok(RecordBatch::try_new(Arc::clone(&self.schema), batch.arrays(&changes)?)?)
     }
@@ -274,7 +302,10 @@ impl PartitionStream for Timelines {
         let timelines = self.clone();
         let entries = stream::iter([execute_stream(Arc::clone(&self.entries), context)]).try_flatten();
         let mut waiting = Vec::new();
-        let changes = entries.map_ok(Some).chain(stream::iter([Ok(None)])).map(move |next| Ok(timelines.advance(&mut waiting, next?)?));
+        let changes = entries
+            .map_ok(Some)
+            .chain(stream::iter([Ok(None)]))
+            .map(move |next| Ok(timelines.advance(&mut waiting, next?)?));
         Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), changes))
     }
 }
