@@ -3,11 +3,13 @@
 mod aggregate;
 mod call;
 mod cte;
+mod expectations;
 mod expr;
 mod fields;
 mod frame;
 mod from;
 mod generator;
+mod inspect;
 mod join;
 mod lineage;
 mod named_arguments;

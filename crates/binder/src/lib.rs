@@ -16,15 +16,17 @@ mod lower;
 mod resolve;
 mod row_order;
 pub mod rows;
+mod stream_step;
 
 pub use bind::{
     Attribute, Binder, BoundRelation, Lineage, SESSION_FUNCTIONS, Scope, Visibility, filtered, has_aggregate,
     has_window,
 };
-pub use lower::{file_scans, is_shared, may_differ};
+pub use lower::{buffered, file_scans, is_shared, may_differ};
 pub use resolve::{
     Resolved, Resolver, TableOptions, declared_columns, no_such_function, reader_options, table_as_of, take_option,
 };
+pub use stream_step::StreamStep;
 
 use datafusion::dataframe::DataFrame;
 use datafusion::logical_expr::LogicalPlan;

@@ -21,9 +21,11 @@ use inlet_error::Result;
 
 pub(crate) use self::outer_references::is_correlated;
 pub(crate) use self::recursive_table::{RecursionLimits, RecursiveTable, WorkTable};
+pub(crate) use self::scans::reads_stream;
 pub use self::scans::{file_scans, may_differ};
 pub use self::shared::is_shared;
 pub(crate) use self::shared::{SharedId, is_large, is_random, may_vary, repeated, shared};
+pub use self::shared_table::buffered;
 pub(crate) use self::subqueries::{is_one_row, repeatable};
 
 pub(crate) fn lower(plan: LogicalPlan, state: &Arc<SessionState>) -> Result<LogicalPlan> {

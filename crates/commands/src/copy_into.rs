@@ -20,8 +20,8 @@ use inlet_table::{Change, Commit, Definition, Removes, Table, WriteConstraints};
 use serde_json::json;
 
 use self::columns::Copier;
-use self::replace::Replacement;
-use crate::{Command, CommandNode, Execution, Input, OnConflict, TableWrite, reads_table};
+pub use self::replace::{Replacement, source_column};
+use crate::{Command, CommandNode, Execution, Input, OnConflict, Rewrite, TableWrite, reads_table};
 
 const RESULT: [&str; 6] = [
     "num_affected_rows",
@@ -46,7 +46,7 @@ pub struct CopyInto {
     contents: Contents,
     /// What the table has once the load is committed.
     definition: Definition,
-    replacement: Option<Replacement>,
+    source_column: Option<String>,
     report: Arc<ScanReport>,
     commit: Commit,
 }
@@ -87,7 +87,7 @@ pub(crate) async fn plan(session: &Session, copy: &inlet_plan::CopyInto) -> Resu
         source: source.base(),
         format: source.format(),
         file_count: source.objects().len(),
-        replacement: Replacement::new(session, table, &load, &definition, copier.source_column)?,
+        source_column: options.source_column.clone(),
         commit: Commit { reads_table: rows.as_ref().map_or(Ok(false), |rows| reads_table(rows, table))?, ..commit },
         report: copier.report,
         target,
@@ -190,7 +190,7 @@ impl Command for CopyInto {
 
     fn execute<'f>(&'f self, session: &'f Session, input: Option<Input>) -> Execution<'f> {
         Box::pin(async move {
-            let change = Change::write(&self.definition, Removes::rows_if(self.replacement.is_some()));
+            let change = Change::write(&self.definition, Removes::rows_if(self.replacement()?.is_some()));
             let mut write =
                 TableWrite::begin(session, self.target.table.as_ref(), &change, self.commit.clone()).await?;
             self.read_files(&mut write, input).await?;
@@ -214,6 +214,10 @@ impl Command for CopyInto {
 }
 
 impl CopyInto {
+    fn replacement(&self) -> Result<Option<Replacement<'_>>> {
+        Replacement::new(&self.load, self.target.table.definition(), self.source_column.as_deref())
+    }
+
     async fn read_files(&self, write: &mut TableWrite<'_>, input: Option<Input>) -> Result<()> {
         match (&self.contents, input) {
             (Contents::Rows { rules, .. }, Some(rows)) => write.store(rules, rows).await,
@@ -232,8 +236,10 @@ impl CopyInto {
         write: &mut TableWrite<'_>,
         findings: &ScanFindings,
     ) -> Result<FinishedLoad<'_>> {
-        if let Some(replacement) = &self.replacement {
-            replacement.remove(session, &self.load, findings, write).await?;
+        if let Some(replacement) = self.replacement()? {
+            let rewrite = Rewrite::new(session, self.target.table.as_ref(), &self.definition.columns)?;
+            replacement.remove(session, findings, &rewrite).await?;
+            rewrite.finish_deletion(session, write).await?;
         }
         let load = self.load.finish(findings)?;
         if !load.is_empty() {

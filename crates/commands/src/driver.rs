@@ -8,8 +8,8 @@ use inlet_error::{Error, Kind, Result};
 use inlet_ingest::{FinishedLoad, PendingSegment};
 use inlet_session::Session;
 use inlet_table::{
-    Attempt, Change, Commit, GARBAGE_AGE, Layout, Removal, Table, Transaction, WriteConstraints, Written, conflict,
-    dropped, write_rows,
+    Attempt, Change, Commit, GARBAGE_AGE, Layout, NextVersion, Removal, Table, Transaction, WriteConstraints, Written,
+    conflict, dropped, write_rows,
 };
 
 use crate::Input;
@@ -57,6 +57,11 @@ impl<'a> TableWrite<'a> {
     /// How rows must be stored.
     pub fn layout(&self) -> &Layout {
         self.transaction.layout()
+    }
+
+    /// The version that it is to make.
+    pub fn next_version(&self) -> Result<NextVersion> {
+        self.transaction.next_version()
     }
 
     pub(crate) fn transaction(&mut self) -> &mut dyn Transaction {

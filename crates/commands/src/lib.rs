@@ -48,7 +48,7 @@ mod write_options;
 pub use alter::holds_all_of;
 pub use change::ChangeRows;
 pub use conflicts::{Retries, reads_table};
-pub use copy_into::CopyInto;
+pub use copy_into::{CopyInto, Replacement, source_column};
 pub use create_table::{CreateTable, declared, settle};
 pub use destination::{Destination, StagedTable};
 pub use driver::{OnConflict, TableWrite};

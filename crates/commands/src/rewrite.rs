@@ -102,9 +102,14 @@ impl Rewrite {
         Ok(())
     }
 
+    /// How many rows it deletes so far.
+    pub fn deleted_rows(&self) -> u64 {
+        self.changes.count(RowAction::Delete)
+    }
+
     /// [`Self::finish`], for a write that deletes rows beside those that it adds.
     pub async fn finish_deletion(&self, session: &Session, write: &mut TableWrite<'_>) -> Result<()> {
-        write.commit.metrics.insert("numDeletedRows", self.changes.count(RowAction::Delete));
+        write.commit.metrics.insert("numDeletedRows", self.deleted_rows());
         self.finish(session, write).await
     }
 

@@ -20,6 +20,9 @@ use crate::create_table::{check_no_credential, check_properties};
 use crate::{Command, CommandNode, Execution, Input};
 
 pub(super) async fn create(session: &Session, create: &inlet_plan::CreateView) -> Result<LogicalPlan> {
+    if !create.expectations.is_empty() {
+        return Err(Error::unsupported("An expectation on a view outside a pipeline"));
+    }
     let if_exists = create.if_exists;
     let name = session.table_name(&create.name)?;
     let own_name = temporary_name(&create.name).filter(|_| create.temporary).unwrap_or_else(|| name.to_string());

@@ -126,6 +126,18 @@ impl FileSource {
         self.files.retain(|file| keep(&file.object));
     }
 
+    /// Deals the files out to so many parts.
+    pub fn split(mut self, parts: usize, part_of: impl Fn(&Object) -> usize) -> Vec<Self> {
+        let files = std::mem::take(&mut self.files);
+        let mut parts = vec![self; parts];
+        for file in files {
+            if let Some(part) = parts.get_mut(part_of(&file.object)) {
+                part.files.push(file);
+            }
+        }
+        parts
+    }
+
     /// Takes a path that leads nowhere for one whose files are yet to arrive.
     pub fn await_files(&mut self) {
         self.exists = true;

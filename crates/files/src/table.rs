@@ -124,7 +124,7 @@ pub enum StoredColumn {
     PartitionOrFiles(usize, FieldRef),
 }
 
-#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, PartialEq, Hash, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Origin {
     Stored(FieldRef),
     Partition(usize),
@@ -134,7 +134,7 @@ pub(crate) enum Origin {
     Hidden,
 }
 
-#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, Hash, serde::Serialize, serde::Deserialize)]
 pub(crate) struct TableColumn {
     pub field: FieldRef,
     pub origin: Origin,
@@ -326,9 +326,14 @@ impl FileTable {
         !(self.is_load || self.options.is_lenient() || self.options.ignore_corrupt_files)
     }
 
-    /// Whether its scans record what they read in this very report.
-    pub fn reports_to(&self, report: &Arc<ScanReport>) -> bool {
-        self.report.as_ref().is_some_and(|own| Arc::ptr_eq(own, report))
+    /// Whether a ledger will record the files that are read.
+    pub fn is_load(&self) -> bool {
+        self.is_load
+    }
+
+    /// Its columns, and where files keep them. While that stays the same, so do the rows of each file.
+    pub fn column_mapping(&self) -> impl std::hash::Hash {
+        &self.columns
     }
 
     /// See [`FileIndex::table_version`].

@@ -127,11 +127,11 @@ pub async fn ledger_garbage(table: &dyn Table, before: i64) -> Result<LedgerGarb
         let mut has_ended = false;
         for (id, since) in newest_first.collect::<Vec<_>>() {
             if !has_ended || !reached.contains(&segment_file(&folder, id)?) {
-                let Ok(chain) = read_chain(store, &folder, id).await? else { return Ok(LedgerGarbage::default()) };
-                for (position, (id, segment)) in chain.into_iter().enumerate() {
-                    let attached = attachments(&folder, segment.header.state.as_ref())?;
+                let Ok(chain) = read_chain(store, &folder, id, &[]).await? else { return Ok(LedgerGarbage::default()) };
+                for (position, link) in chain.into_iter().enumerate() {
+                    let attached = attachments(&folder, link.segment.header.state.as_ref())?;
                     needed.extend(attached.iter().filter(|_| position == 0 && !has_ended).cloned());
-                    reached.extend(attached.into_iter().chain([segment_file(&folder, id)?]));
+                    reached.extend(attached.into_iter().chain([segment_file(&folder, link.id)?]));
                 }
             }
             has_ended |= since <= before;
@@ -149,10 +149,10 @@ impl Chain {
     /// The attachments that it had in an `earlier` version of a table.
     pub async fn attachments_at(&self, earlier: &dyn Table) -> Result<Vec<Location>> {
         let folder = earlier.ledger_folder()?;
-        let chain = read_chain(&earlier.table_location().store, &folder, self.pointer_at(earlier).await?)
+        let chain = read_chain(&earlier.table_location().store, &folder, self.pointer_at(earlier).await?, &[])
             .await?
             .unwrap_or_default();
-        attachments(&folder, chain.first().and_then(|(_, newest)| newest.header.state.as_ref()))
+        attachments(&folder, chain.first().and_then(|newest| newest.segment.header.state.as_ref()))
     }
 }
 

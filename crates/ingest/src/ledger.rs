@@ -1,6 +1,7 @@
 //! The record of the files that COPY INTO, or one stream, has loaded into a table.
 
 use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
 
 use inlet_error::{Error, Notice, Result};
 use inlet_storage::{Location, Store};
@@ -11,16 +12,29 @@ use crate::Chain;
 use crate::index::Index;
 use crate::segment::{Block, Entry, Header, Segment, Source, Unreadable};
 
-/// A ledger as of one table version.
+/// A segment that has been read.
+pub(crate) struct Link {
+    pub id: i64,
+    pub segment: Segment,
+    index: OnceLock<Index>,
+}
+
+impl Link {
+    fn index(&self) -> &Index {
+        self.index.get_or_init(|| Index::new(self.segment.blocks.clone()))
+    }
+}
+
+/// A ledger as of one table version. Its copies share what was read.
+#[derive(Clone)]
 pub struct Ledger {
     chain: Chain,
     store: Store,
     folder: Location,
     table_id: String,
     next_version: u64,
-    /// Newest first, each with its id.
-    segments: Vec<(i64, Segment)>,
-    index: Index,
+    /// Newest first.
+    links: Vec<Arc<Link>>,
     /// Why loaded files may be missing from it.
     gap: Option<String>,
     lacks_marker: bool,
@@ -29,31 +43,42 @@ pub struct Ledger {
 impl Ledger {
     /// One that starts over.
     pub fn empty(table: &dyn Table, chain: Chain) -> Result<Self> {
-        let store = table.table_location().store.clone();
-        let folder = table.ledger_folder()?;
-        let table_id = table.id().to_owned();
-        let (segments, index, gap) = Default::default();
-        Ok(Self {
+        let next = NextVersion {
+            table_id: table.id().to_owned(),
+            version: table.next_version(),
+            ledger_folder: table.ledger_folder()?,
+        };
+        Ok(Self::starting_at(next, &table.table_location().store, chain))
+    }
+
+    /// Likewise, in a table that may be yet to be created or replaced.
+    pub fn starting_at(next: NextVersion, store: &Store, chain: Chain) -> Self {
+        Self {
             chain,
-            store,
-            folder,
-            table_id,
-            next_version: table.next_version(),
-            segments,
-            index,
-            gap,
+            store: store.clone(),
+            folder: next.ledger_folder,
+            table_id: next.table_id,
+            next_version: next.version,
+            links: Vec::new(),
+            gap: None,
             lacks_marker: true,
-        })
+        }
     }
 
     /// Reads it. One that cannot be trusted opens empty, and [says why](Self::gap).
     pub async fn open(table: &dyn Table, chain: Chain) -> Result<Self> {
+        Self::open_after(table, chain, None).await
+    }
+
+    /// Likewise, without reading again what an `earlier` version of it has.
+    pub async fn open_after(table: &dyn Table, chain: Chain, earlier: Option<&Self>) -> Result<Self> {
+        let known = earlier.map_or(&[][..], |earlier| &earlier.links);
         let name = chain.pointer_name();
         let marker = chain.marker(table)?;
         let empty = Self::empty(table, chain)?;
         let (pointer, marker) = futures::try_join!(table.pointer(&name), empty.store.head(&marker))?;
-        let segments = match pointer {
-            Some(newest) => read_chain(&empty.store, &empty.folder, newest).await?,
+        let links = match pointer {
+            Some(newest) => read_chain(&empty.store, &empty.folder, newest, known).await?,
             None if marker.is_none() => Ok(Vec::new()),
             None if table.at(None).await?.pointer(&name).await?.is_some() => {
                 return Err(conflict(table.folder(), "loaded files into"));
@@ -63,20 +88,18 @@ impl Ledger {
                     .to_owned())
             }
         };
-        let (segments, gap) = match segments {
-            Ok(segments) => {
-                match interference(table, &empty.chain, segments.first().map(|(_, newest)| &newest.header)).await? {
+        let (links, gap) = match links {
+            Ok(links) => {
+                let newest = links.first().map(|newest| &newest.segment.header);
+                let gap = newest.and_then(|newest| newest.gap.clone());
+                match interference(table, &empty.chain, newest).await? {
                     Some(cause) => (Vec::new(), Some(cause)),
-                    None => {
-                        let gap = segments.first().and_then(|(_, newest)| newest.header.gap.clone());
-                        (segments, gap)
-                    }
+                    None => (links, gap),
                 }
             }
             Err(cause) => (Vec::new(), Some(cause)),
         };
-        let index = Index::new(segments.iter().rev().flat_map(|(_, segment)| segment.blocks.clone()).collect());
-        Ok(Self { segments, index, gap, lacks_marker: marker.is_none(), ..empty })
+        Ok(Self { links, gap, lacks_marker: marker.is_none(), ..empty })
     }
 
     /// Writes the segment by which a clone knows the files that COPY INTO had loaded into its `source`. Nothing, if
@@ -93,7 +116,7 @@ impl Ledger {
             return Ok(None);
         }
         let original = Self::open(source, chain).await?;
-        if original.segments.is_empty() && original.gap.is_none() {
+        if original.links.is_empty() && original.gap.is_none() {
             return Ok(None);
         }
         // In the clone, all the loads of a file are of one version.
@@ -103,15 +126,7 @@ impl Ledger {
         };
         let entries = original.standing_loads().chunk_by(|a, b| a.uri == b.uri).filter_map(merged).collect();
         let sources = original.sources().cloned().collect();
-        let copy = Self {
-            store: store.clone(),
-            folder: clone.ledger_folder,
-            table_id: clone.table_id,
-            next_version: clone.version,
-            segments: Vec::new(),
-            lacks_marker: true,
-            ..original
-        };
+        let copy = Self { gap: original.gap, ..Self::starting_at(clone, store, original.chain) };
         copy.extend(sources, entries, false, None).await.map(Some)
     }
 
@@ -122,12 +137,12 @@ impl Ledger {
 
     /// What a stream last noted besides its files.
     pub fn state(&self) -> Option<&Value> {
-        self.segments.first()?.1.header.state.as_ref()
+        self.links.first()?.segment.header.state.as_ref()
     }
 
     /// Each load of each file, in order of their URIs and versions.
     pub fn loads(&self) -> Vec<Entry> {
-        let mut loads: Vec<_> = self.index.entries().rev().collect();
+        let mut loads: Vec<_> = self.links.iter().flat_map(|link| link.index().entries().rev()).collect();
         loads.sort_by(|a, b| (&a.uri, a.version).cmp(&(&b.uri, b.version)));
         loads.dedup_by(|a, b| a.uri == b.uri && a.version == b.version);
         loads
@@ -135,8 +150,7 @@ impl Ledger {
 
     /// Those of the [`Self::loads`] whose rows no later one has replaced.
     pub fn standing_loads(&self) -> Vec<Entry> {
-        let replaces =
-            |load: &Entry| self.segments.iter().any(|(_, segment)| segment.header.replacing.contains(&load.version));
+        let replaces = |load: &Entry| self.segments().any(|segment| segment.header.replacing.contains(&load.version));
         let loads = self.loads();
         let of_files = loads.chunk_by(|a, b| a.uri == b.uri);
         of_files.flat_map(|loads| &loads[loads.iter().rposition(replaces).unwrap_or(0)..]).cloned().collect()
@@ -144,25 +158,31 @@ impl Ledger {
 
     /// The latest load of a file.
     pub fn entry(&self, uri: &str) -> Option<Entry> {
-        self.index.latest(uri)
+        self.links.iter().find_map(|link| link.index().latest(uri))
     }
 
-    pub(crate) fn chain(&self) -> &Chain {
+    /// Its name.
+    pub fn chain(&self) -> &Chain {
         &self.chain
     }
 
     /// The version that the next commit makes.
-    pub(crate) fn next_version(&self) -> u64 {
+    pub fn next_version(&self) -> u64 {
         self.next_version
     }
 
+    fn segments(&self) -> impl Iterator<Item = &Segment> {
+        self.links.iter().map(|link| &link.segment)
+    }
+
     fn sources(&self) -> impl Iterator<Item = &Source> {
-        self.segments.iter().flat_map(|(_, segment)| &segment.header.sources)
+        self.segments().flat_map(|segment| &segment.header.sources)
     }
 
     /// Whether anything was loaded from this very folder, or from within it.
     pub(crate) fn has_loaded_from(&self, uri: &str) -> bool {
-        self.sources().map(|source| source.uri.as_str()).chain(self.index.uris()).any(|known| is_within(known, uri))
+        let files = self.links.iter().flat_map(|link| link.index().uris());
+        self.sources().map(|source| source.uri.as_str()).chain(files).any(|known| is_within(known, uri))
     }
 
     /// Why the ledger cannot say which of a source's files are loaded, if it cannot.
@@ -183,16 +203,17 @@ impl Ledger {
     ) -> Result<PendingSegment> {
         let mut replacing = BTreeSet::from_iter(replaces.then_some(self.next_version));
         let mut sources = BTreeSet::from_iter(sources);
-        let mut ancestors = self.segments.iter().peekable();
+        let mut ancestors = self.links.iter().peekable();
         let mut blocks = Vec::from_iter(Block::all_of(&entries));
         let mut count = entries.len();
-        while let Some((_, older)) = ancestors.next_if(|(_, older)| older.len() <= 2 * count.max(1)) {
+        while let Some(link) = ancestors.next_if(|older| older.segment.len() <= 2 * count.max(1)) {
+            let older = &link.segment;
             blocks.splice(..0, older.blocks.iter().cloned());
             count += older.len();
             replacing.extend(&older.header.replacing);
             sources.extend(older.header.sources.iter().cloned());
         }
-        let parent = ancestors.next().map_or(0, |(id, _)| *id);
+        let parent = ancestors.next().map_or(0, |parent| parent.id);
         let header = Header {
             parent,
             table_id: self.table_id.clone(),
@@ -225,7 +246,7 @@ impl Ledger {
 
     /// Leaves the marker if it is missing although the table has a pointer.
     pub async fn restore_marker(&self) -> Option<Notice> {
-        let marker = self.missing_marker().filter(|_| !self.segments.is_empty())?;
+        let marker = self.missing_marker().filter(|_| !self.links.is_empty())?;
         write_marker(&self.store, &marker).await
     }
 
@@ -277,14 +298,20 @@ pub(crate) async fn read_chain(
     store: &Store,
     folder: &Location,
     mut id: i64,
-) -> Result<Result<Vec<(i64, Segment)>, String>> {
-    let mut segments: Vec<(i64, Segment)> = Vec::new();
+    known: &[Arc<Link>],
+) -> Result<Result<Vec<Arc<Link>>, String>> {
+    let mut links: Vec<Arc<Link>> = Vec::new();
     while id != 0 {
+        if let Some(position) = known.iter().position(|link| link.id == id) {
+            links.extend_from_slice(&known[position..]);
+            break;
+        }
         let file = segment_file(folder, id)?;
         let Some(bytes) = store.read(&file).await? else { return Ok(Err(format!("{file} is missing"))) };
         match tokio::task::spawn_blocking(|| Segment::decode(bytes)).await {
-            Ok(Ok(segment)) if segments.iter().all(|(known, _)| *known != id) => {
-                segments.push((std::mem::replace(&mut id, segment.header.parent), segment))
+            Ok(Ok(segment)) if links.iter().all(|link| link.id != id) => {
+                let id = std::mem::replace(&mut id, segment.header.parent);
+                links.push(Arc::new(Link { id, segment, index: OnceLock::new() }));
             }
             Ok(Err(Unreadable::TooNew(version))) => {
                 let message =
@@ -294,7 +321,7 @@ pub(crate) async fn read_chain(
             _ => return Ok(Err(format!("{file} is damaged"))),
         }
     }
-    Ok(Ok(segments))
+    Ok(Ok(links))
 }
 
 /// What another engine has done that the ledger does not reflect.

@@ -118,6 +118,10 @@ impl Load {
         self.files.values().filter_map(|(object, is_changed)| is_changed.then_some(object))
     }
 
+    fn replaces(&self) -> bool {
+        self.options.on_change == OnChange::Replace && self.changed_files().next().is_some()
+    }
+
     fn check_trust(&self, ledger: &Ledger) -> Result<()> {
         match ledger.doubt_about(&self.source) {
             Some(cause) if !(self.options.force || self.options.adopt) => {
@@ -188,7 +192,8 @@ impl Load {
             (OnChange::Fail, Some(first)) => {
                 let advice = match self.ledger.chain().is_stream() {
                     true => {
-                        "Set `allowOverwrites` to 'true' to load it again beside its old rows, or to 'false' to leave it"
+                        "Set `allowOverwrites` to 'true' to load it again beside its old rows, or to 'false' to leave it. \
+                         `onChange` can also 'replace' those rows"
                     }
                     false => {
                         "COPY_OPTIONS ('onChange' = ...) can 'skip' it, 'append' its rows to the old ones, or 'replace' those"
@@ -322,12 +327,13 @@ impl FinishedLoad<'_> {
             return Ok(None);
         }
         let entries = self.load.entries_for(ledger, &self.entries);
-        ledger.extend(vec![source.clone()], entries, false, Some(state)).await.map(Some)
+        ledger.extend(vec![source.clone()], entries, self.load.replaces(), Some(state)).await.map(Some)
     }
 
     async fn extend(&self, ledger: &Ledger) -> Result<PendingSegment> {
         let load = self.load;
-        let replaces = load.options.on_change == OnChange::Replace && load.changed_files().next().is_some();
-        ledger.extend(vec![load.recorded_source(ledger)], load.entries_for(ledger, &self.entries), replaces, None).await
+        ledger
+            .extend(vec![load.recorded_source(ledger)], load.entries_for(ledger, &self.entries), load.replaces(), None)
+            .await
     }
 }

@@ -45,7 +45,7 @@ pub use inlet_plan::{Name, SaveMode};
 pub use inlet_secret::may_hold_secret;
 pub use inlet_sql::{Piece, is_complete, parse_name, quote_name, quote_string, split};
 pub use inlet_storage::{Location, Object, TagSource, Tags};
-pub use inlet_streams::Outcome;
+pub use inlet_streams::{Outcome, StateOperator, ViewRefresh};
 pub use inlet_table as table;
 pub use inlet_values::{Printer, parse_size};
 pub use install::{Inlet, SessionStateBuilderExt};

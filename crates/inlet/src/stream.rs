@@ -5,7 +5,7 @@ mod query;
 use std::time::Duration;
 
 use inlet_error::Result;
-use inlet_plan::{Relation, SaveTarget, WriterOptions};
+use inlet_plan::{Expr, Relation, SaveTarget, Step, WriterOptions};
 use inlet_sql::{parse_expression, parse_name, parse_select_item};
 use inlet_streams::{stream_of_path, stream_of_table};
 
@@ -72,6 +72,20 @@ impl Stream {
     /// Keeps the rows that meet a SQL condition.
     pub fn filter(self, condition: &str) -> Result<Self> {
         Ok(Self { rows: self.rows.filter(parse_expression(condition)?), ..self })
+    }
+
+    /// Says which column has each row's event time, and how late a row may come, as in `10 minutes`.
+    #[must_use]
+    pub fn with_watermark(self, column: &str, delay: &str) -> Self {
+        let step = Step::Watermark { time: Expr::column(column), alias: None, delay: Expr::string(delay) };
+        Self { rows: self.rows.then(step), ..self }
+    }
+
+    /// Keeps the first row for each combination of values in some columns.
+    #[must_use]
+    pub fn drop_duplicates(self, columns: &[&str]) -> Self {
+        let step = Step::DropDuplicates(columns.iter().copied().map(str::to_owned).collect());
+        Self { rows: self.rows.then(step), ..self }
     }
 
     /// Starts describing where the rows go.

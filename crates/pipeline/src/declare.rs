@@ -1,7 +1,7 @@
 //! Reads a pipeline's definitions.
 
 use inlet_error::{Error, Result};
-use inlet_plan::{Flow, Name, ObjectKind, Relation, Statement, ViewBody};
+use inlet_plan::{Flow, Name, ObjectKind, Relation, Statement, Step, ViewBody};
 use inlet_sql::{parse_query, split};
 
 use crate::graph::{Kind, Node, Read, SourceLine, Work};
@@ -110,7 +110,11 @@ impl Declarations {
             Statement::CreateView(create) => {
                 let sql = scope.declare_view(&create)?.to_owned();
                 let name = create.name.clone();
-                let reads = reads(&parse_query(&sql)?, scope, place);
+                let query = parse_query(&sql)?;
+                let reads = reads(&query, scope, place);
+                if !create.expectations.is_empty() {
+                    scope.declare_frame(&name, &query.then(Step::Expect(create.expectations.clone())).into())?;
+                }
                 if create.temporary {
                     (name, Kind::TemporaryView, reads, Work::Nothing)
                 } else {

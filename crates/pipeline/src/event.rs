@@ -42,6 +42,12 @@ impl std::fmt::Display for Event {
             State::Skipped => f.write_str("skipped")?,
             State::Failed(error) => write!(f, "failed: {error}")?,
         }
+        if let Some(refresh) = &self.outcome.view_refresh {
+            write!(f, ", {refresh}")?;
+        }
+        if self.outcome.late_rows > 0 {
+            write!(f, ", {} dropped as late", self.outcome.late_rows)?;
+        }
         self.outcome
             .expectations
             .iter()
@@ -71,7 +77,7 @@ impl Event {
             "level": level,
             "maturity_level": "STABLE",
             "error": error,
-            "details": json!({ "flow_progress": { "status": status, "metrics": { "num_output_rows": self.outcome.rows }, "data_quality": quality } }).to_string(),
+            "details": json!({ "flow_progress": { "status": status, "metrics": { "num_output_rows": self.outcome.rows, "num_late_rows": self.outcome.late_rows }, "data_quality": quality } }).to_string(),
             "event_type": "flow_progress",
         })
     }

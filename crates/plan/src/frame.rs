@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use crate::{DataType, Expr, GroupBy, Name, Relation, SelectItem, SortKey};
+use crate::{DataType, Expectation, Expr, GroupBy, Name, Relation, SelectItem, SortKey};
 
 /// What tells one DataFrame of a program from its others.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -49,6 +49,19 @@ pub enum Step {
     Distinct,
     /// `dropDuplicates`, with the columns that tell rows apart.
     DropDuplicates(Vec<String>),
+    /// `dropDuplicatesWithinWatermark`, likewise. Without any, all columns count.
+    DropDuplicatesWithinWatermark(Vec<String>),
+    /// `withWatermark`, or `WATERMARK`. It means nothing but to a stream.
+    Watermark {
+        /// When each row's event happened.
+        time: Expr,
+        /// The name of a new column for that, unless it is one already.
+        alias: Option<String>,
+        /// How late a row may come: an interval, or its text.
+        delay: Expr,
+    },
+    /// The expectations of a view.
+    Expect(Vec<Expectation>),
     /// `na.drop`.
     DropNulls {
         /// The columns that count. If there are none, all do.
@@ -137,7 +150,7 @@ impl Step {
             Self::Select(items) | Self::Extend(items) | Self::Aggregate(items, _) => {
                 items.iter().filter_map(SelectItem::expr).collect()
             }
-            Self::Filter(value) | Self::Assign(_, value) => vec![value],
+            Self::Filter(value) | Self::Assign(_, value) | Self::Watermark { time: value, .. } => vec![value],
             Self::Sort(keys) => keys.iter().map(|key| &key.expr).collect(),
             Self::Pivot(pivot) => {
                 let items = pivot.keys.iter().flatten().chain(&pivot.aggregates);

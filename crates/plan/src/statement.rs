@@ -382,6 +382,8 @@ pub struct CreateView {
     pub column_comments: Pairs,
     /// `TBLPROPERTIES`.
     pub properties: Pairs,
+    /// Those of a pipeline's temporary view.
+    pub expectations: Vec<Expectation>,
     /// `WITH SCHEMA`.
     pub schema: ViewSchema,
     /// What it reads.
@@ -580,6 +582,7 @@ impl CreateView {
             if_exists,
             column_comments: Vec::new(),
             properties: Vec::new(),
+            expectations: Vec::new(),
             schema: ViewSchema::default(),
             body,
         }

@@ -70,6 +70,8 @@ pub struct Session {
     pub lookups: Arc<Lookups>,
     /// In a pipeline, what some names mean there.
     pub overlay: Option<Arc<Overlay>>,
+    /// What the expectations in its plans have found.
+    pub expectations: Arc<std::sync::Mutex<crate::ExpectationCounts>>,
     attribute_ids: Arc<AtomicUsize>,
 }
 
@@ -94,6 +96,7 @@ impl Session {
             observer,
             lookups: Arc::default(),
             overlay: None,
+            expectations: Arc::default(),
             attribute_ids: Arc::default(),
         })
     }
@@ -104,6 +107,7 @@ impl Session {
         Self {
             rules: as_of_now(&self.settings),
             lookups: Arc::default(),
+            expectations: Arc::default(),
             attribute_ids: Arc::default(),
             ..self.clone()
         }

@@ -242,6 +242,13 @@ impl Lookups {
         opened
     }
 
+    /// The table whose latest rows these are, if they are.
+    pub fn table_of(&self, rows: &FileTable) -> Option<Arc<dyn Table>> {
+        let read = rows.table_version().filter(|read| read.is_latest)?;
+        let is_read = |table: &&Arc<dyn Table>| table.folder() == read.folder && table.version() == read.version;
+        locked(&self.snapshots).iter().find(is_read).cloned()
+    }
+
     /// Whether anything that was looked up depends on the working directory.
     pub fn has_relative_path(&self) -> bool {
         let is_relative = |path: &str| !path.starts_with('/') && !path.contains(":/");

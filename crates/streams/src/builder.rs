@@ -12,6 +12,7 @@ use inlet_table::Partitioning;
 use crate::Target;
 use crate::flow::Flow;
 use crate::options::with_auto_loader_defaults;
+use crate::stateful::OutputMode;
 
 /// The stream of the table at a path, or of the files there if `format` is `cloudFiles` or that of the files.
 pub fn stream_of_path(session: &Session, format: &str, path: &str, options: &Pairs) -> Result<Relation> {
@@ -58,13 +59,15 @@ impl Target {
         writer: WriterOptions,
     ) -> Result<Self> {
         session.require_permission(Permission::Dml)?;
-        let (checkpoint, user_metadata) = stream_options(writer.options)?;
+        let mut options = writer.options;
+        let output_mode = take_option(&mut options, "outputMode").map(|name| OutputMode::named(&name)).transpose()?;
+        let (checkpoint, user_metadata) = stream_options(options)?;
         let name = match table {
             SaveTarget::Path(path) => session.path_name(writer.format.as_deref(), path)?,
             SaveTarget::Table(name) => Name(session.table_name(name)?.parts().map(str::to_owned).into()),
         };
         let checkpoint = Checkpoint::open(session, &checkpoint, name.0.clone()).await?;
-        let mut target = Self { user_metadata, ..Self::sink(session, name, writer.format) };
+        let mut target = Self { user_metadata, output_mode, ..Self::sink(session, name, writer.format) };
         target.declared.partitioned_by = writer.partitioned_by.iter().map(Partitioning::by).collect();
         target.declared.clustered_by = writer.clustered_by;
         let flow = inlet_plan::Flow { is_once: false, query: rows, sql: String::new(), changes: None };

@@ -108,9 +108,7 @@ impl Target {
             let given = Column::new(field.name(), canonical(field.data_type()));
             if widen(&own.field().data_type().clone(), &given.data_type).as_ref() == Some(own.field().data_type()) {
                 continue;
-            } else if !holds_all_of(&given, own)
-                || self.info.is_none() && !parts.iter().any(|part| part.batch.has_grown)
-            {
+            } else if !holds_all_of(&given, own) || self.info.is_none() && !parts.iter().any(|part| part.has_grown()) {
                 let message = format!(
                     "`{}` is {} in {}, but the query now gives {}. Cast it, or refresh in full.",
                     own.name,

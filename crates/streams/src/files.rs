@@ -7,7 +7,7 @@ use chrono::{TimeDelta, Utc};
 use futures::stream::{self, StreamExt, TryStreamExt};
 use inlet_error::{Error, Notice, Result, few};
 use inlet_files::{EntryPoint, FileFormat, FileSource};
-use inlet_ingest::{CopyOptions, Ledger, Load};
+use inlet_ingest::{Chain, CopyOptions, Ledger, Load};
 use inlet_plan::Pairs;
 use inlet_session::{Files, Session};
 use inlet_storage::{Access, Location, Object, Selection};
@@ -15,8 +15,10 @@ use inlet_table::Table;
 use serde_json::json;
 
 use crate::RefreshMode;
+use crate::backlog::Backlog;
+use crate::batch::{MicroBatch, Progress};
 use crate::clean::Cleaner;
-use crate::flow::{MicroBatch, Progress, StepContext};
+use crate::flow::StepContext;
 use crate::options::StreamOptions;
 use crate::schema::{self, Inference};
 
@@ -28,7 +30,9 @@ const AT_ONCE: usize = 32;
 #[derive(Default)]
 pub(super) struct FileStream {
     /// The files that were listed when it began, and are yet to be taken.
-    pub backlog: Option<FileSource>,
+    pub backlog: Option<Backlog>,
+    /// As the last step read it.
+    pub ledger: Option<Ledger>,
     inference: Inference,
 }
 
@@ -42,11 +46,12 @@ impl FileStream {
         options: &Pairs,
     ) -> Result<MicroBatch> {
         let options = StreamOptions::new(options, session.observer.as_ref())?;
+        self.ledger.clone_from(&ledger);
         let state = ledger.as_ref().and_then(Ledger::state).cloned();
         let is_first = state.is_none();
         let state = state.unwrap_or_default();
         let mut files = match &self.backlog {
-            Some(backlog) => backlog.clone(),
+            Some(backlog) => backlog.first().clone(),
             None => list(session, path, &options, state["format"].as_str()).await?,
         };
         if !is_first || !options.columns.is_empty() && files.store().on_disk(&files.base()).is_none() {
@@ -61,18 +66,25 @@ impl FileStream {
         let mut batch = files.clone();
         if let Some((table, ledger)) = step.table.zip(ledger) {
             if step.mode == RefreshMode::Full {
-                check_nothing_cleaned(table.as_ref(), step, &files).await?;
+                check_nothing_cleaned(table.as_ref(), ledger.chain(), &files).await?;
             }
-            let choice = CopyOptions { adopt: adopts, on_change: options.on_change, ..CopyOptions::default() };
+            let choice = CopyOptions { adopt: adopts, ..options.on_change.clone() };
             load = Some(Load::plan(Arc::clone(table), ledger, &mut files, None, choice).await?);
             if !adopts {
-                batch = files.clone();
+                batch = files;
             }
         }
-        if step.mode == RefreshMode::Batch || adopts {
-            let taken = within_caps(&batch, &options);
-            batch.retain(|object| taken.contains(&object.location));
-        }
+        let backlog = match self.backlog.take() {
+            Some(backlog) => backlog,
+            None => {
+                let backlog = match step.mode == RefreshMode::Batch || adopts {
+                    true => Backlog::new(batch, options.max_files, options.max_bytes),
+                    false => Backlog::new(batch, usize::MAX, u64::MAX),
+                };
+                batch = backlog.first().clone();
+                backlog
+            }
+        };
         let reading = schema::reading(
             &batch,
             &options,
@@ -82,10 +94,7 @@ impl FileStream {
             session.observer.as_ref(),
         )
         .await?;
-        let mut rest = files.clone();
-        let taken: HashSet<_> = batch.objects().map(|object| &object.location).collect();
-        rest.retain(|object| !taken.contains(&object.location));
-        self.backlog = (!adopts).then_some(files);
+        self.backlog = (!adopts).then_some(backlog);
         load.iter_mut().filter(|_| !adopts).for_each(|load| load.limit(&batch));
 
         let cleans = cleaner.is_some() || state["cleans"] == true;
@@ -98,8 +107,11 @@ impl FileStream {
             has_grown: reading.has_grown,
             progress: load.map(|load| Progress::Files(Box::new(load))),
             state: new_state,
-            rest: Some(rest).filter(|rest| rest.objects().len() > 0),
+            rest: self.backlog.as_ref().and_then(Backlog::rest),
             cleaner,
+            source_column: options.on_change.source_column,
+            label: batch.base().uri(),
+            report: Arc::default(),
         })
     }
 }
@@ -154,20 +166,8 @@ async fn list(
     Ok(files)
 }
 
-/// The oldest files. The last may take the batch past its cap on bytes.
-fn within_caps(files: &FileSource, options: &StreamOptions) -> HashSet<Location> {
-    let mut oldest_first: Vec<_> = files.objects().collect();
-    let mut bytes: u64 = 0;
-    oldest_first.sort_by_key(|file| file.modified);
-    let has_room = |file: &&Object| {
-        bytes += file.size;
-        bytes - file.size < options.max_bytes
-    };
-    oldest_first.into_iter().take(options.max_files).take_while(has_room).map(|file| file.location.clone()).collect()
-}
-
-async fn check_nothing_cleaned(table: &dyn Table, step: &StepContext<'_>, files: &FileSource) -> Result<()> {
-    let earlier = Ledger::open(table, step.chain.clone()).await?;
+async fn check_nothing_cleaned(table: &dyn Table, chain: &Chain, files: &FileSource) -> Result<()> {
+    let earlier = Ledger::open(table, chain.clone()).await?;
     if earlier.state().is_none_or(|state| state["cleans"] != true) {
         return Ok(());
     }

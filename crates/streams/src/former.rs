@@ -4,7 +4,8 @@ use inlet_error::{Error, Result};
 use inlet_ingest::{Chain, Ledger};
 use inlet_table::Table;
 
-use crate::flow::{BoundFlow, Progress};
+use crate::batch::{MicroBatch, Progress};
+use crate::flow::BoundFlow;
 use crate::{RefreshMode, Target};
 
 impl Target {
@@ -15,16 +16,13 @@ impl Target {
         parts: &[BoundFlow],
         mode: RefreshMode,
     ) -> Result<()> {
-        let is_new = |part: &&BoundFlow| {
-            part.batch.progress.as_ref().is_some_and(|progress| progress.ledger().state().is_none())
-        };
-        if self.info.is_none() || !parts.iter().any(|part| is_new(&part)) {
+        let batches = || parts.iter().flat_map(|part| &part.batches);
+        let is_new = |batch: &&MicroBatch| batch.ledger().is_some_and(|ledger| ledger.state().is_none());
+        if self.info.is_none() || !batches().any(|batch| is_new(&batch)) {
             return Ok(());
         }
-        for chain in Chain::all(table).await? {
-            let Some(name) = chain.stream_name().filter(|_| self.flows.iter().all(|flow| flow.chain != chain)) else {
-                continue;
-            };
+        for chain in former_chains(table, parts).await? {
+            let Some(name) = chain.stream_name() else { continue };
             let former = Ledger::open(table, chain.clone()).await?;
             let Some(state) = former.state() else { continue };
             if mode == RefreshMode::Full && state["cleans"] == true {
@@ -34,15 +32,15 @@ impl Target {
                 );
                 return Err(Error::request("FULL_REFRESH_REFUSED", message));
             }
-            for part in parts.iter().filter(is_new).filter(|_| mode != RefreshMode::Full) {
-                let repeats = match &part.batch.progress {
+            for batch in batches().filter(is_new).filter(|_| mode != RefreshMode::Full) {
+                let repeats = match &batch.progress {
                     Some(Progress::Files(_)) => {
-                        let files = part.batch.table.files().await?;
-                        let later = part.batch.rest.iter().flat_map(|rest| rest.objects());
+                        let files = batch.table.files().await?;
+                        let later = batch.rest.iter().flat_map(|rest| rest.objects());
                         let mut all = files.iter().map(|file| &file.object).chain(later);
                         all.any(|file| former.entry(&file.identity().uri()).is_some())
                     }
-                    _ => state["table"].is_string() && state["table"] == part.batch.state["table"],
+                    _ => state["table"].is_string() && state["table"] == batch.state["table"],
                 };
                 if repeats {
                     let message = format!(
@@ -55,4 +53,12 @@ impl Target {
         }
         Ok(())
     }
+}
+
+/// The table's chains, but for those of the flows' streams.
+pub(super) async fn former_chains(table: &dyn Table, parts: &[BoundFlow]) -> Result<Vec<Chain>> {
+    let ledgers = || parts.iter().flat_map(|part| &part.batches).filter_map(MicroBatch::ledger);
+    let mut chains = Chain::all(table).await?;
+    chains.retain(|chain| ledgers().all(|ledger| ledger.chain() != chain));
+    Ok(chains)
 }

@@ -5,7 +5,7 @@ use chrono::TimeDelta;
 use inlet_binder::{declared_columns, take_option};
 use inlet_error::{Error, Notice, Result};
 use inlet_files::{FileFormat, Hint, Observer};
-use inlet_ingest::OnChange;
+use inlet_ingest::CopyOptions;
 use inlet_plan::Pairs;
 use inlet_values::{parse_period, parse_size};
 
@@ -41,7 +41,8 @@ pub(super) struct StreamOptions {
     pub max_files: usize,
     pub max_bytes: u64,
     pub includes_existing: bool,
-    pub on_change: OnChange,
+    /// `onChange` and `sourceColumn`.
+    pub on_change: CopyOptions,
     pub cleaning: Option<Cleaning>,
     /// The rest.
     pub reader: Pairs,
@@ -113,12 +114,24 @@ impl StreamOptions {
             max_bytes: take(options, "maxBytesPerTrigger", "a size such as 10g", parse_size)?
                 .map_or(u64::MAX, |bytes| bytes as u64),
             includes_existing: includes_existing.unwrap_or(true),
-            on_change: allows_overwrites
-                .map_or(OnChange::Fail, |allows| if allows { OnChange::Append } else { OnChange::Skip }),
+            on_change: on_change(options, allows_overwrites)?,
             cleaning: cleaning(options)?,
             reader,
         })
     }
+}
+
+/// `allowOverwrites` is Databricks' way to say two of the things that `onChange` can.
+fn on_change(options: &mut Pairs, allows_overwrites: Option<bool>) -> Result<CopyOptions> {
+    let given = |name: &str| Some((name.to_owned(), take_option(options, name)?));
+    let mut given: Pairs = ["onChange", "sourceColumn"].into_iter().filter_map(given).collect();
+    if let Some(allows) = allows_overwrites {
+        if !given.is_empty() {
+            return Err(Error::request("INVALID_OPTION_VALUE", "Give `onChange` or `allowOverwrites`, not both."));
+        }
+        given.push(("onChange".to_owned(), if allows { "append" } else { "skip" }.to_owned()));
+    }
+    CopyOptions::new(&given)
 }
 
 fn evolution(options: &mut Pairs, infers: bool) -> Result<Option<Evolution>> {

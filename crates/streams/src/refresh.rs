@@ -135,6 +135,13 @@ impl Command for Refresh {
                 let message = format!("Rows that failed the expectation {name}: {failed}.");
                 session.observer.notice(Notice::new("EXPECTATION_FAILED", message));
             }
+            if total.late_rows > 0 {
+                let message = format!("Rows that were dropped as later than the watermark: {}.", total.late_rows);
+                session.observer.notice(Notice::new("LATE_ROWS_DROPPED", message));
+            }
+            if let Some(refresh) = total.view_refresh {
+                session.observer.notice(Notice::new("VIEW_REFRESHED", format!("{} was {refresh}.", target.name)));
+            }
             Ok(None)
         })
     }

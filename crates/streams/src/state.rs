@@ -1,125 +1,110 @@
 //! What a table's flows must remember besides its rows.
 //!
-//! The state is a list of Parquet files beside the ledgers, which a chain of its own names. So it is committed with the
-//! rows, and `RESTORE` takes it back with them. A step adds one file. Each file is in order of its keys, so a step reads
-//! only the row groups that can have those of its batch.
+//! The state is Parquet files beside the ledgers, which a chain of its own names. So it is committed with the rows, and
+//! `RESTORE` takes it back with them. Whatever keeps state has a [`Slot`] in it, to which a step adds one file. Each
+//! file is in order of its keys, so a step reads only the row groups that can have those of its batch.
 
-use std::sync::Arc;
+mod attachments;
+mod slot;
+
+use std::collections::BTreeMap;
 
 use arrow::datatypes::Field;
-use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
-use inlet_binder::BindExt;
-use inlet_commands::{TableWrite, store_copies};
+use inlet_commands::TableWrite;
 use inlet_error::{Error, Result};
-use inlet_files::{FileTable, SourceFile, StoredColumn};
-use inlet_ingest::{ATTACHED, ATTACHMENT_PREFIX, Chain, Ledger};
-use inlet_session::Session;
-use inlet_storage::Object;
-use inlet_table::{Encodings, Layout, Table, Written};
+use inlet_ingest::{ATTACHED, Chain, Ledger};
+use inlet_storage::{Location, Store};
+use inlet_table::Table;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-/// The names of flows' chains are in lower case.
+pub(crate) use self::attachments::{Attachment, Attachments};
+pub(crate) use self::slot::{Slot, is_storable};
+
+/// The names of flows' chains start in lower case.
 const CHAIN: &str = "State";
-/// So many files are merged, once the largest is at most so many times the smallest.
-const LEAST_MERGED: usize = 8;
-const MOST_SIZE_RATIO: u64 = 4;
-
-/// A file's name and size.
-pub(crate) type Attachment = (String, u64);
-
-/// Files of some columns in a table's ledger folder.
-#[derive(Clone)]
-pub(crate) struct Attachments {
-    pub layout: Layout,
-    pub files: Vec<Attachment>,
-}
-
-impl Attachments {
-    /// None yet.
-    pub fn new(table: &dyn Table, fields: impl IntoIterator<Item = Field>) -> Result<Self> {
-        let columns = fields.into_iter().map(|field| Some(Arc::new(field))).collect();
-        let layout = Layout {
-            prefix: ATTACHMENT_PREFIX.to_owned(),
-            encodings: Encodings::All,
-            ..Layout::new(table.table_location().store.clone(), table.ledger_folder()?, columns)
-        };
-        Ok(Self { layout, files: Vec::new() })
-    }
-
-    /// Those that a ledger's state lists.
-    pub fn listed_in(state: Option<&Value>) -> Vec<Attachment> {
-        let listed = state.and_then(|state| state[ATTACHED].as_object()).into_iter().flatten();
-        listed.map(|(name, size)| (name.clone(), size.as_u64().unwrap_or(0))).collect()
-    }
-
-    pub fn extend(&mut self, written: Written) {
-        self.files.extend(written.files.into_iter().map(|file| (file.path, file.size)));
-    }
-
-    /// Stores the rows of a plan that has its columns, in their order.
-    pub async fn add(&mut self, session: &Session, rows: LogicalPlan) -> Result<()> {
-        let rows = CoalescePartitionsExec::new(session.frame(rows)?.create_physical_plan().await?);
-        let written = store_copies(session, &self.layout, Arc::new(rows)).await?;
-        self.extend(written);
-        Ok(())
-    }
-
-    pub fn rows(&self, session: &Session) -> Result<FileTable> {
-        let file = |(name, size): &Attachment| {
-            let location = self.layout.folder.join(name)?;
-            Ok(Object { location, link_target: None, size: *size, modified: Default::default(), etag: None }.into())
-        };
-        let files = self.files.iter().map(file).collect::<Result<Vec<SourceFile>>>()?;
-        let fields = self.layout.columns.iter().flatten();
-        let columns = fields.map(|field| (Arc::clone(field), StoredColumn::InFiles(Arc::clone(field)))).collect();
-        Ok(FileTable::of_parquet(self.layout.store.clone(), columns, Arc::new(files), session.environment()))
-    }
-
-    /// Deletes files that no commit names. One that stays is only garbage.
-    pub async fn discard(&self) {
-        for file in self.files.iter().filter_map(|(name, _)| self.layout.folder.join(name).ok()) {
-            let _ = self.layout.store.delete(&file).await;
-        }
-    }
-}
+const SLOTS: &str = "slots";
 
 pub(crate) struct State {
     ledger: Ledger,
-    pub stored: Attachments,
+    store: Store,
+    folder: Location,
+    slots: BTreeMap<String, SlotEntry>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct SlotEntry {
+    files: Vec<Attachment>,
+    note: Value,
 }
 
 impl State {
-    /// With `starts_over`, it is empty whatever the table has.
-    pub async fn open(table: &dyn Table, fields: Vec<Field>, starts_over: bool) -> Result<Self> {
-        let chain = Chain::stream(CHAIN);
-        let ledger = if starts_over { Ledger::empty(table, chain)? } else { Ledger::open(table, chain).await? };
-        if let Some(gap) = ledger.gap() {
-            let message =
-                format!("The state of {} cannot be trusted: {gap}. A full refresh starts over.", table.folder());
-            return Err(Error::data("STREAM_RECORD_UNTRUSTED", message));
-        }
-        let stored = Attachments { files: Attachments::listed_in(ledger.state()), ..Attachments::new(table, fields)? };
-        Ok(Self { ledger, stored })
+    pub fn chain() -> Chain {
+        Chain::stream(CHAIN)
     }
 
-    /// Takes out some files of about one size, if there are enough. So each row is merged a number of times that grows
-    /// with the logarithm of the state.
-    pub fn take_files_to_merge(&mut self) -> Option<Attachments> {
-        let files = &mut self.stored.files;
-        files.sort_by_key(|(_, size)| *size);
-        let are_alike = |run: &[Attachment]| run[LEAST_MERGED - 1].1 <= run[0].1 * MOST_SIZE_RATIO;
-        let first = files.windows(LEAST_MERGED).position(are_alike)?;
-        Some(Attachments {
-            layout: self.stored.layout.clone(),
-            files: files.drain(first..first + LEAST_MERGED).collect(),
-        })
+    /// An empty one, for a write that starts its table over.
+    pub fn new(write: &TableWrite<'_>) -> Result<Self> {
+        let next = write.next_version()?;
+        let store = write.layout().store.clone();
+        let folder = next.ledger_folder.clone();
+        Ok(Self { ledger: Ledger::starting_at(next, &store, Self::chain()), store, folder, slots: BTreeMap::new() })
+    }
+
+    pub async fn open(table: &dyn Table) -> Result<Self> {
+        let untrusted = |cause: &str| {
+            let message =
+                format!("The state of {} cannot be trusted: {cause}. A full refresh starts over.", table.folder());
+            Error::data("STREAM_RECORD_UNTRUSTED", message)
+        };
+        let ledger = Ledger::open(table, Self::chain()).await?;
+        if let Some(gap) = ledger.gap() {
+            return Err(untrusted(gap));
+        }
+        let slots = ledger.state().map(|state| BTreeMap::deserialize(&state[SLOTS])).transpose();
+        let slots = slots.map_err(|_| untrusted("its list of files is damaged"))?.unwrap_or_default();
+        Ok(Self { ledger, store: table.table_location().store.clone(), folder: table.ledger_folder()?, slots })
+    }
+
+    /// The version of the table that the step makes. Each step's is greater.
+    pub fn version(&self) -> i64 {
+        self.ledger.next_version().cast_signed()
+    }
+
+    /// No files yet, of these columns.
+    pub fn attachments(&self, fields: impl IntoIterator<Item = Field>) -> Attachments {
+        Attachments::new(&self.store, &self.folder, fields)
+    }
+
+    /// The files of a slot, which have these columns.
+    pub fn files(&self, slot: &str, fields: impl IntoIterator<Item = Field>) -> Attachments {
+        let files = self.slots.get(slot).map(|entry| entry.files.clone()).unwrap_or_default();
+        Attachments { files, ..self.attachments(fields) }
+    }
+
+    pub fn set_files(&mut self, slot: &str, stored: Attachments) {
+        self.slots.entry(slot.to_owned()).or_default().files = stored.files;
+    }
+
+    /// What a slot remembers besides its files, unless that is nothing or something else.
+    pub fn note<'a, T: Deserialize<'a>>(&'a self, slot: &str) -> Option<T> {
+        T::deserialize(&self.slots.get(slot)?.note).ok()
+    }
+
+    pub fn set_note(&mut self, slot: &str, note: impl Serialize) {
+        self.slots.entry(slot.to_owned()).or_default().note = json!(note);
+    }
+
+    /// Empties the slots whose names start so.
+    pub fn forget(&mut self, prefix: &str) {
+        self.slots.retain(|name, _| !name.starts_with(prefix));
     }
 
     /// Has a commit name its files.
     pub async fn record(self, write: &mut TableWrite<'_>) -> Result<()> {
-        let files: Value = self.stored.files.into_iter().collect();
-        write.record(self.ledger.note(json!({ ATTACHED: files })).await?);
+        let files = self.slots.values().flat_map(|entry| &entry.files);
+        let sizes: Value = files.map(|file| (file.name.clone(), file.size)).collect();
+        write.record(self.ledger.note(json!({ ATTACHED: sizes, SLOTS: self.slots })).await?);
         Ok(())
     }
 }

@@ -1,24 +1,19 @@
 //! One attempt at a step.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use inlet_binder::BindExt;
 use inlet_commands::{Destination, OnConflict, TableWrite, reads_table};
 use inlet_error::{Condition, Error, Result};
-use inlet_files::ScanFindings;
-use inlet_ingest::{Chain, Ledger};
-use inlet_session::{DatasetInfo, Permission, Session, Source};
-use inlet_table::{Change, Column, Commit, Definition, Removal, Removes, Table};
+use inlet_ingest::Ledger;
+use inlet_session::{DatasetInfo, Permission, Session};
+use inlet_table::{Change, Commit, Definition, Removal, Removes, Table};
 
-use crate::expectations::expecting;
-use crate::flow::{BoundFlow, Progress, StepContext};
-use crate::store::store_by_name;
-use crate::{Outcome, RefreshMode, Target, cdc, definition};
-
-/// The pointer that holds a fingerprint of what a materialized view was last computed from.
-const INPUTS: &str = "inlet.inputs";
+use crate::flow::{BoundFlow, StepContext};
+use crate::former::former_chains;
+use crate::stateful::OutputMode;
+use crate::store::Step;
+use crate::{Outcome, RefreshMode, Target, definition};
 
 type OpenTarget = (Destination, Option<Arc<dyn Table>>);
 
@@ -47,10 +42,13 @@ impl Target {
         mode: RefreshMode,
         is_frozen: bool,
     ) -> Result<Vec<BoundFlow>> {
-        let is_view = self.is_view();
+        // Only a table that is all one query's result can be replaced without being asked to.
+        let is_query_alone = self.info.is_some() && matches!(&self.flows[..], [only] if only.changes.is_none());
+        let output_mode = self.output_mode.or((!is_query_alone).then_some(OutputMode::Append));
+        let step = StepContext { table, mode, output_mode, is_frozen, is_view: self.is_view() };
         let mut parts = Vec::new();
         for flow in &mut self.flows {
-            parts.push(flow.bind(&StepContext { table, chain: flow.chain.clone(), mode, is_frozen, is_view }).await?);
+            parts.push(flow.bind(&step).await?);
         }
         Ok(parts)
     }
@@ -69,43 +67,55 @@ impl Target {
             ));
         }
         let mut parts = self.bind(Some(&table), mode, false).await?;
+        if self.is_view() {
+            return self.refresh_view(&session, table.as_ref(), &parts[0], mode).await.map(Some);
+        }
         self.check_former_flows(table.as_ref(), &parts, mode).await?;
         let mut begun = self.begin(&session, table.as_ref(), &parts, mode).await;
         let cannot_grow = |error: &Error| error.is(Condition::ExtraColumns) || error.is(Condition::ManagedTable);
-        if begun.as_ref().is_err_and(cannot_grow) && parts.iter().any(|part| part.batch.has_grown) {
+        if begun.as_ref().is_err_and(cannot_grow) && parts.iter().any(BoundFlow::has_grown) {
             parts = self.bind(Some(&table), mode, true).await?;
             begun = self.begin(&session, table.as_ref(), &parts, mode).await;
         }
         let Some((mut write, definition)) = begun? else { return Ok(None) };
         let mut outcome = Outcome::default();
-        if self.is_due(table.as_ref(), &write.commit, &parts, mode).await? {
+        if parts.iter().any(BoundFlow::is_due) {
             for part in &parts {
                 write.commit.reads_table |= reads_table(&part.rows.plan, table.as_ref())?;
             }
-            outcome = self.write(Some(table.as_ref()), write, &definition, &parts).await?;
+            let starts_over = self.starts_over(mode);
+            let step =
+                Step { target: self, table: table.as_ref(), definition: &definition, parts: &parts, starts_over };
+            let stored = step.store(&mut write).await;
+            if let Some(stored) = write.or_abort(stored).await? {
+                outcome = commit(write, stored).await?;
+            }
         }
         outcome.has_more = self.move_on(table.as_ref(), parts).await?;
         Ok(Some(outcome))
     }
 
-    /// Whether there is anything to commit.
-    async fn is_due(&self, table: &dyn Table, commit: &Commit, parts: &[BoundFlow], mode: RefreshMode) -> Result<bool> {
-        if !self.is_view() {
-            return Ok(parts.iter().any(|part| part.batch.is_due));
-        }
-        Ok(mode == RefreshMode::Full
-            || commit.pointers.first().map(|(_, inputs)| *inputs) != table.pointer(INPUTS).await?)
+    /// Whether a step replaces the table's rows, definition and state. A sink is not its flows' own.
+    fn starts_over(&self, mode: RefreshMode) -> bool {
+        mode == RefreshMode::Full && self.info.is_some()
     }
 
     /// Cleans up each source after its batch, and says whether any has files left for the next.
     async fn move_on(&mut self, table: &dyn Table, parts: Vec<BoundFlow>) -> Result<bool> {
+        let mut has_more = false;
         for (flow, part) in self.flows.iter_mut().zip(parts) {
-            flow.files.backlog = part.batch.rest;
-            if let Some(cleaner) = part.batch.cleaner {
-                cleaner.clean(&Ledger::open(table.at(None).await?.as_ref(), flow.chain.clone()).await?).await;
+            for (stream, batch) in flow.streams.iter_mut().zip(part.batches) {
+                if let Some((cleaner, ledger)) = batch.cleaner.as_ref().zip(batch.ledger()) {
+                    let latest = table.at(None).await?;
+                    cleaner
+                        .clean(&Ledger::open_after(latest.as_ref(), ledger.chain().clone(), Some(ledger)).await?)
+                        .await;
+                }
+                has_more |= batch.rest.is_some();
+                stream.backlog = batch.rest;
             }
         }
-        Ok(self.flows.iter().any(|flow| flow.files.backlog.is_some()))
+        Ok(has_more)
     }
 
     /// Whether a full refresh may empty the table.
@@ -123,7 +133,7 @@ impl Target {
             .is_some_and(|allowed| allowed.eq_ignore_ascii_case("false"))
     }
 
-    fn commit(&self, session: &Session, format: &str, operation: &'static str) -> Commit {
+    pub(super) fn commit(&self, session: &Session, format: &str, operation: &'static str) -> Commit {
         Commit::new(operation, self.user_metadata.clone().or(session.settings.user_metadata(format)))
     }
 
@@ -137,16 +147,11 @@ impl Target {
         session.require_permission(Permission::Ddl)?;
         let parts = self.bind(None, mode, false).await?;
         let definition = self.fresh_definition(session, &parts)?;
-        let format = destination.format.name();
-        if !self.is_view() {
-            destination.create_empty(session, &definition, self.commit(session, format, "CREATE TABLE")).await?;
-            return Ok(None);
+        if self.is_view() {
+            return self.create_view(session, destination, &definition, &parts[0]).await.map(Some);
         }
-        let mut commit = self.commit(session, format, "CREATE TABLE AS SELECT");
-        commit.pointers = vec![(INPUTS.to_owned(), self.fingerprint(&parts).await?)];
-        let staged = destination.stage(session, &definition).await?;
-        let committed = async { self.write(None, staged.begin(commit).await?, &definition, &parts).await };
-        staged.finish(committed.await).await.map(Some)
+        let commit = self.commit(session, destination.format.name(), "CREATE TABLE");
+        destination.create_empty(session, &definition, commit).await.map(|_| None)
     }
 
     /// The write, and the definition that the table has after it. Nothing, if the table had to be altered first, as it
@@ -158,8 +163,11 @@ impl Target {
         parts: &[BoundFlow],
         mode: RefreshMode,
     ) -> Result<Option<(TableWrite<'s>, Definition)>> {
-        if self.is_view() || (mode == RefreshMode::Full && self.info.is_some()) {
-            return self.begin_complete(session, table, parts).await.map(Some);
+        let mut commit = self.commit(session, table.format(), "STREAMING UPDATE");
+        if self.starts_over(mode) {
+            commit.parameters.insert("outputMode", OutputMode::Complete.name().to_owned());
+            commit.pointers.extend(former_chains(table, parts).await?.iter().map(|chain| (chain.pointer_name(), 0)));
+            return self.begin_anew(session, table, parts, commit).await.map(Some);
         }
         let definition = self.continued_definition(table, parts)?;
         if let Some(change) = definition::alteration(table.definition(), &definition) {
@@ -167,158 +175,61 @@ impl Target {
             TableWrite::begin(session, table, &change, commit).await?.commit(OnConflict::PassIfBlind).await?;
             return Ok(None);
         }
-        let removes = self.flows.iter().any(|flow| flow.changes.is_some());
-        let mut commit = self.commit(session, table.format(), "STREAMING UPDATE");
-        commit.parameters.insert("outputMode", if removes { "Update" } else { "Append" }.to_owned());
-        let write =
-            TableWrite::begin(session, table, &Change::write(&definition, Removes::rows_if(removes)), commit).await?;
+        let output_mode = match self.flows.iter().any(|flow| flow.changes.is_some()) {
+            true => OutputMode::Update,
+            false => parts.first().map_or(OutputMode::Append, BoundFlow::output_mode),
+        };
+        commit.parameters.insert("outputMode", output_mode.name().to_owned());
+        let replaces_files = parts.iter().flat_map(|part| &part.batches).any(|batch| batch.source_column.is_some());
+        let mut removes = Removes::rows_if(output_mode == OutputMode::Update || replaces_files);
+        if output_mode == OutputMode::Complete {
+            commit.removal = Removal::Everything;
+            removes = Removes::Everything;
+        }
+        let write = TableWrite::begin(session, table, &Change::write(&definition, removes), commit).await?;
         Ok(Some((write, definition)))
     }
 
-    /// Likewise, for a write that replaces all the rows.
-    async fn begin_complete<'s>(
+    /// Likewise, for a write that replaces all the rows, and the definition if that is no longer the one wanted.
+    pub(super) async fn begin_anew<'s>(
         &self,
         session: &'s Session,
         table: &dyn Table,
         parts: &[BoundFlow],
+        mut commit: Commit,
     ) -> Result<(TableWrite<'s>, Definition)> {
-        let operation = if self.is_view() { "REFRESH MATERIALIZED VIEW" } else { "STREAMING UPDATE" };
-        let mut commit = self.commit(session, table.format(), operation);
         commit.removal = Removal::Everything;
-        commit.parameters.insert("outputMode", "Complete".to_owned());
-        if self.is_view() {
-            commit.pointers.push((INPUTS.to_owned(), self.fingerprint(parts).await?));
-        } else {
-            let mut former = Chain::all(table).await?;
-            former.retain(|chain| self.flows.iter().all(|flow| flow.chain != *chain));
-            commit.pointers.extend(former.iter().map(|chain| (chain.pointer_name(), 0)));
-        }
-        let mut wanted = self.fresh_definition(session, parts)?;
-        keep_comments(table.definition(), &mut wanted);
-        let (change, definition) = match definition::is_same(table.definition(), &wanted) {
-            true => (Change::Write { widen: Vec::new(), removes: Removes::Everything }, table.definition().clone()),
-            false => (Change::Replace(wanted.clone()), wanted),
+        let (change, definition) = match self.new_definition(session, table, parts)? {
+            None => (Change::Write { widen: Vec::new(), removes: Removes::Everything }, table.definition().clone()),
+            Some(wanted) => (Change::Replace(wanted.clone()), wanted),
         };
         Ok((TableWrite::begin(session, table, &change, commit).await?, definition))
     }
 
-    /// It differs whenever the view's rows may. An input that has no version makes it random.
-    async fn fingerprint(&self, parts: &[BoundFlow]) -> Result<i64> {
-        let mut hasher = DefaultHasher::new();
-        format!("{:?}", (&self.declared, &self.expectations, &self.info)).hash(&mut hasher);
-        for (flow, part) in self.flows.iter().zip(parts) {
-            // A printed plan leaves things out. It is there for the values of such functions as `current_date`.
-            flow.sql.hash(&mut hasher);
-            (part.rows.clone().into_plan()?.display_indent().to_string(), format!("{:?}", part.session.rules.zone))
-                .hash(&mut hasher);
-            for (request, source) in part.session.lookups.all() {
-                format!("{request:?}").hash(&mut hasher);
-                match source? {
-                    Source::Files { table, .. } => {
-                        let mut files: Vec<_> = table
-                            .files()
-                            .await?
-                            .into_iter()
-                            .map(|file| (file.object.location.uri(), file.object.size, file.object.etag))
-                            .collect();
-                        files.sort();
-                        (files, table.table_version().map(|read| read.version)).hash(&mut hasher);
-                    }
-                    Source::View { view, .. } => view.sql.hash(&mut hasher),
-                    Source::Function { function, .. } => function.hash(&mut hasher),
-                    Source::Other { .. } | Source::Frame { .. } => rand::random::<u64>().hash(&mut hasher),
-                }
-            }
-        }
-        Ok((hasher.finish() >> 1).cast_signed())
-    }
-
-    async fn write(
+    /// The definition that the table would be created with, unless it has that.
+    pub(super) fn new_definition(
         &self,
-        table: Option<&dyn Table>,
-        mut write: TableWrite<'_>,
-        definition: &Definition,
+        session: &Session,
+        table: &dyn Table,
         parts: &[BoundFlow],
-    ) -> Result<Outcome> {
-        let counts = Arc::<Mutex<Outcome>>::default();
-        let filled = self.fill(table, &mut write, definition, parts, &counts).await;
-        let has_progress = write.or_abort(filled).await?;
-        let outcome = std::mem::take(&mut *counts.lock().unwrap_or_else(PoisonError::into_inner));
-        if !has_progress && !self.is_view() {
-            return Ok(outcome);
-        }
-        let added_files = write.written.files.len() as u64;
-        write
-            .commit
-            .metrics
-            .extend([("numAddedFiles", added_files), ("numRowsDroppedByExpectations", outcome.dropped)]);
-        let rows = write.new_rows();
-        write.commit(OnConflict::PassIfBlind).await?;
-        Ok(Outcome { commits: 1, rows, ..outcome })
-    }
-
-    /// Stores each flow's rows and its segment, and says whether any flow has one.
-    async fn fill(
-        &self,
-        table: Option<&dyn Table>,
-        write: &mut TableWrite<'_>,
-        definition: &Definition,
-        parts: &[BoundFlow],
-        counts: &Arc<Mutex<Outcome>>,
-    ) -> Result<bool> {
-        match table.filter(|_| self.flows.iter().any(|flow| flow.changes.is_some())) {
-            Some(table) => cdc::Applier { target: self, table, definition, counts }.apply(parts, write).await?,
-            None => self.append(parts, definition, counts, write).await?,
-        }
-        let mut has_progress = false;
-        for part in parts.iter().filter(|part| part.batch.is_due) {
-            let findings = part.report.take();
-            counts.lock().unwrap_or_else(PoisonError::into_inner).rows_read += findings.rows();
-            has_progress |= record(part, findings, write).await?;
-        }
-        Ok(has_progress)
-    }
-
-    async fn append(
-        &self,
-        parts: &[BoundFlow],
-        definition: &Definition,
-        counts: &Arc<Mutex<Outcome>>,
-        write: &mut TableWrite<'_>,
-    ) -> Result<()> {
-        let mut definition = definition.clone();
-        for part in parts.iter().filter(|part| part.batch.is_due) {
-            let rows = expecting(&mut part.session.binder(), part.rows.clone(), &self.expectations, counts)?;
-            let stored = store_by_name(&part.session, rows, &definition, write.layout()).await?;
-            write.written.extend(stored);
-            // The next flow counts on from here.
-            for Column { name, identity, .. } in &mut definition.columns {
-                identity.iter_mut().for_each(|identity| {
-                    identity.last = write.written.last_identities.get(name).copied().or(identity.last)
-                });
-            }
-        }
-        Ok(())
+    ) -> Result<Option<Definition>> {
+        let mut wanted = self.fresh_definition(session, parts)?;
+        keep_comments(table.definition(), &mut wanted);
+        Ok((!definition::is_same(table.definition(), &wanted)).then_some(wanted))
     }
 }
 
-/// Writes a flow's segment for the commit to point to, and says false if it has nothing to record.
-async fn record(part: &BoundFlow, findings: ScanFindings, write: &mut TableWrite<'_>) -> Result<bool> {
-    let state = part.batch.state.clone();
-    let Some(progress) = &part.batch.progress else { return Ok(false) };
+/// Commits what a step has stored, and completes its `outcome`.
+pub(super) async fn commit(mut write: TableWrite<'_>, outcome: Outcome) -> Result<Outcome> {
     let metrics = &mut write.commit.metrics;
-    findings.metrics().for_each(|(name, count)| *metrics.entry(name).or_default() += count);
-    let segment = match progress {
-        Progress::Files(load) => {
-            let load = load.finish(&findings)?;
-            let segment = load.write_stream_segment(state).await?;
-            *metrics.entry("numLoadedFiles").or_default() += load.summary.loaded_files + load.summary.changed_files;
-            load.summary.notices.into_iter().for_each(|notice| part.session.observer.notice(notice));
-            segment
-        }
-        Progress::State(ledger) => Some(ledger.note(state).await?),
-    };
-    Ok(segment.map(|segment| write.record(segment)).is_some())
+    metrics.insert("numAddedFiles", write.written.files.len() as u64);
+    metrics.insert("numRowsDroppedByExpectations", outcome.dropped);
+    if outcome.operators.iter().any(|operator| operator.watermark.is_some()) {
+        metrics.insert("numRowsDroppedByWatermark", outcome.late_rows);
+    }
+    let rows = write.new_rows();
+    write.commit(OnConflict::PassIfBlind).await?;
+    Ok(Outcome { commits: 1, rows, ..outcome })
 }
 
 /// Comments that were added later outlive a refresh.

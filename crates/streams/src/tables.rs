@@ -9,7 +9,7 @@ use inlet_session::Session;
 use inlet_table::{Growth, Table};
 use serde_json::{Value, json};
 
-use crate::flow::{MicroBatch, Progress};
+use crate::batch::{MicroBatch, Progress};
 
 struct TableStream<'a> {
     session: &'a Session,
@@ -51,6 +51,7 @@ pub(super) async fn next_batch(
         is_due: known.is_none_or(|known| known["version"] != state["version"]),
         progress: ledger.map(Box::new).map(Progress::State),
         state,
+        label: source.id().to_owned(),
         ..MicroBatch::of(table, qualifier)
     })
 }

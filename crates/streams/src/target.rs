@@ -10,8 +10,8 @@ use inlet_plan::{CreateDataset, Expectation, Name};
 use inlet_session::{DatasetInfo, DatasetKind, Session};
 use inlet_table::Definition;
 
-use crate::expectations::expecting;
 use crate::flow::Flow;
+use crate::stateful::OutputMode;
 use crate::{Outcome, cdc, quiet};
 
 /// How much a step takes.
@@ -38,6 +38,8 @@ pub struct Target {
     pub(crate) location: Option<String>,
     pub(crate) expectations: Vec<Expectation>,
     pub(crate) user_metadata: Option<String>,
+    /// That which a writer has asked for.
+    pub(crate) output_mode: Option<OutputMode>,
     pub(crate) flows: Vec<Flow>,
 }
 
@@ -53,6 +55,7 @@ impl Target {
             location: None,
             expectations: Vec::new(),
             user_metadata: None,
+            output_mode: None,
             flows: Vec::new(),
         }
     }
@@ -123,7 +126,7 @@ impl Target {
             None => self.fresh_definition(&self.session, &parts)?,
         };
         for part in &parts {
-            expecting(&mut part.session.binder(), part.rows.clone(), &self.expectations, &Arc::default())?;
+            part.session.binder().expecting(part.rows.clone(), &self.expectations)?;
         }
         Ok(definition)
     }

@@ -75,9 +75,13 @@ impl ChangedFile {
 
     /// The rows at some positions, if there are any.
     pub fn rows_at(&self, positions: &RoaringTreemap) -> Option<SourceFile> {
-        let file = SourceFile { reads_deleted_rows: true, ..self.file.clone() };
-        (!positions.is_empty()).then(|| with_deleted_rows(file, positions))
+        rows_at(&self.file, positions)
     }
+}
+
+pub(crate) fn rows_at(file: &SourceFile, positions: &RoaringTreemap) -> Option<SourceFile> {
+    (!positions.is_empty())
+        .then(|| with_deleted_rows(SourceFile { reads_deleted_rows: true, ..file.clone() }, positions))
 }
 
 fn with_deleted_rows(file: SourceFile, positions: &RoaringTreemap) -> SourceFile {

@@ -10,6 +10,7 @@
 mod changes;
 mod definition;
 mod describe;
+mod difference;
 mod fields;
 mod footer;
 mod ratify;
@@ -30,6 +31,7 @@ use inlet_storage::{Location, Store};
 pub use changes::{ChangeType, ChangedFile, RowAction, RowChanges};
 pub use definition::{Column, Definition, Identity, PADDED, Partitioning};
 pub use describe::{Detail, HistoryEntry};
+pub use difference::Difference;
 pub use fields::{FieldNote, added_field, origin_of, rename_field};
 pub use footer::Footer;
 pub use ratify::{Holder, ratify};

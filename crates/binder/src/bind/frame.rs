@@ -10,6 +10,7 @@ mod names;
 mod pipe;
 mod reshape;
 mod rows;
+mod streams;
 
 use inlet_error::Result;
 use inlet_functions::{FunctionKind, function};
@@ -111,6 +112,9 @@ impl Binder<'_> {
                 self.select(input, &Select { is_distinct: true, ..all })
             }
             Step::DropDuplicates(keys) => self.drop_duplicates(input, keys),
+            Step::DropDuplicatesWithinWatermark(keys) => self.drop_duplicates_within_watermark(input, keys),
+            Step::Watermark { time, alias, delay } => self.watermark(input, time, alias.as_deref(), delay),
+            Step::Expect(expectations) => self.expecting(input, expectations),
             Step::Sample { range, seed } => self.sample(input, range, *seed),
             Step::ToSchema(columns) => self.with_schema(input, columns),
             Step::DropNulls { columns, least_values } => self.drop_nulls(input, columns, *least_values),

@@ -9,6 +9,8 @@ use inlet_values::type_name;
 
 use super::generator::Generator;
 use super::{Attribute, Binder, BoundRelation, Scope, Visibility, filtered, refuse_if};
+use crate::StreamStep;
+use crate::lower::reads_stream;
 
 /// The name of the function, and of its column.
 pub(super) const TIME_WINDOW: &str = "window";
@@ -81,11 +83,21 @@ impl Binder<'_> {
         );
         let mut window = self.formula(&period, &[("first", start), ("size", size.into())])?;
         rows.plan = self.project(std::mem::take(&mut rows.plan), true, [(TIME_WINDOW, &mut window)])?;
+        if let Some((time, window)) = time.expr.try_as_col().zip(window.expr.try_as_col())
+            && reads_stream(&rows.plan)?
+        {
+            let step =
+                StreamStep::TimeWindow { time: time.clone(), window: window.clone(), lengths: [size, slide, shift] };
+            rows.plan = step.over(std::mem::take(&mut rows.plan));
+        }
         Ok(window)
     }
 
     fn size_slide_and_shift(&mut self, lengths: &[Typed]) -> Result<[i64; 3]> {
-        let lengths = lengths.iter().map(|length| self.microseconds(length)).collect::<Result<Vec<_>>>()?;
+        let lengths = lengths
+            .iter()
+            .map(|length| self.microseconds(length, "A window's duration"))
+            .collect::<Result<Vec<_>>>()?;
         let [size, slide, shift] = match lengths[..] {
             [size] => [size, size, 0],
             [size, slide] => [size, slide, 0],
@@ -103,18 +115,18 @@ impl Binder<'_> {
     }
 
     /// The length of a constant interval, or of one that is written as a string.
-    fn microseconds(&mut self, duration: &Typed) -> Result<i64> {
-        let duration = match duration.constant("A window's duration")?.try_as_str() {
+    pub(super) fn microseconds(&mut self, duration: &Typed, what: &str) -> Result<i64> {
+        let duration = match duration.constant(what)?.try_as_str() {
             Some(Some(text)) => interval_literal(text, None, None)?,
             _ => duration.clone(),
         };
         let name = type_name(&duration.data_type);
         if !name.starts_with("interval") || name.contains("month") || name.contains("year") {
-            return Err(invalid("A window's duration is an interval of weeks or of shorter units."));
+            return Err(invalid(&format!("{what} is an interval of weeks or of shorter units.")));
         }
         let since_epoch = "timestampdiff(MICROSECOND, TIMESTAMP_NTZ '1970-01-01', TIMESTAMP_NTZ '1970-01-01' + length)";
         let length = self.formula(since_epoch, &[("length", duration)])?;
-        Ok(i64::try_from(length.constant("A window's duration")?)?)
+        Ok(i64::try_from(length.constant(what)?)?)
     }
 
     fn formula(&mut self, sql: &str, terms: &[(&str, Typed)]) -> Result<Typed> {

@@ -31,6 +31,11 @@ pub fn file_scans(plan: &LogicalPlan) -> Result<Vec<(TableScan, FileTable)>> {
     Ok(scans)
 }
 
+/// Whether a plan reads a stream's batch.
+pub(crate) fn reads_stream(plan: &LogicalPlan) -> Result<bool> {
+    Ok(file_scans(plan)?.iter().any(|(_, files)| files.is_load()))
+}
+
 /// Whether two runs of a lowered plan may give different rows: it draws random values, or picks among rows that tie.
 pub fn may_differ(plan: &LogicalPlan) -> Result<bool> {
     let mut seen = HashSet::new();

@@ -8,11 +8,14 @@ use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::TableReference;
 use datafusion::common::runtime::SpawnedTask;
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::datasource::provider_as_source;
 use datafusion::execution::context::SessionState;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, SpillFile, TaskContext};
-use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableType};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
@@ -23,6 +26,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use inlet_error::{Error, Result};
 
 use super::shared::SharedId;
+use crate::BindExt;
 use crate::row_order::{columns_of, passing_on};
 
 /// The rows that stay in memory take at most one part in this many of the limit.
@@ -35,6 +39,21 @@ pub(super) struct SharedTable {
     state: Arc<SessionState>,
     schema: SchemaRef,
     progress: Arc<Mutex<Progress>>,
+    /// Its rows, if they were computed before any scan was planned.
+    buffer: Option<Arc<Rows>>,
+}
+
+/// Runs a bound plan now. It gives the number of rows, and a plan that reads them as often as needed, with the same
+/// columns in the same order.
+pub async fn buffered(session: &inlet_session::Session, plan: LogicalPlan) -> Result<(usize, LogicalPlan)> {
+    let columns = (0..plan.schema().fields().len()).collect();
+    let mut table = SharedTable::new(SharedId::new("buffer"), plan.clone(), Arc::clone(&session.state));
+    let physical = session.frame(plan)?.create_physical_plan().await?;
+    let rows = Rows::compute(physical, Arc::clone(&session.state), columns).await?;
+    let count = rows.count;
+    table.buffer = Some(rows);
+    let name = TableReference::bare(format!("buffer#{}", session.new_attribute_id()));
+    Ok((count, LogicalPlanBuilder::scan(name, provider_as_source(Arc::new(table)), None)?.build()?))
 }
 
 #[derive(Default)]
@@ -47,6 +66,7 @@ struct Progress {
 
 struct Rows {
     columns: Vec<usize>,
+    count: usize,
     first: Vec<RecordBatch>,
     rest: Option<Arc<dyn SpillFile>>,
     spills: SpillManager,
@@ -55,7 +75,7 @@ struct Rows {
 
 impl SharedTable {
     pub fn new(id: SharedId, plan: LogicalPlan, state: Arc<SessionState>) -> Self {
-        Self { id, schema: schema_by_position(&plan), plan, state, progress: Arc::default() }
+        Self { id, schema: schema_by_position(&plan), plan, state, progress: Arc::default(), buffer: None }
     }
 
     /// Plans the rows at once, so that the tables which they read in turn know all their readers before any runs.
@@ -80,6 +100,9 @@ impl SharedTable {
     }
 
     async fn rows(&self) -> Result<Arc<Rows>> {
+        if let Some(rows) = &self.buffer {
+            return Ok(Arc::clone(rows));
+        }
         let rows = {
             let mut progress = self.progress.lock().await;
             progress.has_started = true;
@@ -115,7 +138,9 @@ impl Rows {
             SpillManager::new(runtime, SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0), batches.schema());
         let mut first = Vec::new();
         let mut file = None;
+        let mut count = 0;
         while let Some(batch) = batches.try_next().await? {
+            count += batch.num_rows();
             let size = batch.get_array_memory_size();
             match &mut file {
                 None if memory.size() + size <= budget && memory.try_grow(size).is_ok() => first.push(batch),
@@ -124,7 +149,7 @@ impl Rows {
             }
         }
         let rest = file.map(|mut file| file.finish()).transpose()?.flatten();
-        Ok(Arc::new(Self { columns, first, rest, spills, _memory: memory }))
+        Ok(Arc::new(Self { columns, count, first, rest, spills, _memory: memory }))
     }
 }
 
@@ -146,9 +171,17 @@ impl TableProvider for SharedTable {
         _: Option<usize>,
     ) -> datafusion::common::Result<Arc<dyn ExecutionPlan>> {
         let columns = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
-        self.add_reader(&columns).await?;
+        if self.buffer.is_none() {
+            self.add_reader(&columns).await?;
+        }
         let schema = Arc::new(self.schema.project(&columns)?);
         let scan = Arc::new(Scan { table: self.clone(), schema: Arc::clone(&schema), columns });
+        if let Some(rows) = self.buffer.as_ref().filter(|rows| rows.rest.is_none()) {
+            // This way the optimizer knows how many they are.
+            let batches = rows.first.iter().map(|batch| scan.project(rows, batch));
+            let partition = batches.collect::<datafusion::common::Result<_>>()?;
+            return Ok(MemorySourceConfig::try_new_exec(&[partition], schema, None)?);
+        }
         Ok(Arc::new(StreamingTableExec::try_new(schema, vec![scan], None, [], false, None)?))
     }
 }

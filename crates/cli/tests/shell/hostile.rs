@@ -51,7 +51,7 @@ fn drop_and_vacuum_delete_only_their_own_files() {
     let remove = |path: &str| format!(r#"{{"remove":{{"path":"{path}","deletionTimestamp":1,"dataChange":true}}}}"#);
     let paths = ["link/precious.parquet", &format!("file://{}", fixture.path("outside/precious.parquet").display())];
     std::fs::write(table.join("_delta_log/00000000000000000001.json"), paths.map(remove).join("\n")).unwrap();
-    fixture.csv("VACUUM t; DROP TABLE t");
+    fixture.csv("VACUUM t; DROP TABLE t PURGE");
     assert!(!table.exists() && fixture.path("outside/precious.parquet").exists());
 }
 

@@ -13,14 +13,14 @@ use inlet_files::{FileOutcome, ScanFindings};
 use inlet_ingest::Load;
 use inlet_session::Session;
 use inlet_storage::Object;
-use inlet_table::{Definition, Table};
+use inlet_table::Definition;
 
-use crate::{Located, Rewrite, TableWrite};
+use crate::{Located, Rewrite};
 
 const UNIDENTIFIED: &str = "COPY_INTO_SOURCE_COLUMN_INVALID";
 
 /// The position of the column that is to hold each row's `_metadata.file_path`.
-pub(super) fn source_column(definition: &Definition, name: &str) -> Result<usize> {
+pub fn source_column(definition: &Definition, name: &str) -> Result<usize> {
     match listed(&[name.to_owned()], definition)?[..] {
         [at] if definition.columns[at].data_type == DataType::Utf8 => Ok(at),
         _ => Err(Error::request(
@@ -30,35 +30,25 @@ pub(super) fn source_column(definition: &Definition, name: &str) -> Result<usize
     }
 }
 
-pub(super) struct Replacement {
-    rewrite: Rewrite,
+/// Removes the earlier rows of the files that a load reads again.
+pub struct Replacement<'a> {
+    load: &'a Load,
     column: usize,
 }
 
-impl Replacement {
-    /// None, unless the load has changed files and a `column` to find their rows by. `definition` is what the table has
-    /// once the load is committed.
-    pub fn new(
-        session: &Session,
-        table: &dyn Table,
-        load: &Load,
-        definition: &Definition,
-        column: Option<&str>,
-    ) -> Result<Option<Self>> {
+impl<'a> Replacement<'a> {
+    /// None, unless the load has changed files and a `column` to find their rows by, which a table of this `definition`
+    /// must have.
+    pub fn new(load: &'a Load, definition: &Definition, column: Option<&str>) -> Result<Option<Self>> {
         let Some(name) = column.filter(|_| load.changed_files().next().is_some()) else { return Ok(None) };
-        let column = source_column(table.definition(), name)?;
-        Ok(Some(Self { column, rewrite: Rewrite::new(session, table, &definition.columns)? }))
+        Ok(Some(Self { load, column: source_column(definition, name)? }))
     }
 
-    pub async fn remove(
-        &self,
-        session: &Session,
-        load: &Load,
-        findings: &ScanFindings,
-        write: &mut TableWrite<'_>,
-    ) -> Result<()> {
+    /// Has `rewrite` delete them, now that the load has ended with these `findings`.
+    pub async fn remove(&self, session: &Session, findings: &ScanFindings, rewrite: &Rewrite) -> Result<()> {
         // A file that was skipped keeps its earlier rows.
-        let files: Vec<_> = load
+        let files: Vec<_> = self
+            .load
             .changed_files()
             .filter(|file| matches!(findings.files.get(&file.location), Some(FileOutcome::Read { .. })))
             .collect();
@@ -66,19 +56,18 @@ impl Replacement {
             return Ok(());
         }
         let mut binder = session.binder();
-        let mut located = Located::new(&mut binder, self.rewrite.table.clone(), Vec::new())?;
+        let mut located = Located::new(&mut binder, rewrite.table.clone(), Vec::new())?;
         let source = located.rows.attributes[self.column].clone();
         let rows = located.rows.plan.clone();
         let matches =
             source.value.expr.clone().in_list(files.iter().flat_map(|file| spellings(file)).map(lit).collect(), false);
-        self.check(session, load, &files, &located).await?;
+        self.check(session, &files, &located).await?;
         located.rows.plan = LogicalPlanBuilder::new(rows).filter(matches)?.build()?;
-        self.rewrite.delete(session, located.deletion(&mut binder, Vec::new())?).await?;
-        self.rewrite.finish_deletion(session, write).await
+        rewrite.delete(session, located.deletion(&mut binder, Vec::new())?).await
     }
 
     /// The column finds all of a file's rows if it finds as many as were loaded, or if every row names a loaded file.
-    async fn check(&self, session: &Session, load: &Load, files: &[&Object], located: &Located) -> Result<()> {
+    async fn check(&self, session: &Session, files: &[&Object], located: &Located) -> Result<()> {
         let source = &located.rows.attributes[self.column];
         let mut counts = HashMap::new();
         for batch in session
@@ -93,7 +82,7 @@ impl Replacement {
                     .zip(batch.column(1).as_primitive::<Int64Type>().values().iter().map(|rows| rows.cast_unsigned())),
             );
         }
-        let ledger = load.ledger();
+        let ledger = self.load.ledger();
         let known: Vec<_> = files.iter().flat_map(|file| spellings(file)).collect();
         let stray = counts
             .keys()

@@ -29,8 +29,6 @@ const USUAL_INTERVAL: Duration = Duration::from_millis(500);
 pub(super) async fn start(context: &Context, start: proto::WriteStreamOperationStart) -> Result<ResponseType> {
     if start.foreach_batch.is_some() || start.foreach_writer.is_some() {
         return Err(Error::unsupported("foreach or foreachBatch"));
-    } else if !["", "append"].contains(&start.output_mode.to_lowercase().as_str()) {
-        return Err(Error::unsupported(format!("The output mode `{}`", start.output_mode)));
     }
     let streams = &context.session.streams;
     let name = Some(start.query_name).filter(|name| !name.is_empty());
@@ -41,7 +39,10 @@ pub(super) async fn start(context: &Context, start: proto::WriteStreamOperationS
         ));
     }
     let rows = translate::relation(context, &start.input).await?;
-    let (path, options) = without_path(start.options);
+    let (path, mut options) = without_path(start.options);
+    if !start.output_mode.is_empty() {
+        options.push(("outputMode".to_owned(), start.output_mode));
+    }
     let (table, sink) = match (start.sink_destination, path) {
         (Some(SinkDestination::TableName(_)), Some(_)) => {
             return Err(Error::unsupported("The option `path` with toTable"));
@@ -198,6 +199,27 @@ fn progress(stream: &Stream, batch: &MicroBatch, previous: Option<&MicroBatch>) 
         "inputRowsPerSecond": input_rate,
         "processedRowsPerSecond": rate,
     });
+    let operator = |operator: &inlet::StateOperator| {
+        json!({
+            "operatorName": operator.name,
+            "numRowsTotal": operator.stored_rows,
+            "numRowsUpdated": operator.updated_rows,
+            "allUpdatesTimeMs": 0,
+            "numRowsRemoved": 0,
+            "allRemovalsTimeMs": 0,
+            "commitTimeMs": 0,
+            "memoryUsedBytes": 0,
+            "numRowsDroppedByWatermark": operator.late_rows,
+            "numShufflePartitions": 1,
+            "numStateStoreInstances": 1,
+            "customMetrics": {},
+        })
+    };
+    let operators = &batch.outcome.operators;
+    let watermark = operators.iter().filter_map(|operator| operator.watermark).min();
+    let event_time = watermark
+        .and_then(DateTime::from_timestamp_micros)
+        .map_or(json!({}), |time| json!({ "watermark": time.to_rfc3339_opts(SecondsFormat::Millis, true) }));
     let progress = json!({
         "id": stream.id,
         "runId": stream.run_id,
@@ -209,7 +231,8 @@ fn progress(stream: &Stream, batch: &MicroBatch, previous: Option<&MicroBatch>) 
         "numInputRows": rows,
         "inputRowsPerSecond": input_rate,
         "processedRowsPerSecond": rate,
-        "stateOperators": [],
+        "eventTime": event_time,
+        "stateOperators": operators.iter().map(operator).collect::<Vec<_>>(),
         "sources": [source],
         "sink": { "description": stream.sink, "numOutputRows": batch.outcome.rows },
     });

@@ -63,8 +63,7 @@ impl Translator<'_> {
     pub(super) async fn step(&mut self, rows: Relation, kind: RelType) -> Result<Relation> {
         let limited = |rows, limit, offset| Relation::Limit(Box::new(Limit { input: Arc::new(rows), limit, offset }));
         Ok(match kind {
-            // Neither changes a row of what we run.
-            RelType::Hint(_) | RelType::WithWatermark(_) => rows,
+            RelType::Hint(_) => rows,
             RelType::Limit(limit) => limited(rows, Some(Expr::number(limit.limit)), None),
             RelType::Offset(offset) => limited(rows, None, Some(Expr::number(offset.offset))),
             RelType::SubqueryAlias(alias) => {
@@ -89,6 +88,14 @@ impl Translator<'_> {
             }
             RelType::Sample(sample) => {
                 Step::Sample { range: sample.lower_bound..sample.upper_bound, seed: sample.seed() }
+            }
+            RelType::WithWatermark(step) => Step::Watermark {
+                time: Expr::column(inlet_sql::split_column_name(&step.event_time)?),
+                alias: None,
+                delay: Expr::string(step.delay_threshold),
+            },
+            RelType::Deduplicate(step) if step.within_watermark() => {
+                Step::DropDuplicatesWithinWatermark(step.column_names)
             }
             RelType::Deduplicate(step) if step.all_columns_as_keys() => Step::Distinct,
             RelType::Deduplicate(step) => Step::DropDuplicates(step.column_names),

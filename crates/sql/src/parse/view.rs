@@ -4,6 +4,7 @@ use inlet_plan::{CreateView, GLOBAL_TEMP, IfExists, Name, Pairs, Statement, View
 use sqlparser::tokenizer::Token;
 
 use super::cursor::{Cursor, Parsed};
+use super::flows;
 use super::table::{column, default_collation};
 use crate::tokens::is_word;
 
@@ -21,10 +22,13 @@ pub(super) fn create(cursor: &mut Cursor, if_exists: IfExists, lifetime: Lifetim
         Lifetime::Global => Name(vec![GLOBAL_TEMP.to_owned(), cursor.identifier()?]),
     };
     let temporary = lifetime != Lifetime::Stored;
-    let has_list = cursor.sees(&Token::LParen);
-    if has_list && is_word(cursor.token(1), "CONSTRAINT") {
-        return Err(cursor.refusal("An expectation on a view", "Put it on the table that reads the view."));
+    let has_expectations = cursor.sees(&Token::LParen) && is_word(cursor.token(1), "CONSTRAINT");
+    if has_expectations && !temporary {
+        return Err(cursor.refusal("An expectation on a stored view", "Put it on a TEMPORARY view or a table."));
     }
+    let expectation = |cursor: &mut Cursor| cursor.expect("CONSTRAINT").and_then(|()| flows::expectation(cursor));
+    let expectations = has_expectations.then(|| cursor.bracketed(expectation)).transpose()?.unwrap_or_default();
+    let has_list = cursor.sees(&Token::LParen);
     let has_no_types =
         matches!(cursor.token(2).token, Token::Comma | Token::RParen) || is_word(cursor.token(2), "COMMENT");
     let mut column_comments = Vec::new();
@@ -55,6 +59,7 @@ pub(super) fn create(cursor: &mut Cursor, if_exists: IfExists, lifetime: Lifetim
     Ok(Statement::CreateView(Box::new(CreateView {
         comment,
         column_comments,
+        expectations,
         properties: properties.unwrap_or_default(),
         schema: schema.unwrap_or_default(),
         ..CreateView::new(name, temporary, if_exists, body)

@@ -10,7 +10,7 @@ use inlet_sql::{parse_query, quote_name, quote_string};
 
 use super::columns::Columns;
 use super::{DELETE, GIVEN, SEQUENCE, TRUNCATE};
-use crate::state::{Attachments, State};
+use crate::state::Attachments;
 
 /// What stands between the names in [`GIVEN`].
 pub(super) const SEPARATOR: char = '\u{1f}';
@@ -18,7 +18,7 @@ pub(super) const SEPARATOR: char = '\u{1f}';
 pub(super) struct Marks<'a> {
     pub session: &'a Session,
     pub columns: &'a Columns,
-    pub state: State,
+    pub stored: Attachments,
 }
 
 impl Marks<'_> {
@@ -28,7 +28,7 @@ impl Marks<'_> {
             return Ok(());
         }
         self.store(events, &given(self.columns)).await?;
-        match self.state.take_files_to_merge() {
+        match self.stored.take_files_to_merge() {
             Some(files) => self.store(&files, GIVEN).await,
             None => Ok(()),
         }
@@ -45,7 +45,7 @@ impl Marks<'_> {
              GROUP BY ALL ORDER BY {keys}"
         );
         let marks = query(self.session, &sql, rows.rows(self.session)?).await?.into_plan()?;
-        self.state.stored.add(self.session, marks).await
+        self.stored.add(self.session, marks).await
     }
 }
 

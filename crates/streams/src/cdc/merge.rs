@@ -5,16 +5,14 @@ use std::sync::atomic::Ordering;
 
 use arrow::datatypes::DataType;
 use datafusion::catalog::streaming::StreamingTable;
-use datafusion::common::{JoinType, NullEquality, ScalarValue};
-use datafusion::functions_aggregate::count::count;
-use datafusion::functions_aggregate::min_max::{max, min};
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident, lit};
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, ident, lit};
 use datafusion::physical_plan::streaming::PartitionStream;
-use inlet_binder::{Attribute, BindExt, Binder, BoundRelation, filtered};
+use inlet_binder::{BindExt, Binder, BoundRelation, filtered};
 use inlet_commands::{Located, Rewrite, TableWrite};
 use inlet_error::{Error, Result};
 use inlet_files::FileTable;
-use inlet_functions::{CastMode, Typed, junction};
+use inlet_functions::{CastMode, Typed};
 use inlet_session::{Session, Source};
 use inlet_table::Table;
 
@@ -22,6 +20,8 @@ use super::columns::Columns;
 use super::marks::{Marks, query};
 use super::timeline::{Extra, Kind, Timelines};
 use super::{ARRIVAL, DELETE, GIVEN, SEQUENCE, TRUNCATE};
+use crate::keys::KeySet;
+use crate::rows::Rows;
 use crate::state::Attachments;
 
 pub(super) struct Merge<'a> {
@@ -45,15 +45,12 @@ struct Truncation {
     is_new: bool,
 }
 
-/// The least and greatest value that the changes have for a key column, and whether one is NULL.
-type KeyRange = (usize, ScalarValue, ScalarValue, bool);
-
 impl Merge<'_> {
     /// Gives the number of ties.
     pub async fn run(&self, write: &mut TableWrite<'_>) -> Result<u64> {
         let truncation = self.truncation().await?;
-        let ranges = self.key_ranges().await?;
-        let sorted = self.sorted_entries(truncation.as_ref(), &ranges)?;
+        let keys = self.changed_keys().await?;
+        let sorted = self.sorted_entries(truncation.as_ref(), &keys)?;
         let timelines = Timelines::new(self.columns, self.session.frame(sorted)?.create_physical_plan().await?);
         let changes = StreamingTable::try_new(Arc::clone(timelines.schema()), vec![Arc::new(timelines.clone())])?;
         let changes =
@@ -69,10 +66,10 @@ impl Merge<'_> {
 
     async fn truncation(&self) -> Result<Option<Truncation>> {
         let mut latest: Option<Truncation> = None;
-        for (files, is_new) in [(&self.marks.state.stored, false), (self.events, true)] {
+        for (files, is_new) in [(&self.marks.stored, false), (self.events, true)] {
             let sql = format!("SELECT max({SEQUENCE}) FROM source WHERE {TRUNCATE}");
             let plan = query(self.session, &sql, files.rows(self.session)?).await?.into_plan()?;
-            let sequence = self.only_row(plan).await?.swap_remove(0);
+            let sequence = Rows::of(self.session, plan).only_row().await?.swap_remove(0);
             if !sequence.is_null() && latest.as_ref().is_none_or(|earlier| earlier.sequence <= sequence) {
                 latest = Some(Truncation { sequence, is_new });
             }
@@ -80,38 +77,14 @@ impl Merge<'_> {
         Ok(latest)
     }
 
-    /// By these, whole files and row groups of the table and the marks stay closed.
-    async fn key_ranges(&self) -> Result<Vec<KeyRange>> {
-        let is_ordered = |at: &&usize| {
-            let data_type = &self.columns.definition.columns[**at].data_type;
-            !data_type.is_nested() && !data_type.is_floating()
-        };
-        let keys: Vec<_> = self.columns.keys.iter().filter(is_ordered).copied().collect();
+    async fn changed_keys(&self) -> Result<KeySet> {
         let events = source(&mut self.session.binder(), self.events.rows(self.session)?)?;
-        let mut aggregates = vec![count(lit(1))];
-        for at in &keys {
-            let key = named(&events, self.columns.name(*at))?.expr;
-            aggregates.extend([min(key.clone()), max(key.clone()), count(key)]);
-        }
-        let found = self
-            .only_row(LogicalPlanBuilder::new(events.plan).aggregate(Vec::<Expr>::new(), aggregates)?.build()?)
-            .await?;
-        let range =
-            |(at, of_key): (usize, &[ScalarValue])| (at, of_key[0].clone(), of_key[1].clone(), of_key[2] != found[0]);
-        Ok(keys.into_iter().zip(found[1..].chunks(3)).map(range).collect())
-    }
-
-    async fn only_row(&self, plan: LogicalPlan) -> Result<Vec<ScalarValue>> {
-        let batches = self.session.frame(plan)?.collect().await?;
-        let batch = batches
-            .iter()
-            .find(|batch| batch.num_rows() > 0)
-            .ok_or_else(|| Error::internal("an aggregate without a row"))?;
-        batch.columns().iter().map(|column| Ok(ScalarValue::try_from_array(column, 0)?)).collect()
+        let keys = self.columns.keys.iter().map(|at| Ok(named(&events, self.columns.name(*at))?.expr));
+        KeySet::of(Rows::of(self.session, events.plan.clone()).select(keys.collect::<Result<Vec<_>>>()?)).await
     }
 
     /// In order of key and sequence. Only new changes have an arrival, so they come after the rest.
-    fn sorted_entries(&self, truncation: Option<&Truncation>, ranges: &[KeyRange]) -> Result<LogicalPlan> {
+    fn sorted_entries(&self, truncation: Option<&Truncation>, keys: &KeySet) -> Result<LogicalPlan> {
         let binder = &mut self.session.binder();
         let mut all = vec![self.new_entries(binder, truncation)?];
         let mut known = vec![self.mark_entries(binder)?];
@@ -122,7 +95,7 @@ impl Merge<'_> {
             }
             _ => {
                 for entries in known {
-                    all.push(self.of_changed_keys(binder, entries, ranges)?);
+                    all.push(self.of_changed_keys(entries, keys)?);
                 }
             }
         }
@@ -155,7 +128,7 @@ impl Merge<'_> {
     }
 
     fn mark_entries(&self, binder: &mut Binder<'_>) -> Result<Entries> {
-        let marks = source(binder, self.marks.state.stored.rows(self.session)?)?;
+        let marks = source(binder, self.marks.stored.rows(self.session)?)?;
         let mut entries = self.sequenced(&marks, [Kind::Mark, Kind::Tombstone])?;
         entries.values[Extra::Given.position(self.columns)] = named(&marks, GIVEN)?;
         Ok(entries)
@@ -201,31 +174,13 @@ impl Merge<'_> {
         Ok(entries)
     }
 
-    fn of_changed_keys(&self, binder: &mut Binder<'_>, entries: Entries, ranges: &[KeyRange]) -> Result<Entries> {
-        let is_in_range = |(at, least, greatest, has_null): &KeyRange| {
-            let key = || entries.values[*at].expr.clone();
-            let is_between = key().gt_eq(lit(least.clone())).and(key().lt_eq(lit(greatest.clone())));
-            if *has_null { is_between.or(key().is_null()) } else { is_between }
-        };
-        let plan = filtered(
-            entries.plan,
-            Some(Typed::condition(junction(ranges.iter().map(is_in_range).collect(), true, false))),
-        )?;
-        let mut values: Vec<_> = entries.values.into_iter().map(|value| Attribute::new("entry", value)).collect();
-        let plan = binder.exactly(plan, &mut values)?;
-        let events = source(binder, self.events.rows(self.session)?)?;
-        let mut keys = self
-            .columns
-            .keys
-            .iter()
-            .map(|at| Ok(Attribute::new("key", named(&events, self.columns.name(*at))?)))
-            .collect::<Result<Vec<_>>>()?;
-        let changed = LogicalPlanBuilder::new(binder.exactly(events.plan, &mut keys)?).distinct()?;
-        let own_keys: Vec<datafusion::common::Column> =
-            self.columns.keys.iter().map(|at| plan.schema().qualified_field(*at).into()).collect();
-        let on = (changed.schema().columns(), own_keys);
-        let plan = changed.join_detailed(plan, JoinType::RightSemi, on, None, NullEquality::NullEqualsNull)?.build()?;
-        Ok(Entries { plan, values: values.into_iter().map(|attribute| attribute.value).collect() })
+    /// Some of other keys may stay. With no change among them, nothing follows from those.
+    fn of_changed_keys(&self, entries: Entries, changed: &KeySet) -> Result<Entries> {
+        let rows = Rows::of(self.session, entries.plan).select(entries.values.iter().map(|value| value.expr.clone()));
+        let keys: Vec<_> = self.columns.keys.iter().map(|at| rows.values[*at].clone()).collect();
+        let Rows { plan, values, .. } = changed.narrow(rows, &keys)?;
+        let values = values.into_iter().zip(entries.values).map(|(value, own)| Typed::new(value, own.data_type));
+        Ok(Entries { plan, values: values.collect() })
     }
 
     fn nulls(&self) -> Result<Vec<Typed>> {

@@ -7,18 +7,27 @@ use inlet_functions::Typed;
 
 use crate::bind::window::number_among_equals;
 use crate::bind::{Binder, BoundRelation, filtered};
+use crate::lower::reads_stream;
 
 impl Binder<'_> {
     /// Of rows that are sorted, the first with each key stays.
     pub(super) fn drop_duplicates(&mut self, mut rows: BoundRelation, names: &[String]) -> Result<BoundRelation> {
+        let keys = self.keys_named(&rows, names)?;
+        if reads_stream(&rows.plan)? {
+            return self.deduplicated_stream(rows, keys, false);
+        }
+        let number = self.numbered_among_equals(&mut rows, keys)?;
+        let is_first = self.rules.call("=", vec![number, 1_i64.into()])?;
+        Ok(BoundRelation { plan: filtered(rows.plan, Some(is_first))?, ..rows })
+    }
+
+    pub(super) fn keys_named(&mut self, rows: &BoundRelation, names: &[String]) -> Result<Vec<Typed>> {
         let mut keys = Vec::new();
         for name in names {
             let value = self.resolve(std::slice::from_ref(name), rows.scope())?;
             keys.push(self.rules.key(value, "dropDuplicates")?);
         }
-        let number = self.numbered_among_equals(&mut rows, keys)?;
-        let is_first = self.rules.call("=", vec![number, 1_i64.into()])?;
-        Ok(BoundRelation { plan: filtered(rows.plan, Some(is_first))?, ..rows })
+        Ok(keys)
     }
 
     /// Rows come in no fixed order, so only their values can make the same seed give the same sample. Equal rows are told

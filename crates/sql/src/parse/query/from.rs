@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use inlet_error::Error;
 use inlet_plan::{
-    CLOUD_FILES, Expr, Join, JoinCondition, JoinKind, LateralView, Name, Relation, TableAlias, TableRead, TimeTravel,
+    CLOUD_FILES, Expr, Join, JoinCondition, JoinKind, LateralView, Name, Relation, Step, TableAlias, TableRead,
+    TimeTravel,
 };
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
@@ -133,9 +134,27 @@ impl Cursor {
             self.table_or_function()?
         };
         let rows = self.sampled(rows)?;
+        let rows = self.watermarked(rows)?;
         let alias = self.table_alias()?;
         let rows = self.with_options(rows)?;
-        self.sampled(with_alias(rows, alias))
+        let rows = self.sampled(with_alias(rows, alias))?;
+        self.watermarked(rows)
+    }
+
+    /// The rows with any `WATERMARK time DELAY OF interval` that comes next. The word alone is an alias.
+    fn watermarked(&mut self, rows: Relation) -> Parsed<Relation> {
+        let start = self.parser.index();
+        if self.take("WATERMARK")
+            && !self.sees_clause()
+            && !self.sees_join()
+            && let Ok(time) = self.expression()
+            && let Ok(alias) = self.take("AS").then(|| self.label()).transpose()
+            && self.take("DELAY OF")
+        {
+            return Ok(rows.then(Step::Watermark { time, alias, delay: self.expression()? }));
+        }
+        self.seek(start);
+        Ok(rows)
     }
 
     /// A table may be called `values` too.
