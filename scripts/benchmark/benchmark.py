@@ -10,6 +10,7 @@ import jobs
 import loads
 import programs
 import remote
+import state
 
 PARTS = {
     "loads": loads.usual,
@@ -25,6 +26,7 @@ PARTS = {
     "ledger": growth.ledger,
     "commits": growth.commits,
     "stream": growth.stream,
+    "state": state.state,
     "latency": remote.latency,
     "metadata": remote.metadata,
     "cluster": cluster.cluster,

@@ -95,6 +95,51 @@ def test_a_failed_stream_raises_and_its_files_load_once_it_is_mended(spark, tmp_
     assert read("delta", location(spark))[0] == [(-1.0,), (3.0,)]
 
 
+def run_on_events(spark, folder, query, mode, *batches):
+    """Each batch of (id, second) is a run of its own. It gives the table's rows, and the last run's progress."""
+    spark.sql("CREATE TABLE IF NOT EXISTS events (id INT, time TIMESTAMP)")
+    for batch in batches:
+        spark.sql("INSERT INTO events VALUES " + ", ".join(f"({n}, timestamp_seconds({time}))" for n, time in batch))
+        events = spark.readStream.table("events").withWatermark("time", "10 seconds")
+        stream = writer(query(events), folder).outputMode(mode).trigger(availableNow=True).toTable("t")
+        assert stream.awaitTermination(60)
+    return read("delta", location(spark))[0], stream.lastProgress
+
+
+@pytest.mark.parametrize(
+    ("mode", "rows", "late"),
+    [
+        ("append", [(0, 2)], 1),
+        ("update", [(0, 2), (20, 2), (30, 1)], 1),
+        ("complete", [(0, 3), (20, 2), (30, 1)], 0),
+    ],
+)
+def test_each_output_mode_gives_its_windows(spark, tmp_path, mode, rows, late):
+    def counts(events):
+        return events.groupBy(F.window("time", "10 seconds")).count().select(F.second("window.start"), "count")
+
+    def named(events):
+        return counts(events).toDF("start", "n")
+
+    found, progress = run_on_events(spark, tmp_path, named, mode, [(1, 1), (2, 9), (3, 21)], [(4, 5), (5, 22), (6, 31)])
+    assert (found, progress.stateOperators[0].numRowsDroppedByWatermark) == (rows, late)
+    assert progress.eventTime == ({"watermark": "1970-01-01T00:00:21.000Z"} if late else {})
+
+
+@pytest.mark.parametrize(("method", "again"), [("dropDuplicates", []), ("dropDuplicatesWithinWatermark", [(1, 41)])])
+def test_a_key_is_forgotten_only_within_a_watermark(spark, tmp_path, method, again):
+    def unique(events):
+        return getattr(events, method)(["id"]).select("id", F.second("time").alias("second"))
+
+    batches = [(1, 20), (1, 20)], [(1, 25), (2, 40)], [(1, 41), (3, 29)]
+    assert run_on_events(spark, tmp_path, unique, "append", *batches)[0] == [(1, 20), *again, (2, 40)]
+
+
+def test_an_aggregate_is_not_appended_without_a_watermark_on_its_keys(spark, tmp_path):
+    with pytest.raises(Exception, match="STREAMING_OUTPUT_MODE"):
+        run_on_events(spark, tmp_path, lambda events: events.groupBy("id").count(), "append", [(1, 1)])
+
+
 def test_a_python_pipeline_runs_in_the_order_of_its_reads_and_loads_each_file_once(inlet, tmp_path):
     (tmp_path / "p.py").write_text(PIPELINE)
     spec = f"name: p\nstorage: file://{tmp_path}/storage\nlibraries: [{{glob: {{include: p.py}}}}]"

@@ -98,3 +98,16 @@ def test_clean_source_is_refused_where_a_delete_cannot_be_conditional(inlet, min
     stream = f"CREATE OR REFRESH STREAMING TABLE t AS SELECT n, _object_metadata.tags FROM STREAM read_files('s3://{bucket}/in'"
     assert "`cleanSource`" in inlet.error(f"{stream}, cleanSource => 'DELETE')")
     assert inlet.rows(f"{stream}); REFRESH TABLE t; SELECT n, string(tags) FROM t") == [(1, "{}")]
+
+
+def test_the_expectations_of_a_view_count_in_the_table_that_reads_it(tmp_path):
+    shell = project(tmp_path / "checked")
+    (shell.home / "p.sql").write_text("""
+        CREATE TEMPORARY VIEW even (CONSTRAINT is_even EXPECT (n % 2 = 0) ON VIOLATION DROP ROW)
+        AS SELECT n FROM STREAM read_files('../in');
+        CREATE OR REFRESH STREAMING TABLE kept AS SELECT n FROM STREAM even""")
+    deliver(tmp_path, [0])
+    shell.finish(shell.launch("pipeline", "run"))
+    counts = "details:flow_progress.data_quality.expectations[0].failed_records"
+    query = f"SELECT sum(n) AS total, (SELECT max({counts}) FROM event_log(TABLE(kept))) AS failed FROM kept"
+    assert shell.rows(query) == [{"total": 20, "failed": "5"}]

@@ -125,7 +125,7 @@ impl StreamWriter {
         self
     }
 
-    /// Sets `checkpointLocation`, which is required, or `userMetadata`.
+    /// Sets `checkpointLocation`, which is required, `outputMode` or `userMetadata`.
     pub fn option(mut self, key: &str, value: impl ToString) -> Self {
         self.writer.options.push((key.to_owned(), value.to_string()));
         self

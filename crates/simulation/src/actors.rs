@@ -119,7 +119,7 @@ async fn play(world: &Arc<World>) -> Checked {
     if world.has_features() && world.kind != TableKind::Iceberg {
         audit_change_feed(world, &auditor.session).await?;
     }
-    Ok(())
+    crate::derived::play(world).await
 }
 
 impl Actor {

@@ -5,6 +5,7 @@
 mod actors;
 mod audit;
 mod catalog;
+mod derived;
 mod dropping;
 mod gate;
 mod store;
@@ -67,7 +68,8 @@ fn the_first_seeds_lose_nothing() {
     let stories = run_all(0..24);
     let failures: Vec<_> = stories.iter().filter_map(|(seed, story)| Some((seed, story.failure.as_ref()?))).collect();
     assert_eq!((stories.len(), failures), (24, Vec::new()));
-    let others = [store::LOG_CLEANED, "INSERT beside a DROP: TABLE_DROPPED"].into_iter();
+    let others =
+        [store::LOG_CLEANED, "INSERT beside a DROP: TABLE_DROPPED", "refresh with state: succeeded"].into_iter();
     let others = others.chain(store::FEATURE_FILES.map(|(_, event)| event)).map(str::to_owned);
     for event in gate::Fault::ALL.map(gate::Fault::name).into_iter().chain(others) {
         assert!(stories.values().any(|story| story.counts.contains_key(&event)), "{event} never happened");

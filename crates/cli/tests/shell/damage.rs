@@ -43,9 +43,9 @@ fn tables_that_kept_every_change_take_late_ones_and_forget_the_values() {
     std::fs::remove_dir_all(fixture.path("warehouse")).unwrap();
     std::fs::rename(fixture.path("changes"), fixture.path("warehouse")).unwrap();
     let is_erased_name_kept = || {
-        let query = "SELECT count(*) AS n FROM read_files('warehouse/main/default/latest-*/_delta_log/_inlet/events-*',
-            format => 'binaryFile') WHERE contains(hex(content), hex('erased'))";
-        run(&fixture, query).0 != "n\n0\n"
+        let folder = fixture.path("warehouse/main/default/latest-221f9c0f05eb/_delta_log/_inlet");
+        let mut contents = folder.read_dir().unwrap().map(|file| std::fs::read(file.unwrap().path()).unwrap());
+        contents.any(|bytes| String::from_utf8_lossy(&bytes).contains("erased"))
     };
     assert!(is_erased_name_kept());
     let refresh = "REFRESH TABLE latest; REFRESH TABLE versions";

@@ -3,8 +3,8 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod builders;
-#[cfg(feature = "cluster")]
 mod cdc;
+#[cfg(feature = "cluster")]
 mod cluster;
 #[cfg(feature = "cluster")]
 mod codec;
@@ -21,4 +21,5 @@ mod round_trips;
 mod scans;
 mod short_cuts;
 mod sql_files;
+mod state;
 mod streams;
