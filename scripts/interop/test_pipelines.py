@@ -105,9 +105,9 @@ def test_the_expectations_of_a_view_count_in_the_table_that_reads_it(tmp_path):
     (shell.home / "p.sql").write_text("""
         CREATE TEMPORARY VIEW even (CONSTRAINT is_even EXPECT (n % 2 = 0) ON VIOLATION DROP ROW)
         AS SELECT n FROM STREAM read_files('../in');
-        CREATE OR REFRESH STREAMING TABLE kept AS SELECT n FROM STREAM even""")
+        CREATE OR REFRESH STREAMING TABLE kept AS SELECT n FROM STREAM even WHERE n < 8""")
     deliver(tmp_path, [0])
     shell.finish(shell.launch("pipeline", "run"))
     counts = "details:flow_progress.data_quality.expectations[0].failed_records"
     query = f"SELECT sum(n) AS total, (SELECT max({counts}) FROM event_log(TABLE(kept))) AS failed FROM kept"
-    assert shell.rows(query) == [{"total": 20, "failed": "5"}]
+    assert shell.rows(query) == [(12, "5")]

@@ -9,7 +9,6 @@ mod fields;
 mod frame;
 mod from;
 mod generator;
-mod inspect;
 mod join;
 mod lineage;
 mod named_arguments;

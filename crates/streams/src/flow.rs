@@ -123,7 +123,7 @@ impl Flow {
 
     /// Refuses a query that cannot go on from the last step's, and has the ledger keep what the next must match.
     fn check_and_remember(&self, part: &mut BoundFlow) -> Result<()> {
-        let signature = part.query.as_ref().map_or(&[][..], |query| &query.signature);
+        let signature = part.query.as_ref().map_or(Value::Null, |query| query.signature.record(&self.sql));
         let labels: Vec<_> = part.batches.iter().map(|batch| batch.label.clone()).collect();
         let replaces_files = part.batches.iter().any(|batch| batch.source_column.is_some());
         if replaces_files && (part.has_state() || self.changes.is_some()) {
@@ -133,15 +133,15 @@ impl Flow {
         let first = &mut part.batches[0];
         if let Some(known) = first.known() {
             cdc::check_rules(&known["cdc"], self.changes.as_ref())?;
-            check_signature(&known["operators"], signature)?;
+            check_signature(&known["operators"], &signature)?;
             check_streams(&known["streams"], &labels)?;
             first.is_due |= known["cdc"] != rules;
         }
         if !rules.is_null() {
             first.state["cdc"] = rules;
         }
-        if !signature.is_empty() {
-            first.state["operators"] = json!(signature);
+        if !signature.is_null() {
+            first.state["operators"] = signature;
         }
         if labels.len() > 1 {
             first.state["streams"] = json!(labels);

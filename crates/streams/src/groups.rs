@@ -58,7 +58,8 @@ impl Grouping {
             partials.extend(own);
         }
         partials.push(Partial { call: count(lit(1)), kind: Kind::Count });
-        let grouping = Self { keys, has_expiry: false, formulas, partials, columns: step.schema().columns() };
+        let grouping =
+            Self { keys: input.keys(keys)?, has_expiry: false, formulas, partials, columns: step.schema().columns() };
         Ok(grouping.summarize(input)?.types()?.iter().all(is_storable).then_some(grouping))
     }
 

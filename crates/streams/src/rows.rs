@@ -55,6 +55,17 @@ impl<'a> Rows<'a> {
         self.values.iter().map(|value| Ok(value.get_type(self.plan.schema())?)).collect()
     }
 
+    /// Some values of its rows as keys, in which the two zeros are one.
+    pub fn keys(&self, values: impl IntoIterator<Item = Expr>) -> Result<Vec<Expr>> {
+        let keys = self.select(values);
+        let key = |(value, data_type): (Expr, DataType)| match data_type.is_floating() {
+            true => Ok(self.session.rules.key(Typed::new(value, data_type), "A key")?.expr),
+            false => Ok(value),
+        };
+        let types = keys.types()?;
+        keys.values.into_iter().zip(types).map(key).collect()
+    }
+
     fn fresh_name(&self) -> String {
         format!("value#{}", self.session.new_attribute_id())
     }

@@ -15,6 +15,7 @@ use inlet_session::Session;
 
 use self::aggregate::Aggregation;
 use self::deduplicate::Deduplication;
+use self::signature::Signature;
 pub(crate) use self::signature::check_signature;
 use self::watermark::Watermark;
 use crate::StateOperator;
@@ -64,7 +65,7 @@ pub(crate) struct StreamQuery {
     root: Template,
     pub mode: OutputMode,
     /// What its state depends on.
-    pub signature: Vec<String>,
+    pub signature: Signature,
 }
 
 /// What one batch gives the table.

@@ -154,6 +154,14 @@ impl Step<'_> {
             return Ok(());
         };
         source_column(self.definition, column)?;
+        let keeping = self.parts.iter().flat_map(|part| &part.batches).filter(|other| other.source_column.is_none());
+        for ledger in keeping.filter_map(MicroBatch::ledger).filter(|_| !self.starts_over) {
+            if let Some(file) = load.changed_files().find(|file| ledger.entry(&file.identity().uri()).is_some()) {
+                let what =
+                    format!("Replacing the rows of {}, which another stream has loaded and keeps,", file.location);
+                return Err(Error::unsupported(what));
+            }
+        }
         match Replacement::new(load, self.table.definition(), Some(column))? {
             Some(replacement) => replacement.remove(&part.session, findings, self.rewrite(changes)?).await,
             None => Ok(()),

@@ -5,13 +5,13 @@ use std::sync::{Arc, PoisonError};
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use inlet_error::{Error, Result, excerpt};
-use inlet_functions::{CastMode, Typed, lazy_case};
+use inlet_functions::{CastMode, Typed, inspect, lazy_case};
 use inlet_plan::{Expectation, OnViolation};
 use inlet_session::ExpectationCounts;
 
-use super::{Attribute, Binder, BoundRelation};
+use super::{Attribute, Binder, BoundRelation, filtered};
 
 impl Binder<'_> {
     /// The rows that are kept. As they pass, the session counts them. A condition that is NULL is not met.
@@ -24,10 +24,18 @@ impl Binder<'_> {
         let violations = violations.collect::<Result<Vec<_>>>()?;
         let expectations = expectations.to_vec();
         let counts = Arc::clone(&self.session.expectations);
-        let plan = self.inspected(rows.plan, violations, move |violations| {
+        let keeps = inspect(violations, move |violations| {
             judge(&expectations, violations, &mut counts.lock().unwrap_or_else(PoisonError::into_inner))
-        })?;
+        });
+        let plan = self.kept_by(rows.plan, keeps)?;
         Ok(BoundRelation { plan, ..rows })
+    }
+
+    /// The rows that an [inspection](inspect) keeps. They have one more column.
+    pub fn kept_by(&mut self, plan: LogicalPlan, inspection: Expr) -> Result<LogicalPlan> {
+        let mut keeps = Typed::condition(inspection);
+        let plan = self.project(plan, true, [("inspect", &mut keeps)])?;
+        filtered(plan, Some(keeps))
     }
 }
 

@@ -53,10 +53,17 @@ impl Binder<'_> {
             refuse_if(is_other, "Two different uses of `window` in one SELECT")?;
         }
         let Some([time, lengths @ ..]) = arguments.as_deref() else { return Ok(()) };
+        let mut time = time.clone();
+        if matches!(time.data_type, DataType::Struct(_)) {
+            time = self.rules.call("window_time", vec![time])?;
+        }
+        if reads_stream(&rows.plan)? {
+            rows.plan = self.project(std::mem::take(&mut rows.plan), true, [("time", &mut time)])?;
+        }
         // A time without a zone falls in the periods that it would in UTC.
         let zone = self.rules.zone;
         self.rules.zone = zone.filter(|_| !matches!(time.data_type, DataType::Timestamp(_, None)));
-        let window = self.periods(rows, time, lengths);
+        let window = self.periods(rows, &time, lengths);
         self.rules.zone = zone;
         rows.attributes.retain(|column| !is_added(column));
         rows.attributes.push(Attribute { visibility: Visibility::Hidden, ..Attribute::new(TIME_WINDOW, window?) });

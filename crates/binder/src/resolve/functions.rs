@@ -44,7 +44,7 @@ fn way_round(function: &str) -> Option<&'static str> {
         (&["secret", "try_secret"], "Give the secret as a parameter."),
         (&["version"], "current_version() gives inlet's."),
         (&["schema_of_json_agg"], "Use schema_of_variant_agg(parse_json(...))."),
-        (&["session_window"], "Number the sessions with lag() and a running sum."),
+        (&["session_window"], "Outside a stream, number the sessions with lag() and a running sum."),
         (&["to_avro", "to_protobuf", "from_protobuf"], "inlet reads Avro, and writes JSON, CSV and XML."),
         (
             &["make_time", "to_time", "try_to_time", "current_time"],

@@ -9,6 +9,7 @@ use datafusion::optimizer::OptimizerConfig;
 
 use super::logical::{Rewritten, Rule};
 use crate::guard::can_fail;
+use crate::inspect::inspects;
 
 /// How many parts a filter's conditions may have in all once they have taken in a projection's expressions.
 const MOST_INLINED_NODES: usize = 64;
@@ -17,7 +18,7 @@ const MOST_INLINED_NODES: usize = 64;
 /// literal goes to the right, in a filter and in those directly below that the rule merges with it.
 pub(super) fn push_down_filter(rule: &Rule, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
     let (conditions, input) = stacked_conditions(&plan);
-    if !conditions.is_empty() && is_total(input) {
+    if !conditions.is_empty() && (is_total(input) || inspects(input)) {
         return Ok(Transformed::no(plan));
     }
     // The rule would draw a random value once for each row below a join, not for each that the join makes.

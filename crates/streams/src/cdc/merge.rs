@@ -39,10 +39,11 @@ struct Entries {
     values: Vec<Typed>,
 }
 
-/// The sequence up to which all changes are void.
+/// The last truncation. All changes before it are void.
 struct Truncation {
     sequence: ScalarValue,
-    is_new: bool,
+    /// Its number among the step's changes, if it is one of them.
+    arrival: Option<ScalarValue>,
 }
 
 impl Merge<'_> {
@@ -67,11 +68,14 @@ impl Merge<'_> {
     async fn truncation(&self) -> Result<Option<Truncation>> {
         let mut latest: Option<Truncation> = None;
         for (files, is_new) in [(&self.marks.stored, false), (self.events, true)] {
-            let sql = format!("SELECT max({SEQUENCE}) FROM source WHERE {TRUNCATE}");
+            let arrival =
+                if is_new { format!(", max(struct({SEQUENCE}, {ARRIVAL})).`{ARRIVAL}`") } else { String::new() };
+            let sql = format!("SELECT max({SEQUENCE}){arrival} FROM source WHERE {TRUNCATE}");
             let plan = query(self.session, &sql, files.rows(self.session)?).await?.into_plan()?;
-            let sequence = Rows::of(self.session, plan).only_row().await?.swap_remove(0);
+            let mut found = Rows::of(self.session, plan).only_row().await?;
+            let sequence = found.remove(0);
             if !sequence.is_null() && latest.as_ref().is_none_or(|earlier| earlier.sequence <= sequence) {
-                latest = Some(Truncation { sequence, is_new });
+                latest = Some(Truncation { sequence, arrival: found.pop() });
             }
         }
         Ok(latest)
@@ -89,7 +93,7 @@ impl Merge<'_> {
         let mut all = vec![self.new_entries(binder, truncation)?];
         let mut known = vec![self.mark_entries(binder)?];
         known.extend(self.table.map(|table| self.row_entries(binder, table)).transpose()?);
-        match (truncation.filter(|truncation| truncation.is_new), self.table) {
+        match (truncation.filter(|truncation| truncation.arrival.is_some()), self.table) {
             (Some(truncation), Some(table)) => {
                 all.extend(known.into_iter().chain([self.deletes_of_all(binder, table, truncation)?]))
             }
@@ -120,9 +124,13 @@ impl Merge<'_> {
         }
         entries.values[Extra::Arrival.position(self.columns)] = named(&events, ARRIVAL)?;
         if let Some(truncation) = truncation {
-            let is_later =
-                binder.rules.call(">", vec![named(&events, SEQUENCE)?, truncation.sequence.clone().into()])?;
-            entries.plan = filtered(entries.plan, Some(is_later))?;
+            let compared = |operator| {
+                binder.rules.call(operator, vec![named(&events, SEQUENCE)?, truncation.sequence.clone().into()])
+            };
+            let arrival = named(&events, ARRIVAL)?.expr;
+            let arrives_later = truncation.arrival.clone().map_or(lit(true), |own| arrival.gt(lit(own)));
+            let is_later = compared(">")?.expr.or(compared("=")?.expr.and(arrives_later));
+            entries.plan = filtered(entries.plan, Some(Typed::condition(is_later)))?;
         }
         Ok(entries)
     }

@@ -3,14 +3,15 @@
 use std::collections::HashSet;
 
 use datafusion::common::{Column, JoinType};
-use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, lit};
+use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, LogicalPlan, Projection, lit};
 use inlet_binder::{BoundRelation, StreamStep, file_scans, is_shared};
 use inlet_error::{Error, Result};
+use inlet_functions::Typed;
 use inlet_session::Session;
 
 use super::aggregate::Aggregation;
 use super::deduplicate::Deduplication;
-use super::signature::describe;
+use super::signature::Signature;
 use super::watermark::{EventTime, Watermark};
 use super::{Operator, OutputMode, StreamQuery};
 use crate::groups::Grouping;
@@ -24,17 +25,21 @@ struct Analysis<'a> {
     asked: Option<OutputMode>,
     used: HashSet<Column>,
     operators: Vec<(Template, Operator)>,
-    signature: Vec<String>,
+    signature: Signature,
     /// How many scans of streams it has met.
     scans: usize,
 }
 
 /// A part of the plan that reads a stream.
+#[derive(Default)]
 struct Streamed {
     /// Absent if the part can run as it stands.
     template: Option<Template>,
     times: Vec<EventTime>,
     watermarks: Vec<Watermark>,
+    /// The one that is yet to see the rows. It does so as late as it can, so that those which the query leaves out do not
+    /// move it.
+    pending: Option<Watermark>,
     /// How its aggregate gives rows, if it has one.
     mode: Option<OutputMode>,
 }
@@ -55,7 +60,8 @@ impl StreamQuery {
         asked: Option<OutputMode>,
     ) -> Result<Self> {
         let used = used_columns(query, outputs)?;
-        let mut analysis = Analysis { session, asked, used, operators: Vec::new(), signature: Vec::new(), scans: 0 };
+        let mut analysis =
+            Analysis { session, asked, used, operators: Vec::new(), signature: Signature::default(), scans: 0 };
         let root = analysis.part(&query.plan, false)?;
         let scans = stream_scans(&query.plan)?;
         let root = root.filter(|_| analysis.scans == scans).ok_or_else(|| refused("A stream in a subquery"))?;
@@ -85,7 +91,13 @@ impl Analysis<'_> {
         match &mut inputs[..] {
             all if all.iter().all(Option::is_none) => Ok(None),
             [only] => only.take().map(|input| self.over_one(plan, input, feeds_state)).transpose(),
-            _ => over_several(plan, inputs).map(Some),
+            _ => {
+                let sides = plan.inputs().into_iter().zip(&mut inputs);
+                for (side, input) in sides.filter(|_| matches!(plan, LogicalPlan::Union(_))) {
+                    input.iter_mut().for_each(|input| self.observe(side, input));
+                }
+                over_several(plan, inputs).map(Some)
+            }
         }
     }
 
@@ -96,7 +108,7 @@ impl Analysis<'_> {
             return Err(refused("A second use of a stream's rows that may differ between uses"));
         }
         self.scans += 1;
-        Ok(Some(Streamed { template: None, times: Vec::new(), watermarks: Vec::new(), mode: None }))
+        Ok(Some(Streamed::default()))
     }
 
     fn over_one(&mut self, plan: &LogicalPlan, mut input: Streamed, feeds_state: bool) -> Result<Streamed> {
@@ -107,14 +119,11 @@ impl Analysis<'_> {
         }
         match plan {
             LogicalPlan::Projection(step) => {
-                let passes_on =
-                    |value: &Expr, time: &Column| value.clone().unalias_nested().data.try_as_col() == Some(time);
-                let columns = step.expr.iter().zip(step.schema.columns());
-                let carried = |(value, column): (&Expr, Column)| {
-                    let time = input.times.iter().find(|time| passes_on(value, &time.column))?;
-                    Some(EventTime { column, ..time.clone() })
-                };
-                input.times = columns.filter_map(carried).collect();
+                let times = self.times_after(step, &input.times)?;
+                if times.iter().all(|time| time.is_window) {
+                    self.observe(below, &mut input);
+                }
+                input.times = times;
             }
             LogicalPlan::Filter(_) | LogicalPlan::Unnest(_) | LogicalPlan::SubqueryAlias(_) => {}
             _ if is_shared(plan) || input.mode == Some(OutputMode::Complete) => {}
@@ -131,6 +140,25 @@ impl Analysis<'_> {
         Ok(input)
     }
 
+    /// The columns of a projection that are event times, or the `window_time` of one.
+    fn times_after(&self, step: &Projection, before: &[EventTime]) -> Result<Vec<EventTime>> {
+        let mut known = Vec::new();
+        for time in before {
+            let column = Expr::Column(time.column.clone());
+            if time.is_window {
+                let window = Typed::new(column.clone(), column.get_type(step.input.schema())?);
+                let last = self.session.rules.call("window_time", vec![window])?;
+                known.push((last.expr, EventTime { is_window: false, ..time.clone() }));
+            }
+            known.push((column, time.clone()));
+        }
+        let carried = |(value, column): (&Expr, Column)| {
+            let value = value.clone().unalias_nested().data;
+            known.iter().find(|(own, _)| *own == value).map(|(_, time)| EventTime { column, ..time.clone() })
+        };
+        Ok(step.expr.iter().zip(step.schema.columns()).filter_map(carried).collect())
+    }
+
     fn stream_step(
         &mut self,
         step: &StreamStep,
@@ -142,22 +170,37 @@ impl Analysis<'_> {
             StreamStep::Deduplicate { keys, is_within_watermark } => {
                 return self.deduplicate(below, input, keys, *is_within_watermark);
             }
-            _ if !feeds_state || input.mode.is_some() => {}
+            _ if !feeds_state || input.mode.is_some_and(|mode| mode != OutputMode::Append) => {}
             StreamStep::Watermark { time, delay } => {
                 let time = EventTime { column: time.clone(), is_window: false, delay: *delay };
+                if !input.watermarks.is_empty() {
+                    return Err(Error::unsupported("A second watermark on one stream"));
+                }
                 let watermark = Watermark::new(time.clone());
                 input.times = vec![time];
                 input.watermarks = vec![watermark.clone()];
-                self.add(below, &mut input, Operator::Watermark(watermark));
+                input.pending = Some(watermark);
             }
             StreamStep::TimeWindow { time, window, lengths } => {
                 let timed = input.times.iter().find(|known| known.column == *time);
                 let timed = timed.map(|time| EventTime { column: window.clone(), is_window: true, ..time.clone() });
                 input.times.splice(..0, timed);
-                self.signature.push(format!("windows of {lengths:?} microseconds"));
+                self.signature.add(
+                    &format!("windows of {lengths:?} microseconds by"),
+                    below,
+                    &[Expr::Column(time.clone())],
+                )?;
             }
         }
         Ok(input)
+    }
+
+    /// Has any pending watermark see the rows here.
+    fn observe(&mut self, below: &LogicalPlan, input: &mut Streamed) {
+        let time = input.times.iter().find(|time| !time.is_window).cloned();
+        if let Some((watermark, time)) = input.pending.take().zip(time) {
+            self.add(below, input, Operator::Watermark(watermark.on(time)));
+        }
     }
 
     /// Has an operator take the rows of `input`, which then stands for those that it gives.
@@ -176,6 +219,7 @@ impl Analysis<'_> {
         if input.mode.is_some_and(|mode| mode != OutputMode::Append) {
             return Err(refused("Dropping the duplicates of an aggregate that is not appended"));
         }
+        self.observe(below, &mut input);
         let key_values: Vec<_> = keys.iter().cloned().map(Expr::Column).collect();
         self.check_storable(below, &key_values)?;
         let among_keys = input.times.iter().find(|time| keys.contains(&time.column));
@@ -186,7 +230,7 @@ impl Analysis<'_> {
             (false, _) => among_keys.map(EventTime::micros),
         };
         let until = if expiry.is_some() { " within a watermark" } else { "" };
-        self.signature.push(format!("duplicates of ({}){until}", describe(below, &key_values)?));
+        self.signature.add(&format!("duplicates{until} of"), below, &key_values)?;
         let is_time = |column: &Column| input.times.iter().any(|time| time.column == *column);
         let mut carried = below.schema().columns();
         carried.retain(|column| (self.used.contains(column) || is_time(column)) && !keys.contains(column));
@@ -198,9 +242,10 @@ impl Analysis<'_> {
 
     fn aggregate(&mut self, plan: &LogicalPlan, mut input: Streamed) -> Result<Streamed> {
         let below = plan.inputs()[0];
-        if input.mode.is_some() {
-            return Err(refused("An aggregate over another"));
+        if input.mode.is_some() && input.times.is_empty() {
+            return Err(refused("An aggregate over another, without that one's window,"));
         }
+        self.observe(below, &mut input);
         let grouping = Grouping::of(self.session, plan)?;
         let grouping =
             grouping.ok_or_else(|| refused("An aggregate with grouping sets, intervals or untyped NULLs"))?;
@@ -214,16 +259,17 @@ impl Analysis<'_> {
             ));
         }
         let time = time.filter(|_| mode != OutputMode::Complete);
+        let appended = time.clone().filter(|_| mode == OutputMode::Append);
         let until = if time.is_some() { " within a watermark" } else { "" };
-        self.signature.push(format!("{} groups of ({}){until}", mode.name(), describe(below, &plan.expressions())?));
+        self.signature.add(&format!("{} groups{until} of", mode.name()), below, &plan.expressions())?;
         let operator = Aggregation::new(grouping, mode, time, input.watermarks.clone());
         if let Some(kept) = &operator.kept {
             let kept: Vec<_> = kept.iter().cloned().map(Expr::Column).collect();
             self.check_storable(below, &kept)?;
-            self.signature.push(format!("rows of ({})", describe(below, &kept)?));
+            self.signature.add("rows of", below, &kept)?;
         }
         self.add(below, &mut input, Operator::Aggregate(operator));
-        Ok(Streamed { template: input.template, times: Vec::new(), watermarks: Vec::new(), mode: Some(mode) })
+        Ok(Streamed { times: Vec::from_iter(appended), mode: Some(mode), ..input })
     }
 
     fn check_storable(&self, plan: &LogicalPlan, values: &[Expr]) -> Result<()> {
@@ -244,7 +290,7 @@ fn over_several(plan: &LogicalPlan, inputs: Vec<Option<Streamed>>) -> Result<Str
         }
         _ if is_complete => {}
         (LogicalPlan::Union(_), all) if all.iter().all(Option::is_some) => {}
-        (LogicalPlan::Union(_), _) => return Err(refused("UNION of a stream with rows that are none")),
+        (LogicalPlan::Union(_), _) => return Err(refused("UNION of a stream with a table or with constants")),
         (LogicalPlan::Join(_), [Some(_), Some(_)]) => return Err(refused("A join of two streams")),
         (LogicalPlan::Join(join), [left, _]) => match (join.join_type, left.is_some()) {
             (JoinType::Inner, _) | (JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti, true) => {}
@@ -272,6 +318,7 @@ fn over_several(plan: &LogicalPlan, inputs: Vec<Option<Streamed>>) -> Result<Str
         template: has_gaps.then(|| Template::Step(plan.clone(), sides().map(template_of).collect())),
         times,
         watermarks: inputs.iter().flatten().flat_map(|input| input.watermarks.clone()).collect(),
+        pending: inputs.iter().flatten().find_map(|input| input.pending.clone()),
         mode: modes.first().copied(),
     })
 }

@@ -32,7 +32,8 @@ impl Deduplication {
     ) -> Result<(LogicalPlan, StateOperator)> {
         let mut clock = Clock::read(context, state);
         let on_time = Rows::of(context.session, clock.on_time(context.session, input.clone(), self.time.as_ref())?);
-        let remembered = on_time.select(self.keys.iter().cloned().map(Expr::Column)).and(self.expiry.clone());
+        let remembered =
+            on_time.select(on_time.keys(self.keys.iter().cloned().map(Expr::Column))?).and(self.expiry.clone());
         let width = remembered.values.len();
         let expiry = self.expiry.is_some().then_some(self.keys.len());
         let mut slot =

@@ -11,6 +11,7 @@ use datafusion::functions::core::expr_fn::get_field;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection, cast};
 use inlet_binder::BindExt;
 use inlet_error::Result;
+use inlet_functions::inspect;
 use inlet_session::Session;
 use serde::{Deserialize, Serialize};
 
@@ -44,6 +45,11 @@ pub(super) struct Watermark {
 impl Watermark {
     pub fn new(time: EventTime) -> Self {
         Self { time, latest: Arc::new(i64::MIN.into()) }
+    }
+
+    /// The same one, at a later step where its time is another column.
+    pub fn on(&self, time: EventTime) -> Self {
+        Self { time, ..self.clone() }
     }
 
     /// The same rows, whose latest time it notes as they pass.
@@ -115,6 +121,6 @@ fn inspected(
 ) -> Result<LogicalPlan> {
     let columns = Rows::of(session, input.clone()).values;
     let judge = move |values: &[ArrayRef]| Ok(judge(values[0].as_primitive::<Int64Type>()));
-    let plan = session.binder().inspected(input, vec![micros], judge)?;
+    let plan = session.binder().kept_by(input, inspect(vec![micros], judge))?;
     Ok(LogicalPlan::Projection(Projection::try_new(columns, plan.into())?))
 }

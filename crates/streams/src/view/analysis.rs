@@ -69,7 +69,7 @@ impl Analysis<'_> {
                 }
             }
             _ if is_shared(plan) => return Ok(inputs.remove(0)),
-            LogicalPlan::Window(_) => Some("a window function"),
+            LogicalPlan::Window(_) => Some("a window function, dropDuplicates, EXCEPT ALL or INTERSECT ALL"),
             LogicalPlan::Sort(_) => Some("ORDER BY"),
             LogicalPlan::Limit(_) => Some("LIMIT"),
             _ => Some("a LATERAL subquery"),

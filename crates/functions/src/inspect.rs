@@ -5,14 +5,12 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray};
 use arrow::datatypes::DataType;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::ptr_eq::PtrEq;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, LogicalPlan, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 use inlet_error::Result;
-use inlet_functions::Typed;
-
-use super::{Binder, filtered};
 
 type Judge = dyn Fn(&[ArrayRef]) -> Result<BooleanArray> + Send + Sync;
 
@@ -22,21 +20,21 @@ struct Inspect {
     judge: PtrEq<Arc<Judge>>,
 }
 
-impl Binder<'_> {
-    /// The rows that `judge` keeps, given some of their `values`. They have one more column.
-    pub fn inspected(
-        &mut self,
-        plan: LogicalPlan,
-        values: Vec<Expr>,
-        judge: impl Fn(&[ArrayRef]) -> Result<BooleanArray> + Send + Sync + 'static,
-    ) -> Result<LogicalPlan> {
-        let judge: Arc<Judge> = Arc::new(judge);
-        let inspect = Inspect { signature: Signature::variadic_any(Volatility::Volatile), judge: judge.into() };
-        // As a volatile column, it is neither computed twice nor moved below a filter.
-        let mut keeps = Typed::condition(ScalarUDF::from(inspect).call(values));
-        let plan = self.project(plan, true, [("inspect", &mut keeps)])?;
-        filtered(plan, Some(keeps))
-    }
+/// Whether `judge` keeps a row, given some of its `values`. As a column of a projection it is computed once for each row,
+/// and no filter is moved past it.
+pub fn inspect(values: Vec<Expr>, judge: impl Fn(&[ArrayRef]) -> Result<BooleanArray> + Send + Sync + 'static) -> Expr {
+    let judge: Arc<Judge> = Arc::new(judge);
+    let inspect = Inspect { signature: Signature::variadic_any(Volatility::Volatile), judge: judge.into() };
+    ScalarUDF::from(inspect).call(values)
+}
+
+/// Whether a step has such a column.
+pub(crate) fn inspects(step: &LogicalPlan) -> bool {
+    let is_inspection = |value: &Expr| match value {
+        Expr::ScalarFunction(call) => Ok(call.func.inner().downcast_ref::<Inspect>().is_some()),
+        _ => Ok(false),
+    };
+    matches!(step, LogicalPlan::Projection(step) if step.expr.iter().any(|value| value.exists(is_inspection).unwrap_or(true)))
 }
 
 impl fmt::Debug for Inspect {
