@@ -7,6 +7,9 @@ if ! cmp -s scripts/requirements.txt "$tools/requirements.txt"; then
     "$tools/python/bin/pip" install --quiet --requirement scripts/requirements.txt
     cp scripts/requirements.txt "$tools/requirements.txt"
 fi
+# It asks for the full PySpark, which would overwrite the client.
+"$tools/python/bin/pip" show --quiet delta-spark 2>/dev/null ||
+    "$tools/python/bin/pip" install --quiet --no-deps delta-spark==4.4.1
 [ -x "$tools/minio/bin/mc" ] ||
     micromamba create --quiet --yes --prefix "$tools/minio" --channel conda-forge minio-server minio-client
 [ -x "$tools/seaweedfs/bin/weed" ] ||

@@ -64,8 +64,10 @@ def private_session(
 
 @contextmanager
 def _server(options: list[str]) -> Iterator[str]:
-    command = [_binary(), *options, "serve", "--port=0", "--until-input-ends"]
+    command = [_binary(), *options, "serve", "--port=0", "--until-input-ends", f"--python={sys.executable}"]
     environment = {name: value for name, value in os.environ.items() if name != "INLET_CONNECT_TOKEN"}
+    # UDFs find the modules that the program does.
+    environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
     # In a process group of its own, it outlives a Ctrl-C that the program survives.
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, text=True, start_new_session=True

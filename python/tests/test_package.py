@@ -1,4 +1,4 @@
-"""The wheel, installed in an environment that has nothing else but pytest."""
+"""The wheel, installed in an environment that has little else."""
 
 import os
 import signal

@@ -17,6 +17,8 @@ STEPS = {
     "load": "`spark.read.csv(...).write.saveAsTable(...)`",
     "query": "A small query",
     "pandas": "`toPandas` of a million rows",
+    "udf": "A UDF over a million strings",
+    "pandas_udf": "A pandas UDF over a million numbers",
 }
 
 

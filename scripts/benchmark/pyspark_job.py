@@ -58,6 +58,18 @@ def seconds(step: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
+def udfs(spark: Any, readings: Any) -> dict[str, float]:
+    """Over a million rows of a table."""
+    from pyspark.sql import functions
+
+    readings.limit(1_000_000).write.format("delta").saveAsTable("sample")
+    plain = functions.udf(lambda trace: trace.upper()[::-1], "string")("trace")
+    pandas = functions.pandas_udf(lambda level: level * 1.8 + 32, "double")("level")  # type: ignore[call-overload]
+    queries = {"udf": plain, "pandas_udf": pandas}
+    largest = {name: spark.table("sample").select(functions.max(value)) for name, value in queries.items()}
+    return {name: statistics.median(seconds(query.collect) for _ in range(3)) for name, query in largest.items()}
+
+
 def steps(spark: Any, source: str, schema: str) -> dict[str, float]:
     files = spark.read.schema(schema).csv(source, header=True)
     load = seconds(lambda: files.write.format("delta").saveAsTable("readings"))
@@ -65,7 +77,8 @@ def steps(spark: Any, source: str, schema: str) -> dict[str, float]:
     query = statistics.median(seconds(small.collect) for _ in range(100))
     million = spark.range(1_000_000).selectExpr("id", "id / 7 AS level", "concat('S', id % 1000) AS site")
     pandas = statistics.median(seconds(million.toPandas) for _ in range(5))
-    return {"load": load, "query": query, "pandas": pandas, "rows": spark.table("readings").count()}
+    readings = spark.table("readings")
+    return {"load": load, "query": query, "pandas": pandas, "rows": readings.count()} | udfs(spark, readings)
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+import sys
 import threading
 from collections.abc import Iterator
 from urllib.parse import urlsplit
@@ -16,7 +17,7 @@ class Connect:
     """A server with the shell's settings and warehouse."""
 
     def __init__(self, shell: Shell, *arguments: str) -> None:
-        self.process = shell.launch("serve", "--port=0", *arguments)
+        self.process = shell.launch("serve", "--port=0", f"--python={sys.executable}", *arguments)
         self.url = next(iter(self.process.stdout or ()), "").strip()
         if not self.url:
             raise RuntimeError(f"inlet did not start: {self.process.communicate()[1]}")

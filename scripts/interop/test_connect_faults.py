@@ -157,7 +157,6 @@ def test_an_error_is_sparks_exception_with_the_class_that_the_shell_gives(
 
 UNSUPPORTED = {
     "Python": lambda frame: frame.mapInArrow(lambda batches: batches, "id LONG").collect(),
-    "UDF.*`abs`": lambda frame: frame.select(F.udf(abs, "long")("id")).collect(),
     "bucketBy": lambda frame: frame.write.bucketBy(2, "id").saveAsTable("t"),
 }
 

@@ -5,6 +5,7 @@ mod call;
 mod cte;
 mod expectations;
 mod expr;
+mod external;
 mod fields;
 mod frame;
 mod from;

@@ -18,7 +18,9 @@ impl Bindings for OperationBindings<'_> {
     }
 
     fn has_parameters(&self) -> bool {
-        !(self.0.options.parameters.is_empty() && self.0.settings.widgets.is_empty())
+        !(self.0.options.parameters.is_empty()
+            && self.0.settings.widgets.is_empty()
+            && self.0.settings.arguments.is_empty())
     }
 
     fn is_widget(&self, name: &str) -> bool {

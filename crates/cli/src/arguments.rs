@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -61,7 +62,7 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Run a PySpark script, with `spark` and `display` defined
+    /// Run a notebook or a PySpark script, with `spark`, `dbutils` and `display` defined
     Run(crate::serve_command::RunArguments),
     /// Serve Spark Connect to PySpark and Scala programs, and print the URL
     Serve(crate::serve_command::ServeArguments),
@@ -100,8 +101,22 @@ fn pair<'a>(text: &'a str, flag: &str) -> Result<(&'a str, &'a str)> {
 impl Arguments {
     /// The arguments, and the scripts in the order given. It exits if they make no sense.
     pub fn read() -> (Self, Vec<Script>) {
-        let matches = <Self as CommandFactory>::command().get_matches();
+        Self::read_from(std::env::args_os().collect())
+    }
+
+    fn read_from(mut words: Vec<OsString>) -> (Self, Vec<Script>) {
+        let matches = <Self as CommandFactory>::command().get_matches_from(&words);
         let arguments = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        // A notebook has no arguments of its own, so the flags that follow it are ours.
+        if let Some(Command::Run(run)) = &arguments.command
+            && let [file, flag, ..] = &run.script[..]
+            && flag.as_encoded_bytes().starts_with(b"-")
+            && inlet::notebook::cells(file.as_ref()).is_ok_and(|cells| cells.is_some())
+        {
+            let file = words.len() - run.script.len();
+            words[file..].rotate_left(1);
+            return Self::read_from(words);
+        }
         let positions = |name| matches.indices_of(name).into_iter().flatten();
         let texts = positions("sql").zip(arguments.sql.iter().cloned().map(Script::Text));
         let mut scripts: Vec<_> =

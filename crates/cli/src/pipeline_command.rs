@@ -1,18 +1,19 @@
 //! `inlet pipeline`.
 
-use std::collections::HashMap;
-
+use std::collections::{BTreeSet, HashMap};
+use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use clap::Subcommand;
-use inlet::pipeline::{self, Control, Event, Pipeline, Refresh, State};
-use inlet::{Error, Result};
+use clap::{Args, Subcommand};
+use inlet::pipeline::{self, Control, Event, Pipeline, Project, Refresh, State};
+use inlet::{Error, FrontEnd, Result};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::reporter::Reporter;
+use crate::serve_command::PythonArguments;
 use crate::shell::Shell;
 
 #[derive(Clone, Subcommand)]
@@ -25,18 +26,16 @@ pub enum Action {
     },
     /// Check the pipeline and draw its graph, without writing anything
     DryRun {
-        /// The spec [default: spark-pipeline.yml, here or above]
-        #[arg(long, value_name = "FILE")]
-        spec: Option<PathBuf>,
+        #[command(flatten)]
+        project: ProjectArguments,
         /// Draw it for Mermaid
         #[arg(long)]
         mermaid: bool,
     },
     /// Bring the pipeline's datasets up to date
     Run {
-        /// The spec [default: spark-pipeline.yml, here or above]
-        #[arg(long, value_name = "FILE")]
-        spec: Option<PathBuf>,
+        #[command(flatten)]
+        project: ProjectArguments,
         /// Update only these datasets
         #[arg(long, value_name = "A,B", value_delimiter = ',')]
         refresh: Vec<String>,
@@ -55,6 +54,36 @@ pub enum Action {
     },
 }
 
+#[derive(Clone, Args)]
+pub struct ProjectArguments {
+    /// The spec [default: spark-pipeline.yml, here or above]
+    #[arg(long, value_name = "FILE")]
+    spec: Option<PathBuf>,
+
+    #[command(flatten)]
+    python: PythonArguments,
+}
+
+impl ProjectArguments {
+    /// Python runs only if the pipeline has files of it, and only until they have declared their datasets.
+    async fn load(&self, shell: &Shell) -> Result<Pipeline> {
+        let Project { mut definition, root, programs } = Project::read(self.spec.as_deref())?;
+        let mut shell = shell.clone();
+        shell.session = shell.session.with_parameter(Project::ROOT, root.display().to_string());
+        if programs.is_empty() {
+            return FrontEnd::new(&shell.session).pipeline(definition).await;
+        }
+        definition.configuration.iter().try_for_each(|(key, value)| shell.session.set(key, value))?;
+        let own_folders = programs.iter().filter_map(|file| file.parent()).map(PathBuf::from);
+        let folders = BTreeSet::from_iter(own_folders.chain([root])).into_iter().collect();
+        let listener = self.python.server(&shell, folders).listen((Ipv4Addr::LOCALHOST, 0).into())?;
+        let files: Vec<_> = programs.into_iter().map(PathBuf::into_os_string).collect();
+        let (engine, libraries) = listener.declare(&files).await?;
+        definition.libraries.extend(libraries);
+        engine.pipeline(definition).await
+    }
+}
+
 fn seconds(text: &str) -> Result<Duration, &'static str> {
     const YEAR: f64 = 365.0 * 24.0 * 3600.0;
     text.parse()
@@ -71,18 +100,12 @@ pub async fn run(shell: Shell, action: Action) -> Result<()> {
             shell.reporter.line(&format!("Created {0}. To run it: cd {0}; inlet pipeline run", name.display()));
             Ok(())
         }
-        Action::DryRun { spec, mermaid } => {
-            crate::output::print(&shell.session.pipeline(spec.as_deref()).await?.dry_run(mermaid).await?)
+        Action::DryRun { project, mermaid } => {
+            crate::output::print(&project.load(&shell).await?.dry_run(mermaid).await?)
         }
-        Action::Run { spec, refresh, full_refresh, full_refresh_all, continuous, interval } => {
+        Action::Run { project, refresh, full_refresh, full_refresh_all, continuous, interval } => {
             let refresh = Refresh { incremental: refresh, full: full_refresh, is_all_full: full_refresh_all };
-            update(
-                shell.session.pipeline(spec.as_deref()).await?,
-                &refresh,
-                continuous.then_some(interval),
-                &shell.reporter,
-            )
-            .await
+            update(project.load(&shell).await?, &refresh, continuous.then_some(interval), &shell.reporter).await
         }
     }
 }

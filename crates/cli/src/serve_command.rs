@@ -3,11 +3,11 @@
 use std::ffi::OsString;
 use std::net::{IpAddr, Ipv4Addr};
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
-use inlet::{Error, Kind, Result};
-use inlet_connect::Server;
+use inlet::{Error, Result, notebook};
+use inlet_connect::{Python, Server};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::cluster::{TlsArguments, stop_signal};
@@ -15,7 +15,13 @@ use crate::shell::Shell;
 
 /// An argument would show the token to every user of the machine.
 const TOKEN: &str = "INLET_CONNECT_TOKEN";
-const LAUNCHER: &str = include_str!("launcher.py");
+
+#[derive(Clone, Args)]
+pub struct PythonArguments {
+    /// The Python that has pyspark-client [default: the python3 beside this program, or else on the PATH]
+    #[arg(long, value_name = "PROGRAM")]
+    python: Option<PathBuf>,
+}
 
 #[derive(Clone, Args)]
 pub struct ServeArguments {
@@ -30,6 +36,9 @@ pub struct ServeArguments {
     #[command(flatten)]
     tls: TlsArguments,
 
+    #[command(flatten)]
+    python: PythonArguments,
+
     /// Stop when standard input ends, as it does when the program that holds it dies
     #[arg(long)]
     until_input_ends: bool,
@@ -37,13 +46,12 @@ pub struct ServeArguments {
 
 #[derive(Clone, Args)]
 pub struct RunArguments {
-    /// The Python that has pyspark-client [default: the python3 beside this program, or else on the PATH]
-    #[arg(long, value_name = "PROGRAM")]
-    python: Option<PathBuf>,
+    #[command(flatten)]
+    python: PythonArguments,
 
-    /// The script, and its own arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "SCRIPT")]
-    script: Vec<OsString>,
+    /// A notebook, or a script and its own arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "FILE")]
+    pub script: Vec<OsString>,
 }
 
 /// The exit code that a shell gives a program which a signal has ended.
@@ -51,13 +59,18 @@ fn killed_by(signal: i32) -> i32 {
     128 + signal
 }
 
-fn server(shell: &Shell) -> Server {
-    Server::new(shell.session.clone(), shell.reporter.clone())
+impl PythonArguments {
+    /// One whose Python finds modules in these `folders` too.
+    pub fn server(&self, shell: &Shell, folders: Vec<PathBuf>) -> Server {
+        let beside = || Some(std::env::current_exe().ok()?.with_file_name("python3")).filter(|python| python.exists());
+        let program = self.python.clone().or_else(beside).unwrap_or_else(|| "python3".into());
+        Server::new(shell.session.clone(), shell.reporter.clone(), Python::new(program, folders))
+    }
 }
 
 impl ServeArguments {
     pub async fn serve(&self, shell: &Shell) -> Result<()> {
-        let mut server = server(shell);
+        let mut server = self.python.server(shell, Vec::new());
         let given_token = std::env::var(TOKEN).ok();
         if let Some(token) = &given_token {
             server = server.with_token(token.trim())?;
@@ -83,17 +96,18 @@ impl ServeArguments {
 impl RunArguments {
     /// Gives the script's exit code.
     pub async fn run(&self, shell: &Shell) -> Result<u8> {
-        let listener = server(shell).listen((Ipv4Addr::LOCALHOST, 0).into())?;
+        let file = Path::new(&self.script[0]);
+        if !file.is_file() {
+            return Err(Error::request("PATH_NOT_FOUND", format!("There is no script {}.", file.display())));
+        } else if !notebook::needs_python(file)? {
+            return run_without_python(shell, file).await.map(|()| 0);
+        }
+        let folder = std::path::absolute(file.with_file_name(".")).into_iter().collect();
+        let listener = self.python.server(shell, folder).listen((Ipv4Addr::LOCALHOST, 0).into())?;
         // Ctrl-C reaches the script too, which may still need the server as it ends.
         let _interrupts = signal(SignalKind::interrupt()).map_err(Error::internal)?;
         let mut terminations = signal(SignalKind::terminate()).map_err(Error::internal)?;
-        let python = self.python();
-        let failed = |error| {
-            Error::new(Kind::Environment, "PYTHON_NOT_FOUND", format!("Cannot run {}: {error}.", python.display()))
-        };
-        let mut command = tokio::process::Command::new(&python);
-        command.args(["-c", LAUNCHER]).args(&self.script).env("SPARK_REMOTE", listener.url()).kill_on_drop(true);
-        let mut script = command.spawn().map_err(failed)?;
+        let mut script = listener.start_program(&self.script)?;
         let mut code = None;
         let script_ends = async {
             tokio::select! {
@@ -104,9 +118,15 @@ impl RunArguments {
         listener.serve_until(script_ends).await?;
         Ok(code.and_then(|code| u8::try_from(code).ok()).unwrap_or(1))
     }
+}
 
-    fn python(&self) -> PathBuf {
-        let beside = || Some(std::env::current_exe().ok()?.with_file_name("python3")).filter(|python| python.exists());
-        self.python.clone().or_else(beside).unwrap_or_else(|| "python3".into())
+async fn run_without_python(shell: &Shell, file: &Path) -> Result<()> {
+    let mut shell = shell.clone();
+    shell.session = shell.session.with_script_path(file);
+    for cell in notebook::cells(file)?.unwrap_or_default() {
+        // The empty lines make an error point at its place in the file.
+        let ran = shell.run("\n".repeat(cell.line - 1) + &cell.text).await;
+        ran.map_err(|error| error.in_script(&format!("{}, cell {}", file.display(), cell.number)))?;
     }
+    Ok(())
 }

@@ -22,6 +22,7 @@ mod driver;
 mod drop;
 mod dropped;
 mod export;
+mod file_operation;
 mod files_table;
 mod function;
 mod informational;

@@ -9,8 +9,8 @@ use inlet_session::{Permission, Session};
 
 use crate::create_table::or_initialize;
 use crate::{
-    alter, change, convert, copy_into, create_table, describe, drop, dropped, function, informational, insert, list,
-    namespace, optimize, restore, save, set, show, truncate, vacuum, variables, view,
+    alter, change, convert, copy_into, create_table, describe, drop, dropped, file_operation, function, informational,
+    insert, list, namespace, optimize, restore, save, set, show, truncate, vacuum, variables, view,
 };
 
 /// Plans a query or a command, and changes nothing. `EXPLAIN` and the statements about flows are its caller's.
@@ -49,6 +49,7 @@ async fn plan_any(session: &Session, statement: &Statement) -> Result<LogicalPla
         Show(show) => show::objects(session, show).await,
         ShowExtended(show) => show::extended(session, show).await,
         List(path, limit) => list::plan(session, path, *limit).await,
+        Files(operation) => file_operation::plan(session, operation),
         Needless(needless) => informational::needless(session, needless).await,
         DescribeAsJson(name) => describe::as_json(session, name).await,
         DescribeColumn(name, column) => describe::column(session, name, column).await,
@@ -78,6 +79,8 @@ pub fn permission_for(statement: &Statement) -> Option<Permission> {
         Query(_) | Save(_) | List(..) | Needless(_) => None,
         Describe(_) | DescribeAsJson(_) | DescribeColumn(..) | DescribeQuery(_) => None,
         ShowSettings(_) | Show(_) | ShowExtended(_) | ShowTable(..) | ShowDropped { .. } => None,
+        Files(inlet_plan::FileOperation::Head { .. }) => None,
+        Files(_) => Some(Permission::Dml),
         Function(statement) => function::permission_for(statement),
         Insert(_) | CopyInto(_) | Modify(_) | Merge(_) | Refresh { .. } => Some(Permission::Dml),
         Truncate(_) | Restore(..) | Optimize(_) | Vacuum(_) => Some(Permission::Dml),

@@ -15,6 +15,7 @@ const GENERAL: &str = "org.apache.spark.SparkException";
 const EXCEPTIONS: &[(&[&str], &[&str])] = &[
     (&["PARSE_"], &["org.apache.spark.sql.catalyst.parser.ParseException", ANALYSIS]),
     (&["STREAM_FAILED"], &["org.apache.spark.sql.streaming.StreamingQueryException"]),
+    (&["PYTHON_EXCEPTION"], &["org.apache.spark.api.python.PythonException"]),
     (&["SQL_CONF_NOT_FOUND"], &["org.apache.spark.SparkNoSuchElementException", "java.util.NoSuchElementException"]),
     (
         &["INVALID_CONF_VALUE"],

@@ -1,8 +1,12 @@
 //! What a request asks to have executed: the rows of a DataFrame, or a command.
 
 mod actions;
+mod calls;
 mod catalog;
+mod declarations;
+mod delta;
 mod pipelines;
+mod sinks;
 mod sql;
 mod streams;
 mod write;
@@ -19,9 +23,11 @@ use crate::operation::Operation;
 use crate::proto::command::CommandType;
 use crate::proto::execute_plan_response::ResponseType;
 use crate::proto::plan::OpType;
-use crate::proto::{self, CachedRemoteRelation, CheckpointCommandResult, invalid_plan, required, unsupported};
+use crate::proto::{
+    self, CachedRemoteRelation, CheckpointCommandResult, extension, invalid_plan, required, unsupported,
+};
 use crate::session::{Context, locked};
-use crate::translate::{self, kept_in_memory};
+use crate::translate::{self, Translator, kept_in_memory};
 
 /// The work of an operation.
 pub(crate) fn plan(
@@ -65,8 +71,13 @@ async fn run(context: &Context, operation: &Operation, command: CommandType) -> 
             let if_exists = if view.replace { IfExists::Replace } else { IfExists::Fail };
             temporary_view(temporary_name(&view.name, view.is_global)?, Arc::new(rows), if_exists)
         }
-        CommandType::RegisterFunction(function) => {
-            return Err(Error::unsupported(format!("The UDF `{}`", function.function_name)));
+        CommandType::RegisterFunction(sent) => {
+            // It outlives this operation, so it must not hear of its cancellation.
+            let function = Translator::new(&Context::of(&context.session)).external_function(&sent)?;
+            return context.engine.register_function(&sent.function_name, function).map(|()| None);
+        }
+        CommandType::Extension(any) if let Some(command) = extension(&any, delta::DELTA_COMMAND)? => {
+            delta::statement(context, command).await?
         }
         CommandType::MlCommand(_) => return Err(Error::unsupported("Spark ML")),
         other => return Err(unsupported("command", &other)),

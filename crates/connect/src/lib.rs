@@ -7,6 +7,9 @@
 //! A client has a `session`, with its own settings, views and streams. Each request to execute something becomes an
 //! `operation` of that session. It runs on a task of its own and keeps its replies, so a client that has lost its
 //! connection can ask for them again, and nothing runs twice.
+//!
+//! A program's own functions run in processes that `python` starts. The package that those run, in the folder of that
+//! name beside `src`, also gives notebooks and pipelines what Databricks does.
 
 mod analyze;
 mod config;
@@ -14,6 +17,7 @@ mod errors;
 mod execute;
 mod operation;
 mod proto;
+mod python;
 mod results;
 mod server;
 mod service;
@@ -21,4 +25,5 @@ mod session;
 mod translate;
 mod uploads;
 
+pub use python::Python;
 pub use server::{Listener, Server};

@@ -4,16 +4,32 @@ use bytes::Bytes;
 use inlet_error::{Error, Result};
 use prost::Message;
 
-pub(crate) use self::generated::*;
+pub(crate) use self::generated::delta::connect as delta;
+pub(crate) use self::generated::spark::connect::*;
 
 #[allow(clippy::all, dead_code, deprecated, rustdoc::all)]
 mod generated {
-    tonic::include_proto!("spark.connect");
+    pub mod spark {
+        pub mod connect {
+            tonic::include_proto!("spark.connect");
+        }
+    }
+
+    pub mod delta {
+        pub mod connect {
+            tonic::include_proto!("delta.connect");
+        }
+    }
 }
 
 /// Decodes one level of a relation or an expression.
 pub(crate) fn decode<M: Message + Default>(bytes: &Bytes) -> Result<M> {
     M::decode(bytes.clone()).map_err(|error| invalid_plan(format_args!("cannot be decoded: {error}")))
+}
+
+/// The message in an extension, if it is of the type that has this name.
+pub(crate) fn extension<M: Message + Default>(any: &prost_types::Any, name: &str) -> Result<Option<M>> {
+    any.type_url.ends_with(name).then(|| decode(&any.value.clone().into())).transpose()
 }
 
 /// The error for a plan that no client should send.

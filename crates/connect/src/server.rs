@@ -1,22 +1,26 @@
 //! The port, the token and TLS.
 
+use std::ffi::OsString;
 use std::net::{Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::stream::select_all;
-use inlet::{Observer, Session};
+use inlet::pipeline::Library;
+use inlet::{FrontEnd, Observer, Session};
 use inlet_error::{Error, Kind, Result};
 use subtle::ConstantTimeEq;
+use tokio::process::Child;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::server::{Router, TcpIncoming};
 use tonic::transport::{Identity, ServerTlsConfig};
 use tonic::{Request, Status};
 use uuid::Uuid;
 
+use crate::Python;
 use crate::proto::spark_connect_service_server::SparkConnectServiceServer;
 use crate::service::Service;
-use crate::session::Sessions;
+use crate::session::{Sessions, locked};
 
 /// As much as the clients send.
 const MOST_REQUEST_BYTES: usize = 128 << 20;
@@ -41,9 +45,10 @@ pub struct Listener {
 
 impl Server {
     /// Each client's session starts as a copy of `origin`. `observer` hears the notices of all. The token is random.
-    pub fn new(origin: Session, observer: Arc<dyn Observer>) -> Self {
+    /// `python` runs the programs' own functions, which takes a runtime of several threads.
+    pub fn new(origin: Session, observer: Arc<dyn Observer>, python: Python) -> Self {
         let token = [Uuid::new_v4(), Uuid::new_v4()].map(|half| half.simple().to_string()).concat();
-        Self { sessions: Arc::new(Sessions::new(origin, observer)), token, identity: None }
+        Self { sessions: Arc::new(Sessions::new(origin, observer, python)), token, identity: None }
     }
 
     /// Requires this token instead.
@@ -78,6 +83,7 @@ impl Server {
         let tls = if identity.is_some() { ";use_ssl=true" } else { "" };
         // With a token, clients speak TLS to any host but one that is spelt so.
         let url = format!("sc://localhost:{port}/;token={token}{tls}");
+        sessions.shared.url.get_or_init(|| url.clone());
         let service = SparkConnectServiceServer::new(Service(Arc::clone(&sessions)))
             .max_decoding_message_size(MOST_REQUEST_BYTES);
         let authorization = format!("Bearer {token}");
@@ -126,6 +132,27 @@ impl Listener {
     /// What a client on this machine connects to. It holds the token.
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    /// Starts Python on a script or notebook, and its arguments, with this server for its session.
+    pub fn start_program(&self, arguments: &[OsString]) -> Result<Child> {
+        self.start_python("run", arguments)
+    }
+
+    /// Runs the Python files of a pipeline. It gives what they declare, and the session that has their functions.
+    pub async fn declare(self, files: &[OsString]) -> Result<(FrontEnd, Vec<Library>)> {
+        let mut program = self.start_python("declare", files)?;
+        let shared = Arc::clone(&self.sessions.shared);
+        self.serve_until(async { drop(program.wait().await) }).await?;
+        let failed =
+            || Error::request("PIPELINE_DEFINITION_FAILED", "The pipeline's Python files did not run to their end.");
+        locked(&shared.declared).take().ok_or_else(failed)
+    }
+
+    fn start_python(&self, action: &str, arguments: &[OsString]) -> Result<Child> {
+        self.sessions.shared.python.start(action, |command| {
+            command.args(arguments).env("SPARK_REMOTE", &self.url);
+        })
     }
 
     /// Serves until `stop` is done. It then cancels what runs, and waits for the commits that are on their way.

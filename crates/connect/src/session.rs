@@ -5,10 +5,11 @@ mod kept;
 mod streams;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use futures::future::join_all;
+use inlet::pipeline::Library;
 use inlet::{FrontEnd, Observer};
 use inlet_error::{Error, Result};
 use tokio::time::Instant;
@@ -18,6 +19,7 @@ pub(crate) use self::graph::{Graph, NamedFlow, Output};
 pub(crate) use self::kept::{Cached, Kept, KeptRows};
 pub(crate) use self::streams::{Stream, Streams};
 use crate::operation::Operations;
+use crate::python::{Pool, Python};
 
 /// A session in which nothing has run or been asked for so long is freed.
 const IDLE_SESSION: Duration = Duration::from_secs(3600);
@@ -25,6 +27,15 @@ const IDLE_CHECK: Duration = Duration::from_secs(30);
 
 pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// What all sessions have of their server.
+pub(crate) struct Shared {
+    pub python: Arc<Python>,
+    /// Where it listens, with its token.
+    pub url: OnceLock<String>,
+    /// What the files of a pipeline have declared, and the session in which they did.
+    pub declared: Mutex<Option<(FrontEnd, Vec<Library>)>>,
 }
 
 /// One client's session.
@@ -39,6 +50,8 @@ pub(crate) struct Session {
     pub kept: Kept,
     /// The pipelines that are being declared, by their ids.
     pub graphs: Mutex<HashMap<String, Graph>>,
+    pub workers: Arc<Pool>,
+    pub server: Arc<Shared>,
     last_use: Mutex<Instant>,
 }
 
@@ -74,12 +87,14 @@ impl Session {
 pub(crate) struct Sessions {
     origin: inlet::Session,
     observer: Arc<dyn Observer>,
+    pub shared: Arc<Shared>,
     open: Mutex<HashMap<String, Arc<Session>>>,
 }
 
 impl Sessions {
-    pub fn new(origin: inlet::Session, observer: Arc<dyn Observer>) -> Self {
-        Self { origin, observer, open: Mutex::default() }
+    pub fn new(origin: inlet::Session, observer: Arc<dyn Observer>, python: Python) -> Self {
+        let shared = Arc::new(Shared { python: Arc::new(python), url: OnceLock::new(), declared: Mutex::default() });
+        Self { origin, observer, shared, open: Mutex::default() }
     }
 
     /// The session that a request names, which is new if there is none. `observed` is the server's id for it, if the
@@ -121,6 +136,8 @@ impl Sessions {
             streams: Streams::default(),
             kept: Kept::default(),
             graphs: Mutex::default(),
+            workers: Arc::new(Pool::new(Arc::clone(&self.shared.python))),
+            server: Arc::clone(&self.shared),
             last_use: Mutex::new(Instant::now()),
         })
     }
@@ -168,7 +185,11 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn an_idle_session_is_freed_and_its_client_is_told() {
         let state = SessionStateBuilder::new().with_inlet(Inlet::new("never-written")).build();
-        let sessions = Sessions::new(SessionContext::new_with_state(state).inlet(), Arc::new(Silent));
+        let sessions = Sessions::new(
+            SessionContext::new_with_state(state).inlet(),
+            Arc::new(Silent),
+            Python::new("python3".into(), Vec::new()),
+        );
         let [idle, busy] = ["idle", "busy"].map(|id| sessions.get(id, None).unwrap().server_id.clone());
 
         for _ in 0..3 {

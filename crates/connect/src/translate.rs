@@ -1,5 +1,6 @@
 //! From the protocol's relations to the unresolved plan.
 
+mod delta;
 mod expr;
 mod function;
 mod literal;
@@ -7,6 +8,7 @@ mod local;
 mod sources;
 mod steps;
 mod types;
+mod udf;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -18,9 +20,10 @@ use inlet_error::{Error, Result};
 use inlet_plan::{FrameId, Relation, Statement, Step};
 use inlet_session::FirstUse;
 
-pub(crate) use self::local::kept_in_memory;
+pub(crate) use self::delta::{DELTA_RELATION, delta_name};
+pub(crate) use self::local::{kept_in_memory, no_rows};
 pub(crate) use self::sources::without_path;
-pub(crate) use self::types::{columns_of_type, type_of_json};
+pub(crate) use self::types::{columns_of_type, data_type, type_of_json};
 use crate::proto::{self, decode, required};
 use crate::session::{Cached, Context, locked};
 
@@ -32,6 +35,8 @@ pub(crate) struct Translator<'a> {
     context: &'a Context,
     /// The DataFrames that subqueries name by their ids.
     subqueries: HashMap<i64, Relation>,
+    /// The name by which a statement knows the table that it changes, for the id of each DataFrame that is that table.
+    changed_tables: HashMap<i64, String>,
     /// How many relations or expressions are around the one at hand.
     depth: usize,
 }
@@ -43,7 +48,7 @@ pub(crate) async fn relation(context: &Context, bytes: &Bytes) -> Result<Relatio
 
 impl<'a> Translator<'a> {
     pub fn new(context: &'a Context) -> Self {
-        Self { context, subqueries: HashMap::new(), depth: 0 }
+        Self { context, subqueries: HashMap::new(), changed_tables: HashMap::new(), depth: 0 }
     }
 
     /// Relations of one input are taken in a loop, as a chain of them can be long.

@@ -1,6 +1,6 @@
 //! For a front end that builds plans itself, as the Spark Connect service does.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use datafusion::arrow::datatypes::SchemaRef;
@@ -12,10 +12,10 @@ use inlet_binder::{BindExt, file_scans};
 use inlet_error::{Condition, Error, Result};
 use inlet_files::Observer;
 use inlet_plan::{Expr, Pairs, Relation, SaveTarget, Statement, WriterOptions};
-use inlet_session::{Lookups, Request, Settings};
+use inlet_session::{ExternalFunction, Lookups, Request, Settings};
 use inlet_sql::split;
 
-use crate::{Session, StreamingQuery, Trigger, script};
+use crate::{BatchFunction, Session, StreamingQuery, Trigger, script};
 
 /// Runs [unresolved plans](crate::plan) in a session of its own.
 ///
@@ -115,6 +115,52 @@ impl FrontEnd {
         trigger: Trigger,
     ) -> BoxFuture<'_, Result<StreamingQuery>> {
         Box::pin(StreamingQuery::start(&self.session, rows, table, writer, trigger))
+    }
+
+    /// Likewise, for a stream whose batches go to a function. The `options` name its checkpoint.
+    #[inline(never)]
+    pub fn start_stream_into(
+        &self,
+        rows: Relation,
+        function: Box<dyn BatchFunction>,
+        options: Pairs,
+        trigger: Trigger,
+    ) -> BoxFuture<'_, Result<StreamingQuery>> {
+        Box::pin(async move {
+            let target = inlet_streams::Target::of_function(&self.session.begin()?, rows, options).await?;
+            Ok(StreamingQuery::spawn(target, Some(function), trigger))
+        })
+    }
+
+    /// Gives SQL a function, in place of any of its name.
+    pub fn register_function(&self, name: &str, function: ExternalFunction) -> Result<()> {
+        self.session
+            .begin()?
+            .update(|settings| Ok(drop(settings.external_functions.insert(name.to_lowercase(), function))))
+    }
+
+    /// The value of each parameter, and the default of each other widget.
+    pub fn parameters(&self) -> BTreeMap<String, String> {
+        let settings = self.settings();
+        let all = settings.widgets.iter().chain(&self.session.options.parameters).chain(&settings.arguments);
+        all.map(|(name, value)| (name.clone(), value.clone())).collect()
+    }
+
+    /// Changes the values that another notebook has given this one, and gives the earlier ones.
+    pub fn change_arguments(
+        &self,
+        change: impl FnOnce(&mut BTreeMap<String, String>),
+    ) -> Result<BTreeMap<String, String>> {
+        self.session.begin()?.update(|settings| {
+            let earlier = settings.arguments.clone();
+            change(&mut settings.arguments);
+            Ok(earlier)
+        })
+    }
+
+    /// Who may cancel its operations, if that is not the session's observer.
+    pub fn observer(&self) -> Option<Arc<dyn Observer>> {
+        self.session.options.observer.clone()
     }
 
     /// [Checks](inlet_pipeline::Pipeline::new) a pipeline that a program has put together.

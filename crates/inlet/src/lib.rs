@@ -22,6 +22,7 @@ pub mod cluster;
 mod dataset;
 mod front_end;
 mod install;
+pub mod notebook;
 mod reader;
 mod run;
 mod script;
@@ -51,7 +52,7 @@ pub use inlet_values::{Printer, parse_size};
 pub use install::{Inlet, SessionStateBuilderExt};
 pub use reader::Reader;
 pub use session::{Session, SessionContextExt};
-pub use stream::{MicroBatch, Stream, StreamReader, StreamState, StreamWriter, StreamingQuery, Trigger};
+pub use stream::{BatchFunction, MicroBatch, Stream, StreamReader, StreamState, StreamWriter, StreamingQuery, Trigger};
 pub use writer::Writer;
 
 /// The nodes that statements are planned to, for a host that inspects plans or assembles its own physical planner.

@@ -2,7 +2,7 @@
 //!
 //! Each inner statement is an operation of its own, with its own commit. The result is that of the last query.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
@@ -18,6 +18,7 @@ use inlet_plan::{Block, Expr, Name, Pairs, Relation, Script, ScriptStep, SqlText
 use inlet_session::{LocalScope, OperationOptions, Permission, Session, Variables};
 use inlet_sql::{Piece, split};
 
+use crate::notebook::{self, CellKind};
 use crate::run;
 
 /// How deeply `%run` and `EXECUTE IMMEDIATE` may be nested.
@@ -284,30 +285,20 @@ impl Runner {
     /// The other notebook shares the session, so what it sets and declares stays.
     async fn notebook(&self, path: &str, parameters: &Pairs, result: &mut RecordBatch) -> Result<()> {
         let folder = self.options.script.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
-        let file = notebook_file(&folder.join(path))?;
-        let unreadable =
-            |error| Error::request("FAILED_READ_FILE", format!("Cannot read {}: {error}.", file.display()));
-        let text = std::fs::read_to_string(&file).map_err(unreadable)?;
+        let file = notebook::find(&folder.join(path))?;
         let inner = self.with(|options| {
             options.script = Some(file.clone());
             options.parameters.extend(parameters.iter().cloned());
         });
-        inner.statements(&text, 1, result).await.map_err(|error| error.in_script(&file.display().to_string()))
-    }
-}
-
-/// Databricks names a notebook without the ending that its export has.
-fn notebook_file(path: &Path) -> Result<PathBuf> {
-    let is_sql = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("sql"));
-    let file = if is_sql { path.to_owned() } else { path.with_added_extension("sql") };
-    if file.is_file() {
-        Ok(file)
-    } else if path.is_file()
-        || ["py", "ipynb", "scala", "r"].iter().any(|ending| path.with_added_extension(ending).is_file())
-    {
-        Err(Error::unsupported(format!("%run of {}, which is no notebook exported as .sql,", path.display())))
-    } else {
-        Err(Error::request("PATH_NOT_FOUND", format!("There is no notebook {}.", file.display())))
+        let needs_python = || Error::unsupported("Python, but for `inlet run`,").in_script(&file.display().to_string());
+        for cell in notebook::cells(&file)?.ok_or_else(needs_python)? {
+            if cell.kind == CellKind::Python {
+                return Err(needs_python().at(cell.line as u64, 1));
+            }
+            let ran = inner.statements(&cell.text, cell.line as u64, result).await;
+            ran.map_err(|error| error.in_script(&file.display().to_string()))?;
+        }
+        Ok(())
     }
 }
 

@@ -9,7 +9,7 @@ use inlet_plan::{Expr, Relation, SaveTarget, Step, WriterOptions};
 use inlet_sql::{parse_expression, parse_name, parse_select_item};
 use inlet_streams::{stream_of_path, stream_of_table};
 
-pub use self::query::{MicroBatch, StreamState, StreamingQuery};
+pub use self::query::{BatchFunction, MicroBatch, StreamState, StreamingQuery};
 use crate::Session;
 
 /// Reads what arrives in a folder or table, as Spark's `DataStreamReader` does.

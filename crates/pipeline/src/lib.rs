@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use datafusion::execution::context::SessionContext;
-use inlet_error::Result;
+use inlet_error::{Error, Result};
 use inlet_plan::{Name, ObjectKind, Pairs, Substitution};
 use inlet_session::{OperationOptions, Session};
 use inlet_storage::Location;
@@ -28,11 +28,42 @@ pub use self::event::{Event, State};
 use self::graph::{Node, Work};
 pub use self::init::init;
 use self::scope::Scope;
-use self::spec::{Spec, unreadable};
+use self::spec::{Spec, has_ending, unreadable};
 pub use self::update::{Control, Refresh};
 
-/// The parameter that holds the folder of a pipeline's spec.
-const ROOT: &str = "pipeline.root";
+/// A spec and its files.
+pub struct Project {
+    /// All but what its programs declare.
+    pub definition: Definition,
+    /// The folder of the spec.
+    pub root: PathBuf,
+    /// Its Python files and notebooks.
+    pub programs: Vec<PathBuf>,
+}
+
+impl Project {
+    /// The parameter that holds its root.
+    pub const ROOT: &str = "pipeline.root";
+
+    /// That of a `spec`, or else of the one in the current folder or a parent.
+    pub fn read(spec: Option<&Path>) -> Result<Self> {
+        let spec = Spec::read(spec)?;
+        let (scripts, programs): (Vec<_>, _) = spec.files()?.into_iter().partition(|file| has_ending(file, "sql"));
+        let read = |file: &PathBuf| {
+            let text = std::fs::read_to_string(file).map_err(|error| unreadable("PATH_NOT_FOUND", file, error))?;
+            Ok(Library::Sql { file: file.display().to_string(), text })
+        };
+        let definition = Definition {
+            libraries: scripts.iter().map(read).collect::<Result<_>>()?,
+            storage: spec.storage()?,
+            name: spec.name,
+            catalog: spec.catalog,
+            schema: spec.database.or(spec.schema),
+            configuration: spec.configuration.into_iter().collect(),
+        };
+        Ok(Self { definition, root: spec.root, programs })
+    }
+}
 
 /// All that a spec and its files say.
 pub struct Definition {
@@ -63,20 +94,11 @@ impl Pipeline {
     /// Reads the `spec`, or else the one in the current folder or a parent, and its SQL files. It writes nothing, and
     /// fails for a cycle, a name that is declared twice or is another's table, and a read of what does not exist.
     pub async fn load(host: &SessionContext, spec: Option<&Path>, mut options: OperationOptions) -> Result<Self> {
-        let spec = Spec::read(spec)?;
-        options.parameters.insert(ROOT.to_owned(), spec.root.display().to_string());
-        let read = |file: &PathBuf| {
-            let text = std::fs::read_to_string(file).map_err(|error| unreadable("PATH_NOT_FOUND", file, error))?;
-            Ok(Library::Sql { file: file.display().to_string(), text })
-        };
-        let definition = Definition {
-            libraries: spec.files()?.iter().map(read).collect::<Result<_>>()?,
-            storage: spec.storage()?,
-            name: spec.name,
-            catalog: spec.catalog,
-            schema: spec.database.or(spec.schema),
-            configuration: spec.configuration.into_iter().collect(),
-        };
+        let Project { definition, root, programs } = Project::read(spec)?;
+        if let Some(program) = programs.first() {
+            return Err(Error::unsupported(format!("{}, but for `inlet pipeline`,", program.display())));
+        }
+        options.parameters.insert(Project::ROOT.to_owned(), root.display().to_string());
         Self::new(host, definition, options).await
     }
 

@@ -87,7 +87,7 @@ impl Spec {
         }
     }
 
-    /// The SQL files, in order.
+    /// Its files, in order.
     pub fn files(&self) -> Result<BTreeSet<PathBuf>> {
         let mut files = BTreeSet::new();
         for Library { glob: Glob { include } } in &self.libraries {
@@ -101,15 +101,18 @@ impl Spec {
             }
             collect(self.root.join(path), &mut files)?;
         }
-        match files.iter().find(|file| file.extension().is_none_or(|extension| !extension.eq_ignore_ascii_case("sql")))
-        {
+        match files.iter().find(|file| !["sql", "py", "ipynb"].iter().any(|ending| has_ending(file, ending))) {
             Some(other) => Err(Error::request(
                 "PIPELINE_UNSUPPORTED_DEFINITIONS_FILE_EXTENSION",
-                format!("{} is not a .sql file, and only those can define datasets here.", other.display()),
+                format!("{} is no .sql, .py or .ipynb file, and only those can define datasets.", other.display()),
             )),
             None => Ok(files),
         }
     }
+}
+
+pub(crate) fn has_ending(file: &Path, ending: &str) -> bool {
+    file.extension().is_some_and(|own| own.eq_ignore_ascii_case(ending))
 }
 
 fn find() -> Result<PathBuf> {
@@ -147,6 +150,6 @@ fn collect(path: PathBuf, files: &mut BTreeSet<PathBuf>) -> Result<()> {
         .map_err(|error| unreadable("PATH_NOT_FOUND", &path, error))?;
     entries
         .iter()
-        .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
+        .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".") && entry.file_name() != "__pycache__")
         .try_for_each(|entry| collect(entry.path(), files))
 }

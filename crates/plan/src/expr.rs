@@ -148,6 +148,8 @@ pub struct Call {
     pub filter: Option<Expr>,
     /// `OVER`.
     pub over: Option<Window>,
+    /// The function itself, if a program has sent that along. The binder takes a session's `ExternalFunction`.
+    pub implementation: Option<Arc<dyn std::any::Any + Send + Sync>>,
 }
 
 /// What an aggregate or window function does with NULL.

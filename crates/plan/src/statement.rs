@@ -2,6 +2,7 @@
 
 mod alter;
 mod changes;
+mod files;
 mod flows;
 mod functions;
 mod informational;
@@ -14,6 +15,7 @@ use inlet_secret::Secret;
 
 pub use self::alter::*;
 pub use self::changes::*;
+pub use self::files::*;
 pub use self::flows::*;
 pub use self::functions::*;
 pub use self::informational::*;
@@ -97,6 +99,8 @@ pub enum Statement {
     Function(FunctionStatement),
     /// `LIST`, with its path and any limit.
     List(String, Option<usize>),
+    /// `%fs`, but for its `ls`.
+    Files(FileOperation),
     /// `ANALYZE`, `CACHE` and the like.
     Needless(Needless),
     /// `DESCRIBE QUERY`.

@@ -130,7 +130,8 @@ impl Session {
 
     /// The value of a parameter, or else the default of the widget of that name.
     pub fn parameter(&self, name: &str) -> Option<&str> {
-        self.options.parameters.get(name).or_else(|| self.settings.widgets.get(name)).map(String::as_str)
+        let given = self.settings.arguments.get(name).or_else(|| self.options.parameters.get(name));
+        given.or_else(|| self.settings.widgets.get(name)).map(String::as_str)
     }
 
     /// A number that no other column of this operation's plans has.

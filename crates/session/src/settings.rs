@@ -134,6 +134,10 @@ pub struct Settings {
     pub variables: Variables,
     /// The default of each widget, by its name.
     pub widgets: BTreeMap<String, String>,
+    /// What another notebook has given this one. They beat parameters.
+    pub arguments: BTreeMap<String, String>,
+    /// The functions that a program has registered, by their names in lower case.
+    pub external_functions: BTreeMap<String, crate::ExternalFunction>,
 }
 
 impl Default for Settings {
@@ -148,6 +152,8 @@ impl Default for Settings {
             functions: BTreeMap::new(),
             variables: BTreeMap::new(),
             widgets: BTreeMap::new(),
+            arguments: BTreeMap::new(),
+            external_functions: BTreeMap::new(),
         }
     }
 }

@@ -27,7 +27,7 @@ pub use parse::{
     parse_statement, parse_type, split_column_name,
 };
 pub use print::{column_name, to_sql, type_sql};
-pub use script::{Piece, is_complete, split};
+pub use script::{Piece, as_script, included_notebook, is_complete, split};
 pub use substitute::Bindings;
 pub use tokens::{quote_name, quote_string};
 pub use translate::is_cast_function;

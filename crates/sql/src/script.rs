@@ -11,6 +11,7 @@ use inlet_error::Result;
 use inlet_plan::{Script, SqlText, Statement, Substitution};
 
 use self::block::Length;
+pub use self::magic::{as_script, included_notebook};
 use self::scanner::place_after;
 use crate::Bindings;
 use crate::expand::{as_fragment, expand_text};

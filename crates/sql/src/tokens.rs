@@ -1,16 +1,18 @@
 //! Tokenizes with Spark's rules for quoted text.
 
+use std::borrow::Cow;
+
 use inlet_plan::{DESCRIBE_DETAIL, DESCRIBE_HISTORY};
 use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS};
 use sqlparser::parser::ParserError;
-use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 
 use crate::dialect::DIALECT;
 use crate::streams::{STREAM_QUOTE, is_stream_mark};
 
 pub(crate) fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>, ParserError> {
     let mut tokens: Vec<TokenWithSpan> = Vec::new();
-    for mut next in Tokenizer::new(&DIALECT, text).with_unescape(false).tokenize_with_location()? {
+    for mut next in raw_tokens(text)? {
         if let Some(last) = tokens.last_mut().filter(|last| touches(last, &next))
             && let Some(token) = joined(&last.token, &next.token)
         {
@@ -27,6 +29,35 @@ pub(crate) fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>, ParserError> {
         tokens.push(next);
     }
     Ok(tokens)
+}
+
+/// The tokenizer refuses `._` after anything but a word, as in `items[0]._id`. So it is shown a letter there.
+fn raw_tokens(text: &str) -> Result<Vec<TokenWithSpan>, ParserError> {
+    const MOST_FIELDS: usize = 1000;
+    let mut text = Cow::Borrowed(text);
+    let mut fields = Vec::new();
+    let mut tokens = loop {
+        match Tokenizer::new(&DIALECT, &text).with_unescape(false).tokenize_with_location() {
+            Err(error)
+                if fields.len() < MOST_FIELDS
+                    && let Some(period) = offset_of(&text, error.location)
+                    && text[period..].starts_with("._") =>
+            {
+                text.to_mut().replace_range(period..period + 2, ".z");
+                fields.push(Location::new(error.location.line, error.location.column + 1));
+            }
+            tokens => break tokens?,
+        }
+    };
+    for token in tokens.iter_mut().filter(|token| fields.contains(&token.span.start)) {
+        token.token = Token::make_word(&token.token.to_string().replacen('z', "_", 1), None);
+    }
+    Ok(tokens)
+}
+
+fn offset_of(text: &str, place: Location) -> Option<usize> {
+    let line: usize = text.split_inclusive('\n').take((place.line as usize).checked_sub(1)?).map(str::len).sum();
+    Some(line + text[line..].char_indices().nth((place.column as usize).checked_sub(1)?)?.0)
 }
 
 /// Whether nothing stands between two tokens.

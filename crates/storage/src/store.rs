@@ -286,6 +286,42 @@ impl Store {
         Ok(())
     }
 
+    /// Writes a file, in place of any that is there.
+    pub async fn write(&self, location: &Location, bytes: Bytes) -> Result<()> {
+        self.objects
+            .put(location.key(), bytes.into())
+            .await
+            .map(drop)
+            .map_err(|error| storage_error("write", location, &error))
+    }
+
+    /// Copies a file to any store, a part at a time.
+    pub async fn copy_to(&self, file: &Object, other: &Self, copy: &Location) -> Result<()> {
+        const PART: u64 = 16 << 20;
+        if file.size <= PART {
+            let bytes = if file.size == 0 { Bytes::new() } else { self.fetch(file, 0..file.size).await? };
+            return other.write(copy, bytes).await;
+        }
+        let failed = |error| storage_error("write", copy, &error);
+        let mut upload = other.begin_upload(copy).await?;
+        for start in (0..file.size).step_by(PART as usize) {
+            upload
+                .put_part(self.fetch(file, start..file.size.min(start + PART)).await?.into())
+                .await
+                .map_err(failed)?;
+        }
+        upload.complete().await.map(drop).map_err(failed)
+    }
+
+    /// Makes a folder on a disk. A cloud has no empty ones.
+    pub async fn make_folder(&self, folder: &Location) -> Result<()> {
+        let Some(on_disk) = self.on_disk(folder) else { return Ok(()) };
+        let made = tokio::fs::create_dir_all(format!("/{}", on_disk.real_key())).await;
+        made.map_err(|error| {
+            Error::new(inlet_error::Kind::Environment, "STORAGE_ERROR", format!("Cannot make {folder}: {error}."))
+        })
+    }
+
     /// Moves a file. In a cloud that takes a copy and a deletion.
     pub async fn rename(&self, from: &Location, to: &Location) -> Result<()> {
         let moved = match self.on_disk(from).zip(self.on_disk(to)) {

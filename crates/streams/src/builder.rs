@@ -51,6 +51,14 @@ impl Target {
         self.flows.first().and_then(|flow| flow.chain.stream_name()).unwrap_or_default()
     }
 
+    /// The [staging table](Self::staged_batch) of a stream whose batches go to a function. It is in the checkpoint.
+    pub async fn of_function(session: &Session, rows: Relation, options: Pairs) -> Result<Self> {
+        let checkpoint = take_option(&mut options.clone(), "checkpointLocation").unwrap_or_default();
+        let table = SaveTarget::Path(format!("{}/batches", checkpoint.trim_end_matches('/')));
+        let writer = WriterOptions { format: Some("delta".to_owned()), options, ..WriterOptions::default() };
+        Ok(Self { is_staging: true, ..Self::of_writer(session, rows, &table, writer).await? })
+    }
+
     /// The table that a stream's rows are appended to. It makes the checkpoint if there is none.
     pub async fn of_writer(
         session: &Session,

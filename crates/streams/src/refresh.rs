@@ -94,6 +94,7 @@ fn refresh(mut session: Session, create: CreateDataset, mode: RefreshMode) -> Re
     // It must mean the same in a later session.
     session.settings_mut().views.clear();
     session.settings_mut().functions.clear();
+    session.settings_mut().external_functions.clear();
     session.settings_mut().variables.clear();
     std::sync::Arc::make_mut(&mut session.options).scopes.clear();
     let command = Refresh { create, mode };

@@ -7,7 +7,7 @@ use inlet_commands::{Destination, OnConflict, TableWrite, reads_table};
 use inlet_error::{Condition, Error, Result};
 use inlet_ingest::Ledger;
 use inlet_session::{DatasetInfo, Permission, Session};
-use inlet_table::{Change, Commit, Definition, Removal, Removes, Table};
+use inlet_table::{Change, Commit, Definition, Removal, Removes, Table, conflict};
 
 use crate::flow::{BoundFlow, StepContext};
 use crate::former::former_chains;
@@ -167,6 +167,13 @@ impl Target {
         if self.starts_over(mode) {
             commit.parameters.insert("outputMode", OutputMode::Complete.name().to_owned());
             commit.pointers.extend(former_chains(table, parts).await?.iter().map(|chain| (chain.pointer_name(), 0)));
+            return self.begin_anew(session, table, parts, commit).await.map(Some);
+        }
+        if self.is_staging {
+            // Another run has staged a batch that is yet to be done.
+            if !table.provider(session.environment())?.files().await?.is_empty() {
+                return Err(conflict(table.folder(), "staged a batch in"));
+            }
             return self.begin_anew(session, table, parts, commit).await.map(Some);
         }
         let definition = self.continued_definition(table, parts)?;

@@ -79,7 +79,9 @@ impl Step<'_> {
         let output = query.run(&part.session, state, &prefix, has_backlog).await?;
         changes.outcome.late_rows += output.operators.iter().map(|operator| operator.late_rows).sum::<u64>();
         changes.outcome.operators.extend(output.operators);
-        let Some(removed) = output.removed else { return Ok(with_plan(output.added)) };
+        let Some(removed) = output.removed.filter(|_| !self.target.is_staging) else {
+            return Ok(with_plan(output.added));
+        };
         if !is_comparable(&part.session, &part.rows) {
             return Err(Error::unsupported("The output mode update with a MAP or VARIANT column"));
         }

@@ -40,6 +40,8 @@ pub struct Target {
     pub(crate) user_metadata: Option<String>,
     /// That which a writer has asked for.
     pub(crate) output_mode: Option<OutputMode>,
+    /// Whether it only holds each batch for a function.
+    pub(crate) is_staging: bool,
     pub(crate) flows: Vec<Flow>,
 }
 
@@ -56,6 +58,7 @@ impl Target {
             expectations: Vec::new(),
             user_metadata: None,
             output_mode: None,
+            is_staging: false,
             flows: Vec::new(),
         }
     }

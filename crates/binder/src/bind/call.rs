@@ -72,7 +72,9 @@ fn zipped((position, array): (usize, &Expr)) -> SelectItem {
 
 impl Binder<'_> {
     pub(super) fn call(&mut self, call: &Call, scope: Scope<'_>) -> Result<Typed> {
-        if let Some(plain) = super::aggregate::with_order_as_arguments(call) {
+        if let Some(function) = self.external_function(call) {
+            return self.external_call(&function, call, scope);
+        } else if let Some(plain) = super::aggregate::with_order_as_arguments(call) {
             return self.call(&plain, scope);
         }
         let name = call.function.as_str();
@@ -229,7 +231,7 @@ impl Binder<'_> {
     }
 
     /// The clauses of a call, which only aggregate and window functions may have.
-    fn aggregation(
+    pub(super) fn aggregation(
         &mut self,
         call: &Call,
         kind: Option<FunctionKind>,

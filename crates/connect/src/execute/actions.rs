@@ -11,13 +11,13 @@ use inlet::FrontEnd;
 use inlet_error::Result;
 use inlet_plan::{Expr, Limit, Relation, Statement};
 
-use super::catalog;
+use super::{calls, catalog, delta};
 use crate::operation::Operation;
 use crate::proto::relation::RelType;
-use crate::proto::{self, decode, required};
+use crate::proto::{self, decode, extension, required};
 use crate::results::{Shown, batches, joined, send, send_batch};
 use crate::session::Context;
-use crate::translate;
+use crate::translate::{self, DELTA_RELATION};
 
 /// Sends the rows of a DataFrame, or of what a client dresses up as one.
 pub(super) async fn rows(context: &Context, operation: &Operation, root: &Bytes) -> Result<()> {
@@ -31,6 +31,15 @@ pub(super) async fn rows(context: &Context, operation: &Operation, root: &Bytes)
         }
         RelType::Tail(tail) => last_rows(planned(context, &tail.input).await?, count(tail.limit)).await?,
         RelType::Catalog(call) => catalog::answer(context, required(call.cat_type, "a call of the catalog")?).await?,
+        RelType::Extension(any) if any.type_url == calls::TYPE => {
+            text("answer", calls::answer(context, &any.value).await?.to_string())?
+        }
+        RelType::Extension(any) if let Some(relation) = extension(&any, DELTA_RELATION)? => {
+            match delta::answer(context, relation).await? {
+                Some(result) => result,
+                None => return send(operation, planned(context, root).await?).await,
+            }
+        }
         _ => return send(operation, planned(context, root).await?).await,
     };
     send_batch(operation, rows).await
@@ -49,8 +58,15 @@ fn text(column: &str, text: String) -> Result<RecordBatch> {
 }
 
 async fn first_rows(context: &Context, relation: &Bytes, wanted: i32, most_characters: i32) -> Result<Shown> {
-    let wanted = count(wanted);
-    let relation = translate::relation(context, relation).await?;
+    shown(context, translate::relation(context, relation).await?, count(wanted), count(most_characters)).await
+}
+
+pub(super) async fn shown(
+    context: &Context,
+    relation: Relation,
+    wanted: usize,
+    most_characters: usize,
+) -> Result<Shown> {
     let mut rows = context.engine.run(Statement::Query(relation.clone())).await?;
     // A limit spares the reading of files. Over rows in memory, it would only let the sides of a union race.
     if !FrontEnd::sources(&rows)?.is_empty() {
@@ -67,7 +83,7 @@ async fn first_rows(context: &Context, relation: &Bytes, wanted: i32, most_chara
         found += batch.num_rows();
         first.push(batch);
     }
-    Shown::new(&joined(&schema, &first)?, wanted, count(most_characters), context.engine.session().printer())
+    Shown::new(&joined(&schema, &first)?, wanted, most_characters, context.engine.session().printer())
 }
 
 async fn last_rows(rows: DataFrame, wanted: usize) -> Result<RecordBatch> {

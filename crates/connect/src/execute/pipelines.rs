@@ -4,12 +4,13 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::AtomicBool;
 use std::time::SystemTime;
 
+use bytes::Bytes;
 use futures::StreamExt;
 use futures::channel::mpsc;
 use inlet::pipeline::{Control, Event, Refresh, State};
 use inlet_error::{Error, Result, printable};
-use inlet_plan::{CreateTable, Flow, IfExists, Statement};
-use inlet_sql::{parse_columns, parse_name};
+use inlet_plan::{Cdc, ColumnChoice, CreateTable, ExprKind, Flow, IfExists, Relation, Statement};
+use inlet_sql::{parse_columns, parse_name, to_sql};
 use uuid::Uuid;
 
 use crate::operation::Operation;
@@ -19,7 +20,7 @@ use crate::proto::pipeline_command::{CommandType, DefineFlow, DefineOutput, Star
 use crate::proto::pipeline_command_result::{CreateDataflowGraphResult, ResultType};
 use crate::proto::{self, OutputType, SourceCodeLocation, invalid_plan, required, unsupported};
 use crate::session::{Context, Graph, NamedFlow, Output, locked};
-use crate::translate::{self, columns_of_type};
+use crate::translate::{self, Translator, columns_of_type};
 
 pub(super) async fn run(
     context: &Context,
@@ -78,7 +79,7 @@ fn place(location: Option<&SourceCodeLocation>) -> (String, u64) {
 fn output(defined: &DefineOutput) -> Result<Output> {
     let name = parse_name(defined.output_name())?;
     let details = match (&defined.details, defined.output_type()) {
-        (_, OutputType::TemporaryView) => return Ok(Output::TemporaryView(name)),
+        (_, OutputType::TemporaryView) => return Ok(Output::TemporaryView(name, Vec::new())),
         (Some(define_output::Details::SinkDetails(sink)), _) => {
             let options = sink.options.clone().into_iter().collect();
             return Ok(Output::Sink(Statement::CreateSink {
@@ -104,28 +105,94 @@ fn output(defined: &DefineOutput) -> Result<Output> {
         properties: details.table_properties.into_iter().collect(),
         ..CreateTable::new(name, IfExists::Replace)
     };
-    Ok(if defined.output_type() == OutputType::MaterializedView {
-        Output::MaterializedView(table)
-    } else {
-        Output::StreamingTable(table)
-    })
+    let is_streaming = defined.output_type() != OutputType::MaterializedView;
+    Ok(Output::Table { table: Box::new(table), is_streaming, is_private: false, expectations: Vec::new() })
 }
 
 async fn flow(context: &Context, defined: &DefineFlow) -> Result<NamedFlow> {
-    let relation = match required(defined.details.as_ref(), "a flow")? {
-        define_flow::Details::RelationFlowDetails(details) => required(details.relation.as_ref(), "a flow's query")?,
+    let flow = match required(defined.details.as_ref(), "a flow")? {
+        define_flow::Details::RelationFlowDetails(details) => {
+            flow_of(context, required(details.relation.as_ref(), "a flow's query")?).await?
+        }
+        define_flow::Details::AutoCdcFlowDetails(details) => change_flow(context, details.clone())?,
         other => return Err(unsupported("flow", other)),
     };
-    // A view is computed again when its text changes. A DataFrame has none, so its plan stands in.
-    let mut fingerprint = DefaultHasher::new();
-    relation.hash(&mut fingerprint);
-    let query = translate::relation(context, relation).await?;
     Ok(NamedFlow {
         name: defined.flow_name().to_owned(),
         target: parse_name(defined.target_dataset_name())?,
         settings: defined.sql_conf.clone().into_iter().collect(),
-        flow: Flow { is_once: defined.once(), query, sql: format!("{:x}", fingerprint.finish()), changes: None },
+        flow: Flow { is_once: defined.once(), ..flow },
     })
+}
+
+/// One that appends the rows of a DataFrame.
+pub(super) async fn flow_of(context: &Context, relation: &Bytes) -> Result<Flow> {
+    // A view is computed again when its text changes. A DataFrame has none, so its plan stands in.
+    let mut fingerprint = DefaultHasher::new();
+    relation.hash(&mut fingerprint);
+    let query = translate::relation(context, relation).await?;
+    Ok(Flow { is_once: false, query, sql: format!("{:x}", fingerprint.finish()), changes: None })
+}
+
+fn change_flow(context: &Context, details: define_flow::AutoCdcFlowDetails) -> Result<Flow> {
+    if !(details.ignore_null_updates_column_list.is_empty()
+        && details.ignore_null_updates_except_column_list.is_empty())
+    {
+        return Err(Error::unsupported("Ignoring the NULL updates of only some columns"));
+    }
+    let query = Relation::Stream(Relation::table(parse_name(details.source())?).into());
+    let changes = Changes {
+        keys: details.keys,
+        sequence: required(details.sequence_by, "a sequence")?,
+        ignores_nulls: false,
+        delete_when: details.apply_as_deletes,
+        truncate_when: details.apply_as_truncates,
+        columns: [details.column_list, details.except_column_list],
+        tracked: None,
+    };
+    Ok(Flow { is_once: false, query, sql: String::new(), changes: Some(changes.translate(context)?) })
+}
+
+/// The clauses of `AUTO CDC`, as expressions. A choice of columns is those to take, or those to leave out.
+pub(super) struct Changes {
+    pub keys: Vec<Bytes>,
+    pub sequence: Bytes,
+    pub ignores_nulls: bool,
+    pub delete_when: Option<Bytes>,
+    pub truncate_when: Option<Bytes>,
+    pub columns: [Vec<Bytes>; 2],
+    /// Absent for type 1.
+    pub tracked: Option<[Vec<Bytes>; 2]>,
+}
+
+impl Changes {
+    pub fn translate(&self, context: &Context) -> Result<Cdc> {
+        let sql = |expr: &Bytes| to_sql(&Translator::new(context).expr(expr)?);
+        let name = |column: &Bytes| match Translator::new(context).expr(column)?.kind {
+            ExprKind::Column { name, .. } | ExprKind::FrameColumn { name, .. } => Ok(name.0.join(".")),
+            _ => Err(Error::request("INVALID_OPTION_VALUE", "The keys and the lists of AUTO CDC take only columns.")),
+        };
+        let names = |columns: &[Bytes]| columns.iter().map(name).collect::<Result<Vec<_>>>();
+        let choice = |[only, except]: &[Vec<Bytes>; 2]| match (only.is_empty(), except.is_empty()) {
+            (true, _) => Ok(ColumnChoice { is_except: true, names: names(except)? }),
+            (false, true) => Ok(ColumnChoice { is_except: false, names: names(only)? }),
+            _ => {
+                Err(Error::request("INVALID_OPTION_VALUE", "Give the columns to take or those to leave out, not both."))
+            }
+        };
+        if self.keys.is_empty() {
+            return Err(Error::request("INVALID_OPTION_VALUE", "AUTO CDC needs a key."));
+        }
+        Ok(Cdc {
+            keys: names(&self.keys)?,
+            ignores_nulls: self.ignores_nulls,
+            delete_when: self.delete_when.as_ref().map(sql).transpose()?,
+            truncate_when: self.truncate_when.as_ref().map(sql).transpose()?,
+            sequence: sql(&self.sequence)?,
+            columns: choice(&self.columns)?,
+            history: self.tracked.as_ref().map(choice).transpose()?,
+        })
+    }
 }
 
 async fn update(context: &Context, operation: &Operation, start: StartRun) -> Result<()> {

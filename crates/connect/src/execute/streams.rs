@@ -4,45 +4,118 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, SecondsFormat, Utc};
-use inlet::{MicroBatch, Trigger};
+use inlet::{MicroBatch, StreamingQuery, Trigger};
 use inlet_error::{Error, Result};
-use inlet_plan::{SaveTarget, WriterOptions};
+use inlet_plan::{IfExists, Pairs, Relation, SaveTarget, WriterOptions};
 use inlet_sql::parse_name;
 use inlet_values::parse_period;
 use serde_json::json;
 use tokio::time::Instant;
 
+use super::sinks::{Sink, SinkKind};
+use super::{temporary_name, temporary_view};
 use crate::proto::execute_plan_response::ResponseType;
+use crate::proto::streaming_foreach_function::Function;
 use crate::proto::streaming_query_command_result::{self as one, ResultType};
 use crate::proto::streaming_query_manager_command_result as all;
 use crate::proto::write_stream_operation_start::{self as given, SinkDestination};
 use crate::proto::{
     self, StreamingQueryInstanceId, required, streaming_query_command, streaming_query_manager_command, unsupported,
 };
+use crate::python::Pickled;
 use crate::session::{Context, Stream};
-use crate::translate::{self, without_path};
+use crate::translate::{self, no_rows, without_path};
 
 /// Spark looks again at once, which would list a folder without pause.
 const LEAST_INTERVAL: Duration = Duration::from_millis(100);
 const USUAL_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(super) async fn start(context: &Context, start: proto::WriteStreamOperationStart) -> Result<ResponseType> {
-    if start.foreach_batch.is_some() || start.foreach_writer.is_some() {
-        return Err(Error::unsupported("foreach or foreachBatch"));
+    if start.foreach_writer.is_some() {
+        return Err(Error::unsupported("A stream's foreach, rather than foreachBatch,"));
     }
     let streams = &context.session.streams;
-    let name = Some(start.query_name).filter(|name| !name.is_empty());
+    let name = Some(start.query_name.clone()).filter(|name| !name.is_empty());
     if let Some(name) = name.as_ref().filter(|_| streams.active().iter().any(|stream| stream.name == name)) {
         return Err(Error::request(
             "STREAM_NAME_IN_USE",
             format!("A stream called `{name}` already runs in this session."),
         ));
     }
+    // The stream outlives this operation, so it must not hear of its cancellation.
+    let context = &Context::of(&context.session);
     let rows = translate::relation(context, &start.input).await?;
-    let (path, mut options) = without_path(start.options);
+    let (path, mut options) = without_path(start.options.clone());
     if !start.output_mode.is_empty() {
-        options.push(("outputMode".to_owned(), start.output_mode));
+        options.push(("outputMode".to_owned(), start.output_mode.clone()));
     }
+    let (query, sink) = match function_sink(context, &start, &rows).await? {
+        Some((kind, sink)) => {
+            (start_into(context, rows, kind, options, trigger(start.trigger)?).await?, sink.to_owned())
+        }
+        None => start_into_table(context, rows, start, path, options).await?,
+    };
+    let stream = Arc::new(Stream::new(query, name, sink));
+    streams.active().iter().filter(|earlier| earlier.id == stream.id).for_each(|earlier| earlier.query.ask_to_stop());
+    streams.add(Arc::clone(&stream));
+    Ok(ResponseType::WriteStreamOperationStartResult(proto::WriteStreamOperationStartResult {
+        query_id: Some(id_of(&stream)),
+        name: stream.name.clone().unwrap_or_default(),
+        query_started_event_json: None,
+    }))
+}
+
+/// What takes the batches and what that is called, unless it is a table.
+async fn function_sink(
+    context: &Context,
+    start: &proto::WriteStreamOperationStart,
+    rows: &Relation,
+) -> Result<Option<(SinkKind, &'static str)>> {
+    let function = start.foreach_batch.as_ref().map(|given| given.function.as_ref());
+    Ok(Some(match (function, start.format.to_lowercase().as_str()) {
+        (Some(Some(Function::PythonFunction(sent))), _) => {
+            (SinkKind::Function(Pickled::new(sent), None), "foreachBatch")
+        }
+        (Some(_), _) => return Err(Error::unsupported("foreachBatch with a JVM lambda")),
+        (None, "console") => (SinkKind::Console, "console"),
+        (None, "memory") if start.query_name.is_empty() => {
+            return Err(Error::request("INVALID_OPTION_VALUE", "A stream into memory needs a queryName."));
+        }
+        (None, "memory") => {
+            let view = temporary_name(&start.query_name, false)?;
+            let empty = no_rows(&context.engine.describe(rows).await?.schema)?;
+            context.engine.run(temporary_view(view.clone(), empty.into(), IfExists::Replace)).await?;
+            let replaces = start.output_mode.eq_ignore_ascii_case("complete");
+            (SinkKind::Memory { view, replaces, kept: None }, "memory")
+        }
+        (None, _) => return Ok(None),
+    }))
+}
+
+async fn start_into(
+    context: &Context,
+    rows: Relation,
+    kind: SinkKind,
+    mut options: Pairs,
+    trigger: Trigger,
+) -> Result<StreamingQuery> {
+    const CHECKPOINT: &str = "checkpointLocation";
+    // A function is given no options, and the console's only say how much it shows.
+    options.retain(|(key, _)| [CHECKPOINT, "outputMode"].iter().any(|known| key.eq_ignore_ascii_case(known)));
+    let has_checkpoint = options.iter().any(|(key, _)| key.eq_ignore_ascii_case(CHECKPOINT));
+    let checkpoint = (!has_checkpoint).then(tempfile::tempdir).transpose().map_err(Error::internal)?;
+    options.extend(checkpoint.iter().map(|folder| (CHECKPOINT.to_owned(), folder.path().display().to_string())));
+    let sink = Sink { session: Arc::downgrade(&context.session), kind, _checkpoint: checkpoint };
+    context.engine.start_stream_into(rows, Box::new(sink), options, trigger).await
+}
+
+async fn start_into_table(
+    context: &Context,
+    rows: Relation,
+    start: proto::WriteStreamOperationStart,
+    path: Option<String>,
+    options: Pairs,
+) -> Result<(StreamingQuery, String)> {
     let (table, sink) = match (start.sink_destination, path) {
         (Some(SinkDestination::TableName(_)), Some(_)) => {
             return Err(Error::unsupported("The option `path` with toTable"));
@@ -62,16 +135,7 @@ pub(super) async fn start(context: &Context, start: proto::WriteStreamOperationS
         clustered_by: start.clustering_column_names,
         options,
     };
-    // The stream outlives this operation, so it must not hear of its cancellation.
-    let query = context.session.engine.start_stream(rows, table, writer, trigger(start.trigger)?).await?;
-    let stream = Arc::new(Stream::new(query, name, sink));
-    streams.active().iter().filter(|earlier| earlier.id == stream.id).for_each(|earlier| earlier.query.ask_to_stop());
-    streams.add(Arc::clone(&stream));
-    Ok(ResponseType::WriteStreamOperationStartResult(proto::WriteStreamOperationStartResult {
-        query_id: Some(id_of(&stream)),
-        name: stream.name.clone().unwrap_or_default(),
-        query_started_event_json: None,
-    }))
+    Ok((context.engine.start_stream(rows, table, writer, trigger(start.trigger)?).await?, sink))
 }
 
 fn trigger(given: Option<given::Trigger>) -> Result<Trigger> {

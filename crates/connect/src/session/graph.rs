@@ -4,7 +4,8 @@ use inlet::pipeline::{Definition, Library};
 use inlet::{Location, parse_name};
 use inlet_error::{Error, Result};
 use inlet_plan::{
-    CreateDataset, CreateTable, CreateView, Flow, IfExists, Name, Pairs, Statement, Substitution, ViewBody,
+    CreateDataset, CreateTable, CreateView, Expectation, Flow, IfExists, Name, Pairs, Statement, Step, Substitution,
+    ViewBody,
 };
 
 /// What has been declared so far, in order.
@@ -17,6 +18,8 @@ pub(crate) struct Graph {
     pub scripts: Pairs,
     pub outputs: Vec<Declared<Output>>,
     pub flows: Vec<Declared<NamedFlow>>,
+    /// The temporary views that stand for its datasets until it is whole.
+    pub previews: Vec<Name>,
 }
 
 /// Something, and the program's file and line that declare it.
@@ -24,9 +27,8 @@ pub(crate) type Declared<T> = (T, String, u64);
 
 #[derive(Clone)]
 pub(crate) enum Output {
-    StreamingTable(CreateTable),
-    MaterializedView(CreateTable),
-    TemporaryView(Name),
+    Table { table: Box<CreateTable>, is_streaming: bool, is_private: bool, expectations: Vec<Expectation> },
+    TemporaryView(Name, Vec<Expectation>),
     Sink(Statement),
 }
 
@@ -40,7 +42,19 @@ pub(crate) struct NamedFlow {
 
 impl Graph {
     /// Clients do not send a pipeline's name, so its storage stands for that.
-    pub fn into_definition(mut self, storage: &str) -> Result<Definition> {
+    pub fn into_definition(self, storage: &str) -> Result<Definition> {
+        let storage = Location::parse(storage)?;
+        Ok(Definition {
+            name: storage.to_string(),
+            storage,
+            catalog: self.catalog.clone(),
+            schema: self.schema.clone(),
+            configuration: self.configuration.clone(),
+            libraries: self.into_libraries()?,
+        })
+    }
+
+    pub fn into_libraries(mut self) -> Result<Vec<Library>> {
         let mut libraries: Vec<_> = self.scripts.into_iter().map(|(file, text)| Library::Sql { file, text }).collect();
         for (output, file, line) in self.outputs {
             let statements = output.into_statements(&mut self.flows)?;
@@ -51,9 +65,7 @@ impl Graph {
             let create = Statement::CreateFlow { name, target: flow.target, flow: Box::new(flow.flow) };
             libraries.push(Library::Statements { file, line, statements: after(flow.settings, create) });
         }
-        let storage = Location::parse(storage)?;
-        let Self { catalog, schema, configuration, .. } = self;
-        Ok(Definition { name: storage.to_string(), storage, catalog, schema, configuration, libraries })
+        Ok(libraries)
     }
 }
 
@@ -65,27 +77,17 @@ impl Output {
             let position = flows.iter().position(|(flow, ..)| flow.target == *name).ok_or_else(missing)?;
             Ok::<_, Error>(flows.remove(position).0)
         };
-        let dataset = |table, flow: Option<Flow>| {
-            let is_streaming = flow.is_none();
-            let create = CreateDataset {
-                is_streaming,
-                is_private: false,
-                table,
-                expectations: Vec::new(),
-                flow,
-                sql: String::new(),
-            };
-            Statement::CreateDataset(Box::new(create))
-        };
         Ok(match self {
-            Self::StreamingTable(table) => vec![dataset(table, None)],
-            Self::MaterializedView(table) => {
-                let own = own_flow(&table.name)?;
-                after(own.settings, dataset(table, Some(own.flow)))
+            Self::Table { table, is_streaming, is_private, expectations } => {
+                let own = (!is_streaming).then(|| own_flow(&table.name)).transpose()?;
+                let (settings, flow) = own.map(|own| (own.settings, own.flow)).unzip();
+                let create =
+                    CreateDataset { is_streaming, is_private, table: *table, expectations, flow, sql: String::new() };
+                after(settings.unwrap_or_default(), Statement::CreateDataset(Box::new(create)))
             }
-            Self::TemporaryView(name) => {
+            Self::TemporaryView(name, expectations) => {
                 let own = own_flow(&name)?;
-                let body = ViewBody::Frame(own.flow.query.into());
+                let body = ViewBody::Frame(own.flow.query.then(Step::Expect(expectations)).into());
                 let create = CreateView::new(name, true, IfExists::Fail, body);
                 after(own.settings, Statement::CreateView(Box::new(create)))
             }

@@ -31,11 +31,12 @@ pub(crate) enum Cached {
     Kept(KeptRows),
 }
 
-/// Rows in memory.
+/// Rows that stay as they are.
 #[derive(Clone)]
 pub(crate) struct KeptRows {
     pub rows: Relation,
-    pub _memory: Arc<MemoryReservation>,
+    /// Absent if they are in files.
+    pub _memory: Option<Arc<MemoryReservation>>,
 }
 
 fn disk_error(error: std::io::Error) -> Error {

@@ -23,12 +23,22 @@ pub(crate) struct Stream {
     pub sink: String,
     /// Whether `resetTerminated` was called after its end.
     is_forgotten: AtomicBool,
+    /// Whether the program has heard that it failed.
+    is_failure_known: AtomicBool,
 }
 
 impl Stream {
     pub fn new(query: StreamingQuery, name: Option<String>, sink: String) -> Self {
         let id = Uuid::parse_str(query.id()).unwrap_or_default().to_string();
-        Self { query, id, run_id: Uuid::new_v4().to_string(), name, sink, is_forgotten: AtomicBool::new(false) }
+        Self {
+            query,
+            id,
+            run_id: Uuid::new_v4().to_string(),
+            name,
+            sink,
+            is_forgotten: AtomicBool::new(false),
+            is_failure_known: AtomicBool::new(false),
+        }
     }
 
     pub fn state(&self) -> StreamState {
@@ -42,6 +52,7 @@ impl Stream {
     /// Why it has ended, if it has failed.
     pub fn failure(&self) -> Option<Error> {
         let cause = self.query.state().borrow().end.clone()?.err()?;
+        self.is_failure_known.store(true, Ordering::Relaxed);
         let message = format!("The stream into {} has stopped: {cause}", self.sink);
         Some(Error::new(cause.kind(), "STREAM_FAILED", message))
     }
@@ -101,6 +112,15 @@ impl Streams {
                 () = added => {}
             }
         }
+    }
+
+    /// Waits until each has taken all that there is now. A failure that the program has not heard of is passed on.
+    pub async fn catch_up(&self) -> Result<()> {
+        let now = Some(tokio::time::Instant::now());
+        for stream in self.those(|stream| !stream.is_failure_known.load(Ordering::Relaxed)) {
+            stream.wait_until(|state| state.caught_up_to >= now).await?;
+        }
+        Ok(())
     }
 
     pub fn forget_ended(&self) {

@@ -90,6 +90,9 @@ impl Translator<'_> {
             ExprType::UnresolvedAttribute(column) => {
                 let name = split_column_name(&column.unparsed_identifier)?;
                 match column.plan_id {
+                    Some(id) if let Some(table) = self.changed_tables.get(&id) => {
+                        Expr::column(Name([table.clone()].into_iter().chain(name.0).collect())).kind
+                    }
                     Some(id) => {
                         ExprKind::FrameColumn { frame: FrameId(id), name, is_hidden: column.is_metadata_column() }
                     }
@@ -139,9 +142,7 @@ impl Translator<'_> {
             }
             ExprType::SubqueryExpression(subquery) => self.subquery(subquery)?,
             ExprType::SortOrder(_) => return Err(Error::unsupported("`asc` or `desc` anywhere but in an order")),
-            ExprType::CommonInlineUserDefinedFunction(function) => {
-                return Err(Error::unsupported(format!("The UDF or JVM lambda `{}`", function.function_name)));
-            }
+            ExprType::CommonInlineUserDefinedFunction(function) => self.udf(&function)?,
             other => return Err(unsupported("expression", &other)),
         })
     }

@@ -91,6 +91,10 @@ fn in_memory(fields: &[Field], batches: &[RecordBatch]) -> Result<Relation> {
         .then(Step::RenameAll(fields.iter().map(|field| field.name().clone()).collect())))
 }
 
+pub(crate) fn no_rows(schema: &Schema) -> Result<Relation> {
+    in_memory(&schema.fields().iter().map(|field| field.as_ref().clone()).collect::<Vec<_>>(), &[])
+}
+
 /// Computes some rows. They count against the memory limit for as long as they are kept.
 pub(crate) async fn kept_in_memory(context: &Context, rows: DataFrame) -> Result<KeptRows> {
     let memory = MemoryConsumer::new("a cached DataFrame").register(&context.engine.runtime().memory_pool);
@@ -101,5 +105,5 @@ pub(crate) async fn kept_in_memory(context: &Context, rows: DataFrame) -> Result
         memory.try_grow(crate::results::size_of_rows(&batch)?)?;
         all.push(batch);
     }
-    Ok(KeptRows { rows: in_memory(&fields, &all)?, _memory: Arc::new(memory) })
+    Ok(KeptRows { rows: in_memory(&fields, &all)?, _memory: Some(Arc::new(memory)) })
 }

@@ -11,6 +11,7 @@ use inlet_plan::{
 };
 use inlet_sql::{parse_name, type_sql};
 
+use super::delta::{DELTA_RELATION, delta_rows};
 use super::literal::literal;
 use super::{Translator, local, type_of_json};
 use crate::proto::catalog::CatType;
@@ -18,7 +19,7 @@ use crate::proto::join::JoinType;
 use crate::proto::read::{DataSource, ReadType};
 use crate::proto::relation::RelType;
 use crate::proto::set_operation::SetOpType;
-use crate::proto::{self, decode, invalid_plan, required, unsupported};
+use crate::proto::{self, decode, extension, invalid_plan, required, unsupported};
 use crate::uploads;
 
 impl Translator<'_> {
@@ -61,12 +62,10 @@ impl Translator<'_> {
             RelType::Catalog(proto::Catalog { cat_type: Some(CatType::CreateTable(create)) }) => {
                 Ok(Relation::table(parse_name(&create.table_name)?))
             }
-            RelType::MapPartitions(_)
-            | RelType::GroupMap(_)
-            | RelType::CoGroupMap(_)
-            | RelType::ApplyInPandasWithState(_) => Err(Error::unsupported(
-                "A Python function or JVM lambda over a DataFrame's rows (map, mapInPandas, applyInPandas)",
-            )),
+            RelType::MapPartitions(map) => self.map_partitions(map).await,
+            RelType::GroupMap(map) => self.map_groups(map).await,
+            RelType::CoGroupMap(map) => self.map_cogroups(map).await,
+            RelType::Extension(any) if let Some(relation) = extension(&any, DELTA_RELATION)? => delta_rows(relation),
             RelType::MlRelation(_) => Err(Error::unsupported("Spark ML")),
             other => Err(unsupported("DataFrame operation", &other)),
         }
@@ -211,7 +210,7 @@ fn without_ids_of_function(rows: Relation) -> Relation {
     }
 }
 
-fn query_of(statement: Statement) -> Result<Relation> {
+pub(super) fn query_of(statement: Statement) -> Result<Relation> {
     match statement {
         Statement::Query(query) => Ok(query),
         _ => Err(invalid_plan("has a statement where only a query may be")),

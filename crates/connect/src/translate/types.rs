@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::proto::data_type::Kind;
 use crate::proto::{self, invalid_plan, required, unsupported};
 
-pub(super) fn data_type(given: &proto::DataType) -> Result<DataType> {
+pub(crate) fn data_type(given: &proto::DataType) -> Result<DataType> {
     let inner = |inner: &Option<Box<proto::DataType>>| data_type(required(inner.as_deref(), "a type")?).map(Box::new);
     let length = |length: i32| u64::try_from(length).map_err(|_| invalid_plan("has a negative length"));
     Ok(match required(given.kind.as_ref(), "a type")? {

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, SystemTime};
 
+use futures::future::BoxFuture;
 use inlet_error::{Error, Result};
 use inlet_plan::{Relation, SaveTarget, WriterOptions};
 use inlet_streams::{Outcome, RefreshMode, Target};
@@ -14,6 +15,12 @@ use crate::Session;
 
 /// As many as Spark keeps.
 const RECENT_BATCHES: usize = 100;
+
+/// What takes a stream's batches in the place of a table, as Spark's `foreachBatch` does.
+pub trait BatchFunction: Send {
+    /// Takes one that has rows. After a failure, the stream's next run gives the same rows and number again.
+    fn call(&mut self, rows: Relation, number: u64) -> BoxFuture<'_, Result<()>>;
+}
 
 /// A running stream. Dropping it stops the stream after its current batch.
 #[must_use]
@@ -61,16 +68,19 @@ impl StreamingQuery {
         writer: WriterOptions,
         trigger: Trigger,
     ) -> Result<Self> {
-        let target = Target::of_writer(&session.begin()?, rows, &table, writer).await?;
+        Ok(Self::spawn(Target::of_writer(&session.begin()?, rows, &table, writer).await?, None, trigger))
+    }
+
+    pub(crate) fn spawn(target: Target, function: Option<Box<dyn BatchFunction>>, trigger: Trigger) -> Self {
         let id = target.flow_id().to_owned();
         let (stop, is_stopped) = watch::channel(false);
         let (reports, state) = watch::channel(StreamState::default());
-        let running = tokio::spawn(run(target, trigger, is_stopped, reports.clone()));
+        let running = tokio::spawn(run(target, function, trigger, is_stopped, reports.clone()));
         tokio::spawn(async move {
             let end = running.await.map_err(Error::internal).flatten();
             reports.send_modify(|state| (state.is_busy, state.end) = (false, Some(end)));
         });
-        Ok(Self { id, state, stop })
+        Self { id, state, stop }
     }
 
     /// What its checkpoint calls it: 32 hexadecimal digits.
@@ -103,18 +113,23 @@ impl StreamingQuery {
 
 async fn run(
     mut target: Target,
+    mut function: Option<Box<dyn BatchFunction>>,
     trigger: Trigger,
     mut is_stopped: watch::Receiver<bool>,
     reports: watch::Sender<StreamState>,
 ) -> Result<()> {
     // A backlog is listed once, when the first of its batches begins.
     let mut listed = None;
+    hand_over(&target, &mut function).await?;
     loop {
         let started = Instant::now();
         let listed_at = *listed.get_or_insert(started);
         reports.send_modify(|state| state.is_busy = true);
         let outcome =
             target.step(if trigger == Trigger::Once { RefreshMode::Backlog } else { RefreshMode::Batch }).await?;
+        if outcome.commits > 0 {
+            hand_over(&target, &mut function).await?;
+        }
         let has_more = outcome.has_more;
         listed = listed.filter(|_| has_more);
         reports.send_modify(|state| state.record(outcome, started.elapsed(), listed_at));
@@ -127,6 +142,14 @@ async fn run(
             return Ok(());
         }
     }
+}
+
+/// Gives any function the batch that waits for it.
+async fn hand_over(target: &Target, function: &mut Option<Box<dyn BatchFunction>>) -> Result<()> {
+    let Some(function) = function else { return Ok(()) };
+    let Some(batch) = target.staged_batch().await? else { return Ok(()) };
+    function.call(batch.rows, batch.number).await?;
+    target.finish_batch(batch.number).await
 }
 
 impl StreamState {

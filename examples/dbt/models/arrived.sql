@@ -1,0 +1,1 @@
+select * from {{ ref('raw_orders') }} where day <= {{ var('last_day') }}

@@ -1,0 +1,5 @@
+models:
+  - name: orders
+    columns:
+      - name: id
+        data_tests: [unique, not_null]

@@ -1,0 +1,5 @@
+name: customers
+storage: storage
+libraries:
+  - glob:
+      include: transformations/**
