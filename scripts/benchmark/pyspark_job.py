@@ -64,7 +64,7 @@ def udfs(spark: Any, readings: Any) -> dict[str, float]:
 
     readings.limit(1_000_000).write.format("delta").saveAsTable("sample")
     plain = functions.udf(lambda trace: trace.upper()[::-1], "string")("trace")
-    pandas = functions.pandas_udf(lambda level: level * 1.8 + 32, "double")("level")  # type: ignore[call-overload]
+    pandas = functions.pandas_udf(lambda level: level * 1.8 + 32, "double")("level")  # type: ignore[attr-defined]
     queries = {"udf": plain, "pandas_udf": pandas}
     largest = {name: spark.table("sample").select(functions.max(value)) for name, value in queries.items()}
     return {name: statistics.median(seconds(query.collect) for _ in range(3)) for name, query in largest.items()}

@@ -38,6 +38,20 @@ const CLIENT_DEFAULTS: &[(&str, &str)] = &[
     ("spark.sql.shuffle.partitions", "200"),
 ];
 
+/// Takes out of a session builder's settings any wish to turn ANSI off, and gives a warning for it. dbt-spark always has
+/// one, and its users cannot change that.
+pub(crate) fn keep_ansi(request: &mut Option<OpType>) -> Vec<String> {
+    let Some(OpType::Set(set)) = request.as_mut().filter(|request| matches!(request, OpType::Set(set) if set.silent()))
+    else {
+        return Vec::new();
+    };
+    let turns_off =
+        |pair: &mut KeyValue| pair.key == "spark.sql.ansi.enabled" && pair.value().eq_ignore_ascii_case("false");
+    let warning =
+        "spark.sql.ansi.enabled stays true. A cast or a sum that does not fit is an error, and size(NULL) is NULL.";
+    set.pairs.extract_if(.., turns_off).map(|_| warning.to_owned()).collect()
+}
+
 /// The keys and values that a request asks for.
 pub(crate) async fn answer(engine: &FrontEnd, request: Option<OpType>) -> Result<Vec<KeyValue>> {
     let with_value = |key: String| KeyValue { value: value_of(engine, &key), key };

@@ -147,13 +147,14 @@ impl SparkConnectService for Service {
         let ConfigRequest { session_id, client_observed_server_side_session_id: observed, operation, .. } =
             request.into_inner();
         let session = self.session(&session_id, observed.as_ref())?;
-        let pairs =
-            config::answer(&session.engine, operation.and_then(|operation| operation.op_type)).await.map_err(status)?;
+        let mut request = operation.and_then(|operation| operation.op_type);
+        let warnings = config::keep_ansi(&mut request);
+        let pairs = config::answer(&session.engine, request).await.map_err(status)?;
         Ok(Response::new(ConfigResponse {
             session_id,
             server_side_session_id: session.server_id.clone(),
             pairs,
-            warnings: Vec::new(),
+            warnings,
         }))
     }
 

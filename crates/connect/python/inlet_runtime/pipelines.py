@@ -33,7 +33,7 @@ class Flow:
         rows: Any = self.query()
         if not isinstance(rows, DataFrame):
             raise TypeError(f"The function of {self.facts['name']} must return a DataFrame, not {type(rows).__name__}.")
-        self.facts["relation"] = encoded(rows._plan.plan(spark.client))
+        self.facts["relation"] = encoded(vars(rows)["_plan"].plan(spark.client))
         if self.is_own:
             call(spark, "preview", name=self.facts["target"], relation=self.facts["relation"])
 

@@ -6,12 +6,12 @@ traceback unless all went well, and an Arrow stream. Each frame starts with its 
 
 import json
 import os
+import pickle
 import signal
 import sys
 from typing import Any, BinaryIO
 
 import pyarrow as pa
-from pyspark.serializers import CloudPickleSerializer
 
 from .dbutils import redact_output, without_secrets
 from .notebook import explain
@@ -37,7 +37,7 @@ def load(request: dict[str, Any], command: bytes) -> Any:
         )
     if "url" in request:
         connect(request["url"])
-    return CloudPickleSerializer().loads(command)
+    return pickle.loads(command)
 
 
 def connect(url: str) -> None:
@@ -64,7 +64,8 @@ def answer(function: Any, request: dict[str, Any], rows: bytes) -> Any:
         for_batch(function, request)
         return b""
     arguments = pa.ipc.open_stream(rows).read_next_batch().column(0)
-    result = pa.record_batch([Udf(*function, request["kind"], request["zone"]).evaluate(arguments)], ["result"])
+    code, return_type = function
+    result = pa.record_batch([Udf(code, return_type, request["kind"], request["zone"]).evaluate(arguments)], ["result"])
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, result.schema) as writer:
         writer.write_batch(result)

@@ -59,7 +59,9 @@ impl Worker {
                 let _ = self.process.start_kill();
                 let status =
                     self.process.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string());
-                let message = format!("The Python process that ran a function has died ({status}). The server's standard error has what it printed.");
+                let message = format!(
+                    "The Python process that ran a function has died ({status}). The server's standard error has what it printed."
+                );
                 Err(Error::new(Kind::Environment, "PYTHON_WORKER_DIED", message))
             }
         }
