@@ -134,9 +134,10 @@ impl FrontEnd {
 
     /// Gives SQL a function, in place of any of its name.
     pub fn register_function(&self, name: &str, function: ExternalFunction) -> Result<()> {
-        self.session
-            .begin()?
-            .update(|settings| Ok(drop(settings.external_functions.insert(name.to_lowercase(), function))))
+        self.session.begin()?.update(|settings| {
+            settings.external_functions.insert(name.to_lowercase(), function);
+            Ok(())
+        })
     }
 
     /// The value of each parameter, and the default of each other widget.

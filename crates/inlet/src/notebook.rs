@@ -57,14 +57,19 @@ pub fn cells(file: &Path) -> Result<Option<Vec<Cell>>> {
     let unreadable = |cause: &dyn std::fmt::Display| {
         Error::request("FAILED_READ_FILE", format!("Cannot read {}: {cause}.", file.display()))
     };
-    let text = std::fs::read_to_string(file).map_err(|error| unreadable(&error))?;
-    let text = text.trim_start_matches('\u{feff}');
-    Ok(match ending(file).as_str() {
-        "ipynb" => Some(of_jupyter(&serde_json::from_str(text).map_err(|error| unreadable(&error))?)),
-        "sql" => Some(of_export(text, "--", "sql")),
-        _ if text.lines().next().is_some_and(|first| first.contains(HEADER)) => Some(of_export(text, "#", "python")),
-        _ => None,
-    })
+    let bytes = std::fs::read(file).map_err(|error| unreadable(&error))?;
+    let first_line = bytes.split(|byte| *byte == b'\n').next().unwrap_or_default();
+    let ending = ending(file);
+    // A script may declare any encoding, and Python reads it.
+    if !matches!(ending.as_str(), "ipynb" | "sql") && !String::from_utf8_lossy(first_line).contains(HEADER) {
+        return Ok(None);
+    }
+    let text = std::str::from_utf8(&bytes).map_err(|error| unreadable(&error))?.trim_start_matches('\u{feff}');
+    Ok(Some(match ending.as_str() {
+        "ipynb" => of_jupyter(&serde_json::from_str(text).map_err(|error| unreadable(&error))?),
+        "sql" => of_export(text, "--", "sql"),
+        _ => of_export(text, "#", "python"),
+    }))
 }
 
 /// Whether running a file takes Python, for itself or for a notebook that it runs.

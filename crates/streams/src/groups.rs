@@ -140,7 +140,7 @@ impl<'a> Groups<'a> {
         let session = input.session;
         let version = state.version();
         let like = grouping.summarize(input)?.and([lit(version)]);
-        let slot = Slot::open(state, name, &like, grouping.keys.len(), grouping.expiry())?.as_of(watermark);
+        let slot = Slot::open(state, name, &like, grouping.keys.len(), grouping.expiry())?.with_watermark(watermark);
         Ok(Self { session, grouping, slot, version })
     }
 

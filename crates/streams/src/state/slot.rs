@@ -58,7 +58,7 @@ impl<'a> Slot<'a> {
     }
 
     /// Without the rows that have expired by this watermark.
-    pub fn as_of(self, watermark: Option<i64>) -> Self {
+    pub fn with_watermark(self, watermark: Option<i64>) -> Self {
         Self { watermark, ..self }
     }
 

@@ -86,7 +86,7 @@ impl Aggregation {
         let rows =
             input.select(keys.clone()).and(columns.iter().cloned().map(Expr::Column)).and([lit(state.version())]);
         let name = format!("{} rows", context.slot);
-        let mut slot = Slot::open(state, name, &rows, keys.len(), self.grouping.expiry())?.as_of(watermark);
+        let mut slot = Slot::open(state, name, &rows, keys.len(), self.grouping.expiry())?.with_watermark(watermark);
         let (count, rows) = rows.buffer().await?;
         if count > 0 {
             slot.add(rows.clone(), Ok).await?;

@@ -36,8 +36,8 @@ impl Deduplication {
             on_time.select(on_time.keys(self.keys.iter().cloned().map(Expr::Column))?).and(self.expiry.clone());
         let width = remembered.values.len();
         let expiry = self.expiry.is_some().then_some(self.keys.len());
-        let mut slot =
-            Slot::open(state, context.slot.clone(), &remembered, self.keys.len(), expiry)?.as_of(clock.watermark);
+        let mut slot = Slot::open(state, context.slot.clone(), &remembered, self.keys.len(), expiry)?
+            .with_watermark(clock.watermark);
         let batch = remembered.and(self.carried.iter().cloned().map(Expr::Column));
         let (count, new) = self.unseen(batch, &slot).await?.buffer().await?;
         if count > 0 {
