@@ -48,9 +48,36 @@ def test_a_udf_is_called_for_each_row_and_takes_keywords(spark):
     assert rows(spark.range(4).groupBy(half("id")).count()) == [(0, 2), (1, 2)]
 
 
-def test_a_result_that_does_not_fit_is_an_error(spark):
-    with pytest.raises(PythonException, match="1.5"):
-        spark.range(1).select(F.udf(lambda n: 1.5, "int")("id")).collect()
+@pytest.mark.parametrize(
+    "value,name",
+    [(1.5, "int"), ([1.5], "array<long>"), ((1.5,), "struct<a:int>"), ({"a": 1.5}, "map<string,int>"), (5, "date")],
+)
+def test_a_result_that_does_not_fit_is_an_error(spark, value, name):
+    with pytest.raises(PythonException, match="1.5|number for a date"):
+        spark.range(1).select(F.udf(lambda n: value, name)("id")).collect()
+
+
+def test_a_result_that_fits_is_rounded_as_a_cast_rounds(spark):
+    calls = F.udf(lambda: Decimal("1.225"), "decimal(5,2)", useArrow=False), F.udf(lambda: 2.0, "int")
+    assert rows(spark.range(1).select(*[call() for call in calls])) == [(Decimal("1.23"), 2)]
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "+05:30"])
+def test_pandas_has_the_times_of_the_sessions_zone(spark, zone):
+    @F.pandas_udf("timestamp")
+    def latest(times: pd.Series) -> pd.Timestamp:
+        return times.max()
+
+    spark.conf.set("spark.sql.session.timeZone", zone)
+    frame = spark.sql("SELECT TIMESTAMP'2024-06-01 12:00:00' AS t")
+    nested = frame.select(F.array("t").alias("a"))
+    assert rows(frame.select(F.pandas_udf(lambda times: times.dt.hour, "int")("t"))) == [(12,)]
+    for same in [
+        frame.mapInPandas(lambda parts: parts, frame.schema),
+        frame.agg(latest("t").alias("t")),
+        nested.mapInPandas(lambda parts: parts, nested.schema).select(F.col("a")[0].alias("t")),
+    ]:
+        assert rows(same.select(F.col("t").cast("string"))) == [("2024-06-01 12:00:00",)]
 
 
 def test_pandas_functions_of_batches_groups_and_windows(spark):

@@ -4,6 +4,8 @@ import json
 import os
 import subprocess
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from shell import Shell
 
@@ -68,7 +70,8 @@ fs = dbutils.fs
 fs.put("dbfs:/raw/a/1 x.csv", "n\\n1\\n")
 fs.mkdirs("dbfs:/raw/empty")
 fs.cp("dbfs:/raw/a", "dbfs:/raw/b", True)
-fs.mv("dbfs:/raw/b/1 x.csv", "dbfs:/raw/empty")
+fs.mv("dbfs:/raw/b/1 x.csv", "dbfs:/raw/new/")
+fs.mv("dbfs:/raw/new/1 x.csv", "dbfs:/raw/empty")
 print([(file.name, file.size) for file in fs.ls("dbfs:/raw/empty")], fs.head("dbfs:/raw/a/1 x.csv", 1))
 print(fs.rm("dbfs:/raw/b", True), fs.rm("dbfs:/raw/b", True))
 for step in [
@@ -95,6 +98,52 @@ def test_a_secret_is_read_and_never_printed(run):
     cells = "key = dbutils.secrets.get('db', 'pass-word')\nprint(len(key), key)", "raise ValueError(key)"
     said = run({"main.py": export(*cells)}, "run", "main.py", code=1, INLET_SECRET_DB_PASS_WORD="opensesame")
     assert "10 [REDACTED]" in said and "ValueError: [REDACTED]" in said and "opensesame" not in said
+
+
+def test_a_secret_that_is_escaped_or_cut_short_is_not_printed(run):
+    script = """
+import sys
+key = dbutils.secrets.get("db", "key")
+print({"key": key}, flush=True)
+sys.stdout.buffer.write(key.encode())
+spark.createDataFrame([(key,)], "key string").show()
+"""
+    said = run({"job.py": script}, "run", "job.py", INLET_SECRET_DB_KEY="opensesame-and-a-long\\tail")
+    assert said.count("[REDACTED]") == 3 and "sesame" not in said
+
+
+def test_streams_functions_may_name_their_views_alike_and_a_script_need_not_wait(run, tmp_path):
+    script = """
+import time
+def start(name):
+    def insert(batch, _):
+        batch.createOrReplaceTempView("updates")
+        time.sleep(1.5)
+        batch.sparkSession.sql(f"CREATE TABLE {name} AS SELECT name FROM updates")
+    dbutils.fs.put(f"{name}/1.csv", f"name\\n{name}\\n")
+    files = spark.readStream.format("cloudFiles").option("cloudFiles.format", "csv").load(name)
+    return files.writeStream.foreachBatch(insert).trigger(availableNow=True).start()
+for stream in [start("a"), start("b")]:
+    stream.awaitTermination()
+start("c")
+time.sleep(0.5)
+"""
+    run({"job.py": script}, "run", "job.py")
+    assert Shell(tmp_path).rows("SELECT a.name AS x, b.name AS y FROM a, b") == [("a", "b")]
+
+
+def test_use_holds_for_the_rest_of_a_pipelines_python_file(run, tmp_path):
+    table = "@dlt.table\ndef {}(): return spark.read.parquet('times.parquet')\n".format
+    files = {
+        "spark-pipeline.yml": "{name: p, storage: s, libraries: [glob: {include: p/**}]}",
+        "p/1.py": f"import dlt\n{table('a')}spark.sql('USE SCHEMA bronze')\n{table('b')}",
+        "p/2.py": f"import dlt\n{table('c')}",
+    }
+    (tmp_path / "p").mkdir()
+    pq.write_table(pa.table({"t": pa.array([1000], pa.timestamp("ns"))}), tmp_path / "times.parquet")
+    run({}, "-c", "CREATE SCHEMA bronze")
+    run(files, "pipeline", "run")
+    assert Shell(tmp_path).rows("SELECT count(*) FROM default.a, bronze.b, default.c") == [(1,)]
 
 
 def test_a_python_pipeline_takes_loops_later_datasets_udfs_and_sql(run, tmp_path):

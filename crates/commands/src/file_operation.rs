@@ -73,7 +73,7 @@ impl Operation {
             }
             FileOperation::Copy { source, destination, is_recursive, moves } => {
                 let source = Place::open(session, source, if *moves { Intent::Write } else { Intent::Read }).await?;
-                source.copy(&to_write(destination).await?, *is_recursive).await?;
+                source.copy(&to_write(destination).await?, destination.ends_with('/'), *is_recursive).await?;
                 if *moves {
                     source.remove(*is_recursive).await?;
                 }
@@ -164,10 +164,10 @@ impl Place {
         Error::request("PATH_IS_A_FOLDER", format!("{} is a folder. Ask for recursion.", self.location))
     }
 
-    /// A file goes into a folder that is there. A folder's files go to the same names below the destination.
-    async fn copy(&self, destination: &Self, is_recursive: bool) -> Result<()> {
+    /// A file goes into a folder that is there, or that is named as one. A folder's files go to the same names below the destination.
+    async fn copy(&self, destination: &Self, names_folder: bool, is_recursive: bool) -> Result<()> {
         let copies: Vec<(Object, Location)> = match self.store.head(&self.location).await? {
-            Some(file) if destination.is_folder().await? => {
+            Some(file) if names_folder || destination.is_folder().await? => {
                 vec![(file, destination.location.join(self.location.name())?)]
             }
             Some(file) => vec![(file, destination.location.clone())],

@@ -157,6 +157,11 @@ impl Listener {
 
     /// Serves until `stop` is done. It then cancels what runs, and waits for the commits that are on their way.
     pub async fn serve_until(self, stop: impl Future<Output = ()>) -> Result<()> {
+        // A stream's function needs the server to finish its batch.
+        let stop = async {
+            stop.await;
+            self.sessions.stop_streams().await;
+        };
         let served = tokio::select! {
             ended = self.router.serve_with_incoming(select_all(self.incoming)) => ended.map_err(Error::internal),
             () = self.sessions.free_idle_ones() => Ok(()),

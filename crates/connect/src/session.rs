@@ -51,6 +51,8 @@ pub(crate) struct Session {
     /// The pipelines that are being declared, by their ids.
     pub graphs: Mutex<HashMap<String, Graph>>,
     pub workers: Arc<Pool>,
+    /// Streams' functions take turns, since they share the session's temporary views.
+    pub turn: tokio::sync::Mutex<()>,
     pub server: Arc<Shared>,
     last_use: Mutex<Instant>,
 }
@@ -137,6 +139,7 @@ impl Sessions {
             kept: Kept::default(),
             graphs: Mutex::default(),
             workers: Arc::new(Pool::new(Arc::clone(&self.shared.python))),
+            turn: tokio::sync::Mutex::default(),
             server: Arc::clone(&self.shared),
             last_use: Mutex::new(Instant::now()),
         })
@@ -148,6 +151,11 @@ impl Sessions {
         let server_id = session.server_id.clone();
         drop(tokio::spawn(session.close()).await);
         Some(server_id)
+    }
+
+    pub async fn stop_streams(&self) {
+        let all: Vec<_> = locked(&self.open).values().cloned().collect();
+        join_all(all.iter().map(|session| session.streams.stop_all())).await;
     }
 
     pub async fn close_all(&self) {

@@ -38,8 +38,9 @@ pub async fn play(world: &Arc<World>) -> Checked {
     owner.sql(&format!("CREATE TABLE {source} (k INT, round INT); {refresh}")).await?;
     let grow = async {
         let gate = Gate::new(world, Some(REFRESHER + 2));
+        let mut chance = Rng::with_seed(world.seed);
         for round in 0..ROUNDS {
-            gate.pause(fastrand::u64(0..4000)).await;
+            gate.pause(chance.u64(0..4000)).await;
             owner.sql(&format!("INSERT INTO {source} VALUES ({round}, {round}), ({round} + 1, {round})")).await?;
         }
         Checked::Ok(())

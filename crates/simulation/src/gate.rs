@@ -208,7 +208,7 @@ impl Gate {
 fn without_random_names(path: &str) -> &str {
     let (folder, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
     let kept = match () {
-        () if name.starts_with("part-") || name.starts_with("segment-") => name.find('-').unwrap_or(0),
+        () if name.contains("part-") || name.starts_with("segment-") => name.find('-').unwrap_or(0),
         () if name.starts_with("stream.") => "stream".len(),
         () if name.ends_with(".avro") => 0,
         () if folder.ends_with("_staged_commits/") => name.find('.').unwrap_or(0),

@@ -106,7 +106,11 @@ impl Target {
             let Some(at) = definition.position(field.name()) else { continue };
             let own = &mut definition.columns[at];
             let given = Column::new(field.name(), canonical(field.data_type()));
-            if widen(&own.field().data_type().clone(), &given.data_type).as_ref() == Some(own.field().data_type()) {
+            // Nanoseconds and microseconds are one type to SQL.
+            let is_same = type_name(&own.data_type) == type_name(&given.data_type);
+            if is_same
+                || widen(&own.field().data_type().clone(), &given.data_type).as_ref() == Some(own.field().data_type())
+            {
                 continue;
             } else if !holds_all_of(&given, own) || self.info.is_none() && !parts.iter().any(|part| part.has_grown()) {
                 let message = format!(

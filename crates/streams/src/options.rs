@@ -48,15 +48,15 @@ pub(super) struct StreamOptions {
     pub reader: Pairs,
 }
 
-/// Here Auto Loader's defaults are not those of `read_files`.
+/// Unlike `read_files`, Auto Loader infers strings unless it is asked for types.
 pub(super) fn with_auto_loader_defaults(options: &Pairs) -> Result<Pairs> {
     let given = |name: &str| options.iter().find(|(key, _)| without_prefix(key).eq_ignore_ascii_case(name));
     let no_format = || Error::request("INVALID_OPTION_VALUE", "The option `cloudFiles.format` is needed.");
     let format = FileFormat::named(&given("format").ok_or_else(no_format)?.1)?.name();
     let is_text = ["csv", "json", "xml"].contains(&format);
-    let are_off = [("header", format == "csv"), ("inferColumnTypes", is_text && given("inferSchema").is_none())];
-    let defaults = are_off.into_iter().filter(|(name, applies)| *applies && given(name).is_none());
-    Ok(options.iter().cloned().chain(defaults.map(|(name, _)| (name.to_owned(), "false".to_owned()))).collect())
+    let has_strings = is_text && given("inferSchema").is_none() && given("inferColumnTypes").is_none();
+    let default = has_strings.then(|| ("inferColumnTypes".to_owned(), "false".to_owned()));
+    Ok(options.iter().cloned().chain(default).collect())
 }
 
 fn without_prefix(key: &str) -> &str {

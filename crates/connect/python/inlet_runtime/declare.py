@@ -21,6 +21,7 @@ def main(files: list[str]) -> None:
     # Only this process sees it, so another package called `dlt` is not hidden from any other.
     sys.modules["dlt"] = sys.modules["pyspark.pipelines"] = pipelines
     vars(pyspark)["pipelines"] = pipelines
+    namespace = spark.catalog.currentCatalog(), spark.catalog.currentDatabase()
     call(spark, "begin_pipeline")
     try:
         for file in files:
@@ -29,6 +30,7 @@ def main(files: list[str]) -> None:
                 runpy.run_path(file, run_name="__main__")
             else:
                 Notebook(spark, dbutils, {"__name__": "__main__"}).run(file)
+            pipelines.end_file(*namespace)
         call(spark, "end_pipeline", **pipelines.declarations())
     except CellFailed as failure:
         sys.exit(str(failure))

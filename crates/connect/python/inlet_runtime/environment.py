@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession, functions
+from pyspark.sql.connect.streaming.readwriter import DataStreamWriter
 
 from .dbutils import DBUtils
 
@@ -59,6 +60,7 @@ def install(spark: SparkSession) -> DBUtils:
     provide("databricks.sdk.runtime", **names)
     provide("pyspark.dbutils", DBUtils=lambda spark=None: dbutils)
     DataFrame.display = display  # type: ignore[attr-defined]
+    DataStreamWriter.table = DataStreamWriter.toTable  # type: ignore[attr-defined]
     # A job's own `master("local[*]")` gets this session too.
     SparkSession.Builder.master = lambda self, master: self  # type: ignore[method-assign]
     return dbutils

@@ -40,6 +40,19 @@ class Flow:
 
 datasets: list[dict[str, Any]] = []
 flows: list[Flow] = []
+#: How many `USE` statements had run when the present file began.
+earlier_uses = 0
+
+
+def end_file(catalog: str, schema: str) -> None:
+    """Its `USE` statements end with it."""
+    global earlier_uses
+    spark = SparkSession.active()
+    uses = call(spark, "count_uses")
+    if uses > earlier_uses:
+        spark.catalog.setCurrentCatalog(catalog)
+        spark.catalog.setCurrentDatabase(schema)
+    earlier_uses = uses
 
 
 def encoded(message: Any) -> str:
@@ -47,9 +60,10 @@ def encoded(message: Any) -> str:
 
 
 def place() -> dict[str, object]:
-    """Where the program has called this module."""
+    """Where the program has called this module, and which `USE` statements hold there."""
     caller = next(frame for frame in inspect.stack(0) if frame.filename != __file__)
-    return {"file": caller.filename, "line": caller.lineno}
+    uses = (earlier_uses, call(SparkSession.active(), "count_uses"))
+    return {"file": caller.filename, "line": caller.lineno, "uses": uses}
 
 
 def expression(value: Value | None) -> str | None:
@@ -84,7 +98,11 @@ def declarations() -> dict[str, object]:
         if len(failures) == len(waiting):
             raise failures[0]
         waiting = [flow for flow in waiting if "relation" not in flow.facts]
-    return {"datasets": datasets, "flows": [flow.facts for flow in flows]}
+    scopes: dict[object, dict[str, Any]] = {}
+    for kind, declared in (("datasets", datasets), ("flows", [flow.facts for flow in flows])):
+        for facts in declared:
+            scopes.setdefault(facts["uses"], {"uses": facts["uses"], "datasets": [], "flows": []})[kind].append(facts)
+    return {"scopes": list(scopes.values())}
 
 
 def add_dataset(

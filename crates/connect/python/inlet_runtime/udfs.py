@@ -4,8 +4,10 @@ The column is a struct of the arguments. A field is named by its position, or by
 a name is no argument. For an aggregate it is a list of such structs. A function that makes rows gives lists of them.
 """
 
+import decimal
 import inspect
 import itertools
+import numbers
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +15,18 @@ from typing import Any
 import pyarrow as pa
 from pyspark.sql import conversion
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
-from pyspark.sql.types import DataType, StringType, StructField, StructType
+from pyspark.sql.types import (
+    ArrayType,
+    DataType,
+    DateType,
+    DecimalType,
+    IntegralType,
+    MapType,
+    StringType,
+    StructField,
+    StructType,
+    TimestampType,
+)
 from pyspark.util import PythonEvalType as Kind
 
 PLAIN = {Kind.SQL_BATCHED_UDF, Kind.SQL_ARROW_BATCHED_UDF}
@@ -39,9 +52,33 @@ def from_python(values: list[Any], data_type: DataType) -> pa.Array:
     convert = conversion.LocalDataToArrowConversion._create_converter(data_type, none_on_identity=True)
     if convert is not None and not (data_type == StringType() and {*map(type, values)} <= {str, type(None)}):
         values = list(map(convert, values))
-    arrow_type = to_arrow_type(data_type, timezone="UTC")
-    # Given the type, Arrow would cut the fraction off a float.
-    return pa.array(values).cast(arrow_type) if pa.types.is_integer(arrow_type) else pa.array(values, arrow_type)
+    check_numbers(values, data_type)
+    return pa.array(values, to_arrow_type(data_type, timezone="UTC"))
+
+
+def check_numbers(values: list[Any], data_type: DataType) -> None:
+    """Arrow would cut the fraction off a number, or take one for a date."""
+    if isinstance(data_type, IntegralType) and not {*map(type, values)} <= {int, type(None)}:
+        pa.array(values).cast(pa.int64())
+    elif isinstance(data_type, DateType) and any(isinstance(value, numbers.Number) for value in values):
+        raise TypeError("The function returned a number for a date.")
+    elif isinstance(data_type, ArrayType):
+        arrays = [value for value in values if value is not None]
+        check_numbers([*itertools.chain.from_iterable(arrays)], data_type.elementType)
+    elif isinstance(data_type, MapType):
+        entries = [entry for value in values for entry in value or []]
+        check_numbers([key for key, _ in entries], data_type.keyType)
+        check_numbers([value for _, value in entries], data_type.valueType)
+    elif isinstance(data_type, StructType):
+        for field in data_type:
+            check_numbers([value.get(field.name) for value in values if value], field.dataType)
+
+
+def rounded_half_up(values: list[Any], data_type: DecimalType) -> list[Any]:
+    """As Spark rounds the results of a UDF without Arrow. With Arrow, a half goes to the even digit."""
+    unit = decimal.Decimal(1).scaleb(-data_type.scale)
+    context = decimal.Context(data_type.precision, decimal.ROUND_HALF_UP)
+    return [context.quantize(value, unit) if isinstance(value, decimal.Decimal) else value for value in values]
 
 
 def lists_of(parts: Sequence[pa.Array], element: pa.DataType) -> pa.Array:
@@ -57,6 +94,8 @@ class Udf:
     zone: str
 
     def evaluate(self, column: pa.Array) -> pa.Array:
+        if self.kind == Kind.SQL_BATCHED_UDF and isinstance(self.return_type, DecimalType):
+            return from_python(rounded_half_up(self.each_row(column), self.return_type), self.return_type)
         if self.kind in PLAIN:
             return from_python(self.each_row(column), self.return_type)
         if self.kind in AGGREGATE:
@@ -97,6 +136,8 @@ class Udf:
         value = self.on_columns(rows, self.kind in AGGREGATE_ITERATOR)
         if isinstance(value, pa.Scalar):
             return value.as_py()
+        if self.return_type == TimestampType() and hasattr(value, "tz_localize") and value.tzinfo is None:
+            value = value.tz_localize(self.zone, ambiguous=False)
         # pandas has NaN for a missing value, and NumPy numbers of its own.
         return None if value != value else value.item() if hasattr(value, "item") else value
 
@@ -129,8 +170,12 @@ class Udf:
     def to_series(self, column: pa.Array) -> Any:
         if self.kind in ARROW:
             return column
+        data_type = from_arrow_type(column.type)
+        # pandas gets the times that clocks show in the column's zone.
+        if "tz=" in str(column.type):
+            column = column.cast(to_arrow_type(data_type, timezone=self.zone))
         series = conversion.ArrowArrayToPandasConversion
-        return series.convert(column, from_arrow_type(column.type), timezone=self.zone, df_for_struct=True)
+        return series.convert(column, data_type, timezone=self.zone, df_for_struct=True)
 
     def to_frame(self, rows: pa.Array) -> Any:
         return pa.RecordBatch.from_struct_array(rows) if self.kind in ARROW else self.to_series(rows)

@@ -69,6 +69,8 @@ enum Call {
     /// Waits until each stream has taken all that there is now.
     AwaitStreams,
     BeginPipeline,
+    /// How many `USE` statements the pipeline's files have run.
+    CountUses,
     Preview {
         name: String,
         relation: String,
@@ -109,6 +111,7 @@ pub(super) async fn answer(context: &Context, call: &[u8]) -> Result<Value> {
                 declarations::begin(context);
                 return Ok(Value::Null);
             }
+            Call::CountUses => return Ok(json!(declarations::count_uses(context))),
             Call::Preview { name, relation } => {
                 return declarations::preview(context, &name, &relation).await.map(|()| Value::Null);
             }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
+use inlet::pipeline::Library;
 use inlet_error::{Error, Result};
 use inlet_plan::{CreateTable, DropObject, Expectation, Flow, IfExists, ObjectKind, OnViolation, Statement};
 use inlet_sql::{parse_columns, parse_name, to_sql};
@@ -21,6 +22,14 @@ const GRAPH: &str = "files";
 
 #[derive(Deserialize)]
 pub(super) struct Declarations {
+    scopes: Vec<Scope>,
+}
+
+/// What is declared between one `USE` or file's start and the next.
+#[derive(Deserialize)]
+struct Scope {
+    /// The places of the first of all `USE` statements that holds for it, and of the first that no longer does.
+    uses: (usize, usize),
     datasets: Vec<Dataset>,
     flows: Vec<DeclaredFlow>,
 }
@@ -92,6 +101,19 @@ pub(super) fn begin(context: &Context) {
     locked(&context.session.graphs).insert(GRAPH.to_owned(), Graph::default());
 }
 
+/// Keeps a `USE` of a pipeline's file, which holds for what the file declares after it.
+pub(super) fn note(context: &Context, statement: &Statement) {
+    if let (Statement::UseCatalog(_) | Statement::UseSchema(_), Some(graph)) =
+        (statement, locked(&context.session.graphs).get_mut(GRAPH))
+    {
+        graph.uses.push(statement.clone());
+    }
+}
+
+pub(super) fn count_uses(context: &Context) -> usize {
+    locked(&context.session.graphs).get(GRAPH).map_or(0, |graph| graph.uses.len())
+}
+
 /// Has a temporary view stand for a dataset, so that later functions can ask for its columns before it exists.
 pub(super) async fn preview(context: &Context, name: &str, relation: &str) -> Result<()> {
     let name = parse_name(name)?;
@@ -113,14 +135,32 @@ pub(super) async fn end(context: &Context, declared: Declarations) -> Result<()>
         let view = DropObject { kind: ObjectKind::View, name, if_exists: true, cascade: false, purges: false };
         context.engine.run(Statement::Drop(view)).await?;
     }
-    for flow in declared.flows {
-        graph.flows.push((flow.translate(context).await?, flow.file, flow.line));
+    let mut libraries = Vec::new();
+    for scope in declared.scopes {
+        let uses = graph.uses.get(scope.uses.0..scope.uses.1).ok_or_else(|| invalid_plan("has a bad scope"))?;
+        libraries.extend(scope.translate(context, uses).await?);
     }
-    for dataset in declared.datasets {
-        graph.outputs.push((dataset.translate(context, &graph)?, dataset.file, dataset.line));
-    }
-    *locked(&context.session.server.declared) = Some((context.engine.clone(), graph.into_libraries()?));
+    *locked(&context.session.server.declared) = Some((context.engine.clone(), libraries));
     Ok(())
+}
+
+impl Scope {
+    async fn translate(self, context: &Context, uses: &[Statement]) -> Result<Vec<Library>> {
+        let mut graph = Graph::default();
+        for flow in self.flows {
+            graph.flows.push((flow.translate(context).await?, flow.file, flow.line));
+        }
+        for dataset in self.datasets {
+            graph.outputs.push((dataset.translate(context, &graph)?, dataset.file, dataset.line));
+        }
+        let mut libraries = graph.into_libraries()?;
+        for library in &mut libraries {
+            if let Library::Statements { statements, .. } = library {
+                statements.splice(..0, uses.iter().cloned());
+            }
+        }
+        Ok(libraries)
+    }
 }
 
 fn decoded(text: &str) -> Result<Bytes> {

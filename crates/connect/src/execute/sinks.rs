@@ -86,7 +86,8 @@ async fn call(
     rows: Relation,
     number: u64,
 ) -> Result<()> {
-    let Session { id, server, kept, .. } = context.session.as_ref();
+    let Session { id, server, kept, turn, .. } = context.session.as_ref();
+    let _turn = turn.lock().await;
     let mut process = worker.take().map_or_else(|| Worker::start(&server.python).map(Box::new), Ok)?;
     let relation = Uuid::new_v4().to_string();
     locked(&kept.checkpoints).insert(relation.clone(), KeptRows { rows, _memory: None });

@@ -7,7 +7,7 @@ use inlet_error::Result;
 use inlet_plan::{Cte, DropObject, IfExists, ObjectKind, Relation, Statement};
 use prost::Message;
 
-use super::temporary_view;
+use super::{declarations, temporary_view};
 use crate::proto::execute_plan_response::{ResponseType, SqlCommandResult};
 use crate::proto::relation::RelType;
 use crate::proto::{self, LocalRelation, SqlCommand, decode, invalid_plan};
@@ -32,6 +32,7 @@ pub(super) async fn run(context: &Context, command: SqlCommand) -> Result<Respon
             input
         }
         statement => {
+            declarations::note(context, &statement);
             let data = Some(result_of(context, statement, frames).await?);
             encoded(RelType::LocalRelation(LocalRelation { data, schema: None }))
         }

@@ -20,6 +20,8 @@ pub(crate) struct Graph {
     pub flows: Vec<Declared<NamedFlow>>,
     /// The temporary views that stand for its datasets until it is whole.
     pub previews: Vec<Name>,
+    /// The `USE` statements of its Python files.
+    pub uses: Vec<Statement>,
 }
 
 /// Something, and the program's file and line that declare it.

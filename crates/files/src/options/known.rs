@@ -120,7 +120,7 @@ pub(super) static KNOWN: &[Known] = known![
         |o, v| o.rules.special_floats.push((non_empty(v)?, f64::INFINITY));
     ["negativeInf"], "csv", "-Inf", "A further spelling of minus infinity",
         |o, v| o.rules.special_floats.push((non_empty(v)?, f64::NEG_INFINITY));
-    ["header", "headers"], "csv", "false; true when `read_files` infers", "Each file starts with its column names",
+    ["header", "headers"], "csv", "false; true when `read_files` or Auto Loader infers", "Each file starts with its column names",
         |o, v| o.csv.header = flag(v)?;
     ["sep", "delimiter"], "csv", "`,` or what the header shows", "The field separator, of any length",
         |o, v| o.csv.separator = Some(non_empty(&v.replace("\\t", "\t"))?);
