@@ -209,6 +209,7 @@ fn without_random_names(path: &str) -> &str {
     let (folder, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
     let kept = match () {
         () if name.contains("part-") || name.starts_with("segment-") => name.find('-').unwrap_or(0),
+        () if name.starts_with("deletion_vector_") => "deletion_vector".len(),
         () if name.starts_with("stream.") => "stream".len(),
         () if name.ends_with(".avro") => 0,
         () if folder.ends_with("_staged_commits/") => name.find('.').unwrap_or(0),
