@@ -155,8 +155,13 @@ def test_an_error_is_sparks_exception_with_the_class_that_the_shell_gives(
     assert inlet.error(sql).startswith(f"[{condition}]")
 
 
+class OneRow:
+    def eval(self):
+        yield (1,)
+
+
 UNSUPPORTED = {
-    "Python": lambda frame: frame.mapInArrow(lambda batches: batches, "id LONG").collect(),
+    "TableFunction": lambda frame: F.udtf(OneRow, returnType="id LONG")().collect(),
     "bucketBy": lambda frame: frame.write.bucketBy(2, "id").saveAsTable("t"),
 }
 

@@ -123,7 +123,7 @@ def test_each_output_mode_gives_its_windows(spark, tmp_path, mode, rows, late):
 
     found, progress = run_on_events(spark, tmp_path, named, mode, [(1, 1), (2, 9), (3, 21)], [(4, 5), (5, 22), (6, 31)])
     assert (found, progress.stateOperators[0].numRowsDroppedByWatermark) == (rows, late)
-    assert progress.eventTime == ({"watermark": "1970-01-01T00:00:21.000Z"} if late else {})
+    assert progress.eventTime == {"watermark": "1970-01-01T00:00:21.000Z"}
 
 
 @pytest.mark.parametrize(("method", "again"), [("dropDuplicates", []), ("dropDuplicatesWithinWatermark", [(1, 41)])])
