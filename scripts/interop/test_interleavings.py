@@ -45,6 +45,15 @@ def test_an_insert_does_not_outlive_its_table(inlet, proxy, minio, bucket, kind,
 
 
 @pytest.mark.parametrize("kind", FORMATS)
+def test_an_insert_does_not_land_in_a_table_that_is_kept_for_undrop(inlet, proxy, minio, bucket, kind):
+    inlet.run(f"CREATE TABLE t (n INT) USING {kind} LOCATION 's3://{bucket}/t'")
+    once_before(proxy, "/part-", lambda: replace(inlet).run("DROP TABLE t"))
+    assert "TABLE_DROPPED" in inlet.error("INSERT INTO t VALUES (1)")
+    assert [key for key in keys(minio, bucket) if "/part-" in key] == []
+    assert inlet.rows("UNDROP TABLE t; INSERT INTO t VALUES (2); SELECT n FROM t") == [(1, 1), (2,)]
+
+
+@pytest.mark.parametrize("kind", FORMATS)
 @pytest.mark.parametrize(("partition", "rows", "attempts"), [(2, [(1, 11), (2, 2)], 1), (1, [(1, 11), (1, 12)], 2)])
 def test_an_update_runs_again_only_for_an_append_that_it_would_change(
     inlet, proxy, bucket, kind, partition, rows, attempts

@@ -128,6 +128,8 @@ impl<'a> TableWrite<'a> {
     async fn try_commit(&mut self) -> Result<bool> {
         let observer = self.session.observer.as_ref();
         self.or_abort(check_committable(&self.commit)).await?;
+        let is_there = self.check_not_dropped().await;
+        self.or_abort(is_there).await?;
         observer.commit_begins();
         if observer.is_cancelled() {
             observer.commit_ends(false);
@@ -143,6 +145,11 @@ impl<'a> TableWrite<'a> {
             Attempt::Conflict => Ok(false),
             Attempt::Dropped => self.or_abort(Err(dropped(&self.layout().folder))).await,
         }
+    }
+
+    async fn check_not_dropped(&self) -> Result<()> {
+        let folder = &self.layout().folder;
+        if self.session.has_been_dropped(folder).await? { Err(dropped(folder)) } else { Ok(()) }
     }
 
     /// Moves on to the table's latest version, if the commit is still right there.

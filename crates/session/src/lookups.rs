@@ -8,6 +8,7 @@ use inlet_catalog::{FunctionEntry, TableName, ViewEntry};
 use inlet_error::Result;
 use inlet_files::FileTable;
 use inlet_plan::{Load, Name, Pairs};
+use inlet_storage::Location;
 use inlet_table::Table;
 
 use crate::{CurrentSchema, FrameView};
@@ -169,7 +170,17 @@ impl Source {
 pub struct Lookups {
     answers: Mutex<Vec<(Request, Result<Source>)>>,
     snapshots: Mutex<Vec<Arc<dyn Table>>>,
+    targets: Mutex<Vec<NamedTarget>>,
     earlier: Option<Arc<Lookups>>,
+}
+
+/// A table that an operation has opened by name, to write it.
+#[derive(Clone)]
+pub(crate) struct NamedTarget {
+    pub name: TableName,
+    pub folder: Location,
+    /// In microseconds since 1970.
+    pub opened_at: i64,
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -210,6 +221,14 @@ impl Lookups {
     /// What the earlier operation found. It may be out of date.
     pub fn get_earlier(&self, request: &Request) -> Option<Source> {
         self.earlier.as_ref()?.get(request)?.ok()
+    }
+
+    pub(crate) fn add_target(&self, target: NamedTarget) {
+        locked(&self.targets).push(target);
+    }
+
+    pub(crate) fn target_in(&self, folder: &Location) -> Option<NamedTarget> {
+        locked(&self.targets).iter().rfind(|target| target.folder == *folder).cloned()
     }
 
     /// Records an answer.

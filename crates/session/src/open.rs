@@ -4,6 +4,7 @@ mod files;
 mod stores;
 
 use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use inlet_catalog::{FilesEntry, Relation, TableEntry, TableName};
 use inlet_error::{Condition, Error, Result, suggestion};
@@ -15,6 +16,7 @@ use inlet_values::{canonical, same_name};
 
 pub use self::files::Files;
 pub use self::stores::Intent;
+use crate::lookups::NamedTarget;
 use crate::{DatasetInfo, DatasetKind, Session, keys};
 
 /// A table, and how the statement named it.
@@ -111,6 +113,14 @@ impl Session {
             return Err(Error::request("UNSUPPORTED_FEATURE.TABLE_OPERATION", message));
         }
         let table_location = self.table_location(&entry, access, intent).await?;
+        if matches!(intent, Intent::Write) {
+            let opened_at = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as i64;
+            self.lookups.add_target(NamedTarget {
+                name: name.clone(),
+                folder: table_location.folder.clone(),
+                opened_at,
+            });
+        }
         let table = match self.known_format(&entry.format)?.open(&table_location).await? {
             Some(table) => table,
             None if entry.declared.is_empty() => {
@@ -138,6 +148,14 @@ impl Session {
             return Err(Error::data("DELTA_CREATE_TABLE_SCHEME_MISMATCH", message));
         }
         Ok(NamedTable { table, entry: Some((name.clone(), entry)) })
+    }
+
+    /// Whether the table in a folder has been dropped since it was opened by name. A catalog that keeps it for `UNDROP`
+    /// leaves no sign of that in the folder.
+    pub async fn has_been_dropped(&self, folder: &Location) -> Result<bool> {
+        let Some(target) = self.lookups.target_in(folder) else { return Ok(false) };
+        let kept = self.catalog(&target.name.catalog)?.dropped_tables().await?.unwrap_or_default();
+        Ok(kept.iter().any(|table| table.name == target.name && table.dropped_at > target.opened_at))
     }
 
     /// The table that a name or path stands for. A view is an error.
