@@ -276,3 +276,47 @@ def test_a_file_does_not_outgrow_its_target_to_finish_a_copy(inlet):
     )
     assert max(map(os.path.getsize, data_files(inlet))) < 12 << 20
     assert inlet.rows("SELECT count(DISTINCT k) FROM t") == [(300_000,)]
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+@pytest.mark.parametrize("null_share", [0, 0.3])
+def test_a_column_that_is_one_large_page(inlet, version, null_share):
+    chance, rows = random.Random(0), 300_000
+    makers = {
+        "real": chance.random,
+        "path": lambda: f"/é/{chance.getrandbits(chance.randrange(200)):x}" * chance.choice([1] * 9999 + [9000]),
+        "huge": lambda: decimal.Decimal(chance.getrandbits(80)),
+    }
+    values = {
+        name: [None if chance.random() < null_share else make() for _ in range(rows)] for name, make in makers.items()
+    }
+    source = pa.table({"n": range(rows)} | values)
+    source = source.cast(source.schema.set(0, pa.field("n", pa.int64(), nullable=False)))
+    one_page = {"data_page_size": 1 << 30, "max_rows_per_page": rows, "use_dictionary": False}
+    pq.write_table(source, inlet.home / "in.parquet", data_page_version=version, **one_page)
+    # The second skips into the middle of each page.
+    for name, first in {"whole": 0, "end": 250_001}.items():
+        inlet.run(
+            f"CREATE TABLE {name}_rows LOCATION '{name}' TBLPROPERTIES (delta.parquet.compression.codec = 'zstd') AS "
+            f"SELECT * FROM parquet.`in.parquet` WHERE n >= {first}"
+        )
+        read = pq.read_table([*map(str, (inlet.home / name).glob("*.parquet"))])
+        assert read.cast(source.schema).sort_by("n") == source[first:]
+
+
+@pytest.mark.parametrize("table_format", ["delta", "iceberg"])
+def test_an_update_copies_the_columns_that_it_leaves_alone(inlet, table_format):
+    source, declared = made_up(ROWS, 0.1)
+    WRITERS["pyarrow"](source, inlet.home / "in.parquet", "zstd")
+    inlet.run(
+        f"CREATE TABLE t ({declared}) USING {table_format} LOCATION 't';"
+        "COPY INTO t FROM 'in.parquet' FILEFORMAT = PARQUET"
+    )
+    loaded = data_files(inlet)
+    assert inlet.rows("UPDATE t SET real = -real WHERE n % 7 = 0") == [(math.ceil(ROWS / 7),)]
+    for file in loaded:
+        os.remove(file)
+    real = pc.if_else(pa.array(n % 7 == 0 for n in range(ROWS)), pc.negate(source["real"]), source["real"])
+    check_table(inlet, source.set_column(source.column_names.index("real"), "real", real))
+    copied = copied_rows(inlet)
+    assert [copied[name] for name in ["wild", "long", "real"]] == [2 * GROUP, 2 * GROUP, 0]

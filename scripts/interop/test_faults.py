@@ -198,7 +198,7 @@ def finished_calls(trace):
 def test_all_is_on_the_disk_before_it_is_named(inlet, table_format, commit):
     inlet.run(f"CREATE TABLE t (n BIGINT, part INT) USING {table_format} PARTITIONED BY (part) LOCATION 't'")
     (inlet.home / "in.csv").write_text("1,1\n2,2\n")
-    calls = "trace=fsync,rename,renameat,renameat2,mkdir,mkdirat,write,pwrite64,writev"
+    calls = "trace=fsync,rename,renameat,renameat2,mkdir,mkdirat,write,pwrite64,writev,pwritev,pwritev2"
     strace = [shutil.which("strace"), "-f", "-y", "-qq", "-s", "0", "-e", calls, "-o", "trace"]
     inlet.finish(inlet.start("COPY INTO t BY POSITION FROM 'in.csv' FILEFORMAT = CSV", *strace))
 

@@ -1,5 +1,6 @@
 //! `DELETE`, `UPDATE` and `MERGE`.
 
+mod in_place;
 mod merge;
 mod values;
 
@@ -8,27 +9,41 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::logical_expr::LogicalPlan;
 use inlet_binder::assign::{Assignment, Origin};
-use inlet_binder::{BindExt, Binder, rows};
+use inlet_binder::{BindExt, Binder, filtered, rows};
 use inlet_error::{Error, Result};
 use inlet_functions::CastMode;
 use inlet_plan::{Matched, Merge, Modify, Target};
 use inlet_session::{NamedTable, Session};
 use inlet_storage::Access;
-use inlet_table::{Change, Column, Commit, Definition, Removal, Removes, RowAction, RowChanges, WriteConstraints};
+use inlet_table::{
+    Change, Column, Commit, Definition, Removal, Removes, RowAction, RowChanges, Table, WriteConstraints,
+};
 use serde_json::json;
 
+use self::in_place::InPlace;
+use self::values::Values;
 use crate::conflicts::ReadSet;
 use crate::located::action;
+use crate::rewrite::removal_of;
 use crate::write_options::{RepeatedWrite, WriteOptions};
 use crate::{Command, CommandNode, Execution, Input, Located, OnConflict, Rewrite, TableWrite, reads_table};
 
 /// The rows that a statement changes, in the shape that [`RowChanges`] records.
 struct Bound {
     plan: LogicalPlan,
-    /// Absent if it only deletes.
-    rules: Option<Arc<WriteConstraints>>,
+    new_rows: NewRows,
     /// What the table has once the statement is committed.
     definition: Definition,
+}
+
+/// Where the rows that a statement stores come from.
+enum NewRows {
+    /// It only deletes.
+    None,
+    /// They are in its plan, beside the places of those that they replace.
+    Planned(Arc<WriteConstraints>),
+    /// Its plan has only the places.
+    InPlace(InPlace),
 }
 
 /// A count that a statement reports: its column in the result, its name in the history, and the rows that it counts.
@@ -43,34 +58,43 @@ pub(super) async fn modify(session: &Session, modify: &Modify) -> Result<Logical
     let changes = Arc::<RowChanges>::default();
     let bind = |binder: &mut Binder<'_>| {
         binder.define_ctes(&modify.ctes)?;
-        let mut located = locate(binder, session, &target, &modify.target)?;
-        let definition = target.table.definition().clone();
-        if let Some(condition) = &modify.condition {
-            located.rows = binder.filter(located.rows, &condition.expr)?;
-        }
-        if modify.assignments.is_empty() {
-            return Ok(Bound { plan: located.deletion(binder, Vec::new())?, rules: None, definition });
-        }
-        let mut values = values::Values {
-            definition: &definition,
-            target: &located.rows,
-            scope: located.rows.scope(),
-            is_update: true,
-        }
-        .listed(binder, &modify.assignments)?;
-        let stored = located.keeping_ids(&definition, &mut values);
-        let origin = Origin::Change {
-            changes: Arc::clone(&changes),
-            columns: located.change(action(RowAction::Update)),
-            inserts: false,
-        };
-        let prepared = binder
-            .prepare(Assignment { origin, ..Assignment::new(&stored, located.rows.plan, values, CastMode::Store) })?;
-        Ok(Bound { plan: prepared.plan, rules: Some(prepared.rules), definition })
+        let located = locate(binder, session, &target, &modify.target)?;
+        bind_modify(binder, modify, &located, target.table.as_ref(), &changes)
     };
     let bound = session.bind(bind).await?;
     let predicate = modify.condition.iter().map(|condition| condition.sql.as_str()).collect();
     Changes { target, operation, counts, predicate, removes: true, changes }.plan(session, bound).await
+}
+
+fn bind_modify(
+    binder: &mut Binder<'_>,
+    modify: &Modify,
+    all: &Located,
+    table: &dyn Table,
+    changes: &Arc<RowChanges>,
+) -> Result<Bound> {
+    let definition = table.definition().clone();
+    let condition =
+        modify.condition.as_ref().map(|given| binder.where_condition(&all.rows, &given.expr)).transpose()?;
+    let mut matching = all.clone();
+    matching.rows.plan = filtered(matching.rows.plan, condition.clone())?;
+    if modify.assignments.is_empty() {
+        return Ok(Bound { plan: matching.deletion(binder, Vec::new())?, new_rows: NewRows::None, definition });
+    }
+    let values = Values { definition: &definition, target: &all.rows, scope: all.rows.scope(), is_update: true };
+    let mut values = values.listed(binder, &modify.assignments)?;
+    if table.updates_only_by_rewriting()
+        && let Some(in_place) = InPlace::bind(binder, all, &definition, condition.as_ref(), &values)?
+    {
+        let plan = matching.with_action(binder, Vec::new(), RowAction::Update)?;
+        return Ok(Bound { plan, new_rows: NewRows::InPlace(in_place), definition });
+    }
+    let stored = matching.keeping_ids(&definition, &mut values);
+    let columns = matching.change(action(RowAction::Update));
+    let origin = Origin::Change { changes: Arc::clone(changes), columns, inserts: false };
+    let prepared = binder
+        .prepare(Assignment { origin, ..Assignment::new(&stored, matching.rows.plan, values, CastMode::Store) })?;
+    Ok(Bound { plan: prepared.plan, new_rows: NewRows::Planned(prepared.rules), definition })
 }
 
 pub(super) async fn merge(session: &Session, merge: &Merge) -> Result<LogicalPlan> {
@@ -116,7 +140,7 @@ struct Changes<'a> {
 impl Changes<'_> {
     async fn plan(self, session: &Session, bound: Bound) -> Result<LogicalPlan> {
         let Self { target, operation, counts, predicate, removes, changes } = self;
-        let Bound { plan, rules, definition } = bound;
+        let Bound { plan, new_rows, definition } = bound;
         let table = target.table.as_ref();
         let options = WriteOptions::new(session, &[])?;
         if options.is_repeat(table).await? {
@@ -129,7 +153,7 @@ impl Changes<'_> {
         commit.parameters.insert("predicate", json!(predicate).to_string());
         let read = ReadSet { table: Arc::clone(&target.table), plan: plan.clone() };
         let command =
-            ChangeRows { target, operation, counts, removes, definition, rules, rewrite, read, options, commit };
+            ChangeRows { target, operation, counts, removes, definition, new_rows, rewrite, read, options, commit };
         CommandNode::plan(session, command, Some(plan))
     }
 }
@@ -150,8 +174,7 @@ pub struct ChangeRows {
     removes: bool,
     /// What the table has once the statement is committed.
     definition: Definition,
-    /// Absent if it only deletes.
-    rules: Option<Arc<WriteConstraints>>,
+    new_rows: NewRows,
     rewrite: Rewrite,
     read: ReadSet,
     options: WriteOptions,
@@ -173,7 +196,7 @@ impl Command for ChangeRows {
             let change = Change::write(&self.definition, Removes::rows_if(self.removes));
             let mut write = TableWrite::begin(session, table, &change, self.commit.clone()).await?;
             self.record_changes(&mut write, input.ok_or_else(|| Error::internal("no rows to change"))?).await?;
-            let rewritten = self.rewrite.finish(session, &mut write).await;
+            let rewritten = self.finish(session, &mut write).await;
             write.or_abort(rewritten).await?;
             let count = |(.., action): &Count| self.rewrite.changes.count(*action);
             let affected: u64 = self.counts.iter().map(count).sum();
@@ -191,9 +214,29 @@ impl Command for ChangeRows {
 impl ChangeRows {
     /// Notes which rows go, and stores those that come.
     async fn record_changes(&self, write: &mut TableWrite<'_>, rows: Input) -> Result<()> {
-        let only_recording =
-            || WriteConstraints::new(Vec::new(), Vec::new(), &[], Some(Arc::clone(&self.rewrite.changes)));
-        write.store(&self.rules.clone().unwrap_or_else(|| Arc::new(only_recording())), rows).await
+        let rules = match &self.new_rows {
+            NewRows::Planned(rules) => Arc::clone(rules),
+            _ => Arc::new(WriteConstraints::new(Vec::new(), Vec::new(), &[], Some(Arc::clone(&self.rewrite.changes)))),
+        };
+        write.store(&rules, rows).await
+    }
+
+    /// Has the write remove the rows that go.
+    async fn finish(&self, session: &Session, write: &mut TableWrite<'_>) -> Result<()> {
+        let NewRows::InPlace(in_place) = &self.new_rows else { return self.rewrite.finish(session, write).await };
+        let changes = &self.rewrite.changes;
+        let files = changes.take_files(&self.rewrite.table).await?;
+        if !files.is_empty() {
+            let written = in_place.store(session, write.layout(), &files).await?;
+            write.written.extend(written);
+            write.commit.removal = removal_of(&files);
+        }
+        write
+            .commit
+            .metrics
+            .insert("numCopiedRows", write.written.rows().saturating_sub(changes.count(RowAction::Update)));
+        write.commit.reads_table = true;
+        Ok(())
     }
 
     fn widens_table(&self) -> bool {

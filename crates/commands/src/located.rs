@@ -72,7 +72,17 @@ impl Located {
 
     /// The plan of some `values`, then of the columns that say that each of its rows is deleted.
     pub fn deletion(&self, binder: &mut Binder<'_>, values: Vec<Typed>) -> Result<LogicalPlan> {
-        let columns = values.into_iter().chain(self.change(action(RowAction::Delete)));
+        self.with_action(binder, values, RowAction::Delete)
+    }
+
+    /// Likewise for any action.
+    pub(crate) fn with_action(
+        &self,
+        binder: &mut Binder<'_>,
+        values: Vec<Typed>,
+        done: RowAction,
+    ) -> Result<LogicalPlan> {
+        let columns = values.into_iter().chain(self.change(action(done)));
         binder
             .exactly(self.rows.plan.clone(), &mut columns.map(|value| Attribute::new("row", value)).collect::<Vec<_>>())
     }

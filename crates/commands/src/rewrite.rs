@@ -137,7 +137,7 @@ impl Rewrite {
         let written = store_copies(session, write.layout(), session.frame(plan)?.create_physical_plan().await?).await?;
         let copied = written.rows();
         write.written.extend(written);
-        write.commit.removal = Removal::Files(files.iter().map(|changed| changed.file.object.location.uri()).collect());
+        write.commit.removal = removal_of(files);
         Ok(copied)
     }
 
@@ -172,6 +172,10 @@ impl Rewrite {
         let located = Located::new(&mut binder, self.table.clone().with_files(rows), Vec::new())?;
         copies_with(&mut binder, &located, &self.columns, vec![ScalarValue::from(change_type.name()).into()])
     }
+}
+
+pub(crate) fn removal_of(files: &[ChangedFile]) -> Removal {
+    Removal::Files(files.iter().map(|changed| changed.file.object.location.uri()).collect())
 }
 
 /// A table's files. One without columns has none.

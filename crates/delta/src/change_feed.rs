@@ -26,11 +26,15 @@ const FOLDER: &str = "_change_data/";
 type Changed = (SourceFile, Option<ChangeType>);
 
 impl State {
+    pub fn has_change_feed(&self) -> bool {
+        self.is_on(IS_ENABLED)
+    }
+
     /// That of the change files, given that of the data files. Nothing, if the table has no feed.
     pub fn change_layout(&self, data: &Layout) -> Option<Layout> {
         let change_type = Some(Arc::new(Field::new(COLUMNS[0], DataType::Utf8, true)));
         let columns = data.columns.iter().take(self.fields.len()).cloned().chain([change_type]).collect();
-        self.is_on(IS_ENABLED).then(|| Layout { prefix: FOLDER.to_owned(), columns, ..data.clone() })
+        self.has_change_feed().then(|| Layout { prefix: FOLDER.to_owned(), columns, ..data.clone() })
     }
 
     /// Whether it finds all the values of the files that were written in an `earlier` state, and no others.

@@ -50,7 +50,7 @@ impl State {
                 "Row tracking is suspended. Unset delta.rowTrackingSuspended first.",
             ),
             (
-                self.is_on(change_feed::IS_ENABLED) && self.fields.iter().any(is_reserved),
+                self.has_change_feed() && self.fields.iter().any(is_reserved),
                 "RESERVED_CDC_COLUMNS_ON_WRITE",
                 "A table with a change data feed cannot have a column `_change_type`, `_commit_version` or \
                  `_commit_timestamp`. Rename the column.",

@@ -237,6 +237,10 @@ impl Table for DeltaTable {
         self.feed_from(first, environment).await
     }
 
+    fn updates_only_by_rewriting(&self) -> bool {
+        !self.state.takes_vectors() && !self.state.has_change_feed()
+    }
+
     async fn pointer(&self, name: &str) -> Result<Option<i64>> {
         let snapshot = Arc::clone(&self.snapshot);
         let name = name.to_owned();

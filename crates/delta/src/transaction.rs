@@ -210,7 +210,7 @@ impl Transaction for DeltaTransaction {
     }
 
     fn takes_vectors(&self, _operation: &str) -> bool {
-        self.state.is_on(vectors::IS_ENABLED) && self.state.protocol.has("deletionVectors")
+        self.state.takes_vectors()
     }
 
     async fn store_vectors(&self, files: &[ChangedFile]) -> Result<Vec<DeletionVector>> {

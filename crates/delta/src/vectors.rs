@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::actions;
+use crate::state::State;
 
 pub(crate) const IS_ENABLED: &str = "delta.enableDeletionVectors";
 const PREFIX: &str = "deletion_vector_";
@@ -57,4 +58,10 @@ pub(crate) fn add_with(live: &Value, vector: &DeletionVector) -> Result<Value> {
         "cardinality": vector.rows,
     });
     Ok(add)
+}
+
+impl State {
+    pub fn takes_vectors(&self) -> bool {
+        self.is_on(IS_ENABLED) && self.protocol.has("deletionVectors")
+    }
 }

@@ -26,7 +26,7 @@ use inlet_values::InferredFields;
 
 pub use self::avro::AvroReader;
 pub(crate) use self::excel::CellRange;
-pub use self::parquet::{BatchOrigin, SourceChunk};
+pub use self::parquet::{BatchOrigin, SourceChunk, bits};
 pub(crate) use self::piece::{Piece, Split, TextBatch};
 pub use self::record::RecordReader;
 use crate::ReadOptions;

@@ -20,7 +20,7 @@ mod source;
 mod table;
 mod tally;
 
-pub use format::{AvroReader, BatchOrigin, FileFormat, RecordReader, SourceChunk};
+pub use format::{AvroReader, BatchOrigin, FileFormat, RecordReader, SourceChunk, bits};
 pub use hidden::{PruneHiddenFields, is_hidden_name};
 pub use infer::Hint;
 pub use memory::pool_size;

@@ -12,7 +12,8 @@ use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use crate::Typed;
 use crate::kernel::Kernel;
 
-pub(crate) fn can_fail(expr: &Expr) -> bool {
+/// Whether some values make an expression fail.
+pub fn can_fail(expr: &Expr) -> bool {
     expr.exists(|expr| Ok(Kernel::of(expr).is_some_and(|kernel| kernel.is_fallible))).unwrap_or(true)
 }
 
@@ -29,14 +30,19 @@ fn can_fail_for_a_row(expr: &Expr) -> bool {
     expr.apply(visit).is_err() || fails
 }
 
+/// Whether an expression draws no random value and has no subquery.
+pub fn depends_only_on_row(expr: &Expr) -> bool {
+    let is_subquery = |part: &Expr| Ok(matches!(part, Expr::Exists(_) | Expr::InSubquery(_) | Expr::ScalarSubquery(_)));
+    !expr.is_volatile() && !expr.exists(is_subquery).unwrap_or(true)
+}
+
 /// The conditions that every arm of a guarded `OR` has, and that are safe to test on their own. One may join two tables.
 pub fn implied_by(condition: &Expr) -> Vec<Expr> {
     let arms = operands(condition, Operator::Or);
     let has_guard = condition.exists(|part| Ok(unguarded(part).is_some())).unwrap_or(false);
     let ([first, others @ ..], true) = (&arms[..], has_guard && arms.len() > 1) else { return Vec::new() };
     let others: Vec<_> = others.iter().map(|arm| operands(arm, Operator::And)).collect();
-    let is_subquery = |part: &Expr| Ok(matches!(part, Expr::Exists(_) | Expr::InSubquery(_) | Expr::ScalarSubquery(_)));
-    let is_safe = |part: &Expr| !(can_fail(part) || part.is_volatile() || part.exists(is_subquery).unwrap_or(true));
+    let is_safe = |part: &Expr| !can_fail(part) && depends_only_on_row(part);
     let shared = operands(first, Operator::And).into_iter().filter(|part| others.iter().all(|arm| arm.contains(part)));
     shared.filter(|part| is_safe(part)).cloned().collect()
 }

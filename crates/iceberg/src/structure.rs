@@ -62,6 +62,16 @@ impl Default for Structure {
 }
 
 impl Structure {
+    /// Whether an operation leaves the files that lose rows where they are.
+    pub fn merges_on_read(&self, operation: &str) -> bool {
+        let key = match operation {
+            "UPDATE" => "write.update.mode",
+            "MERGE" => "write.merge.mode",
+            _ => "write.delete.mode",
+        };
+        self.properties.get(key).is_some_and(|mode| mode.eq_ignore_ascii_case("merge-on-read"))
+    }
+
     pub fn of(metadata: &Metadata, schema_id: i32) -> Self {
         let ids = metadata.partition_specs.iter().flat_map(|spec| &spec.fields).map(|field| field.field_id);
         Self {

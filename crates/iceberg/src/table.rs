@@ -182,6 +182,10 @@ impl Table for IcebergTable {
     }
 
     /// Properties have no past, so each of our snapshots repeats the pointers.
+    fn updates_only_by_rewriting(&self) -> bool {
+        !self.structure.merges_on_read("UPDATE")
+    }
+
     async fn pointer(&self, name: &str) -> Result<Option<i64>> {
         let key = format!("{POINTER}{name}");
         let mut ancestry = self.ancestry();

@@ -251,12 +251,7 @@ impl Transaction for IcebergTransaction {
     }
 
     fn takes_vectors(&self, operation: &str) -> bool {
-        let key = match operation {
-            "UPDATE" => "write.update.mode",
-            "MERGE" => "write.merge.mode",
-            _ => "write.delete.mode",
-        };
-        self.structure.properties.get(key).is_some_and(|mode| mode.eq_ignore_ascii_case("merge-on-read"))
+        self.structure.merges_on_read(operation)
     }
 
     async fn store_vectors(&self, files: &[ChangedFile]) -> Result<Vec<DeletionVector>> {

@@ -127,6 +127,11 @@ pub trait Table: Debug + Send + Sync {
     /// Its rows.
     fn provider(&self, environment: Environment) -> Result<FileTable>;
 
+    /// Whether an `UPDATE` replaces each file that it changes, and stores nothing else.
+    fn updates_only_by_rewriting(&self) -> bool {
+        false
+    }
+
     /// The number that the last commit to [set](Commit::pointers) this name left.
     async fn pointer(&self, name: &str) -> Result<Option<i64>>;
 

@@ -116,7 +116,8 @@ impl Progress {
             while let (Some(batch), origin) = BatchOrigin::watch(batches.next()).await {
                 let batch = batch?;
                 let rows = rules.apply(&batch)?;
-                if rows.num_rows() == 0 {
+                // Without columns, the rows were only to be recorded.
+                if rows.num_rows() == 0 || rows.num_columns() == 0 {
                     continue;
                 }
                 writer.write(&rows, origin).await?;

@@ -76,6 +76,12 @@ fn too_large(name: &str) -> Error {
 impl Binder<'_> {
     /// The rows that meet the condition of a `WHERE`.
     pub fn filter(&mut self, input: BoundRelation, condition: &Expr) -> Result<BoundRelation> {
+        let condition = self.where_condition(&input, condition)?;
+        Ok(BoundRelation { plan: filtered(input.plan, Some(condition))?, ..input })
+    }
+
+    /// That condition.
+    pub fn where_condition(&mut self, input: &BoundRelation, condition: &Expr) -> Result<Typed> {
         let condition = self.predicate(condition, input.scope(), "WHERE")?;
         if has_aggregate(&condition) || has_window(&condition) {
             return Err(Error::request(
@@ -83,7 +89,7 @@ impl Binder<'_> {
                 "WHERE cannot use an aggregate or a window function. HAVING and QUALIFY can.",
             ));
         }
-        Ok(BoundRelation { plan: filtered(input.plan, Some(condition))?, ..input })
+        Ok(condition)
     }
 
     /// `SELECT items FROM input`.

@@ -13,8 +13,8 @@ use inlet_plan::{Matched, Merge, MergeValues};
 use inlet_table::{Definition, RowAction, RowChanges};
 use inlet_values::{canonical, same_name};
 
-use super::Bound;
 use super::values::Values;
+use super::{Bound, NewRows};
 use crate::located::{Located, action};
 
 pub(super) fn bind(
@@ -90,7 +90,7 @@ pub(super) fn bind(
         inserts: has(Matched::OnlySource),
     };
     let prepared = binder.prepare(Assignment { origin, ..Assignment::new(&stored, plan, values, CastMode::Store) })?;
-    Ok(Bound { plan: prepared.plan, rules: Some(prepared.rules), definition })
+    Ok(Bound { plan: prepared.plan, new_rows: NewRows::Planned(prepared.rules), definition })
 }
 
 fn row(

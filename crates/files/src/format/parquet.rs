@@ -1,14 +1,19 @@
 //! Parquet. A piece is one row group.
 
 mod batches;
+pub mod bits;
 mod checksum;
 mod dictionary;
+mod fetched;
 mod footer;
 mod group;
+mod large_page;
 mod origin;
+mod pages;
 mod prune;
 mod quirks;
 mod selection;
+mod snappy;
 mod thrift;
 mod types;
 

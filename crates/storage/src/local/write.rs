@@ -1,8 +1,8 @@
 //! Durable local writes: a file is synced under a hidden name, then given its real one, then its folder is synced.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::io::{self, ErrorKind, IoSlice};
+use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -70,9 +70,15 @@ fn stage(path: &std::path::Path) -> io::Result<(File, TempPath)> {
 }
 
 fn write_at(file: &File, payload: &PutPayload, mut offset: u64) -> io::Result<()> {
-    for bytes in payload {
-        file.write_all_at(bytes, offset)?;
-        offset += bytes.len() as u64;
+    let mut all: Vec<_> = payload.iter().filter(|bytes| !bytes.is_empty()).map(|bytes| IoSlice::new(bytes)).collect();
+    let mut rest = &mut all[..];
+    while !rest.is_empty() {
+        let count = rustix::io::retry_on_intr(|| rustix::io::pwritev(file, rest, offset))?;
+        if count == 0 {
+            return Err(ErrorKind::WriteZero.into());
+        }
+        IoSlice::advance_slices(&mut rest, count);
+        offset += count as u64;
     }
     Ok(())
 }

@@ -6,7 +6,6 @@
 //! Where the rows of a Parquet file's row group arrive whole and in order, they make one row group here too, and the
 //! pages of columns that arrive unchanged can be copied.
 
-mod bits;
 mod bounds;
 mod choice;
 mod copied;

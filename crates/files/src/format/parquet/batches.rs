@@ -8,11 +8,12 @@ use arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, Rec
 use arrow::compute::FilterBuilder;
 use arrow::datatypes::Schema;
 use parking_lot::Mutex;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use parquet::errors::{ParquetError, Result};
 
 use super::BatchOrigin;
 use super::dictionary::expanded;
-use super::group::{Reader, RowGroup};
+use super::group::RowGroup;
 use super::selection::Selection;
 use crate::format::Piece;
 use crate::format::columnar::{Adapter, row_indexes};
@@ -66,7 +67,7 @@ struct Batches {
 /// Some of the file's columns, and how far into the group they have been read.
 struct Columns {
     positions: Vec<usize>,
-    reader: Option<Peekable<Reader>>,
+    reader: Option<Peekable<ParquetRecordBatchReader>>,
     at: usize,
 }
 

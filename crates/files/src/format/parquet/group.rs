@@ -1,29 +1,29 @@
 //! A row group's bytes, fetched and ready to be decoded.
 
-use std::iter::Flatten;
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::FieldRef;
 use bytes::Bytes;
 use inlet_error::Result;
-use parquet::DecodeResult;
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader, RowSelection, RowSelectionPolicy};
-use parquet::arrow::push_decoder::ParquetPushDecoderBuilder;
-use parquet::basic::Compression;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader, RowGroups, RowSelection};
+use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
+use parquet::basic::{Compression, Type};
+use parquet::column::page::{PageIterator, PageReader};
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
+use parquet::file::page_index::offset_index::PageLocation;
+use parquet::file::reader::ChunkReader;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::checksum::Checksum;
 use super::dictionary::keeping_dictionaries;
+use super::fetched::{Fetched, coalesce};
 use super::footer::Footer;
+use super::pages::pages;
 use super::quirks;
 use crate::input::Input;
 use crate::plan::BATCH_ROWS;
-
-pub(super) type Reader = Flatten<std::option::IntoIter<ParquetRecordBatchReader>>;
 
 pub(super) struct RowGroup {
     file: ArrowReaderMetadata,
@@ -34,8 +34,7 @@ pub(super) struct RowGroup {
     pub rows: Range<usize>,
     /// The top-level columns that were fetched, in order.
     pub columns: Vec<usize>,
-    ranges: Vec<Range<u64>>,
-    parts: Vec<Bytes>,
+    fetched: Arc<Fetched>,
     /// Its place among the groups that a scan may have in memory.
     pub room: Option<OwnedSemaphorePermit>,
 }
@@ -52,32 +51,59 @@ impl RowGroup {
         let file = footer.metadata.clone();
         let with_dictionaries = keeping_dictionaries(&file, file.metadata().row_group(index), columns);
         let columns = columns.to_vec();
-        let mut group =
-            Self { file, with_dictionaries, index, rows, columns, ranges: Vec::new(), parts: Vec::new(), room: None };
-        let DecodeResult::NeedsData(ranges) =
-            group.decode(&group.columns, group.rows.start).map_err(|error| input.unreadable("Parquet", error))?
-        else {
-            return Ok(group);
-        };
+        let mut group = Self { file, with_dictionaries, index, rows, columns, fetched: Arc::default(), room: None };
+        let ranges = group.ranges();
         if ranges.iter().any(|range| range.end > input.object.size || range.start > range.end) {
             return Err(input.unreadable("Parquet", "its footer points outside the file"));
         }
         // Bytes that the checksum lacks just before the group need no request of their own.
         let resumed = checksum.as_ref().map(|checksum| checksum.position()..checksum.position());
-        group.ranges = coalesce(ranges.into_iter().chain(resumed).collect());
-        group.ranges.retain(|range| !range.is_empty());
-        let parts = group.ranges.iter().map(|range| footer.bytes(input, range.clone()));
-        group.parts = futures::future::try_join_all(parts).await?;
+        let ranges = coalesce(ranges.into_iter().chain(resumed).collect());
+        let parts = ranges.iter().map(|range| footer.bytes(input, range.clone()));
+        let mut parts = futures::future::try_join_all(parts).await?;
         if let Some(checksum) = checksum {
-            for (range, bytes) in group.ranges.iter().zip(&group.parts) {
+            for (range, bytes) in ranges.iter().zip(&parts) {
                 checksum.add(input, footer, range, bytes).await?;
             }
         }
         if quirks::may_have_mismarked_pages(group.file.metadata().file_metadata()) {
-            group.parts =
-                group.ranges.iter().zip(&group.parts).map(|(range, part)| group.remarked(range, part)).collect();
+            parts = ranges.iter().zip(&parts).map(|(range, part)| group.remarked(range, part)).collect();
         }
+        group.fetched = Arc::new(Fetched(ranges.iter().map(|range| range.start).zip(parts).collect()));
         Ok(group)
+    }
+
+    /// Where the file has the pages of its rows and columns.
+    fn ranges(&self) -> Vec<Range<u64>> {
+        let mask = self.mask(&self.columns);
+        let selection = self.selection(self.rows.start);
+        let of_leaf = |(leaf, chunk): (usize, &ColumnChunkMetaData)| {
+            let (start, length) = chunk.byte_range();
+            match selection.as_ref().zip(self.page_locations(leaf)) {
+                Some((selection, pages @ [first, ..])) => {
+                    let dictionary = start..first.offset as u64;
+                    std::iter::once(dictionary).chain(selection.scan_ranges(pages)).collect()
+                }
+                _ => Vec::from_iter(std::iter::once(start..start + length)),
+            }
+        };
+        let leaves = self.metadata().columns().iter().enumerate().filter(|(leaf, _)| mask.leaf_included(*leaf));
+        if self.rows.is_empty() { Vec::new() } else { leaves.flat_map(of_leaf).collect() }
+    }
+
+    fn mask(&self, columns: &[usize]) -> ProjectionMask {
+        ProjectionMask::roots(self.file.parquet_schema(), columns.iter().copied())
+    }
+
+    /// Its rows from one on, unless those are all the group's.
+    fn selection(&self, start: usize) -> Option<RowSelection> {
+        let all = self.metadata().num_rows() as usize;
+        let wanted = Some(start..self.rows.end).filter(|wanted| *wanted != (0..all))?;
+        Some(RowSelection::from_consecutive_ranges(std::iter::once(wanted), all))
+    }
+
+    fn page_locations(&self, leaf: usize) -> Option<&[PageLocation]> {
+        Some(self.file.metadata().offset_index()?.get(self.index)?.get(leaf)?.page_locations())
     }
 
     fn remarked(&self, range: &Range<u64>, part: &Bytes) -> Bytes {
@@ -101,15 +127,16 @@ impl RowGroup {
     }
 
     /// The batches of some of the columns that were fetched, from one of the rows on.
-    pub fn read_from(&self, columns: &[usize], start: usize) -> Result<Reader, ParquetError> {
-        let batches = match self.decode(columns, start)? {
-            DecodeResult::Data(batches) => Some(batches),
-            DecodeResult::Finished => None,
-            DecodeResult::NeedsData(_) => {
-                return Err(ParquetError::General("part of a row group was not fetched".into()));
-            }
-        };
-        Ok(batches.into_iter().flatten())
+    pub fn read_from(&self, columns: &[usize], start: usize) -> Result<ParquetRecordBatchReader, ParquetError> {
+        let leaves = self.file.parquet_schema();
+        let has_int96 = || leaves.columns().iter().any(|leaf| leaf.physical_type() == Type::INT96);
+        let retyped = self.with_dictionaries.as_ref().or_else(|| has_int96().then_some(&self.file));
+        let levels =
+            parquet_to_arrow_field_levels(leaves, self.mask(columns), retyped.map(|file| file.schema().fields()))?;
+        // The library makes room for a whole batch, however few rows there are. A batch of none ends it at once.
+        let rows_of_file = self.file.metadata().file_metadata().num_rows() as usize;
+        let batch_rows = if self.rows.is_empty() { 0 } else { BATCH_ROWS.min(rows_of_file) };
+        ParquetRecordBatchReader::try_new_with_row_groups(&levels, &Chunks(self), batch_rows, self.selection(start))
     }
 
     /// The first chunk of a top-level column, and its bytes if they were fetched.
@@ -118,38 +145,41 @@ impl RowGroup {
         let leaf = (column..schema.num_columns()).find(|leaf| schema.get_column_root_idx(*leaf) == column)?;
         let chunk = self.metadata().columns().get(leaf)?;
         let (start, length) = chunk.byte_range();
-        let at = self.ranges.iter().position(|range| range.start <= start && start + length <= range.end)?;
-        let offset = (start - self.ranges[at].start) as usize;
-        Some((chunk, self.parts[at].slice(offset..offset + length as usize)))
-    }
-
-    fn decode(&self, columns: &[usize], start: usize) -> Result<DecodeResult<ParquetRecordBatchReader>, ParquetError> {
-        let file = self.with_dictionaries.as_ref().unwrap_or(&self.file);
-        let mut builder = ParquetPushDecoderBuilder::new_with_metadata(file.clone())
-            .with_projection(ProjectionMask::roots(file.parquet_schema(), columns.iter().copied()))
-            .with_row_groups(vec![self.index])
-            .with_batch_size(BATCH_ROWS);
-        let all = self.metadata().num_rows() as usize;
-        if (start..self.rows.end) != (0..all) {
-            let wanted = RowSelection::from_consecutive_ranges(std::iter::once(start..self.rows.end), all);
-            builder = builder.with_row_selection(wanted).with_row_selection_policy(RowSelectionPolicy::Selectors);
-        }
-        let mut decoder = builder.build()?;
-        decoder.push_ranges(self.ranges.clone(), self.parts.clone())?;
-        decoder.try_next_reader()
+        Some((chunk, self.fetched.get_bytes(start, length as usize).ok()?))
     }
 }
 
-/// Joins ranges that are close, since a request costs more than the bytes between them.
-fn coalesce(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
-    const GAP: u64 = 256 << 10;
-    ranges.sort_unstable_by_key(|range| range.start);
-    ranges.dedup_by(|next, joined| {
-        let is_near = next.start <= joined.end + GAP;
-        if is_near {
-            joined.end = joined.end.max(next.end);
-        }
-        is_near
-    });
-    ranges
+/// A row group as the library asks for it.
+struct Chunks<'a>(&'a RowGroup);
+
+impl RowGroups for Chunks<'_> {
+    fn num_rows(&self) -> usize {
+        self.0.metadata().num_rows() as usize
+    }
+
+    fn column_chunks(&self, leaf: usize) -> Result<Box<dyn PageIterator>, ParquetError> {
+        let locations = self.0.page_locations(leaf).map(<[_]>::to_vec);
+        let pages = pages(&self.0.fetched, self.0.metadata().column(leaf), self.num_rows(), locations)?;
+        Ok(Box::new(OneChunk(Some(pages))))
+    }
+
+    fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
+        Box::new(std::iter::once(self.0.metadata()))
+    }
+
+    fn metadata(&self) -> &ParquetMetaData {
+        self.0.file.metadata()
+    }
 }
+
+struct OneChunk(Option<Box<dyn PageReader>>);
+
+impl Iterator for OneChunk {
+    type Item = Result<Box<dyn PageReader>, ParquetError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.take().map(Ok)
+    }
+}
+
+impl PageIterator for OneChunk {}

@@ -3,9 +3,9 @@
 use std::hash::BuildHasher;
 
 use foldhash::HashMap;
+use inlet_files::bits;
 use inlet_json::{MASKS, sixteen};
 
-use super::bits;
 use super::values::Values;
 
 /// A number, or a string that fits in sixteen bytes together with its length.

@@ -1,6 +1,7 @@
 //! The pages of one column of numbers or strings, in one row group.
 
 use arrow::array::{Array, ArrayRef, AsArray};
+use inlet_files::bits;
 use parquet::basic::Encoding;
 use parquet::errors::Result;
 use parquet::schema::types::ColumnDescPtr;
@@ -10,7 +11,7 @@ use super::choice::Choice;
 use super::dictionary::Dictionary;
 use super::pages::{Body, Pages};
 use super::values::Values;
-use super::{Codec, Encoded, bits};
+use super::{Codec, Encoded};
 
 const PAGE_ROWS: usize = 20_000;
 const PAGE_BYTES: usize = 1 << 20;
@@ -81,10 +82,12 @@ impl FlatChunk {
             if self.choice.has_deltas && values.len() > 0 { values.delta(&mut body) } else { values.plain(&mut body) }
         };
         let uncompressed_length = body.len();
-        let bytes = match self.choice.codec {
-            Codec::Uncompressed => body.into(),
-            codec => codec.compress(&body)?.into(),
+        let mut bytes = match self.choice.codec {
+            Codec::Uncompressed => body,
+            codec => codec.compress(&body)?,
         };
+        bytes.shrink_to_fit();
+        let bytes = bytes.into();
         self.pages.push(Body { bytes, uncompressed_length, count: array.len(), encoding, levels: None })
     }
 

@@ -1,6 +1,7 @@
 //! The finished pages of a column chunk that is not nested, and what the footer says of them.
 
 use std::collections::BTreeSet;
+use std::io::Write;
 
 use bytes::Bytes;
 use parquet::basic::{Compression, Encoding};
@@ -15,6 +16,7 @@ use super::Encoded;
 
 #[derive(Default)]
 pub(super) struct Pages {
+    /// Headers and bodies in turn.
     pages: Vec<Bytes>,
     used: BTreeSet<Encoding>,
     rows: usize,
@@ -78,20 +80,22 @@ impl Pages {
         let before = self.stored_bytes;
         let page = Page::DictionaryPage { buf: body.bytes, num_values, encoding: body.encoding, is_sorted: false };
         self.add(page, body.uncompressed_length)?;
-        self.pages.rotate_right(1);
+        self.pages.rotate_right(2);
         self.dictionary_bytes = self.stored_bytes - before;
         Ok(())
     }
 
     fn add(&mut self, page: Page, uncompressed_length: usize) -> Result<()> {
-        const HEADER_ROOM: usize = 64;
         self.used.extend([Encoding::RLE, page.encoding()]);
-        let mut bytes = TrackedWrite::new(Vec::with_capacity(page.buffer().len() + HEADER_ROOM));
+        let body = page.buffer().clone();
+        let mut start = TrackedWrite::new(PageStart::default());
         let written =
-            SerializedPageWriter::new(&mut bytes).write_page(CompressedPage::new(page, uncompressed_length))?;
+            SerializedPageWriter::new(&mut start).write_page(CompressedPage::new(page, uncompressed_length))?;
+        let PageStart(mut header) = start.into_inner()?;
+        header.truncate(written.compressed_size - body.len());
         self.stored_bytes += written.compressed_size;
         self.uncompressed_bytes += written.uncompressed_size;
-        self.pages.push(bytes.into_inner()?.into());
+        self.pages.extend([header.into(), body]);
         Ok(())
     }
 
@@ -106,5 +110,22 @@ impl Pages {
             .set_data_page_offset(self.dictionary_bytes as i64)
             .set_statistics(statistics);
         Ok((column.build()?, self.pages))
+    }
+}
+
+/// Keeps enough of a page to have its header, so that its body need not be copied.
+#[derive(Default)]
+struct PageStart(Vec<u8>);
+
+impl Write for PageStart {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        /// Without statistics, a header has at most ten numbers.
+        const LONGEST_HEADER: usize = 96;
+        self.0.extend_from_slice(&bytes[..bytes.len().min(LONGEST_HEADER - self.0.len())]);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
     }
 }

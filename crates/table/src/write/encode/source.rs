@@ -7,16 +7,16 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::DataType;
-use inlet_files::SourceChunk;
+use inlet_files::{SourceChunk, bits};
 use parquet::basic::{Compression, Encoding};
 use parquet::column::page::Page;
 use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::schema::types::ColumnDescPtr;
 use zstd::zstd_safe::{find_frame_compressed_size, get_frame_content_size};
 
+use super::Encodings;
 use super::pages::{Body, Levels};
 use super::values::Values;
-use super::{Encodings, bits};
 
 const MOST_PAGE_BYTES: usize = 256 << 20;
 /// Far below the limit on what a file may unpack to, which a table's file must meet to be read again.

@@ -8,7 +8,7 @@ use parquet::basic::{Encoding, Type};
 use parquet::errors::{ParquetError, Result};
 use parquet::schema::types::ColumnDescPtr;
 
-use super::bits;
+use inlet_files::bits;
 
 pub(super) enum Values {
     /// Booleans and integers as themselves, and floats as their bits.

@@ -1,7 +1,6 @@
-//! Parquet's encodings of integers.
+//! Parquet's encodings of integers, for the reader here and for the writer of tables.
 
 use arrow::buffer::NullBuffer;
-
 use inlet_json::sixteen;
 
 fn varint(mut value: u64, out: &mut Vec<u8>) {
@@ -18,7 +17,7 @@ fn zigzag(value: i64, out: &mut Vec<u8>) {
 
 /// Appends the low `width` bits of each value, which has no others. The width is at most 56, or else 64.
 #[inline]
-pub(super) fn pack(values: impl ExactSizeIterator<Item = u64>, width: usize, out: &mut Vec<u8>) {
+pub fn pack(values: impl ExactSizeIterator<Item = u64>, width: usize, out: &mut Vec<u8>) {
     if width == 64 {
         return out.extend(values.flat_map(u64::to_le_bytes));
     }
@@ -41,7 +40,7 @@ pub(super) fn pack(values: impl ExactSizeIterator<Item = u64>, width: usize, out
 }
 
 /// The definition levels of a column that is not nested, after their length. Arrow's validity bits are just those.
-pub(super) fn levels(nulls: Option<&NullBuffer>, rows: usize, out: &mut Vec<u8>) {
+pub fn levels(nulls: Option<&NullBuffer>, rows: usize, out: &mut Vec<u8>) {
     let mut run = Vec::new();
     match nulls.filter(|nulls| (1..rows).contains(&nulls.null_count())) {
         Some(nulls) => {
@@ -57,7 +56,7 @@ pub(super) fn levels(nulls: Option<&NullBuffer>, rows: usize, out: &mut Vec<u8>)
 }
 
 /// Runs of one value, and packed values between them.
-pub(super) fn runs(values: &[u32], width: usize, out: &mut Vec<u8>) {
+pub fn runs(values: &[u32], width: usize, out: &mut Vec<u8>) {
     const STEP: usize = 32;
     let only_value =
         |step: &[u32]| (step.iter().fold(0, |others, value| others | (value ^ step[0])) == 0).then(|| step[0]);
@@ -80,12 +79,7 @@ pub(super) fn runs(values: &[u32], width: usize, out: &mut Vec<u8>) {
 }
 
 /// Passes on the first `count` values of some [`runs`], each with how often it comes. Nothing, if there are fewer.
-pub(super) fn read_runs(
-    mut bytes: &[u8],
-    width: usize,
-    mut count: usize,
-    mut each: impl FnMut(usize, usize),
-) -> Option<()> {
+pub fn read_runs(mut bytes: &[u8], width: usize, mut count: usize, mut each: impl FnMut(usize, usize)) -> Option<()> {
     let mask = (width <= 32).then(|| (1u64 << width) - 1)?;
     let value_at = |bytes: &[u8], bit: usize| (sixteen(bytes, bit / 8) as u64 >> (bit % 8) & mask) as usize;
     while count > 0 {
@@ -107,7 +101,7 @@ pub(super) fn read_runs(
 }
 
 /// `DELTA_BINARY_PACKED`. The differences of 32-bit values wrap around at 32 bits.
-pub(super) fn deltas(values: &[i64], are_32_bit: bool, out: &mut Vec<u8>) {
+pub fn deltas(values: &[i64], are_32_bit: bool, out: &mut Vec<u8>) {
     const BLOCK: usize = 128;
     const MINIBLOCK: usize = 32;
     for number in [BLOCK, BLOCK / MINIBLOCK, values.len()] {
