@@ -320,3 +320,15 @@ def test_an_update_copies_the_columns_that_it_leaves_alone(inlet, table_format):
     check_table(inlet, source.set_column(source.column_names.index("real"), "real", real))
     copied = copied_rows(inlet)
     assert [copied[name] for name in ["wild", "long", "real"]] == [2 * GROUP, 2 * GROUP, 0]
+
+
+@pytest.mark.parametrize("condition", ["true", "n % 300000 < 100000", "n % 300000 > 200000"])
+def test_large_row_groups_take_turns_in_memory(inlet, condition):
+    """The scan waits for the memory of groups whose pages the writer has copied, or has begun to."""
+    source = "SELECT i AS n, md5(i::VARCHAR) AS long FROM range(2_400_000) AS r(i)"
+    pq.write_table(duckdb.sql(source).to_arrow_table(), inlet.home / "in.parquet", row_group_size=300_000)
+    assert pq.read_metadata(inlet.home / "in.parquet").row_group(0).column(1).total_compressed_size > 8 << 20
+    inlet.run(f"CREATE TABLE t LOCATION 't' AS SELECT * FROM parquet.`in.parquet` WHERE {condition}")
+    digest = "count(*), sum(hash(n, long))"
+    expected = duckdb.sql(source).filter(condition).aggregate(digest).fetchall()
+    assert duckdb.read_parquet(data_files(inlet)).aggregate(digest).fetchall() == expected

@@ -12,6 +12,7 @@ mod small_files;
 mod spill;
 mod statistics;
 mod text;
+mod upload;
 mod written;
 
 use std::collections::HashSet;
@@ -113,7 +114,7 @@ impl Progress {
         let feed = self.layout.change_feed.as_ref();
         let mut feed = feed.map(|layout| (Writer::new(layout, &self.change_files, memory), layout.columns.len() - 1));
         async move {
-            while let (Some(batch), origin) = BatchOrigin::watch(batches.next()).await {
+            while let (Some(batch), origin) = writer.wait_for(BatchOrigin::watch(batches.next())).await? {
                 let batch = batch?;
                 let rows = rules.apply(&batch)?;
                 // Without columns, the rows were only to be recorded.
@@ -146,7 +147,7 @@ impl Drop for Progress {
 /// Stores one file of an unpartitioned layout, from batches that have the very fields of its columns.
 pub async fn write_file(layout: &Layout, batches: Vec<RecordBatch>) -> Result<DataFile> {
     let fields: Vec<_> = layout.columns.iter().flatten().cloned().collect();
-    let mut file = FileWriter::new(layout, &[], Arc::new(Schema::new(fields)), file::PART_SIZE)?;
+    let mut file = FileWriter::new(layout, &[], Arc::new(Schema::new(fields)), upload::PART_SIZE)?;
     for batch in batches {
         file.write(&batch, None).await?;
     }

@@ -1,37 +1,27 @@
 //! One file, uploaded as it is encoded.
 
-use std::collections::VecDeque;
-
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
 use datafusion::common::ScalarValue;
-use futures::FutureExt;
 use inlet_error::{Error, Result};
 use inlet_files::BatchOrigin;
-use inlet_storage::{Location, Store, storage_error};
 use inlet_values::Printer;
-use object_store::{ObjectStoreExt, WriteMultipart};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::encode::Encoder;
 use super::text::TextEncoder;
+use super::upload::Upload;
 use super::{DataFile, Layout, PlainFormat, statistics};
 
-/// Every store takes parts of this size, and a smaller file needs only one request.
-pub(super) const PART_SIZE: usize = 8 << 20;
-
 pub(super) struct FileWriter {
-    store: Store,
-    location: Location,
     file: DataFile,
     schema: SchemaRef,
     encoder: FileEncoder,
     target_size: usize,
-    /// What the upload has had no room for, or the file's start until it is known to need one.
-    unsent: VecDeque<Bytes>,
-    upload: Option<WriteMultipart>,
-    parts_in_flight: usize,
+    upload: Upload,
+    /// Whether what is unsent may be pages of a file that is being read.
+    borrows: bool,
 }
 
 enum FileEncoder {
@@ -72,26 +62,27 @@ impl FileWriter {
         let codec = if matches!(&layout.plain, Some(PlainFormat::Text(format)) if format.is_gzip) { ".gz" } else { "" };
         let path = format!("{}{folders}part-{}.{extension}{codec}", layout.prefix, uuid::Uuid::new_v4());
         Ok(Self {
-            store: layout.store.clone(),
-            location: layout.folder.join(&path)?,
+            upload: Upload::new(layout.store.clone(), layout.folder.join(&path)?, memory),
             file: DataFile { path, size: 0, rows: 0, partition_values: partition_values.to_vec(), stats: Vec::new() },
             encoder,
             target_size: layout.target_file_size,
             schema,
-            unsent: VecDeque::new(),
-            upload: None,
-            parts_in_flight: (memory / PART_SIZE / 2).clamp(1, if layout.store.is_local() { 2 } else { 4 }),
+            borrows: false,
         })
     }
 
     /// Whether it should end here.
     pub fn is_full(&self) -> bool {
-        let is_copying = matches!(&self.encoder, FileEncoder::Parquet(encoder) if encoder.is_copying());
-        self.encoder.size() >= self.target_size && !is_copying
+        self.encoder.size() >= self.target_size && !self.is_copying()
+    }
+
+    fn is_copying(&self) -> bool {
+        matches!(&self.encoder, FileEncoder::Parquet(encoder) if encoder.is_copying())
     }
 
     pub async fn write(&mut self, batch: &RecordBatch, origin: Option<BatchOrigin>) -> Result<()> {
         self.file.rows += batch.num_rows() as u64;
+        let may_copy = origin.is_some() || self.is_copying();
         match &mut self.encoder {
             FileEncoder::Parquet(encoder) => encoder.write(batch, origin).map_err(Error::internal)?,
             FileEncoder::Text(encoder) => encoder.write(batch)?,
@@ -99,17 +90,29 @@ impl FileWriter {
         // One row group is sent while the next is encoded.
         let encoded = self.encoder.take_output()?;
         if !encoded.is_empty() {
-            self.send(true).await?;
+            self.upload.send_all().await?;
+            self.upload.push(encoded);
+            self.borrows |= may_copy;
         }
-        self.unsent.extend(encoded);
-        self.send(false).await
+        self.upload.send_some().await
+    }
+
+    /// Lets go of the pages that it has copied, since their scan may be waiting for that memory. It may be dropped halfway.
+    pub async fn give_back(&mut self) -> Result<()> {
+        if self.borrows {
+            self.upload.send_all().await?;
+            self.upload.own_the_rest();
+            self.borrows = false;
+        }
+        Ok(())
     }
 
     pub async fn end_row_group(&mut self) -> Result<()> {
         if let FileEncoder::Parquet(encoder) = &mut self.encoder {
             encoder.end_row_group().map_err(Error::internal)?;
         }
-        self.send_encoded().await
+        self.upload.push(self.encoder.take_output()?);
+        self.upload.send_all().await
     }
 
     pub async fn finish(mut self) -> Result<DataFile> {
@@ -120,48 +123,8 @@ impl FileWriter {
             FileEncoder::Text(encoder) => encoder.finish(),
         }
         self.file.size = self.encoder.size() as u64;
-        self.send_encoded().await?;
-        let stored = match self.upload.take() {
-            Some(upload) => upload.finish().await,
-            None => self.store.objects().put(self.location.key(), self.unsent.into_iter().collect()).await,
-        };
-        stored.map_err(|error| storage_error("write", &self.location, &error))?;
-        Ok(self.file)
-    }
-
-    async fn send_encoded(&mut self) -> Result<()> {
-        self.unsent.extend(self.encoder.take_output()?);
-        self.send(true).await
-    }
-
-    /// Sends what there is room for, and waits for more room if it `must_send_all`.
-    async fn send(&mut self, must_send_all: bool) -> Result<()> {
-        let least = if self.upload.is_some() { 1 } else { PART_SIZE };
-        if self.unsent.iter().map(Bytes::len).sum::<usize>() < least {
-            return Ok(());
-        }
-        let failed = |error| storage_error("write", &self.location, &error);
-        let mut upload = match self.upload.take() {
-            Some(upload) => upload,
-            None => WriteMultipart::new_with_chunk_size(
-                self.store.begin_upload(&self.location).await?,
-                // A disk takes parts of any size, and small ones leave less to sync at the end.
-                if self.store.is_local() { PART_SIZE / 2 } else { PART_SIZE },
-            ),
-        };
-        while !self.unsent.is_empty() {
-            let room = upload.wait_for_capacity(self.parts_in_flight);
-            match if must_send_all { Some(room.await) } else { room.now_or_never() } {
-                None => break,
-                Some(Ok(())) => upload.put(self.unsent.pop_front().unwrap_or_default()),
-                Some(Err(error)) => {
-                    let _ = upload.abort().await;
-                    return Err(failed(error));
-                }
-            }
-        }
-        self.upload = Some(upload);
-        Ok(())
+        self.upload.push(self.encoder.take_output()?);
+        self.upload.finish().await.map(|()| self.file)
     }
 }
 

@@ -4,6 +4,7 @@
 //! left behind, then go to their files. The others go to a temporary file until the end, so that no partition is cut into
 //! many small files.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
@@ -11,14 +12,16 @@ use arrow::compute::interleave_record_batch;
 use arrow::datatypes::Schema;
 use arrow::row::{RowConverter, SortField};
 use datafusion::common::ScalarValue;
+use futures::future::{Either, select};
 use futures::{StreamExt, TryStreamExt};
 use inlet_error::{Error, Result};
 use inlet_files::BatchOrigin;
 use inlet_values::{Conversion, FieldMatch, Fit, TextRules};
 use tokio::sync::Semaphore;
 
-use super::file::{FileWriter, PART_SIZE};
+use super::file::FileWriter;
 use super::spill::{Spill, Spilled};
+use super::upload::PART_SIZE;
 use super::{Finished, Layout};
 
 const BATCH_ROWS: usize = 8192;
@@ -84,6 +87,16 @@ impl Writer {
         self.waiting_bytes += stored.get_array_memory_size() + stored.num_rows() * 2 * size_of::<(usize, usize)>();
         self.waiting.push(stored);
         if self.waiting_bytes > self.output.memory / 2 { self.make_room().await } else { Ok(()) }
+    }
+
+    /// Awaits the next `input`, and meanwhile [gives back](FileWriter::give_back) what that may be waiting for.
+    pub async fn wait_for<T>(&mut self, input: impl Future<Output = T>) -> Result<T> {
+        let [Partition { file: Some(file), .. }] = &mut self.partitions[..] else { return Ok(input.await) };
+        match select(pin!(input), pin!(file.give_back())).await {
+            Either::Left((next, _)) => Ok(next),
+            Either::Right((Ok(()), input)) => Ok(input.await),
+            Either::Right((Err(error), _)) => Err(error),
+        }
     }
 
     pub async fn finish(self) -> Result<()> {

@@ -11,7 +11,8 @@ use parquet::arrow::arrow_reader::{
 };
 use parquet::file::metadata::ParquetMetaDataReader;
 
-use super::file::{FileWriter, PART_SIZE};
+use super::file::FileWriter;
+use super::upload::PART_SIZE;
 use super::{DataFile, Layout};
 
 const SMALL_FILE: u64 = 8 << 20;

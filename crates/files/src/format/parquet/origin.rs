@@ -33,8 +33,20 @@ pub struct SourceChunk {
     position: usize,
     /// What the file's footer says of them.
     pub metadata: ColumnChunkMetaData,
-    /// The pages, with their headers.
+    /// The pages, with their headers. The scan may wait for every slice of them to be dropped before it reads more.
     pub bytes: Bytes,
+}
+
+/// Some of a group's bytes, which keep its place in memory taken.
+struct Lent {
+    bytes: Bytes,
+    _group: Arc<RowGroup>,
+}
+
+impl AsRef<[u8]> for Lent {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
 }
 
 impl BatchOrigin {
@@ -54,6 +66,7 @@ impl BatchOrigin {
         }
         let position = self.batch.columns().iter().position(|decoded| Arc::ptr_eq(decoded, array))?;
         let (metadata, bytes) = self.group.chunk(self.group.columns[position])?;
+        let bytes = Bytes::from_owner(Lent { bytes, _group: Arc::clone(&self.group) });
         Some(SourceChunk { group: Arc::clone(&self.group), position, metadata: metadata.clone(), bytes })
     }
 
