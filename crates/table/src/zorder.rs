@@ -1,5 +1,7 @@
 //! An order in which rows that are near in each of several columns are near each other.
 
+use std::hint::select_unpredictable;
+
 use arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use arrow::row::{OwnedRow, Row, RowConverter, Rows, SortField};
 use inlet_error::Result;
@@ -71,7 +73,7 @@ impl Dimension {
         let mut left = self.prefixes.len();
         while left > 0 {
             for (count, own) in counts.iter_mut().zip(own) {
-                *count += (left - left / 2) * usize::from(self.prefixes[*count + left / 2] < *own);
+                *count += select_unpredictable(self.prefixes[*count + left / 2] < *own, left - left / 2, 0);
             }
             left /= 2;
         }

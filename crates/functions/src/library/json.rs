@@ -5,7 +5,8 @@ pub(super) mod path;
 
 use std::borrow::Cow;
 
-use arrow::array::{Array, StringArray};
+use arrow::array::{Array, ArrayRef, StringArray};
+use arrow::compute::concat;
 use arrow::datatypes::DataType;
 use inlet_error::Result;
 use inlet_files::RecordReader;
@@ -22,6 +23,9 @@ use crate::output::Output;
 use crate::{Function, Typed};
 
 const DIALECT_OPTIONS: &[&str] = &["allowComments", "allowUnquotedFieldNames", "allowSingleQuotes"];
+
+/// Documents are gone through once for each level of their schema, and so many stay in a core's cache meanwhile.
+const DOCUMENTS_AT_ONCE: usize = 512;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::scalar("to_json", 1..=2, to_json),
@@ -59,17 +63,26 @@ fn from_json(mut call: Call<'_>) -> Result<Typed> {
     }
     let builder = options.builder(&call)?;
     parsing(call, &options, target, move |texts: &StringArray, target: &DataType, is_strict| {
-        let mut entries = Vec::new();
-        let mut documents = Vec::new();
-        for text in texts {
-            let start = entries.len();
-            let text = text.unwrap_or_default();
-            let document = index_as(text, target, &dialect, is_strict, &mut entries)?;
-            documents.push((document, start..entries.len()));
-        }
-        let nodes: Vec<_> = documents.iter().map(|(text, range)| Node::new(text, &entries[range.clone()])).collect();
-        Builder { is_strict, ..builder.clone() }.build(&nodes, target)
+        let builder = Builder { is_strict, ..builder.clone() };
+        let slice = |start: usize| texts.slice(start, DOCUMENTS_AT_ONCE.min(texts.len() - start));
+        let starts = (0..texts.len().max(1)).step_by(DOCUMENTS_AT_ONCE);
+        let parts = starts.map(|start| read_documents(&slice(start), target, &dialect, &builder));
+        let parts = parts.collect::<Result<Vec<_>>>()?;
+        Ok(concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
     })
+}
+
+fn read_documents(texts: &StringArray, target: &DataType, dialect: &Dialect, builder: &Builder) -> Result<ArrayRef> {
+    let mut entries = Vec::new();
+    let mut documents = Vec::with_capacity(texts.len());
+    for text in texts {
+        let start = entries.len();
+        let text = text.unwrap_or_default();
+        let document = index_as(text, target, dialect, builder.is_strict, &mut entries)?;
+        documents.push((document, start..entries.len()));
+    }
+    let nodes: Vec<_> = documents.iter().map(|(text, range)| Node::new(text, &entries[range.clone()])).collect();
+    builder.build(&nodes, target)
 }
 
 fn dialect_of(options: &Options) -> Result<Dialect> {

@@ -12,7 +12,7 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use parquet::errors::{ParquetError, Result};
 
 use super::BatchOrigin;
-use super::dictionary::expanded;
+use super::dictionary::Expander;
 use super::group::RowGroup;
 use super::selection::Selection;
 use crate::format::Piece;
@@ -62,6 +62,8 @@ struct Batches {
     selection: Selection,
     early: Columns,
     late: Columns,
+    /// One for each column.
+    expanders: Vec<Expander>,
 }
 
 /// Some of the file's columns, and how far into the group they have been read.
@@ -101,7 +103,9 @@ impl Batches {
         let (early, late) = group.columns.iter().partition(|column| tested.is_empty() || tested.contains(column));
         let at = left.lock().start;
         let [early, late] = [early, late].map(|positions| Columns { positions, reader: None, at });
-        Self { group: Arc::clone(group), first_row: *first_row, left, selection: selection.clone(), early, late }
+        let expanders = group.columns.iter().map(|_| Expander::default()).collect();
+        let selection = selection.clone();
+        Self { group: Arc::clone(group), first_row: *first_row, left, selection, early, late, expanders }
     }
 
     /// Whether the next batch is still its own. At the group's end, the pages decide that rather than the footer.
@@ -151,9 +155,10 @@ impl Batches {
         Ok(columns.into_iter().map(|(_, column)| Arc::clone(column)).collect())
     }
 
-    fn assemble(&self, columns: &[ArrayRef], rows: usize) -> Result<RecordBatch> {
+    fn assemble(&mut self, columns: &[ArrayRef], rows: usize) -> Result<RecordBatch> {
         let schema = Arc::new(Schema::new(self.group.fields()));
-        let columns = columns.iter().map(expanded).collect::<Result<_, _>>()?;
+        let columns = self.expanders.iter_mut().zip(columns).map(|(expander, column)| expander.expand(column));
+        let columns = columns.collect::<Result<_, _>>()?;
         Ok(RecordBatch::try_new_with_options(schema, columns, &RecordBatchOptions::new().with_row_count(Some(rows)))?)
     }
 

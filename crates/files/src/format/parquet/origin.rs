@@ -12,7 +12,7 @@ use bytes::Bytes;
 use parquet::errors::Result;
 use parquet::file::metadata::ColumnChunkMetaData;
 
-use super::dictionary::expanded;
+use super::dictionary::Expander;
 use super::group::RowGroup;
 
 tokio::task_local! {
@@ -87,6 +87,7 @@ impl SourceChunk {
     /// Decodes it again, into the same arrays as before.
     pub fn reread(&self) -> Result<impl Iterator<Item = Result<ArrayRef>>> {
         let batches = self.group.read_from(&[self.group.columns[self.position]], 0)?;
-        Ok(batches.map(|batch| Ok(expanded(batch?.column(0))?)))
+        let mut expander = Expander::default();
+        Ok(batches.map(move |batch| Ok(expander.expand(batch?.column(0))?)))
     }
 }

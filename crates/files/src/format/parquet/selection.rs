@@ -11,7 +11,7 @@ use inlet_values::with_positive_nans;
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use roaring::RoaringTreemap;
 
-use super::dictionary::expanded;
+use super::dictionary::Expander;
 use super::prune::Pruning;
 use crate::input::Input;
 use crate::row_filter::Condition;
@@ -139,7 +139,7 @@ impl Test {
             let passing = BooleanBuffer::collect_bool(keys.len(), |row| passes.get(keys[row] as usize) == Some(&true));
             return Some(dictionary.nulls().map_or(passing.clone(), |nulls| &passing | &!nulls.inner()));
         }
-        let plain = |column: &&ArrayRef| expanded(column).ok().map(with_positive_nans);
+        let plain = |column: &&ArrayRef| Expander::default().expand(column).ok().map(with_positive_nans);
         self.condition.passing(columns.iter().map(plain).collect::<Option<_>>()?)
     }
 }
