@@ -75,7 +75,8 @@ impl Sink {
     }
 
     /// Waits until a large piece of a local file may be fetched, which it then can be in less time than another is
-    /// decoded. So one for each partition is in memory, and one more.
+    /// decoded. So one for each partition is in memory, and one more. A partition's writer may hold on to one while it
+    /// waits for the next, so without that spare the scan could stop for good.
     pub async fn room_for(&mut self, bytes: u64) -> Option<OwnedSemaphorePermit> {
         const LARGE: u64 = 8 << 20;
         let is_limited = bytes >= LARGE && self.job.partitions > 1 && self.job.table.store.is_local();

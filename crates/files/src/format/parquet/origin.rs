@@ -5,7 +5,7 @@
 //! whatever the plan did in between.
 
 use std::cell::Cell;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use arrow::array::{ArrayRef, RecordBatch};
 use bytes::Bytes;
@@ -16,7 +16,7 @@ use super::dictionary::Expander;
 use super::group::RowGroup;
 
 tokio::task_local! {
-    static LAST: Cell<Option<BatchOrigin>>;
+    static LAST: Cell<Option<Noted>>;
 }
 
 /// Where in a Parquet file a batch was.
@@ -24,6 +24,13 @@ pub struct BatchOrigin {
     pub(super) group: Arc<RowGroup>,
     pub(super) first_row: usize,
     pub(super) batch: RecordBatch,
+}
+
+/// An origin that does not keep its group in memory, since the scan may be waiting for that room.
+struct Noted {
+    group: Weak<RowGroup>,
+    first_row: usize,
+    batch: RecordBatch,
 }
 
 /// The pages of one column that is not nested, in one row group.
@@ -52,11 +59,14 @@ impl AsRef<[u8]> for Lent {
 impl BatchOrigin {
     /// Awaits `work`, and also gives the origin of the last Parquet batch that it decoded on this task.
     pub async fn watch<T>(work: impl Future<Output = T>) -> (T, Option<Self>) {
-        LAST.scope(Cell::new(None), async { (work.await, LAST.with(Cell::take)) }).await
+        let (output, noted) = LAST.scope(Cell::new(None), async { (work.await, LAST.with(Cell::take)) }).await;
+        let origin = |Noted { group, first_row, batch }| Some(Self { group: group.upgrade()?, first_row, batch });
+        (output, noted.and_then(origin))
     }
 
     pub(super) fn note(self) {
-        let _unless_unwatched = LAST.try_with(|last| last.set(Some(self)));
+        let noted = Noted { group: Arc::downgrade(&self.group), first_row: self.first_row, batch: self.batch };
+        let _unless_unwatched = LAST.try_with(|last| last.set(Some(noted)));
     }
 
     /// The chunk whose first rows are exactly `array`.
