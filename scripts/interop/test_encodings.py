@@ -313,10 +313,10 @@ def test_an_update_copies_the_columns_that_it_leaves_alone(inlet, table_format):
         "COPY INTO t FROM 'in.parquet' FILEFORMAT = PARQUET"
     )
     loaded = data_files(inlet)
-    assert inlet.rows("UPDATE t SET real = -real WHERE n % 7 = 0") == [(math.ceil(ROWS / 7),)]
+    assert inlet.rows("UPDATE t SET real = -real WHERE n >= 10") == [(ROWS - 10,)]
     for file in loaded:
         os.remove(file)
-    real = pc.if_else(pa.array(n % 7 == 0 for n in range(ROWS)), pc.negate(source["real"]), source["real"])
+    real = pc.if_else(pa.array(n >= 10 for n in range(ROWS)), pc.negate(source["real"]), source["real"])
     check_table(inlet, source.set_column(source.column_names.index("real"), "real", real))
     copied = copied_rows(inlet)
     assert [copied[name] for name in ["wild", "long", "real"]] == [2 * GROUP, 2 * GROUP, 0]

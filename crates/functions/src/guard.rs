@@ -12,13 +12,12 @@ use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use crate::Typed;
 use crate::kernel::Kernel;
 
-/// Whether some values make an expression fail.
-pub fn can_fail(expr: &Expr) -> bool {
+pub(crate) fn can_fail(expr: &Expr) -> bool {
     expr.exists(|expr| Ok(Kernel::of(expr).is_some_and(|kernel| kernel.is_fallible))).unwrap_or(true)
 }
 
-/// Likewise, but a constant such as `1 + 10` is tried.
-fn can_fail_for_a_row(expr: &Expr) -> bool {
+/// Whether some row makes an expression fail. A constant such as `1 + 10` is tried.
+pub fn can_fail_for_a_row(expr: &Expr) -> bool {
     let mut fails = false;
     let visit = |part: &Expr| {
         let Some(kernel) = Kernel::of(part).filter(|kernel| kernel.is_fallible) else {

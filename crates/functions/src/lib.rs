@@ -27,7 +27,7 @@ mod value;
 
 pub use call::{Aggregation, Function, FunctionKind, Lambdas, Window, depends_on_row_order, is_random_draw};
 pub use cast::CastMode;
-pub use guard::{GuardFallibleFilters, can_fail, depends_only_on_row, implied_by, junction, lazy_case};
+pub use guard::{GuardFallibleFilters, can_fail_for_a_row, depends_only_on_row, implied_by, junction, lazy_case};
 pub use inspect::inspect;
 pub use library::{WindowAggregate, function, function_names, own_aggregates, takes_every_row};
 pub use literal::{interval_literal, number_literal};

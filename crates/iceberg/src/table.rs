@@ -181,11 +181,11 @@ impl Table for IcebergTable {
         Ok(self.metadata.properties.keys().filter_map(|key| key.strip_prefix(POINTER)).map(str::to_owned).collect())
     }
 
-    /// Properties have no past, so each of our snapshots repeats the pointers.
     fn updates_only_by_rewriting(&self) -> bool {
         !self.structure.merges_on_read("UPDATE")
     }
 
+    /// Properties have no past, so each of our snapshots repeats the pointers.
     async fn pointer(&self, name: &str) -> Result<Option<i64>> {
         let key = format!("{POINTER}{name}");
         let mut ancestry = self.ancestry();

@@ -7,13 +7,12 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::datasource::provider_as_source;
-use datafusion::logical_expr::utils::split_conjunction_owned;
-use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, lit};
+use datafusion::logical_expr::{LogicalPlan, TableScan, lit};
 use inlet_binder::assign::{Assignment, Prepared};
 use inlet_binder::{Attribute, BindExt, Binder, file_scans};
 use inlet_error::{Error, Result};
 use inlet_files::SourceFile;
-use inlet_functions::{CastMode, Typed, can_fail, depends_only_on_row, junction, lazy_case};
+use inlet_functions::{CastMode, Typed, can_fail_for_a_row, depends_only_on_row, lazy_case};
 use inlet_session::Session;
 use inlet_table::{ChangedFile, Column, Definition, Layout, Written, write_rows};
 
@@ -35,10 +34,13 @@ impl InPlace {
         // These would be computed for the rows that stay too, on which they may come out otherwise today.
         let has_formulas =
             !definition.checks.is_empty() || definition.columns.iter().any(|column| column.generated.is_some());
-        if !is_plain || has_formulas || !table.lineage.is_empty() {
+        // A filter keeps such a part from the rows that its other parts reject, which the second pass would not.
+        let may_fail = condition.is_some_and(|condition| can_fail_for_a_row(&condition.expr));
+        if !is_plain || may_fail || has_formulas || !table.lineage.is_empty() {
             return Ok(None);
         }
-        let mut is_updated = Typed::condition(condition.map_or(lit(true), as_a_filter_takes_it));
+        let mut is_updated =
+            Typed::condition(condition.map_or(lit(true), |condition| condition.expr.clone().is_true()));
         let rows = binder.project(table.rows.plan.clone(), true, [("updated", &mut is_updated)])?;
         let chosen = |(old, new): (Attribute, &Option<Typed>)| {
             Some(match new.clone().filter(|new| *new != old.value) {
@@ -63,13 +65,6 @@ impl InPlace {
         let plan = session.frame(reading_only(plan, files)?)?.create_physical_plan().await?;
         write_rows(layout, Arc::clone(rules), plan, session.state.task_ctx()).await
     }
-}
-
-/// A part that can fail sees only the rows that all the safe parts, and the earlier ones, let through.
-fn as_a_filter_takes_it(condition: &Typed) -> Expr {
-    let mut parts = split_conjunction_owned(condition.expr.clone());
-    parts.sort_by_key(can_fail);
-    junction(parts.into_iter().map(Expr::is_true).collect(), true, true)
 }
 
 fn reading_only(plan: &LogicalPlan, files: Vec<SourceFile>) -> Result<LogicalPlan> {
